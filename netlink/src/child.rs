@@ -1,0 +1,38 @@
+//! Limits on a child process, set between fork and exec.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::io::Errno;
+use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs};
+
+/// Makes the kernel kill the child when its parent dies, however that happens.
+///
+/// The parent, to the kernel, is the *thread* that spawns the child. Spawn from one that lasts, such as the
+/// main thread or a tokio worker, and never from `spawn_blocking`.
+pub fn die_with_parent(command: &mut Command) {
+    let parent = getpid();
+    let hook = move || {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        // A parent that died before the line above will never cause the signal.
+        if getppid() == Some(parent) { Ok(()) } else { Err(Errno::SRCH.into()) }
+    };
+    // SAFETY: the hook makes only system calls, so it is safe between fork and exec.
+    unsafe { command.pre_exec(hook) };
+}
+
+/// As [`die_with_parent`], and the child has no capability and can never gain one, even as uid 0.
+pub fn confine(command: &mut Command) {
+    let hook = || {
+        // Exec gives uid 0 its whole bounding set back, and shrinking that set takes CAP_SETPCAP, which a
+        // pod may lack. But under no_new_privs, exec grants nothing that was not held before it.
+        set_no_new_privs(true)?;
+        let none = CapabilitySet::empty();
+        // The ambient set is emptied along with these.
+        Ok(set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?)
+    };
+    // SAFETY: the hook makes only system calls, so it is safe between fork and exec.
+    unsafe { command.pre_exec(hook) };
+    die_with_parent(command);
+}
