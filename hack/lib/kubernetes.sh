@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# Fetching Kubernetes and Helm, which Debian does not package. Needs base.sh.
+
+KUBERNETES_VERSION=1.34.3
+KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl)
+# Only for Helm's own download; any Helm 3 or 4 will do.
+HELM_VERSION=4.2.0
+
+# If one program is missing this fetches them all, so that their versions agree.
+ensure_kubernetes() {
+  local program
+  for program in "${KUBERNETES_PROGRAMS[@]}"; do
+    if ! have "$program"; then
+      from_conda_forge "kubernetes=$KUBERNETES_VERSION" "${KUBERNETES_PROGRAMS[@]}" || download_kubernetes
+      return
+    fi
+  done
+}
+
+ensure_helm() {
+  have helm || from_conda_forge kubernetes-helm helm || download_helm
+}
+
+# from_conda_forge PACKAGE PROGRAM...
+from_conda_forge() {
+  local package=$1 prefix=$CACHE/packages/${1%=*} program
+  shift
+  have micromamba || return 1
+  say "Fetching $package with micromamba"
+  rm -rf "$prefix"
+  quietly micromamba create --yes --root-prefix "$CACHE/micromamba" --prefix "$prefix" \
+    --override-channels --channel conda-forge "$package" || return 1
+  for program; do
+    ln --symbolic --relative --force "$prefix/bin/$program" "$CACHE/bin/$program" || return 1
+  done
+}
+
+download_kubernetes() {
+  local release program
+  release=https://dl.k8s.io/release/v$KUBERNETES_VERSION/bin/linux/$(host_architecture)
+  for program in "${KUBERNETES_PROGRAMS[@]}"; do
+    download "$release/$program" .sha256 "$CACHE/bin/$program"
+    chmod +x "$CACHE/bin/$program"
+  done
+}
+
+download_helm() {
+  local platform archive=$CACHE/helm.tar.gz
+  platform=linux-$(host_architecture)
+  download "https://get.helm.sh/helm-v$HELM_VERSION-$platform.tar.gz" .sha256sum "$archive"
+  tar --extract --file "$archive" --directory "$CACHE/bin" --strip-components 1 "$platform/helm"
+  rm "$archive"
+}
+
+# download URL CHECKSUM_SUFFIX FILE: the file appears only if it matches the
+# SHA-256 that is published beside it.
+download() {
+  local url=$1 file=$3 published actual
+  local curl=(curl --fail --silent --show-error --location --connect-timeout 20 --retry 3)
+  say "Downloading $url"
+  if ! published=$("${curl[@]}" "$url$2") || ! "${curl[@]}" --output "$file.partial" "$url"; then
+    rm -f "$file.partial"
+    die "could not download $url" "Check the network, or put the program on PATH yourself."
+  fi
+  actual=$(sha256sum <"$file.partial")
+  if [[ ${actual%% *} != "${published%% *}" ]]; then
+    rm "$file.partial"
+    die "$url does not match its published checksum" "Try again, and check any proxy on the way."
+  fi
+  mv "$file.partial" "$file"
+}
