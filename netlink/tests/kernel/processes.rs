@@ -1,0 +1,87 @@
+//! Running, confining and ending processes.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use playpen_netlink::{Namespace, confine, die_with_parent};
+
+use crate::{DEADLINE, output, shell, wait_for};
+
+/// Starts a command, and waits for the first line that it prints.
+fn start(command: &mut Command) -> (Child, String) {
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    (child, line)
+}
+
+fn fatal_signal(child: &mut Child) -> Option<i32> {
+    wait_for("the child to exit", || child.try_wait().unwrap()).signal()
+}
+
+#[test]
+fn a_command_runs_inside_and_we_stay_outside() {
+    let ours = || std::fs::read_link("/proc/thread-self/ns/net").unwrap().display().to_string();
+    let before = ours();
+    let namespace = Namespace::create().unwrap();
+    namespace.tcp_socket().unwrap();
+
+    assert_ne!(output(&mut shell(&namespace, "readlink /proc/self/ns/net")), before);
+    assert_eq!(output(&mut shell(&Namespace::current(), "readlink /proc/self/ns/net")), before);
+    assert_eq!(ours(), before);
+}
+
+#[tokio::test]
+async fn closing_asks_first_and_does_not_sit_out_the_grace() {
+    let namespace = Namespace::create().unwrap();
+    let (mut child, _) = start(&mut shell(&namespace, "echo; exec sleep 60"));
+
+    let started = Instant::now();
+    namespace.close(2 * DEADLINE).await;
+
+    assert!(started.elapsed() < DEADLINE);
+    assert_eq!(fatal_signal(&mut child), Some(libc::SIGTERM));
+}
+
+#[tokio::test]
+async fn closing_kills_a_daemon_that_ignores_sigterm_and_spares_the_neighbours() {
+    let (namespace, other) = (Namespace::create().unwrap(), Namespace::create().unwrap());
+    let (mut neighbour, _) = start(&mut shell(&other, "echo; exec sleep 60"));
+    let (mut parent, daemon) =
+        start(&mut shell(&namespace, r#"setsid sh -c 'trap "" TERM; echo $$; exec sleep 60' &"#));
+    parent.wait().unwrap();
+    let is_running = || std::fs::read_link(format!("/proc/{daemon}/ns/net")).is_ok();
+    assert!(is_running());
+
+    namespace.close(Duration::from_millis(50)).await;
+
+    assert!(!is_running());
+    assert_eq!(neighbour.try_wait().unwrap(), None);
+    drop(other);
+    assert_eq!(fatal_signal(&mut neighbour), Some(libc::SIGKILL));
+}
+
+#[test]
+fn a_confined_child_has_no_capabilities_even_as_root() {
+    let namespace = Namespace::create().unwrap();
+    let mut command =
+        shell(&namespace, "id -u; grep -E '^(Cap(Inh|Prm|Eff|Amb)|NoNewPrivs)' /proc/self/status");
+    confine(&mut command);
+
+    let status = output(&mut command);
+
+    assert!(status.starts_with("0\n") && status.ends_with("NoNewPrivs:\t1"), "{status}");
+    assert_eq!(status.matches(":\t0000000000000000").count(), 4, "{status}");
+}
+
+#[test]
+fn a_child_dies_with_the_thread_that_started_it() {
+    let namespace = Namespace::create().unwrap();
+    for limit in [confine, die_with_parent] {
+        let mut command = shell(&namespace, "echo; exec sleep 60");
+        limit(&mut command);
+        let (mut child, _) = std::thread::spawn(move || start(&mut command)).join().unwrap();
+        assert_eq!(fatal_signal(&mut child), Some(libc::SIGKILL));
+    }
+}
