@@ -125,6 +125,16 @@ impl Namespace {
         self.socket("a UDP", AddressFamily::INET, SocketType::DGRAM)
     }
 
+    /// As [`Namespace::tcp_socket`], for IPv6.
+    pub fn tcp6_socket(&self) -> Result<OwnedFd> {
+        self.socket("an IPv6 TCP", AddressFamily::INET6, SocketType::STREAM)
+    }
+
+    /// As [`Namespace::udp_socket`], for IPv6.
+    pub fn udp6_socket(&self) -> Result<OwnedFd> {
+        self.socket("an IPv6 UDP", AddressFamily::INET6, SocketType::DGRAM)
+    }
+
     /// Makes `command` run inside.
     ///
     /// Call this before anything else that hooks the command: [`confine`](crate::confine) takes away the
