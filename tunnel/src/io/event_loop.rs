@@ -1,0 +1,176 @@
+//! Waits for the socket and the two devices, and gives each a bounded turn.
+//!
+//! While the socket cannot take more, the devices are not read. Their queues then fill, which slows the
+//! senders behind them, instead of our dropping what we have just paid to encrypt.
+
+use std::io::ErrorKind;
+use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
+
+use playpen_netlink::Device;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use super::interfaces::Interfaces;
+use super::socket::Socket;
+use crate::engine::Engine;
+use crate::outbox::Outbox;
+use crate::packet::MAX_PACKET;
+use crate::session::TICK;
+use crate::{Config, Error, Result};
+
+/// A source's turn ends after this many bytes, so that a bulk transfer cannot starve its own acknowledgements
+/// or the other interface.
+const TURN_BYTES: usize = 256 * 1024;
+/// It also ends after this many system calls, which is what bounds a turn of small packets.
+const TURN_CALLS: usize = 64;
+/// The outbox is sent on within a turn once it holds about a batch, so that the peer can work meanwhile.
+const FLUSH_BYTES: usize = 48 * 1024;
+/// The largest IP packet, with room to spare for the virtio-net, Ethernet and VLAN headers.
+const READ_BYTES: usize = MAX_PACKET + 512;
+
+pub(super) struct EventLoop {
+    engine: Engine,
+    socket: Socket,
+    interfaces: Interfaces,
+    outbox: Outbox,
+    buffer: Box<[u8]>,
+}
+
+#[derive(Clone, Copy)]
+enum Side {
+    Ip,
+    Ethernet,
+}
+
+#[derive(Default)]
+struct Ready {
+    stop: bool,
+    socket: bool,
+    ip: bool,
+    ethernet: bool,
+}
+
+impl EventLoop {
+    pub(super) fn new(config: &Config, socket: Socket, interfaces: Interfaces) -> Self {
+        let engine = Engine::new(config, interfaces.ethernet.has_offload(), Instant::now());
+        Self { engine, socket, interfaces, outbox: Outbox::new(), buffer: vec![0; READ_BYTES].into() }
+    }
+
+    /// Runs until `stop` is readable.
+    pub(super) fn run(mut self, stop: &OwnedFd, on_established: impl FnOnce()) -> Result<()> {
+        let mut on_established = Some(on_established);
+        let mut next_tick = Instant::now();
+        loop {
+            let ready = self.wait(stop, next_tick.saturating_duration_since(Instant::now()))?;
+            if ready.stop {
+                return Ok(());
+            }
+            let now = Instant::now();
+            if now >= next_tick {
+                self.engine.tick(now, &mut self.outbox);
+                next_tick = now + TICK;
+            }
+            if ready.socket {
+                self.receive(now)?;
+            }
+            self.socket.flush(&mut self.outbox, now);
+            if ready.ip {
+                self.send_from(Side::Ip, now)?;
+            }
+            if ready.ethernet {
+                self.send_from(Side::Ethernet, now)?;
+            }
+            if let Some(report) = on_established.take_if(|_| self.engine.is_established()) {
+                report();
+            }
+        }
+    }
+
+    fn wait(&self, stop: &OwnedFd, timeout: Duration) -> Result<Ready> {
+        let Interfaces { ip, ethernet } = &self.interfaces;
+        let (socket_events, device_events) = match self.outbox.used() {
+            0 => (PollFlags::IN, PollFlags::IN),
+            _ => (PollFlags::IN | PollFlags::OUT, PollFlags::empty()),
+        };
+        let mut sources = [
+            PollFd::new(stop, PollFlags::IN),
+            PollFd::new(&self.socket, socket_events),
+            PollFd::new(ip, device_events),
+            PollFd::new(ethernet, device_events),
+        ];
+        match poll(&mut sources, Some(&Timespec::try_from(timeout).unwrap_or_default())) {
+            Ok(_) => {}
+            Err(Errno::INTR) => return Ok(Ready::default()),
+            Err(errno) => return Err(Error::io("wait for packets", errno)),
+        }
+        let [stop_events, socket_events, ip_events, ethernet_events] = sources.map(|source| source.revents());
+        Ok(Ready {
+            stop: !stop_events.is_empty(),
+            socket: socket_events.intersects(PollFlags::IN | PollFlags::ERR),
+            ip: is_readable(ip, ip_events)?,
+            ethernet: is_readable(ethernet, ethernet_events)?,
+        })
+    }
+
+    fn receive(&mut self, now: Instant) -> Result<()> {
+        let Self { engine, socket, interfaces, outbox, .. } = self;
+        let mut bytes = 0;
+        for _ in 0..TURN_CALLS {
+            let received =
+                socket.receive(|datagram, from| engine.receive(datagram, from, now, outbox, interfaces))?;
+            bytes += received.bytes;
+            if !received.more_may_wait || bytes >= TURN_BYTES {
+                break;
+            }
+        }
+        engine.finish_receiving(outbox, interfaces);
+        Ok(())
+    }
+
+    fn send_from(&mut self, side: Side, now: Instant) -> Result<()> {
+        let Self { engine, socket, interfaces, outbox, buffer } = self;
+        let device = match side {
+            Side::Ip => &interfaces.ip,
+            Side::Ethernet => &interfaces.ethernet,
+        };
+        let mut bytes = 0;
+        for _ in 0..TURN_CALLS {
+            if bytes >= TURN_BYTES || outbox.used() >= FLUSH_BYTES {
+                break;
+            }
+            let read = match device.read(buffer) {
+                Ok(length) => &buffer[..length.min(READ_BYTES)],
+                Err(error) => match error.raw_os_error() {
+                    _ if error.kind() == ErrorKind::WouldBlock => break,
+                    // The kernel has dropped a frame that it could not describe in a virtio-net header.
+                    Some(libc::EINVAL) => continue,
+                    Some(libc::EBADFD | libc::EFAULT) => return Err(deleted(device)),
+                    _ => return Err(Error::io(format!("read from {}", device.name()), error)),
+                },
+            };
+            bytes += read.len();
+            match side {
+                Side::Ip => engine.send_packet(read, outbox),
+                Side::Ethernet => {
+                    if let Some((offload, frame)) = interfaces.parse_frame(read) {
+                        engine.send_frame(offload, frame, outbox);
+                    }
+                }
+            }
+            if outbox.used() >= FLUSH_BYTES {
+                socket.flush(outbox, now);
+            }
+        }
+        socket.flush(outbox, now);
+        Ok(())
+    }
+}
+
+fn is_readable(device: &Device, events: PollFlags) -> Result<bool> {
+    if events.contains(PollFlags::ERR) { Err(deleted(device)) } else { Ok(events.contains(PollFlags::IN)) }
+}
+
+fn deleted(device: &Device) -> Error {
+    Error::InterfaceDeleted(device.name().to_owned())
+}
