@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# buildah, with its storage under target/hack. Needs base.sh.
+
+BUILDAH_STORAGE=$CACHE/buildah
+# shellcheck disable=SC2034 # used by the files that source this one
+IMAGES=$CACHE/images
+
+# Runs as root, because rootless buildah needs subordinate ids that many machines
+# lack. The mount namespace takes buildah's mounts away when it ends.
+run_buildah() {
+  local driver=overlay config=$BUILDAH_STORAGE/containers.conf
+  mkdir -p "$BUILDAH_STORAGE/tmp"
+  # One overlay cannot be stacked on another, as it would be inside a container.
+  [[ $(stat --file-system --format %T "$BUILDAH_STORAGE") != overlayfs ]] || driver=vfs
+  # It would make /etc/cni otherwise, though builds use the host's network as it is.
+  printf '[network]\nnetwork_config_dir = "%s"\n' "$BUILDAH_STORAGE/networks" >"$config"
+  as_root env CONTAINERS_CONF="$config" TMPDIR="$BUILDAH_STORAGE/tmp" BUILDAH_ISOLATION=chroot unshare --mount \
+    buildah --root "$BUILDAH_STORAGE/$driver" --runroot "$BUILDAH_STORAGE/run" --storage-driver "$driver" "$@"
+}
+
+image_exists() {
+  run_buildah inspect --type image "$1" &>/dev/null
+}
+
+# image_from_root IMAGE FOLDER_OR_TAR [BUILDAH_CONFIG_OPTION...]
+image_from_root() {
+  local image=$1 root=$2 container
+  shift 2
+  container=$(run_buildah from scratch)
+  quietly run_buildah add "$container" "$root" /
+  run_buildah config --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$@" "$container"
+  quietly run_buildah commit --rm "$container" "$image"
+}
+
+# save_image IMAGE ARCHIVE: in the format of `docker save`, which Docker, Podman,
+# kind and containerd all load.
+save_image() {
+  local folder=${2%/*} partial=${2##*/}.partial
+  mkdir -p "$folder"
+  rm -f "$folder/$partial"
+  # By a relative name, as buildah would cut a path at a colon.
+  (cd "$folder" && quietly run_buildah push "$1" "docker-archive:$partial:$1")
+  mv --force "$folder/$partial" "$2"
+}
