@@ -1,0 +1,108 @@
+{{/*
+Names carry no release prefix: a cluster has room for one Playpen, because an API
+group has one APIService.
+*/}}
+
+{{- define "playpen.labels" -}}
+app.kubernetes.io/part-of: playpen
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "playpen.operatorSelector" -}}
+app.kubernetes.io/name: playpen-operator
+{{- end }}
+
+{{- define "playpen.operatorSubject" -}}
+- kind: ServiceAccount
+  name: playpen-operator
+  namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{- define "playpen.runnerNamespace" -}}
+{{ .Values.runner.namespace | default .Release.Namespace }}
+{{- end }}
+
+{{- define "playpen.pullSecrets" -}}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ . | quote }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes (list $ "operator") or (list $ "runner"). */}}
+{{- define "playpen.image" -}}
+{{- $root := first . }}
+{{- $image := $root.Values.image -}}
+{{ $image.registry | trimSuffix "/" }}/playpen-{{ last . }}:{{ $image.tag | default $root.Chart.AppVersion }}
+{{- end }}
+
+{{/*
+The operator's arguments, as a YAML list. Only null and "" count as unset: 0 and
+false are settings.
+*/}}
+{{- define "playpen.operatorArgs" -}}
+{{- $operator := .Values.operator }}
+{{- $runner := .Values.runner }}
+{{- $flags := dict
+  "namespace" .Release.Namespace
+  "listen-addr" (printf ":%d" (int $operator.httpsPort))
+  "probe-addr" (printf ":%d" (int $operator.probePort))
+  "service-name" $operator.serviceName
+  "tls-secret-name" $operator.tlsSecretName
+  "playpen-ttl" .Values.ttl
+  "reconcile-interval" .Values.reconcileInterval
+  "endpoint-address-types" .Values.endpointAddressTypes
+
+  "runner-namespace" (include "playpen.runnerNamespace" .)
+  "runner-service-account-name" $runner.serviceAccountName
+  "runner-image" ($runner.image | default (include "playpen.image" (list . "runner")))
+  "runner-image-pull-policy" $runner.imagePullPolicy
+  "runner-label-selector" $runner.labelSelector
+  "runner-control-plane-tolerations" $runner.controlPlaneTolerations
+  "runner-amd64-count" $runner.amd64Count
+  "runner-arm64-count" $runner.arm64Count
+  "runner-cpus" $runner.cpus
+  "runner-memory" $runner.memory
+  "runner-disk-size" $runner.diskSize
+  "runner-require-kvm" $runner.requireKVM
+  "runner-privileged" $runner.privileged
+
+  "runner-wireguard-host-port-start" $runner.wireGuard.hostPortStart
+  "runner-wireguard-host-port-end" $runner.wireGuard.hostPortEnd
+  "runner-wireguard-interface" $runner.wireGuard.interface
+  "runner-wireguard-server-address" $runner.wireGuard.serverAddress
+  "runner-wireguard-client-address" $runner.wireGuard.clientAddress
+  "runner-wireguard-listen-port" $runner.wireGuard.listenPort
+  "runner-vxlan-interface" $runner.vxlan.interface
+  "runner-vxlan-vni" $runner.vxlan.vni
+  "runner-vxlan-port" $runner.vxlan.port
+  "runner-guest-mac" $runner.guest.mac
+  "runner-guest-ipv4" $runner.guest.ipv4
+  "runner-guest-subnet-mask" $runner.guest.subnetMask
+  "runner-guest-gateway" $runner.guest.gateway
+  "runner-guest-dns" $runner.guest.dns
+  "runner-redfish-username" $runner.redfish.username
+  "runner-redfish-device-id" $runner.redfish.deviceID
+}}
+{{- $args := list }}
+{{- range $flag, $value := $flags }}
+  {{- with include "playpen.flagValue" (list $value) }}
+    {{- $args = append $args (printf "--%s=%s" $flag .) }}
+  {{- end }}
+{{- end }}
+{{- concat $args (.Values.extraArgs | default list) | toYaml }}
+{{- end }}
+
+{{/*
+Takes (list VALUE), and writes it as a flag wants it. Numbers go through JSON,
+because Helm itself would print a large one as 1.6e+07.
+*/}}
+{{- define "playpen.flagValue" -}}
+{{- $value := first . }}
+{{- if kindIs "string" $value }}{{ $value }}
+{{- else if kindIs "slice" $value }}{{ join "," $value }}
+{{- else if not (kindIs "invalid" $value) }}{{ toJson $value }}
+{{- end }}
+{{- end }}

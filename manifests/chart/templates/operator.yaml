@@ -1,0 +1,100 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: playpen-operator
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "playpen.operatorSelector" . | nindent 4 }}
+    {{- include "playpen.labels" . | nindent 4 }}
+spec:
+  replicas: 1
+  strategy:
+    # Two operators would each fill the pools.
+    type: Recreate
+  selector:
+    matchLabels:
+      {{- include "playpen.operatorSelector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "playpen.operatorSelector" . | nindent 8 }}
+        {{- include "playpen.labels" . | nindent 8 }}
+    spec:
+      serviceAccountName: playpen-operator
+      # Service links are PLAYPEN_* variables here, which could pass for settings.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: operator
+          image: {{ include "playpen.image" (list . "operator") | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            {{- include "playpen.operatorArgs" . | nindent 12 }}
+          ports:
+            - name: https
+              containerPort: {{ .Values.operator.httpsPort }}
+            - name: probes
+              containerPort: {{ .Values.operator.probePort }}
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: probes
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: probes
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml .Values.operator.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+      {{- with .Values.operator.nodeSelector }}
+      nodeSelector:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.operator.tolerations }}
+      tolerations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .Values.operator.serviceName }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "playpen.labels" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "playpen.operatorSelector" . | nindent 4 }}
+  ports:
+    - name: https
+      port: 443
+      targetPort: https
+---
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata:
+  name: v1alpha1.playpen.unbounded-cloud.io
+  labels:
+    {{- include "playpen.labels" . | nindent 4 }}
+spec:
+  # The operator fills in caBundle.
+  group: playpen.unbounded-cloud.io
+  version: v1alpha1
+  groupPriorityMinimum: 1000
+  versionPriority: 15
+  service:
+    name: {{ .Values.operator.serviceName }}
+    namespace: {{ .Release.Namespace | quote }}
+    port: 443

@@ -1,0 +1,88 @@
+# A setting left as null is not passed on, so the operator's own default applies.
+# That default is in the comment beside it.
+
+image:
+  # The images are REGISTRY/playpen-operator:TAG and REGISTRY/playpen-runner:TAG,
+  # as `hack/images --registry REGISTRY` names them.
+  registry: localhost
+  tag: null # the chart's appVersion
+  pullPolicy: IfNotPresent
+  # Names of Secrets, which must exist in the operator's and the runners' namespace.
+  pullSecrets: []
+
+# Who may claim machines: RBAC subjects to bind to the ClusterRole playpen-user.
+#   - {kind: User, name: alice}
+#   - {kind: Group, name: ci}
+#   - {kind: ServiceAccount, name: default, namespace: ci}
+users: []
+
+# How long a claim lasts unless it asks otherwise. 0: for ever.
+ttl: null # 1h
+# Pools react to events; this is only the safety net.
+reconcileInterval: null # 30s
+# Which of a node's addresses clients are sent to, best first.
+endpointAddressTypes: null # [ExternalIP, InternalIP]
+# More arguments for `playpen operator`.
+extraArgs: []
+
+operator:
+  serviceName: playpen-operator
+  # The operator makes this Secret itself.
+  tlsSecretName: playpen-operator-tls
+  httpsPort: 8443
+  probePort: 8080
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  nodeSelector: {}
+  tolerations: []
+
+runner:
+  # It must exist, and its Pod Security level must be `privileged`.
+  namespace: null # the release's
+  serviceAccountName: playpen-runner
+  image: null # from `image`, above
+  imagePullPolicy: null # IfNotPresent
+  labelSelector: null # app.kubernetes.io/name=playpen-runner
+  controlPlaneTolerations: null # false
+
+  # How many machines of each architecture to keep.
+  amd64Count: null # 1
+  arm64Count: null # 1
+
+  # Each machine's size. The pod's requests follow from it.
+  cpus: null # 2
+  memory: null # 4Gi
+  diskSize: null # 20Gi, sparse
+
+  # false: use KVM where it works, and emulate elsewhere.
+  requireKVM: null # true
+  # Being privileged is how a pod reaches /dev/kvm.
+  privileged: null # the same as requireKVM
+
+  wireGuard:
+    # The UDP ports on the nodes that clients must be able to reach.
+    hostPortStart: null # 52820
+    hostPortEnd: null # 52899
+    interface: null # wg0
+    serverAddress: null # 10.88.0.1/24
+    clientAddress: null # 10.88.0.2/32
+    listenPort: null # 51820
+
+  vxlan:
+    interface: null # vxlan0
+    vni: null # 12001
+    port: null # 4789
+
+  guest:
+    # The first three bytes; each machine has its own last three.
+    mac: null # "52:54:00"
+    # The rest is advice for the client's own DHCP server.
+    ipv4: null # 192.168.200.10
+    subnetMask: null # 255.255.255.0
+    gateway: null # 192.168.200.1
+    dns: null # [8.8.8.8]
+
+  redfish:
+    username: null # see `playpen operator --help`
+    deviceID: null # 1
