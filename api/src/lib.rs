@@ -1,1 +1,81 @@
-//! x
+//! What Playpen's parts say to each other, and how it is parsed. Nothing here does I/O.
+//!
+//! Start with [`AllocRequest`] and [`Allocation`], the two halves of the HTTP API. [`claim`] is what
+//! the operator stores, [`labels`] what it writes on pods, and [`runner`] what it tells a machine.
+
+mod allocation;
+mod body;
+mod byte_size;
+pub mod claim;
+mod idempotency_key;
+mod invalid;
+mod kinds;
+pub mod labels;
+mod mac;
+mod overview;
+mod request;
+pub mod runner;
+mod secret;
+mod wireguard;
+
+pub use allocation::{
+    Access, Allocation, ClaimInfo, Endpoint, GuestNetwork, PodInfo, Redfish, Vxlan, WireGuard,
+};
+pub use byte_size::ByteSize;
+pub use idempotency_key::IdempotencyKey;
+pub use invalid::Invalid;
+pub use kinds::{Architecture, ResourceType};
+pub use mac::{MacAddress, MacPrefix};
+pub use overview::{Alloc, AllocList, Capacity, PoolCapacity};
+pub use request::{AllocRequest, DeallocRequest, RenewRequest, Renewal};
+pub use secret::Secret;
+pub use wireguard::{PrivateKey, PublicKey};
+
+/// The API group of the HTTP API.
+pub const GROUP: &str = "playpen.unbounded-cloud.io";
+
+/// The version of the HTTP API.
+pub const VERSION: &str = "v1alpha1";
+
+/// The path under which the API is served.
+pub const BASE_PATH: &str = "/apis/playpen.unbounded-cloud.io/v1alpha1";
+
+/// The header that carries an [`IdempotencyKey`]. It wins over the body's key.
+pub const IDEMPOTENCY_KEY_HEADER: &str = "idempotency-key";
+
+/// The largest request body that the API reads.
+pub const MAX_BODY_BYTES: usize = 64 * 1024;
+
+/// Implements serde's traits through `Display` and `FromStr`, so that JSON is checked like any other text.
+macro_rules! serde_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl schemars::JsonSchema for $type {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                String::json_schema(generator)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                <String as serde::Deserialize>::deserialize(deserializer)?
+                    .parse()
+                    .map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use serde_as_text;

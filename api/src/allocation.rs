@@ -1,0 +1,217 @@
+//! The answer to `POST /allocs`.
+
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Architecture, MacAddress, PublicKey, ResourceType, Secret};
+
+/// Everything that the holder of a claim needs in order to use it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Allocation {
+    /// What was borrowed.
+    #[serde(default)]
+    pub resource_type: ResourceType,
+    /// Where it runs.
+    pub pod: PodInfo,
+    /// Where to reach it.
+    pub endpoint: Endpoint,
+    /// The machine's tunnel and BMC. `None` when those sections are absent, null or zero-valued.
+    #[serde(flatten)]
+    pub access: Option<Access>,
+    /// The claim. Other servers of this protocol leave it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<ClaimInfo>,
+}
+
+impl Allocation {
+    /// The answer for a machine.
+    pub fn runner(pod: PodInfo, endpoint: Endpoint, access: Access, claim: ClaimInfo) -> Self {
+        Self { resource_type: ResourceType::Runner, pod, endpoint, access: Some(access), claim: Some(claim) }
+    }
+}
+
+/// The pod that holds what was borrowed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct PodInfo {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// Its node.
+    pub node_name: String,
+    /// The address at which callers reach that node.
+    #[serde(rename = "nodePublicIP")]
+    pub node_public_ip: String,
+    /// What it holds.
+    pub resource_type: ResourceType,
+    /// The machine's architecture.
+    pub architecture: Architecture,
+}
+
+/// Where the tunnel's datagrams go.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Endpoint {
+    /// An IP address or a DNS name.
+    pub host: String,
+    /// The UDP port on that host.
+    #[serde(rename = "wireGuardUDPPort")]
+    pub wire_guard_udp_port: u16,
+    /// How the port reaches the pod.
+    pub external_traffic_policy: String,
+}
+
+impl Endpoint {
+    /// A port of the machine's own host.
+    pub fn host_port(host: String, wire_guard_udp_port: u16) -> Self {
+        Self { host, wire_guard_udp_port, external_traffic_policy: "HostPort".into() }
+    }
+}
+
+/// The part of the answer that only the machine's runner knows.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Access {
+    /// The encrypted link.
+    pub wire_guard: WireGuard,
+    /// The machine's cable, inside that link.
+    pub vxlan: Vxlan,
+    /// Advice for the caller's DHCP server.
+    pub network: GuestNetwork,
+    /// The BMC, inside that link.
+    pub redfish: Redfish,
+}
+
+/// The runner's end of the WireGuard link.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct WireGuard {
+    /// The name of the link.
+    pub interface: String,
+    /// The runner's key.
+    pub server_public_key: PublicKey,
+    /// The runner's address and the link's subnet.
+    #[schemars(with = "String")]
+    pub server_address: Ipv4Net,
+    /// The address that the caller must use.
+    #[schemars(with = "String")]
+    pub client_address: Ipv4Net,
+    /// The port inside the pod. Callers send to [`Endpoint::wire_guard_udp_port`].
+    pub listen_port: u16,
+    /// The largest packet that the runner's side carries whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mtu: Option<u16>,
+}
+
+/// How the machine's Ethernet frames travel inside the WireGuard link.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Vxlan {
+    /// The name of the link.
+    pub interface: String,
+    /// The network identifier.
+    pub vni: u32,
+    /// The UDP port of both ends.
+    pub udp_port: u16,
+    /// The runner's end.
+    pub server_address: Ipv4Addr,
+    /// The caller's end.
+    pub client_address: Ipv4Addr,
+}
+
+/// What the caller's DHCP server should tell the machine.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GuestNetwork {
+    /// The address of the machine's NIC.
+    #[serde(rename = "guestMAC")]
+    pub guest_mac: MacAddress,
+    /// The address to lease to it.
+    #[serde(rename = "guestIPv4")]
+    pub guest_ipv4: Ipv4Addr,
+    /// The mask of its subnet.
+    pub subnet_mask: Ipv4Addr,
+    /// The caller's own address on the cable.
+    #[serde(rename = "gatewayIPv4")]
+    pub gateway_ipv4: Ipv4Addr,
+    /// Name servers. Nothing of Playpen's contacts them.
+    #[serde(default)]
+    pub dns: Vec<Ipv4Addr>,
+}
+
+/// How to reach the machine's BMC.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Redfish {
+    /// Scheme, address and port.
+    pub url: String,
+    /// The BMC's one user.
+    pub username: String,
+    /// That user's password, made for this machine.
+    pub password: Secret,
+    /// The BMC's self-signed certificate.
+    #[serde(rename = "certPEM")]
+    pub cert_pem: String,
+    /// The id of the machine under `/redfish/v1/Systems`.
+    #[serde(rename = "deviceID")]
+    pub device_id: String,
+    /// The URL of the machine's `ComputerSystem`.
+    #[serde(rename = "systemURL")]
+    pub system_url: String,
+    /// The path of the serial console's WebSocket.
+    #[serde(rename = "serialConsoleStreamURI")]
+    pub serial_console_stream_uri: String,
+}
+
+/// The claim behind an answer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClaimInfo {
+    /// The name of its `Claim` resource.
+    pub name: String,
+    /// When the machine is taken back. Absent if never.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+}
+
+impl ClaimInfo {
+    /// A claim with this name and end.
+    pub fn new(name: String, expires_at: Option<Timestamp>) -> Self {
+        Self { name, expires_at }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn sections_that_do_not_apply_may_be_absent_null_or_zero_valued() {
+        let zero_valued = json!({"interface": "", "serverPublicKey": "", "listenPort": 0});
+        for section in [None, Some(json!(null)), Some(zero_valued)] {
+            let mut answer = json!({"resourceType": "controlPlane", "pod": {}, "endpoint": {"host": "h"}});
+            if let Some(section) = section {
+                answer["wireGuard"] = section;
+            }
+            let allocation: Allocation = serde_json::from_value(answer).unwrap();
+            assert_eq!((allocation.access, allocation.claim), (None, None));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Reads a JSON request body as people type it.
+//!
+//! What is plainly the same request is accepted. Whatever could mean something else is refused.
+
+use std::{borrow::Cow, collections::HashMap, fmt, str::FromStr};
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::Value;
+
+use crate::Invalid;
+
+/// Fields that anyone used to Kubernetes adds, and that say nothing the path does not.
+const TYPE_FIELDS: [&str; 2] = ["apiVersion", "kind"];
+
+/// The fields that have a value, under their proper names.
+pub(crate) struct Body(HashMap<&'static str, Value>);
+
+impl Body {
+    /// Parses a body that may hold only the `known` fields.
+    pub(crate) fn parse(bytes: &[u8], known: &[&'static str]) -> Result<Self, Invalid> {
+        let text = decode(bytes)?;
+        let mut fields = HashMap::new();
+        if text.trim().is_empty() {
+            return Ok(Self(fields));
+        }
+        let Entries(entries) = serde_json::from_str(&text).map_err(|error| {
+            // serde's message for a wrong type repeats the value, which may be a key.
+            let cause =
+                if error.is_data() { "it is a JSON value of another type".into() } else { error.to_string() };
+            Invalid::new(format!("the body is not a JSON object: {cause}"))
+        })?;
+        for (typed, value) in entries {
+            let same = |name: &&str| name.eq_ignore_ascii_case(typed.trim());
+            if TYPE_FIELDS.iter().any(same) {
+                continue;
+            }
+            let name = known.iter().copied().find(same).ok_or_else(|| unknown_field(&typed, known))?;
+            let value = match value {
+                Value::String(text) if !text.trim().is_empty() => text.trim().into(),
+                Value::String(_) | Value::Null => continue,
+                other => other,
+            };
+            if fields.insert(name, value.clone()).is_some_and(|earlier| earlier != value) {
+                return Err(Invalid::new("is given twice, with different values").at(name));
+            }
+        }
+        Ok(Self(fields))
+    }
+
+    /// A field that holds a string.
+    pub(crate) fn text<T: FromStr<Err: fmt::Display>>(&self, name: &str) -> Result<Option<T>, Invalid> {
+        let parse = |value: &Value| match value {
+            Value::String(text) => text.parse().map_err(|error: T::Err| Invalid::new(error.to_string())),
+            _ => Err(Invalid::new("must be a string; put it in double quotes")),
+        };
+        self.0.get(name).map(|value| parse(value).map_err(|error| error.at(name))).transpose()
+    }
+
+    /// A field that holds a whole number of at least `least`, with or without quotes.
+    pub(crate) fn number(&self, name: &str, least: u32) -> Result<Option<u32>, Invalid> {
+        let Some(value) = self.0.get(name) else { return Ok(None) };
+        let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
+        match number.filter(|n| n.fract() == 0.0 && (f64::from(least)..=f64::from(u32::MAX)).contains(n)) {
+            Some(number) => Ok(Some(number as u32)),
+            None => {
+                Err(Invalid::new(format!("must be a whole number from {least} to {}", u32::MAX)).at(name))
+            }
+        }
+    }
+}
+
+/// UTF-8, or whatever a byte-order mark says: Windows PowerShell writes UTF-16.
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Invalid> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (_, encoding, true) => Err(Invalid::new(format!("the body is not valid {}", encoding.name()))),
+    }
+}
+
+fn unknown_field(typed: &str, known: &[&str]) -> Invalid {
+    let typed_folded: String = typed.chars().take(64).collect::<String>().to_lowercase();
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        // A part of a name, such as `key` or `arch`, is closer than its edit distance says.
+        let part = if name.contains(&typed_folded) { 1.0 } else { 0.0 };
+        part + strsim::jaro_winkler(&name, &typed_folded)
+    };
+    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or(&"");
+    Invalid::new(format!("unknown field {}; the nearest known one is {nearest:?}", Invalid::quote(typed)))
+}
+
+/// An object's members in order. A map would silently keep the last of two with one name.
+struct Entries(Vec<(String, Value)>);
+
+impl<'de> Deserialize<'de> for Entries {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Entries {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(entry) = map.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,220 @@
+//! The `Claim` resource: the record that an idempotency key holds a machine.
+//!
+//! ```text
+//! Pending ──▶ Bound ──▶ Expired ─┐
+//!    │          ├─────▶ Lost ────┤
+//!    └──────────┴────────────────┴──▶ Released ──▶ (deleted)
+//! ```
+//!
+//! A bind that cannot finish is undone by deleting its Pending claim. Expired and Lost claims stay
+//! for a while, so that a retry learns what happened and is not given a blank machine.
+
+use jiff::Timestamp;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{CustomResource, CustomResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{Architecture, Invalid, PublicKey, ResourceType};
+
+/// Who asked for what. It never changes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "fleet.playpen.unbounded-cloud.io",
+    version = "v1alpha1",
+    kind = "Claim",
+    doc = "The machines that one idempotency key of one caller holds. Only the operator writes it.",
+    namespaced,
+    status = "ClaimStatus",
+    printcolumn = r#"{"name": "Caller", "type": "string", "jsonPath": ".spec.caller"}"#,
+    printcolumn = r#"{"name": "Pool", "type": "string", "jsonPath": ".spec.pool"}"#,
+    printcolumn = r#"{"name": "Phase", "type": "string", "jsonPath": ".status.phase"}"#,
+    printcolumn = r#"{"name": "Pod", "type": "string", "jsonPath": ".status.members[0].podName"}"#,
+    printcolumn = r#"{"name": "Expires", "type": "string", "jsonPath": ".status.expiresAt"}"#,
+    printcolumn = r#"{"name": "Node", "type": "string", "jsonPath": ".status.members[0].nodeName", "priority": 1}"#,
+    printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.reason", "priority": 1}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClaimSpec {
+    /// The authenticated name of whoever asked.
+    pub caller: String,
+    /// What was asked for.
+    pub resource_type: ResourceType,
+    /// The architecture of its machines.
+    pub architecture: Architecture,
+    /// The pool that they come from.
+    pub pool: String,
+    /// The caller's WireGuard key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wire_guard_public_key: Option<PublicKey>,
+    /// The lifetime that was asked for, if any.
+    #[schemars(with = "Option<i64>")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl_seconds: Option<u32>,
+}
+
+impl ClaimSpec {
+    /// A request for one machine of `pool`, for the server's default lifetime.
+    pub fn runner(caller: String, pool: String, architecture: Architecture, key: PublicKey) -> Self {
+        let (resource_type, wire_guard_public_key) = (ResourceType::Runner, Some(key));
+        Self { caller, resource_type, architecture, pool, wire_guard_public_key, ttl_seconds: None }
+    }
+
+    /// The fields of the request in which `other` differs.
+    pub fn differences(&self, other: &Self) -> Vec<&'static str> {
+        let same_architecture = self.architecture == other.architecture;
+        [
+            ("resourceType", self.resource_type == other.resource_type),
+            ("architecture", same_architecture),
+            // Another architecture implies another pool, which the caller need not have named.
+            ("pool", self.pool == other.pool || !same_architecture),
+            ("wireGuardPublicKey", self.wire_guard_public_key == other.wire_guard_public_key),
+            ("ttlSeconds", self.ttl_seconds == other.ttl_seconds),
+        ]
+        .into_iter()
+        .filter_map(|(name, same)| (!same).then_some(name))
+        .collect()
+    }
+
+    /// A digest of the request, for the pod's annotation. Replays use [`Self::differences`], which
+    /// stays right when a later version adds a field.
+    pub fn request_hash(&self) -> String {
+        hex::encode(Sha256::digest(serde_json::json!(self).to_string()))
+    }
+}
+
+/// Where a claim is in its life.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    /// It waits for a pod, or names one that may not know yet.
+    Pending,
+    /// Every runner has acknowledged the caller's key.
+    Bound,
+    /// The caller gave it back, and it is about to be deleted.
+    Released,
+    /// Its time ran out.
+    Expired,
+    /// One of its machines is gone.
+    Lost,
+}
+
+impl Phase {
+    /// Whether the claim has given up its machines for good.
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Pending | Self::Bound)
+    }
+
+    fn leads_to(self, next: Self) -> bool {
+        match next {
+            Self::Pending => false,
+            Self::Bound => self == Self::Pending,
+            Self::Expired | Self::Lost => self == Self::Bound,
+            Self::Released => self != Self::Released,
+        }
+    }
+}
+
+/// What has become of a claim.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClaimStatus {
+    /// Where it is in its life.
+    pub phase: Phase,
+    /// When it entered that phase. It orders the queue.
+    pub since: Timestamp,
+    /// Why it ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// When its machines are taken back. Absent if never.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    /// While it is Pending: when it is dropped, unless its caller asks again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_until: Option<Timestamp>,
+    /// Its machines: none while it waits in the queue. They never change once it is Bound.
+    pub members: Vec<Member>,
+}
+
+impl ClaimStatus {
+    /// The status that a claim is created with.
+    pub fn pending(members: Vec<Member>, since: Timestamp, until: Timestamp) -> Self {
+        Self {
+            phase: Phase::Pending,
+            since,
+            reason: None,
+            expires_at: None,
+            pending_until: Some(until),
+            members,
+        }
+    }
+
+    /// Whether the claim is in its pool's queue.
+    pub fn is_waiting(&self) -> bool {
+        self.phase == Phase::Pending && self.members.is_empty()
+    }
+
+    /// Moves to `next`, if a claim may go there from where this one is.
+    pub fn advance(&mut self, next: Phase, now: Timestamp) -> Result<(), Invalid> {
+        if !self.phase.leads_to(next) {
+            return Err(Invalid::new(format!("a {:?} claim cannot become {next:?}", self.phase)));
+        }
+        (self.phase, self.since, self.pending_until) = (next, now, None);
+        Ok(())
+    }
+}
+
+/// One machine of a claim, and where its caller was told to find it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Member {
+    /// The name of its pod.
+    pub pod_name: String,
+    /// The UID of its pod.
+    #[serde(rename = "podUID")]
+    pub pod_uid: String,
+    /// The pod's node.
+    pub node_name: String,
+    /// The address of that node.
+    pub host: String,
+    /// The tunnel's UDP port on that node.
+    #[schemars(with = "i32")]
+    pub port: u16,
+}
+
+/// The definition to install in a cluster.
+///
+/// Status is not a subresource, so that the write that creates a claim can already name its pod.
+pub fn definition() -> CustomResourceDefinition {
+    let mut definition = Claim::crd();
+    for version in &mut definition.spec.versions {
+        version.subresources = None;
+    }
+    definition
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Phase::*, *};
+
+    #[test]
+    fn a_claim_moves_only_along_the_drawn_edges() {
+        let phases = [Pending, Bound, Released, Expired, Lost];
+        let mut allowed = Vec::new();
+        for (from, to) in phases.into_iter().flat_map(|from| phases.map(|to| (from, to))) {
+            let mut status =
+                ClaimStatus { phase: from, ..ClaimStatus::pending(vec![], Timestamp::MIN, Timestamp::MIN) };
+            match status.advance(to, Timestamp::MAX) {
+                Ok(()) => allowed.push((from, status.phase)),
+                Err(_) => assert_eq!((status.phase, status.since), (from, Timestamp::MIN)),
+            }
+        }
+        let from_bound = [(Bound, Released), (Bound, Expired), (Bound, Lost)];
+        let others = [(Expired, Released), (Lost, Released)];
+        assert_eq!(allowed, [&[(Pending, Bound), (Pending, Released)][..], &from_bound, &others].concat());
+    }
+}

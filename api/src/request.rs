@@ -1,0 +1,256 @@
+//! The bodies of `POST /allocs`, `/deallocs` and `/renewals`.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Architecture, IdempotencyKey, Invalid, PublicKey, ResourceType, body::Body};
+
+const KEY_FIELD: &str = "idempotencyKey";
+
+/// Asks for a machine.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AllocRequest {
+    /// Names the claim, so that the request is safe to repeat.
+    pub idempotency_key: IdempotencyKey,
+    /// What to borrow.
+    pub resource_type: ResourceType,
+    /// Defaults to that of `pool`, else to amd64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub architecture: Option<Architecture>,
+    /// The only key that the machine's tunnel will answer. A runner needs one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wire_guard_public_key: Option<PublicKey>,
+    /// The version of a control plane.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes_version: Option<String>,
+    /// How long the claim lasts. Defaults to the server's `--playpen-ttl`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl_seconds: Option<u32>,
+    /// Joins the queue if no machine is ready, and lets the server hold the request this long.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait_seconds: Option<u32>,
+    /// The pool to borrow from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
+    /// How many machines. Defaults to one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u32>,
+}
+
+impl AllocRequest {
+    const FIELDS: [&str; 9] = [
+        KEY_FIELD,
+        "resourceType",
+        "architecture",
+        "wireGuardPublicKey",
+        "kubernetesVersion",
+        "ttlSeconds",
+        "waitSeconds",
+        "pool",
+        "count",
+    ];
+
+    /// Asks for one machine, with every default.
+    pub fn runner(idempotency_key: IdempotencyKey, public_key: PublicKey) -> Self {
+        Self {
+            idempotency_key,
+            resource_type: ResourceType::Runner,
+            architecture: None,
+            wire_guard_public_key: Some(public_key),
+            kubernetes_version: None,
+            ttl_seconds: None,
+            wait_seconds: None,
+            pool: None,
+            count: None,
+        }
+    }
+
+    /// Reads a request from its `Idempotency-Key` header, if any, and its body.
+    pub fn parse(key_header: Option<&[u8]>, body: &[u8]) -> Result<Self, Invalid> {
+        let body = Body::parse(body, &Self::FIELDS)?;
+        Ok(Self {
+            idempotency_key: idempotency_key(key_header, &body)?,
+            resource_type: body.text("resourceType")?.unwrap_or_default(),
+            architecture: body.text("architecture")?,
+            wire_guard_public_key: body.text("wireGuardPublicKey")?,
+            kubernetes_version: body.text("kubernetesVersion")?,
+            ttl_seconds: body.number("ttlSeconds", 1)?,
+            wait_seconds: body.number("waitSeconds", 0)?,
+            pool: body.text::<String>("pool")?.map(|name| name.to_ascii_lowercase()),
+            count: body.number("count", 1)?,
+        })
+    }
+}
+
+/// Gives a machine back.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct DeallocRequest {
+    /// The key that the machine was claimed with.
+    pub idempotency_key: IdempotencyKey,
+}
+
+impl DeallocRequest {
+    /// Gives back whatever this key holds.
+    pub fn new(idempotency_key: IdempotencyKey) -> Self {
+        Self { idempotency_key }
+    }
+
+    /// Reads a request from its `Idempotency-Key` header, if any, and its body, which may be empty.
+    pub fn parse(key_header: Option<&[u8]>, body: &[u8]) -> Result<Self, Invalid> {
+        idempotency_key(key_header, &Body::parse(body, &[KEY_FIELD])?).map(Self::new)
+    }
+}
+
+/// Moves the end of a claim.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RenewRequest {
+    /// The key that the machine was claimed with.
+    pub idempotency_key: IdempotencyKey,
+    /// How long from now the claim should last. Defaults to the lifetime that it was claimed with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl_seconds: Option<u32>,
+}
+
+impl RenewRequest {
+    /// Renews whatever this key holds.
+    pub fn new(idempotency_key: IdempotencyKey, ttl_seconds: Option<u32>) -> Self {
+        Self { idempotency_key, ttl_seconds }
+    }
+
+    /// Reads a request from its `Idempotency-Key` header, if any, and its body, which may be empty.
+    pub fn parse(key_header: Option<&[u8]>, body: &[u8]) -> Result<Self, Invalid> {
+        let body = Body::parse(body, &[KEY_FIELD, "ttlSeconds"])?;
+        Ok(Self::new(idempotency_key(key_header, &body)?, body.number("ttlSeconds", 1)?))
+    }
+}
+
+/// The answer to a renewal. Both fields are absent if the claim never expires.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Renewal {
+    /// When the machine is taken back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    /// How far off that is, for a caller whose clock differs from the server's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl_seconds: Option<u32>,
+}
+
+impl Renewal {
+    /// An answer from its parts.
+    pub fn new(expires_at: Option<Timestamp>, ttl_seconds: Option<u32>) -> Self {
+        Self { expires_at, ttl_seconds }
+    }
+}
+
+fn idempotency_key(header: Option<&[u8]>, body: &Body) -> Result<IdempotencyKey, Invalid> {
+    let from_header = IdempotencyKey::from_header(header.unwrap_or_default());
+    match from_header.map_err(|error| error.at("Idempotency-Key"))? {
+        Some(key) => Ok(key),
+        None => body.text(KEY_FIELD)?.ok_or_else(|| {
+            Invalid::new(
+                "no idempotency key: set idempotencyKey, or the Idempotency-Key header, to text that is \
+                 unique to the job",
+            )
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+    use crate::PrivateKey;
+
+    fn parse(body: &str) -> Result<AllocRequest, String> {
+        AllocRequest::parse(None, body.as_bytes()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_request_reads_back_as_it_was_written() {
+        let mut request = AllocRequest::runner(IdempotencyKey::random(), PrivateKey::generate().public_key());
+        request.architecture = Some(Architecture::Arm64);
+        request.kubernetes_version = Some("1.34".into());
+        request.pool = Some("big".into());
+        (request.ttl_seconds, request.wait_seconds, request.count) = (Some(60), Some(0), Some(2));
+        assert_eq!(parse(&serde_json::to_string(&request).unwrap()), Ok(request));
+    }
+
+    #[test]
+    fn typed_variants_equal_the_clean_request() {
+        let clean = parse(r#"{"idempotencyKey":"k","architecture":"arm64","ttlSeconds":60}"#).unwrap();
+        for body in [
+            r#"{"IDEMPOTENCYKEY":" k\n","Architecture":"AArch64","ttlseconds":"60","pool":null}"#,
+            "\u{feff}{\r\n\"idempotencyKey\":\"k\",\"architecture\":\"arm64\",\"ttlSeconds\":60.0}\r\n",
+            r#"{"kind":"Alloc","apiVersion":"v1","idempotencyKey":"k","idempotencykey":"k",
+                "resourceType":"","architecture":"arm64","ttlSeconds":60}"#,
+        ] {
+            assert_eq!(parse(body).as_ref(), Ok(&clean), "{body}");
+        }
+        let json = format!("\u{feff}{}", serde_json::to_string(&clean).unwrap());
+        let utf16: Vec<u8> = json.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(AllocRequest::parse(None, &utf16), Ok(clean));
+    }
+
+    #[test]
+    fn each_mistake_is_named() {
+        for (body, expected) in [
+            ("", "no idempotency key"),
+            ("{", "not a JSON object: EOF"),
+            ("[1]", "not a JSON object"),
+            (r#"{"idempotencyKey":7}"#, "idempotencyKey: must be a string"),
+            (r#"{"idempotencyKey":"a","idempotencyKey":"b"}"#, "idempotencyKey: is given twice"),
+            (r#"{"idempotencyKey":"k","architecture":"mips"}"#, r#"architecture: "mips" is unknown"#),
+            (r#"{"idempotencyKey":"k","ttlSeconds":0}"#, "ttlSeconds: must be a whole number from 1"),
+            (r#"{"idempotencyKey":"k","count":1.5}"#, "count: must be a whole number"),
+            (r#"{"idempotencyKey":"k","waitSeconds":"NaN"}"#, "waitSeconds: must be a whole number"),
+            (r#"{"arch":"arm64"}"#, r#""arch"; the nearest known one is "architecture""#),
+            (r#"{"publicKey":""}"#, r#"nearest known one is "wireGuardPublicKey""#),
+            (r#"{"idempotency_key":"k"}"#, r#"nearest known one is "idempotencyKey""#),
+        ] {
+            let error = parse(body).unwrap_err();
+            assert!(error.contains(expected), "{body}: {error}");
+        }
+    }
+
+    #[test]
+    fn an_error_never_repeats_the_key() {
+        assert!(!parse(r#""my-key""#).unwrap_err().contains("my-key"));
+    }
+
+    #[test]
+    fn the_header_wins_and_needs_no_body() {
+        let expected = Ok(DeallocRequest::new("header".parse().unwrap()));
+        assert_eq!(DeallocRequest::parse(Some(b"header"), b""), expected);
+        assert_eq!(DeallocRequest::parse(Some(b"header"), br#"{"idempotencyKey":"body"}"#), expected);
+        assert_eq!(DeallocRequest::parse(Some(b""), br#"{"idempotencyKey":"header"}"#), expected);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_value_in_any_field_is_accepted_or_refused_in_one_short_line(
+            name in prop_oneof![prop::sample::select(&AllocRequest::FIELDS[..]).prop_map(String::from), ".*"],
+            value in "(?s).{0,400}",
+        ) {
+            let body = serde_json::json!({ name: value }).to_string();
+            if let Err(error) = AllocRequest::parse(Some(b"k"), body.as_bytes()) {
+                prop_assert!(!error.to_string().contains('\n') && error.to_string().len() < 1000);
+            }
+        }
+    }
+}

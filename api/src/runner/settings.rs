@@ -1,0 +1,270 @@
+//! The settings that shape a machine and its answer.
+
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+
+use super::REDFISH_PORT;
+use crate::{
+    Access, ByteSize, GuestNetwork, Invalid, MacAddress, MacPrefix, PublicKey, Redfish, Secret, Vxlan,
+    WireGuard,
+};
+
+/// The most machines in one claim. A BMC's certificate names the address of each place.
+pub const MAX_MEMBERS: u8 = 16;
+
+/// Links that a runner has whatever its settings.
+const RESERVED_INTERFACES: [&str; 4] = ["lo", "eth0", "br0", "tap0"];
+
+/// Each field is the `--runner-…` setting of the same name.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct RunnerSettings {
+    /// Refuse to start without working KVM, where it would otherwise emulate.
+    pub require_kvm: bool,
+    /// The machine's processors.
+    pub cpus: u16,
+    /// The machine's memory.
+    pub memory: ByteSize,
+    /// The size of its sparse disk.
+    pub disk_size: ByteSize,
+    /// The name of the WireGuard link.
+    pub wireguard_interface: String,
+    /// The runner's address on that link, and its subnet.
+    pub wireguard_server_address: Ipv4Net,
+    /// The caller's address on that link.
+    pub wireguard_client_address: Ipv4Net,
+    /// The tunnel's UDP port inside a pod.
+    pub wireguard_listen_port: u16,
+    /// The name of the link that carries the machine's frames.
+    pub vxlan_interface: String,
+    /// The VXLAN network identifier.
+    pub vxlan_vni: u32,
+    /// The VXLAN port.
+    pub vxlan_port: u16,
+    /// The first bytes of the machine's MAC address.
+    pub guest_mac: MacPrefix,
+    /// The address that the caller should lease to the machine.
+    pub guest_ipv4: Ipv4Addr,
+    /// The mask of the machine's subnet.
+    pub guest_subnet_mask: Ipv4Addr,
+    /// The caller's address on the machine's link.
+    pub guest_gateway: Ipv4Addr,
+    /// The name servers that the caller should offer.
+    pub guest_dns: Vec<Ipv4Addr>,
+    /// The BMC's user.
+    pub redfish_username: String,
+    /// The machine's id under `/redfish/v1/Systems`.
+    pub redfish_device_id: String,
+}
+
+impl Default for RunnerSettings {
+    fn default() -> Self {
+        Self {
+            require_kvm: true,
+            cpus: 2,
+            memory: ByteSize::mib(4 << 10),
+            disk_size: ByteSize::mib(20 << 10),
+            wireguard_interface: "wg0".into(),
+            wireguard_server_address: Ipv4Net::new_assert(Ipv4Addr::new(10, 88, 0, 1), 24),
+            wireguard_client_address: Ipv4Net::new_assert(Ipv4Addr::new(10, 88, 0, 2), 32),
+            wireguard_listen_port: 51820,
+            vxlan_interface: "vxlan0".into(),
+            vxlan_vni: 12001,
+            vxlan_port: 4789,
+            guest_mac: MacPrefix::default(),
+            guest_ipv4: Ipv4Addr::new(192, 168, 200, 10),
+            guest_subnet_mask: Ipv4Addr::new(255, 255, 255, 0),
+            guest_gateway: Ipv4Addr::new(192, 168, 200, 1),
+            guest_dns: vec![Ipv4Addr::new(8, 8, 8, 8)],
+            redfish_username: "admin".into(),
+            redfish_device_id: "1".into(),
+        }
+    }
+}
+
+/// Fails with `remedy`, naming the flag, unless `holds`.
+fn require(holds: bool, setting: &str, remedy: &str) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid::new(remedy).at(&format!("--runner-{setting}"))) }
+}
+
+/// Whether `text` is a name that needs no escaping in a URL, a header or a link's name.
+fn is_plain(text: &str, longest: usize) -> bool {
+    (1..=longest).contains(&text.len())
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+fn is_host_of(subnet: Ipv4Net, address: Ipv4Addr) -> bool {
+    let unicast = !(address.is_loopback() || address.is_multicast() || address.octets()[0] == 0);
+    unicast && subnet.network() < address && address < subnet.broadcast()
+}
+
+impl RunnerSettings {
+    /// Checks that a machine can start, and be reached, with these settings.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        require((1..=255).contains(&self.cpus), "cpus", "must be from 1 to 255")?;
+        let sizes = ByteSize::mib(128)..=ByteSize::mib(1 << 20);
+        require(sizes.contains(&self.memory), "memory", "must be from 128Mi to 1Ti")?;
+        let sizes = ByteSize::mib(1)..=ByteSize::mib(8 << 20);
+        require(sizes.contains(&self.disk_size), "disk-size", "must be from 1Mi to 8Ti")?;
+        for (setting, name) in
+            [("wireguard-interface", &self.wireguard_interface), ("vxlan-interface", &self.vxlan_interface)]
+        {
+            require(is_plain(name, 15), setting, "must be 1 to 15 letters, digits, '-', '_' or '.'")?;
+            let free = !RESERVED_INTERFACES.contains(&name.as_str());
+            require(free, setting, "cannot be lo, eth0, br0 or tap0, which a runner already has")?;
+        }
+        let distinct = self.wireguard_interface != self.vxlan_interface;
+        require(distinct, "vxlan-interface", "must differ from --runner-wireguard-interface")?;
+        require(self.wireguard_listen_port != 0, "wireguard-listen-port", "must be from 1 to 65535")?;
+        require(self.vxlan_port != 0, "vxlan-port", "must be from 1 to 65535")?;
+        require(self.vxlan_vni < 1 << 24, "vxlan-vni", "must be from 0 to 16777215")?;
+        for (setting, name) in
+            [("redfish-username", &self.redfish_username), ("redfish-device-id", &self.redfish_device_id)]
+        {
+            require(is_plain(name, 64), setting, "must be 1 to 64 letters, digits, '-', '_' or '.'")?;
+        }
+        self.validate_addresses()
+    }
+
+    fn validate_addresses(&self) -> Result<(), Invalid> {
+        let (tunnel, client) = (self.wireguard_server_address, self.wireguard_client_address.addr());
+        let remedy = "must be a host's address with its subnet, such as 10.88.0.1/24";
+        require(is_host_of(tunnel, tunnel.addr()), "wireguard-server-address", remedy)?;
+        let remedy = format!("must be another host in {}", tunnel.trunc());
+        require(is_host_of(tunnel, client) && client != tunnel.addr(), "wireguard-client-address", &remedy)?;
+
+        let Ok(link) = Ipv4Net::with_netmask(self.guest_gateway, self.guest_subnet_mask) else {
+            return require(false, "guest-subnet-mask", "must be a mask such as 255.255.255.0");
+        };
+        require(is_host_of(link, self.guest_gateway), "guest-gateway", "must be a host of its subnet")?;
+        let beside_gateway = is_host_of(link, self.guest_ipv4) && self.guest_ipv4 != self.guest_gateway;
+        let remedy =
+            format!("must be another host in {}, the subnet of --runner-guest-gateway", link.trunc());
+        require(beside_gateway, "guest-ipv4", &remedy)?;
+        let apart = !link.contains(&tunnel.network()) && !tunnel.contains(&link.network());
+        require(apart, "guest-gateway", &format!("must be outside the tunnel's subnet, {}", tunnel.trunc()))
+    }
+
+    /// The settings of a claim's machine number `index`, which has the `index`th tunnel subnet and
+    /// guest address after the first machine's.
+    pub fn for_member(&self, index: u8) -> Result<Self, Invalid> {
+        let no_room = || Invalid::new(format!("the runner's addresses have no room for member {index}"));
+        let after = |address: Ipv4Addr, step: u64| {
+            let moved = u64::from(address.to_bits()) + step * u64::from(index);
+            u32::try_from(moved).ok().filter(|_| index < MAX_MEMBERS).map(Ipv4Addr::from).ok_or_else(no_room)
+        };
+        let subnet_size = 1 << (32 - self.wireguard_server_address.prefix_len());
+        let next_subnet = |net: Ipv4Net| {
+            after(net.addr(), subnet_size).map(|addr| Ipv4Net::new_assert(addr, net.prefix_len()))
+        };
+        let member = Self {
+            wireguard_server_address: next_subnet(self.wireguard_server_address)?,
+            wireguard_client_address: next_subnet(self.wireguard_client_address)?,
+            guest_ipv4: after(self.guest_ipv4, 1)?,
+            ..self.clone()
+        };
+        member.validate_addresses().map(|()| member)
+    }
+
+    /// The path of the machine's `ComputerSystem`.
+    pub fn system_path(&self) -> String {
+        format!("/redfish/v1/Systems/{}", self.redfish_device_id)
+    }
+
+    /// The path of the serial console's WebSocket.
+    pub fn console_path(&self) -> String {
+        format!("{}/Oem/Unbounded/SerialConsole/Stream", self.system_path())
+    }
+
+    /// What a runner with these settings, and these values of its own, tells its holder.
+    pub fn access(
+        &self,
+        key: PublicKey,
+        mtu: u16,
+        mac: MacAddress,
+        password: Secret,
+        cert_pem: String,
+    ) -> Access {
+        let url = format!("https://{}:{REDFISH_PORT}", self.wireguard_server_address.addr());
+        Access {
+            wire_guard: WireGuard {
+                interface: self.wireguard_interface.clone(),
+                server_public_key: key,
+                server_address: self.wireguard_server_address,
+                client_address: self.wireguard_client_address,
+                listen_port: self.wireguard_listen_port,
+                mtu: Some(mtu),
+            },
+            vxlan: Vxlan {
+                interface: self.vxlan_interface.clone(),
+                vni: self.vxlan_vni,
+                udp_port: self.vxlan_port,
+                server_address: self.wireguard_server_address.addr(),
+                client_address: self.wireguard_client_address.addr(),
+            },
+            network: GuestNetwork {
+                guest_mac: mac,
+                guest_ipv4: self.guest_ipv4,
+                subnet_mask: self.guest_subnet_mask,
+                gateway_ipv4: self.guest_gateway,
+                dns: self.guest_dns.clone(),
+            },
+            redfish: Redfish {
+                system_url: format!("{url}{}", self.system_path()),
+                url,
+                username: self.redfish_username.clone(),
+                password,
+                cert_pem,
+                device_id: self.redfish_device_id.clone(),
+                serial_console_stream_uri: self.console_path(),
+            },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_setting_that_cannot_work_is_named() {
+        assert_eq!(RunnerSettings::default().validate(), Ok(()));
+        for (changed, flag) in [
+            (json!({"cpus": 0}), "cpus"),
+            (json!({"memory": "512"}), "memory"),
+            (json!({"diskSize": "0"}), "disk-size"),
+            (json!({"wireguardInterface": "a b"}), "wireguard-interface"),
+            (json!({"vxlanInterface": "eth0"}), "vxlan-interface"),
+            (json!({"vxlanInterface": "wg0"}), "vxlan-interface"),
+            (json!({"vxlanVni": 1 << 24}), "vxlan-vni"),
+            (json!({"redfishUsername": "a:b"}), "redfish-username"),
+            (json!({"redfishDeviceId": ".."}), "redfish-device-id"),
+            (json!({"wireguardServerAddress": "10.88.0.0/24"}), "wireguard-server-address"),
+            (json!({"wireguardClientAddress": "10.89.0.2/32"}), "wireguard-client-address"),
+            (json!({"guestSubnetMask": "255.0.255.0"}), "guest-subnet-mask"),
+            (json!({"guestIpv4": "192.168.200.1"}), "guest-ipv4"),
+            (json!({"guestIpv4": "10.88.0.10", "guestGateway": "10.88.0.9"}), "guest-gateway"),
+        ] {
+            let settings: RunnerSettings = serde_json::from_value(changed.clone()).unwrap();
+            let error = settings.validate().unwrap_err().to_string();
+            assert!(error.starts_with(&format!("--runner-{flag}:")), "{changed}: {error}");
+        }
+    }
+
+    #[test]
+    fn each_member_has_a_subnet_and_a_guest_address_of_its_own() {
+        let first = RunnerSettings::default();
+        assert_eq!(first.for_member(0).as_ref(), Ok(&first));
+        let last = first.for_member(15).unwrap();
+        assert_eq!(last.wireguard_server_address.to_string(), "10.88.15.1/24");
+        assert_eq!(last.wireguard_client_address.to_string(), "10.88.15.2/32");
+        assert_eq!(last.guest_ipv4.to_string(), "192.168.200.25");
+        assert!(first.for_member(16).is_err());
+    }
+}
