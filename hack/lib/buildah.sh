@@ -6,16 +6,21 @@ BUILDAH_STORAGE=$CACHE/buildah
 IMAGES=$CACHE/images
 
 # Runs as root, because rootless buildah needs subordinate ids that many machines
-# lack. The mount namespace takes buildah's mounts away when it ends.
+# lack. In a mount namespace, our storage stands in for the machine's. So nothing
+# is written there, and no comma in the checkout's path reaches an overlay's options.
 run_buildah() {
-  local driver=overlay config=$BUILDAH_STORAGE/containers.conf
+  local driver=overlay home=/var/lib/containers
   mkdir -p "$BUILDAH_STORAGE/tmp"
   # One overlay cannot be stacked on another, as it would be inside a container.
   [[ $(stat --file-system --format %T "$BUILDAH_STORAGE") != overlayfs ]] || driver=vfs
   # It would make /etc/cni otherwise, though builds use the host's network as it is.
-  printf '[network]\nnetwork_config_dir = "%s"\n' "$BUILDAH_STORAGE/networks" >"$config"
-  as_root env CONTAINERS_CONF="$config" TMPDIR="$BUILDAH_STORAGE/tmp" BUILDAH_ISOLATION=chroot unshare --mount \
-    buildah --root "$BUILDAH_STORAGE/$driver" --runroot "$BUILDAH_STORAGE/run" --storage-driver "$driver" "$@"
+  printf '[network]\nnetwork_config_dir = "%s"\n' "$home/networks" >"$BUILDAH_STORAGE/containers.conf"
+
+  # shellcheck disable=SC2016 # for the inner shell
+  as_root unshare --mount sh -c 'mount --bind -o X-mount.mkdir "$1" "$2" && shift 2 && exec "$@"' \
+    sh "$BUILDAH_STORAGE" "$home" \
+    env CONTAINERS_CONF="$home/containers.conf" TMPDIR="$home/tmp" BUILDAH_ISOLATION=chroot \
+    buildah --root "$home/$driver" --runroot "$home/run" --storage-driver "$driver" "$@"
 }
 
 image_exists() {
