@@ -1,18 +1,59 @@
-//! What runs in a Playpen pod: one QEMU machine, its BMC and its tunnel.
+//! What runs in a Playpen pod: one QEMU machine, its BMC, and the tunnel that leads to both.
+//!
+//! A runner starts, proves that its machine can be powered on, and waits. The operator gives it to one claim
+//! through the control API, and it serves that claim until it is ended. It holds no Kubernetes credentials,
+//! and makes its own keys and password. `playpen serve` runs the same code as a child process.
+//!
+//! ```text
+//!  operator ── mTLS ──▶ control API      ┌─ wg0 ──── BMC ───────────────────┐ QMP, serial
+//!  kubelet ──────────▶ probes            │                                  ▼
+//!  holder ─── UDP ───▶ tunnel ───────────┴─ vxlan0 ── br0 ── tap0 ──────── QEMU ── swtpm
+//! ```
+//!
+//! To use it, call [`run`]. To read it, start at `runner.rs`, which is a runner's life from start to end:
+//!
+//! - `launch.rs` reads the environment, and has all that differs between a pod and a child process.
+//! - `control.rs` is the operator's API, and `network.rs` the links and the tunnel.
+//! - `vm/` is the machine, `bmc/` its Redfish service, and `console.rs` the serial line between them.
+
+mod bmc;
+mod console;
+mod control;
+mod error;
+mod host;
+mod launch;
+mod network;
+mod runner;
+mod vm;
 
 use playpen_api::Architecture;
 
-/// Why a runner could not start or go on. Its `Display` is the complete message.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+pub use crate::error::Error;
+use crate::launch::Launch;
 
-/// Runs a runner until it is told to stop. Call it before starting any thread.
+/// Runs a runner, as its environment describes it (see [`playpen_api::runner`]), and blocks until it ends.
+///
+/// SIGTERM and SIGINT end it, and so does the end of stdin if it is a child process. Its own children are gone
+/// when this returns. Call it on the main thread, before starting any other.
+///
+/// # Errors
+///
+/// If it cannot start, or if its tunnel or one of its servers stops.
 pub fn run() -> Result<(), Error> {
-    Err(Error("this build has no runner".into()))
+    let launch = Launch::from_environment().map_err(Error)?;
+    let outcome = runner::run(&launch);
+    launch.finish(outcome).map_err(Error)
 }
 
-/// Checks that this host has what a machine of this architecture needs.
+/// Checks that this host has what a machine of this architecture needs: QEMU, UEFI firmware, swtpm and
+/// `/dev/net/tun`. It starts nothing.
+///
+/// Firmware is looked for where Debian, Ubuntu, Fedora and Arch install it, or else only in the folder that
+/// `PLAYPEN_FIRMWARE_DIR` names.
+///
+/// # Errors
+///
+/// Everything that is missing, each with its package or its fix.
 pub fn check_host(architecture: Architecture) -> Result<(), Error> {
-    Err(Error(format!("this build has no {architecture} runner")))
+    host::Host::find(architecture).map(drop).map_err(|unfit| Error(unfit.into()))
 }

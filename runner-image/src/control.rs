@@ -1,0 +1,75 @@
+//! What the operator and the kubelet ask of a runner. [`playpen_api::runner`] has the protocol.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, put};
+use axum::{Json, Router};
+use http::StatusCode;
+use playpen_api::runner::{Bind, CLAIM_PATH, IDENTITY_PATH, Identity};
+use playpen_api::{Access, MAX_BODY_BYTES};
+use tokio::sync::{mpsc, oneshot};
+
+/// Bounds the binds that wait for their answer. Operators' replicas may each send one.
+const QUEUE: usize = 8;
+
+/// A bind for the runner to decide. It is handed over, and not carried out by the request's own future, so
+/// that a caller who hangs up cannot leave it half done.
+pub(crate) struct BindRequest {
+    pub bind: Bind,
+    pub reply: oneshot::Sender<Result<Access, Refusal>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("the bind cannot be used: {0}")]
+    Invalid(String),
+    #[error("this runner belongs to another claim or key, and will never serve a second")]
+    Taken,
+    #[error("{0}")]
+    Failed(String),
+    #[error("this runner is stopping")]
+    Stopping,
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = match self {
+            Self::Invalid(_) => StatusCode::BAD_REQUEST,
+            Self::Taken => StatusCode::CONFLICT,
+            Self::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Stopping => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        (status, self.to_string()).into_response()
+    }
+}
+
+/// The control API. It trusts every request, so it must be served only to the operator's certificate.
+pub(crate) fn router(identity: Identity) -> (Router, mpsc::Receiver<BindRequest>) {
+    let (binds, queue) = mpsc::channel(QUEUE);
+    let router = Router::new()
+        .route(IDENTITY_PATH, get(Json(identity)))
+        .route(CLAIM_PATH, put(claim))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(binds);
+    (router, queue)
+}
+
+async fn claim(State(binds): State<mpsc::Sender<BindRequest>>, body: Bytes) -> Result<Json<Access>, Refusal> {
+    let bind = serde_json::from_slice(&body).map_err(|error| Refusal::Invalid(error.to_string()))?;
+    let (reply, answer) = oneshot::channel();
+    binds.send(BindRequest { bind, reply }).await.map_err(|_| Refusal::Stopping)?;
+    answer.await.unwrap_or(Err(Refusal::Stopping)).map(Json)
+}
+
+/// `/healthz`, and `/readyz`, which follows `ready`.
+pub(crate) fn probes(ready: Arc<AtomicBool>) -> Router {
+    let readiness = async |State(ready): State<Arc<AtomicBool>>| match ready.load(Ordering::Relaxed) {
+        true => (StatusCode::OK, "ok\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "the machine is being prepared\n"),
+    };
+    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness)).with_state(ready)
+}

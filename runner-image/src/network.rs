@@ -1,0 +1,97 @@
+//! The runner's links, and the tunnel that joins them to the holder of its claim.
+//!
+//! The guest's frames cross a sealed bridge and never meet this namespace's IP stack. The holder's packets do
+//! meet it, but the tunnel passes only those to the server address, and the TUN forwards nothing.
+
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+use std::time::Duration;
+
+use playpen_api::runner::{REDFISH_PORT, RunnerSettings};
+use playpen_api::{PrivateKey, PublicKey};
+use playpen_netlink::{Device, Links, Namespace};
+use playpen_tunnel::{Config, Tunnel};
+use socket2::{Domain, Socket, Type};
+use tokio::net::TcpListener;
+
+use crate::error::Failure;
+use crate::vm::TAP;
+
+const BRIDGE: &str = "br0";
+
+/// Bounds the connections that wait for the BMC to accept them.
+const BACKLOG: i32 = 128;
+
+/// How long the BMC's data may go unacknowledged. TCP's own limit would let a client that has vanished keep
+/// its seat at the console for a quarter of an hour.
+const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Links that are ready for a tunnel. They get their addresses from the claim.
+pub(crate) struct Network {
+    links: Links,
+    socket: UdpSocket,
+    tun: Device,
+    tap: Device,
+    pub mtu: u16,
+}
+
+impl Network {
+    pub async fn prepare(
+        namespace: &Namespace,
+        links: Links,
+        settings: &RunnerSettings,
+        socket: UdpSocket,
+        link_mtu: u32,
+    ) -> Result<Self, Failure> {
+        let mtu = playpen_tunnel::inner_mtu(link_mtu);
+        let tun = namespace.open_tun(&settings.wireguard_interface)?;
+        links.disable_ipv6_autoconfiguration(tun.name()).await?;
+        links.disable_forwarding(tun.name()).await?;
+        links.set_mtu(tun.name(), mtu.into()).await?;
+        links.set_up(tun.name()).await?;
+
+        let tap = namespace.open_tap(&settings.vxlan_interface)?;
+        namespace.make_persistent_tap(TAP)?;
+        links.add_sealed_bridge(BRIDGE, &[tap.name(), TAP]).await?;
+        Ok(Self { links, socket, tun, tap, mtu })
+    }
+
+    /// Starts the tunnel for the one key that it will answer, and opens the BMC's port inside it.
+    pub async fn connect(
+        self,
+        member: &RunnerSettings,
+        key: &PrivateKey,
+        client_key: PublicKey,
+    ) -> Result<(Tunnel, TcpListener), Failure> {
+        let (server, client) =
+            (member.wireguard_server_address.addr(), member.wireguard_client_address.addr());
+        // Two single addresses and not the subnet, which a cluster's pods may be using too.
+        self.links.add_address(self.tun.name(), server.into()).await?;
+        self.links.add_route(self.tun.name(), client.into()).await?;
+
+        let address = (server, REDFISH_PORT).into();
+        let listener = listen_on(&self.tun, address)
+            .map_err(Failure::io(format!("open the BMC's port, {address} on {}", self.tun.name())))?;
+        let config = Config {
+            private_key: key.to_bytes(),
+            peer_public_key: client_key.to_bytes(),
+            endpoint: None,
+            local_address: server,
+            peer_address: client,
+            vni: member.vxlan_vni,
+            vxlan_port: member.vxlan_port,
+            mtu: self.mtu,
+        };
+        Ok((Tunnel::start(config, self.socket, self.tun, self.tap)?, listener))
+    }
+}
+
+/// The address alone would not keep the pod's neighbours out: Linux would answer for it on `eth0` too.
+fn listen_on(device: &Device, address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM.nonblocking(), None)?;
+    socket.bind_device(Some(device.name().as_bytes()))?;
+    socket.set_tcp_user_timeout(Some(UNACKNOWLEDGED_TIMEOUT))?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    TcpListener::from_std(socket.into())
+}

@@ -1,0 +1,170 @@
+//! One run of a machine, from power-on to power-off or reboot: a QEMU process and its swtpm.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use playpen_netlink::Namespace;
+use tokio::net::unix::pipe;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::arguments::{self, Accelerator};
+use super::process::{DRAIN_TIMEOUT, Process, Remains, Spawn};
+use super::qmp::{self, Qmp};
+use super::state::BootOrder;
+use super::{Error, Hardware};
+use crate::console::Console;
+use crate::host::Host;
+
+/// What every run of one machine has in common.
+pub(crate) struct Chassis {
+    pub host: Host,
+    pub hardware: Hardware,
+    pub work_dir: PathBuf,
+    /// The namespace that has the machine's [`TAP`](super::TAP).
+    pub namespace: Arc<Namespace>,
+    /// Cuts every wait short. Futures that own processes are told to stop rather than dropped, so that they
+    /// can reap them.
+    pub stop: CancellationToken,
+}
+
+pub(super) struct Instance {
+    pub qmp: Qmp,
+    qemu: Process,
+    swtpm: Process,
+    serial: AbortOnDropHandle<()>,
+}
+
+/// Our ends of what connects QEMU to us.
+struct Wires {
+    qmp: tokio::net::UnixStream,
+    serial_output: pipe::Receiver,
+    serial_input: pipe::Sender,
+}
+
+impl Chassis {
+    fn spawn_swtpm(&self) -> io::Result<(Process, OwnedFd)> {
+        let (for_swtpm, for_qemu) = UnixStream::pair()?;
+        let spawn = Spawn {
+            program: &self.host.swtpm,
+            arguments: arguments::swtpm(for_swtpm.as_raw_fd()),
+            sockets: vec![for_swtpm.into()],
+            stdin: Stdio::null(),
+            stdout: Stdio::null(),
+        };
+        Ok((Process::spawn(spawn, &self.namespace, &self.work_dir)?, for_qemu.into()))
+    }
+
+    fn spawn_qemu(
+        &self,
+        accelerator: Accelerator,
+        order: BootOrder,
+        tpm: OwnedFd,
+    ) -> io::Result<(Process, Wires)> {
+        let (qmp, monitor) = tokio::net::UnixStream::pair()?;
+        let (stdout, serial_output) = pipe::pipe()?;
+        let (serial_input, stdin) = pipe::pipe()?;
+        let qemu = arguments::Qemu {
+            hardware: &self.hardware,
+            firmware: &self.host.firmware.code,
+            accelerator,
+            order,
+            qmp: monitor.as_raw_fd(),
+            tpm: tpm.as_raw_fd(),
+        };
+        let spawn = Spawn {
+            program: &self.host.qemu,
+            arguments: qemu.arguments(),
+            sockets: vec![monitor.into_std()?.into(), tpm],
+            stdin: stdin.into_blocking_fd()?.into(),
+            stdout: stdout.into_blocking_fd()?.into(),
+        };
+        let process = Process::spawn(spawn, &self.namespace, &self.work_dir)?;
+        Ok((process, Wires { qmp, serial_output, serial_input }))
+    }
+}
+
+impl Instance {
+    /// Builds the machine and runs its firmware.
+    pub async fn start(
+        chassis: &Chassis,
+        accelerator: Accelerator,
+        order: BootOrder,
+        console: &Arc<Console>,
+    ) -> Result<Self, Error> {
+        let mut instance = Self::start_paused(chassis, accelerator, order, console).await?;
+        let resumed = chassis.stop.run_until_cancelled(instance.qmp.resume()).await;
+        instance.keep_if(resumed).await
+    }
+
+    /// Builds the machine, but runs none of its code.
+    pub async fn start_paused(
+        chassis: &Chassis,
+        accelerator: Accelerator,
+        order: BootOrder,
+        console: &Arc<Console>,
+    ) -> Result<Self, Error> {
+        let cannot_run = |program: &Path, cause| Error::Spawn { program: program.to_owned(), cause };
+        let (swtpm, tpm) = chassis.spawn_swtpm().map_err(|cause| cannot_run(&chassis.host.swtpm, cause))?;
+        let (qemu, wires) = match chassis.spawn_qemu(accelerator, order, tpm) {
+            Ok(spawned) => spawned,
+            Err(cause) => {
+                swtpm.kill().await;
+                return Err(cannot_run(&chassis.host.qemu, cause));
+            }
+        };
+        let serial = Arc::clone(console).attach(wires.serial_output, wires.serial_input);
+        let serial = AbortOnDropHandle::new(tokio::spawn(serial));
+        let mut instance = Self { qmp: Qmp::new(wires.qmp), qemu, swtpm, serial };
+        let negotiated = chassis.stop.run_until_cancelled(instance.qmp.negotiate()).await;
+        instance.keep_if(negotiated).await
+    }
+
+    async fn keep_if(self, outcome: Option<Result<(), qmp::Error>>) -> Result<Self, Error> {
+        match outcome {
+            Some(Ok(())) => Ok(self),
+            Some(Err(cause)) => Err(self.stop().await.explain(cause)),
+            None => {
+                self.stop().await;
+                Err(Error::Stopping)
+            }
+        }
+    }
+
+    /// Cuts the power. Nothing that the guest was told is written can be lost by this: QEMU has no cache of
+    /// its own for raw files, and swtpm saves its state before it answers.
+    pub async fn stop(self) -> Postmortem {
+        let (qemu, swtpm) = tokio::join!(self.qemu.kill(), self.swtpm.kill());
+        // This run's output must be in the history before any of the next one's.
+        let _ = timeout(DRAIN_TIMEOUT, self.serial).await;
+        Postmortem { qemu, swtpm }
+    }
+}
+
+pub(super) struct Postmortem {
+    qemu: Remains,
+    swtpm: Remains,
+}
+
+impl Postmortem {
+    /// Adds to a QMP failure what the processes had to say about it.
+    pub fn explain(&self, cause: qmp::Error) -> Error {
+        let status = match (&cause, self.qemu.status) {
+            (qmp::Error::Closed, Some(status)) => format!(" ({status})"),
+            _ => String::new(),
+        };
+        Error::Qemu { cause, detail: status + &self.stderr() }
+    }
+
+    /// Clauses to append to a message. It is empty if neither process wrote anything.
+    pub fn stderr(&self) -> String {
+        let spoken = [("QEMU", &self.qemu.stderr), ("swtpm", &self.swtpm.stderr)];
+        let spoken = spoken.into_iter().filter(|(_, stderr)| !stderr.is_empty());
+        spoken.map(|(name, stderr)| format!("; {name} said: {stderr}")).collect()
+    }
+}

@@ -1,0 +1,93 @@
+//! A confined child whose last words are kept.
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use command_fds::CommandFdExt;
+use playpen_netlink::Namespace;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+/// Bounds what is kept of a child's stderr. A guest can make QEMU complain without end.
+const STDERR_BYTES: usize = 4 << 10;
+
+/// Bounds the wait for a killed child, which has only its memory to give back.
+const REAP_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Bounds the wait for what a dead child left in a pipe.
+pub(super) const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(super) struct Spawn<'a> {
+    pub program: &'a Path,
+    pub arguments: Vec<OsString>,
+    /// Descriptors that the child gets under the numbers that they have now.
+    pub sockets: Vec<OwnedFd>,
+    pub stdin: Stdio,
+    pub stdout: Stdio,
+}
+
+/// Dropping it kills the child, but only [`Process::kill`] waits until it has gone.
+pub(super) struct Process {
+    child: Child,
+    stderr: AbortOnDropHandle<String>,
+}
+
+/// What a child leaves behind.
+pub(super) struct Remains {
+    pub status: Option<ExitStatus>,
+    /// The end of its stderr, as one line.
+    pub stderr: String,
+}
+
+impl Process {
+    pub fn spawn(spawn: Spawn<'_>, namespace: &Namespace, work_dir: &Path) -> io::Result<Self> {
+        let (stderr_writer, stderr) = pipe::pipe()?;
+        let mut command = Command::new(spawn.program);
+        command
+            .args(spawn.arguments)
+            // With relative paths, nothing depends on the length of the folder's name or on commas in it.
+            .current_dir(work_dir)
+            // In a pod no other folder is writable.
+            .env("TMPDIR", ".")
+            // Ctrl-C in a terminal is for the runner, which ends its children in order.
+            .process_group(0)
+            .stdin(spawn.stdin)
+            .stdout(spawn.stdout)
+            .stderr(stderr_writer.into_blocking_fd()?)
+            .kill_on_drop(true);
+        namespace.enter(command.as_std_mut());
+        command.as_std_mut().preserved_fds(spawn.sockets);
+        playpen_netlink::confine(command.as_std_mut());
+        Ok(Self { child: command.spawn()?, stderr: AbortOnDropHandle::new(tokio::spawn(tail(stderr))) })
+    }
+
+    pub async fn kill(mut self) -> Remains {
+        // This fails only if the child has been reaped, and then `wait` knows its status.
+        let _ = self.child.start_kill();
+        let status = timeout(REAP_TIMEOUT, self.child.wait()).await.ok().and_then(Result::ok);
+        if status.is_none() {
+            tracing::warn!(pid = self.child.id(), "a child has not gone {REAP_TIMEOUT:?} after SIGKILL");
+        }
+        let stderr = timeout(DRAIN_TIMEOUT, self.stderr).await.ok().and_then(Result::ok);
+        Remains { status, stderr: stderr.unwrap_or_default() }
+    }
+}
+
+async fn tail(mut stderr: pipe::Receiver) -> String {
+    let (mut kept, mut buffer) = (VecDeque::<u8>::new(), [0; 1024]);
+    while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
+        kept.extend(&buffer[..length]);
+        kept.drain(..kept.len().saturating_sub(STDERR_BYTES));
+    }
+    let text = String::from_utf8_lossy(kept.make_contiguous());
+    let lines = text.split(char::is_control).map(str::trim).filter(|line| !line.is_empty());
+    lines.collect::<Vec<_>>().join(" | ")
+}

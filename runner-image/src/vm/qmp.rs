@@ -1,0 +1,191 @@
+//! As much of QEMU's machine protocol as a power supply needs: a few commands, and how a run ends.
+
+use std::time::Duration;
+
+use futures::{SinkExt, StreamExt};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+use tokio::net::UnixStream;
+use tokio_util::codec::{Framed, LinesCodec};
+
+/// Bounds one message from QEMU.
+const MAX_MESSAGE_BYTES: usize = 64 << 10;
+
+/// Bounds each command. The first also waits for QEMU to build the machine, on a node that may be busy.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("QEMU exited")]
+    Closed,
+    #[error("QEMU did not answer `{0}` within {COMMAND_TIMEOUT:?}")]
+    Silent(&'static str),
+    #[error("QEMU refused `{0}`: {1}")]
+    Refused(&'static str, String),
+    #[error("QEMU sent a message that is not QMP: {0}")]
+    Garbled(#[from] serde_json::Error),
+    #[error("QEMU sent a message of more than {MAX_MESSAGE_BYTES} bytes")]
+    TooLong,
+}
+
+/// Why the guest no longer runs.
+#[derive(Debug)]
+pub(super) enum Ending {
+    Rebooted,
+    PoweredOff,
+    /// QEMU paused it, which it does only on an error. [`Qmp::run_state`] says which.
+    Paused,
+    /// QEMU went away, or stopped making sense.
+    Lost(Error),
+}
+
+/// The greeting, an answer or an event.
+#[derive(Deserialize)]
+struct Message {
+    id: Option<u64>,
+    #[serde(rename = "return", default)]
+    answer: Value,
+    error: Option<Refusal>,
+    event: Option<String>,
+    #[serde(default)]
+    data: Value,
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    desc: String,
+}
+
+impl Message {
+    fn ending(&self) -> Option<Ending> {
+        match (self.event.as_deref()?, self.data["reason"].as_str()) {
+            ("SHUTDOWN", Some("guest-reset")) => Some(Ending::Rebooted),
+            ("SHUTDOWN", Some("guest-shutdown")) => Some(Ending::PoweredOff),
+            ("STOP", _) => Some(Ending::Paused),
+            _ => None,
+        }
+    }
+}
+
+pub(super) struct Qmp {
+    lines: Framed<UnixStream, LinesCodec>,
+    /// Tells an answer from the late one to a command that timed out.
+    last_id: u64,
+    /// The first ending that was announced, kept here as it may come in the middle of a command.
+    ending: Option<Ending>,
+}
+
+impl Qmp {
+    pub fn new(socket: UnixStream) -> Self {
+        let lines = Framed::new(socket, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
+        Self { lines, last_id: 0, ending: None }
+    }
+
+    /// Must come first. QEMU answers once it has built the whole machine.
+    pub async fn negotiate(&mut self) -> Result<(), Error> {
+        self.execute("qmp_capabilities").await.map(|IgnoredAny| ())
+    }
+
+    pub async fn resume(&mut self) -> Result<(), Error> {
+        self.execute("cont").await.map(|IgnoredAny| ())
+    }
+
+    pub async fn press_power_button(&mut self) -> Result<(), Error> {
+        self.execute("system_powerdown").await.map(|IgnoredAny| ())
+    }
+
+    /// Such as `running`, `internal-error` or `io-error`.
+    pub async fn run_state(&mut self) -> Result<String, Error> {
+        #[derive(Deserialize)]
+        struct Answer {
+            status: String,
+        }
+        self.execute("query-status").await.map(|Answer { status }| status)
+    }
+
+    /// Waits for the guest to stop running. It is cancel-safe.
+    pub async fn ending(&mut self) -> Ending {
+        loop {
+            if let Some(ending) = self.ending.take() {
+                return ending;
+            }
+            if let Err(error) = self.receive().await {
+                return Ending::Lost(error);
+            }
+        }
+    }
+
+    async fn execute<T: DeserializeOwned>(&mut self, command: &'static str) -> Result<T, Error> {
+        self.last_id += 1;
+        let id = self.last_id;
+        let exchange = async {
+            let request = json!({"execute": command, "id": id}).to_string();
+            self.lines.send(request).await.map_err(|_| Error::Closed)?;
+            loop {
+                let message = self.receive().await?;
+                if message.id == Some(id) {
+                    return match message.error {
+                        Some(refusal) => Err(Error::Refused(command, refusal.desc)),
+                        None => Ok(serde_json::from_value(message.answer)?),
+                    };
+                }
+            }
+        };
+        tokio::time::timeout(COMMAND_TIMEOUT, exchange).await.unwrap_or(Err(Error::Silent(command)))
+    }
+
+    async fn receive(&mut self) -> Result<Message, Error> {
+        use tokio_util::codec::LinesCodecError::{Io, MaxLineLengthExceeded};
+        let message: Message = match self.lines.next().await {
+            Some(Ok(line)) => serde_json::from_str(&line)?,
+            Some(Err(MaxLineLengthExceeded)) => return Err(Error::TooLong),
+            Some(Err(Io(_))) | None => return Err(Error::Closed),
+        };
+        self.ending = self.ending.take().or_else(|| message.ending());
+        Ok(message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+
+    async fn qemu_that_says(lines: &[Value]) -> (Qmp, UnixStream) {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        for line in lines {
+            theirs.write_all(format!("{line}\r\n").as_bytes()).await.unwrap();
+        }
+        (Qmp::new(ours), theirs)
+    }
+
+    #[tokio::test]
+    async fn a_reboot_announced_during_a_command_is_not_lost() {
+        let (mut qmp, qemu) = qemu_that_says(&[
+            json!({"QMP": {}}),
+            json!({"event": "SHUTDOWN", "data": {"guest": true, "reason": "guest-reset"}}),
+            json!({"event": "STOP"}),
+            json!({"return": {}, "id": 1}),
+        ])
+        .await;
+        qmp.press_power_button().await.unwrap();
+        drop(qemu);
+        assert!(matches!(qmp.ending().await, Ending::Rebooted));
+    }
+
+    #[tokio::test]
+    async fn a_command_gets_its_own_answer() {
+        let refusal = json!({"error": {"class": "GenericError", "desc": "no"}, "id": 1});
+        let (mut qmp, _qemu) = qemu_that_says(&[json!({"return": {}, "id": 0}), refusal]).await;
+        assert_eq!(qmp.resume().await.unwrap_err().to_string(), "QEMU refused `cont`: no");
+    }
+
+    #[tokio::test]
+    async fn a_shutdown_that_the_guest_did_not_ask_for_is_a_failure() {
+        let (mut qmp, _) =
+            qemu_that_says(&[json!({"event": "SHUTDOWN", "data": {"reason": "host-signal"}})]).await;
+        assert!(matches!(qmp.ending().await, Ending::Lost(Error::Closed)));
+    }
+}
