@@ -128,10 +128,15 @@ impl AsFd for Socket {
 
 /// Besides the obvious, a connected socket reports each ICMP error that the network sends it.
 fn is_passing(error: &io::Error) -> bool {
-    use ErrorKind::{ConnectionRefused, HostUnreachable, NetworkUnreachable, OutOfMemory, WouldBlock};
+    use ErrorKind::*;
     matches!(
         error.kind(),
-        WouldBlock | OutOfMemory | ConnectionRefused | HostUnreachable | NetworkUnreachable
+        WouldBlock
+            | OutOfMemory
+            | ConnectionRefused
+            | HostUnreachable
+            | NetworkUnreachable
+            | PermissionDenied
     )
 }
 
