@@ -12,9 +12,9 @@ pub enum Error {
     /// The caller has no privilege, and the system forbids the user namespace that would stand in for it.
     #[error(
         "cannot create a network namespace without privilege: {step} failed: {cause}. Run as root, or allow \
-         user namespaces: on Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`; in a container, \
-         `--security-opt seccomp=unconfined` (and keep CAP_SETFCAP if it runs as root); elsewhere, raise \
-         `sysctl user.max_user_namespaces`"
+         user namespaces: on Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`; in a \
+         container, `--security-opt seccomp=unconfined` (and keep CAP_SETFCAP if it runs as root); \
+         elsewhere, raise `sysctl user.max_user_namespaces`"
     )]
     UserNamespacesForbidden {
         /// The step that the kernel refused.
@@ -57,7 +57,8 @@ impl Error {
 
     /// Whether this is an [`Error::Failed`] with one of these error numbers.
     pub(crate) fn is_any_of(&self, numbers: &[i32]) -> bool {
-        matches!(self, Self::Failed { cause, .. } if cause.raw_os_error().is_some_and(|n| numbers.contains(&n)))
+        let Self::Failed { cause, .. } = self else { return false };
+        cause.raw_os_error().is_some_and(|number| numbers.contains(&number))
     }
 }
 

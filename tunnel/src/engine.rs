@@ -102,7 +102,7 @@ impl Engine {
         };
         let Some((header, payload)) = ipv4::Header::parse(packet) else { return };
         if (header.source, header.destination) != (self.peer, self.local) {
-            tracing::trace!(%header.source, %header.destination, "dropped a packet that is not from the peer to us");
+            tracing::trace!(?header, "dropped a packet that is not from the peer to us");
         } else if header.protocol != ipv4::UDP {
             host.deliver_packet(packet);
         } else if !header.is_fragment() {
@@ -262,7 +262,9 @@ mod tests {
             let mut datagram = [&[0; 16], &frame[..]].concat();
             link.client.vxlan.write(&mut datagram);
             for damage in damages {
-                link.client.session.send(&damage.apply(ipv4_packet(udp_header(1), &datagram)), &mut link.outbox);
+                link.client
+                    .session
+                    .send(&damage.apply(ipv4_packet(udp_header(1), &datagram)), &mut link.outbox);
             }
             link.arrivals();
             link.client.send_frame(Offload::default(), &frame, &mut link.outbox);

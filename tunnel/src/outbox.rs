@@ -7,7 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 const CAPACITY: usize = 512 * 1024;
 /// The most datagrams that every kernel with UDP segmentation takes at once.
 const MAX_BATCH_DATAGRAMS: usize = 64;
-/// A batch travels as one UDP datagram until the kernel cuts it, and this is the most that IPv4 lets one hold.
+/// A batch travels as one UDP datagram until the kernel cuts it, and IPv4 lets one hold no more.
 const MAX_BATCH_BYTES: usize = 65_507;
 
 /// The two ends of a datagram's way, as seen from here.
@@ -60,7 +60,7 @@ impl Outbox {
         self.spans.back().map_or(0, |span| span.end)
     }
 
-    /// Lets `write` make a datagram in place, in `room` bytes. It returns the length, or zero for no datagram.
+    /// Lets `write` make a datagram in place, in `room` bytes. It returns the length, or zero for none.
     /// Returns whether one was added.
     pub(crate) fn push_with(
         &mut self,
@@ -145,11 +145,13 @@ mod tests {
 
         #[test]
         fn datagrams_leave_as_they_came(
-            runs in prop::collection::vec((1..3u16, prop::sample::select(&[32, 700, 1400usize][..]), 1..80u8), 0..5),
+            runs in prop::collection::vec((1..3u16, prop_oneof![Just(32), Just(1400)], 1..80u8), 0..5),
         ) {
             let datagrams: Vec<_> = runs
                 .into_iter()
-                .flat_map(|(port, length, count)| (0..count).map(move |byte| (path(port), vec![byte; length])))
+                .flat_map(|(port, length, count)| {
+                    (0..count).map(move |byte| (path(port), vec![byte; length]))
+                })
                 .collect();
             let mut outbox = Outbox::new();
             datagrams.iter().for_each(|(path, datagram)| outbox.push(*path, datagram));

@@ -1,4 +1,4 @@
-//! WireGuard with one peer. boringtun has the protocol; this decides when to shake hands and where the peer is.
+//! WireGuard with one peer. boringtun has the protocol; this decides when to shake hands, and where to.
 
 use std::time::{Duration, Instant};
 
@@ -330,8 +330,13 @@ mod tests {
         #[test]
         fn garbage_shaped_like_any_message_is_ignored(noise in bytes(70_000..70_001)) {
             for mut end in End::connected_pair() {
-                for (kind, length) in (0..6).flat_map(|kind| [0, 27, 28, 60, 88, 144, 65_531, 70_000].map(|n| (kind, n))) {
-                    prop_assert_eq!(end.hear(&[&[kind, 0, 0, 0], &noise[..length]].concat(), ELSEWHERE), None);
+                for (kind, length) in
+                    (0..6).flat_map(|kind| [0, 27, 28, 60, 88, 144, 65_531, 70_000].map(|n| (kind, n)))
+                {
+                    prop_assert_eq!(
+                        end.hear(&[&[kind, 0, 0, 0], &noise[..length]].concat(), ELSEWHERE),
+                        None
+                    );
                 }
                 prop_assert_eq!(end.outbox.used(), 0);
                 prop_assert_ne!(end.seal().0, path(ELSEWHERE));

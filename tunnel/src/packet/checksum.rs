@@ -62,7 +62,11 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn summing_in_parts_agrees_with_the_plain_definition(head in bytes(0..40), word: u16, tail in bytes(0..2000)) {
+        fn summing_in_parts_agrees_with_the_plain_definition(
+            head in bytes(0..40),
+            word: u16,
+            tail in bytes(0..2000),
+        ) {
             let head = &head[..head.len() & !1];
             let whole = [head, &word.to_be_bytes(), &tail].concat();
             prop_assert_eq!(Sum::of(head).and_u16(word).and(&tail).partial(), reference_sum(&whole));

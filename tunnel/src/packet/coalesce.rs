@@ -140,11 +140,18 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn a_burst_becomes_the_frame_it_was_cut_from(flow in flow(), payload in bytes(1500..9000), size in 50..1400usize) {
+        fn a_burst_becomes_the_frame_it_was_cut_from(
+            flow in flow(),
+            payload in bytes(1500..9000),
+            size in 50..1400usize,
+        ) {
             let mut merged = merge(&flow.burst(&payload, size, PSH));
             prop_assert_eq!(merged.len(), 1);
             let (offload, mut frame) = merged.remove(0);
-            prop_assert_eq!(offload.segmentation.map(|s| (s.ipv6, usize::from(s.size))), Some((flow.ipv6, size)));
+            prop_assert_eq!(
+                offload.segmentation.map(|s| (s.ipv6, usize::from(s.size))),
+                Some((flow.ipv6, size))
+            );
             offload.checksum.unwrap().finish(&mut frame).unwrap();
             prop_assert_eq!(frame, flow.frame(0, ACK | PSH, &payload));
         }
@@ -156,12 +163,15 @@ mod tests {
             events in prop::collection::vec((0..10u8, damage()), 30),
         ) {
             let mut bursts = flows.map(|flow| flow.burst(&payload, 60, PSH).into_iter());
-            let frames: Vec<_> = events.iter().filter_map(|(event, damage)| match event {
-                0 => bursts[0].nth(1),
-                1 => bursts[0].next().map(|frame| damage.apply(frame)),
-                2 | 3 => bursts[1].next(),
-                _ => bursts[0].next(),
-            }).collect();
+            let frames: Vec<_> = events
+                .iter()
+                .filter_map(|(event, damage)| match event {
+                    0 => bursts[0].nth(1),
+                    1 => bursts[0].next().map(|frame| damage.apply(frame)),
+                    2 | 3 => bursts[1].next(),
+                    _ => bursts[0].next(),
+                })
+                .collect();
             prop_assert_eq!(cut_again(&merge(&frames)), frames);
         }
     }

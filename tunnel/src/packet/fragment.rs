@@ -41,7 +41,10 @@ mod tests {
             for (index, piece) in pieces.iter().enumerate() {
                 let (header, part) = Header::parse(piece).unwrap();
                 prop_assert!(piece.len() <= mtu);
-                prop_assert_eq!((header.offset, header.more_fragments), (joined.len(), index + 1 < pieces.len()));
+                prop_assert_eq!(
+                    (header.offset, header.more_fragments),
+                    (joined.len(), index + 1 < pieces.len())
+                );
                 joined.extend_from_slice(part);
             }
             prop_assert_eq!(joined, payload);

@@ -147,14 +147,16 @@ mod tests {
         #[test]
         fn packets_come_back_from_fragments_in_any_order(
             (payloads, pieces) in prop::collection::vec(bytes(600..3000), 1..6).prop_flat_map(|payloads| {
-                let pieces: Vec<_> = (0..).zip(&payloads).flat_map(|(id, payload)| fragments(id, payload, 500)).collect();
-                (Just(payloads), Just(pieces).prop_shuffle())
+                let pieces = (0..).zip(&payloads).flat_map(|(id, payload)| fragments(id, payload, 500));
+                (Just(payloads.clone()), Just(pieces.collect::<Vec<_>>()).prop_shuffle())
             }),
         ) {
             let (mut reassembler, now) = (Reassembler::default(), Instant::now());
-            let mut whole: Vec<_> = pieces.iter().filter_map(|piece| push(&mut reassembler, piece, now)).collect();
+            let mut whole: Vec<_> =
+                pieces.iter().filter_map(|piece| push(&mut reassembler, piece, now)).collect();
             whole.sort_by_key(|packet| Header::parse(packet).unwrap().0.id);
-            let sent: Vec<_> = (0..).zip(&payloads).map(|(id, payload)| ipv4_packet(udp_header(id), payload)).collect();
+            let sent: Vec<_> =
+                (0..).zip(&payloads).map(|(id, payload)| ipv4_packet(udp_header(id), payload)).collect();
             prop_assert_eq!(whole, sent);
             prop_assert!(reassembler.partials.is_empty());
         }
@@ -162,7 +164,12 @@ mod tests {
         #[test]
         fn any_fragments_stay_within_bounds_and_leave_no_holes(
             pieces in prop::collection::vec(
-                (prop_oneof![0..2u16, 0..99u16], prop_oneof![0..4usize, 8185..8192usize], 0..25usize, any::<bool>()),
+                (
+                    prop_oneof![0..2u16, 0..99u16],
+                    prop_oneof![0..4usize, 8185..8192usize],
+                    0..25usize,
+                    any::<bool>(),
+                ),
                 0..300,
             ),
         ) {
@@ -173,7 +180,9 @@ mod tests {
                     prop_assert!(Header::parse(&packet).unwrap().1.iter().all(|&byte| byte == 0xff));
                 }
                 prop_assert!(reassembler.partials.len() <= MAX_PARTIALS);
-                prop_assert!(reassembler.partials.iter().all(|partial| partial.packet.capacity() <= MAX_PACKET));
+                prop_assert!(
+                    reassembler.partials.iter().all(|partial| partial.packet.capacity() <= MAX_PACKET)
+                );
             }
         }
     }

@@ -127,11 +127,18 @@ mod tests {
         ) {
             let frame = flow.frame(0, ACK | flags, &payload);
             let room = limit - (frame.len() - payload.len());
-            prop_assert_eq!(cut(&frame, tso(size), limit), flow.burst(&payload, room.min(size.into()), flags));
+            prop_assert_eq!(
+                cut(&frame, tso(size), limit),
+                flow.burst(&payload, room.min(size.into()), flags)
+            );
         }
 
         #[test]
-        fn an_ordinary_segment_is_cut_to_fit(flow in flow(), payload in bytes(1..1500), limit in 220..1500usize) {
+        fn an_ordinary_segment_is_cut_to_fit(
+            flow in flow(),
+            payload in bytes(1..1500),
+            limit in 220..1500usize,
+        ) {
             let pieces = cut(&flow.frame(0, ACK | PSH, &payload), Offload::default(), limit);
             prop_assert!(pieces.iter().all(|piece| piece.len() <= limit));
             let size = TcpFrame::parse(&pieces[0]).unwrap().payload_len();
@@ -140,7 +147,11 @@ mod tests {
 
         #[test]
         fn any_frame_can_be_offered_with_any_header(
-            flow in flow(), payload in bytes(0..300), damage in damage(), offload in offload(), limit in 0..400usize,
+            flow in flow(),
+            payload in bytes(0..300),
+            damage in damage(),
+            offload in offload(),
+            limit in 0..400usize,
         ) {
             cut(&damage.apply(flow.frame(0, ACK, &payload)), offload, limit);
         }

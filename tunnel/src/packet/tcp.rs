@@ -197,7 +197,11 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn the_payload_is_found_behind_tags_and_options(flow in flow(), payload in bytes(1..200), padding in bytes(0..9)) {
+        fn the_payload_is_found_behind_tags_and_options(
+            flow in flow(),
+            payload in bytes(1..200),
+            padding in bytes(0..9),
+        ) {
             let mut frame = [flow.frame(0, ACK, &payload), padding].concat();
             let layout = TcpFrame::parse(&frame).unwrap();
             prop_assert_eq!(&frame[layout.payload..layout.end], payload);
@@ -211,7 +215,9 @@ mod tests {
         fn whatever_parses_can_be_examined(flow in flow(), payload in bytes(0..40), damage in damage()) {
             let frame = damage.apply(flow.frame(0, ACK, &payload));
             if let Some(layout) = TcpFrame::parse(&frame) {
-                prop_assert!(layout.ip < layout.tcp && layout.payload <= layout.end && layout.end <= frame.len());
+                prop_assert!(
+                    layout.ip < layout.tcp && layout.payload <= layout.end && layout.end <= frame.len()
+                );
                 layout.is_intact(&frame);
                 layout.is_signed(&frame);
             }

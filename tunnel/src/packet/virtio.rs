@@ -103,7 +103,10 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn a_parsed_header_is_written_back_with_the_same_meaning(mut header in any::<[u8; HEADER_LEN]>(), kind in 0..6u8) {
+        fn a_parsed_header_is_written_back_with_the_same_meaning(
+            mut header in any::<[u8; HEADER_LEN]>(),
+            kind in 0..6u8,
+        ) {
             header[1] = header[1] & GSO_ECN | kind;
             let parsed = Offload::parse(&header);
             prop_assert_eq!(parsed.is_some(), [0, 1, 4].contains(&kind));
@@ -111,7 +114,11 @@ mod tests {
         }
 
         #[test]
-        fn a_checksum_is_finished_if_its_field_is_in_the_frame(mut frame in bytes(0..99), start in 0..70u16, word in 0..20u16) {
+        fn a_checksum_is_finished_if_its_field_is_in_the_frame(
+            mut frame in bytes(0..99),
+            start in 0..70u16,
+            word in 0..20u16,
+        ) {
             let field = usize::from(start + word * 2);
             let pseudo_header = frame.get(field..field + 2).map(<[u8]>::to_vec);
             let finished = PartialChecksum { start, offset: word * 2 }.finish(&mut frame);
