@@ -25,6 +25,9 @@ pub const SPEC_VARIABLE: &str = "PLAYPEN_RUNNER_SPEC";
 /// The variable that holds the UID of the runner's pod.
 pub const POD_UID_VARIABLE: &str = "PLAYPEN_POD_UID";
 
+/// The variable that holds the address of the runner's pod, on which alone it serves the operator.
+pub const POD_IP_VARIABLE: &str = "PLAYPEN_POD_IP";
+
 /// The variable that holds the [`LocalLaunch`], as JSON. It is not set in a pod.
 pub const LOCAL_VARIABLE: &str = "PLAYPEN_RUNNER_LOCAL";
 

@@ -1,0 +1,91 @@
+//! Renewing a claim and giving it back.
+
+use std::sync::Arc;
+
+use playpen_api::{DeallocRequest, RenewRequest, Renewal, claim::Phase};
+
+use super::{Allocator, MAX_ATTEMPTS, gone};
+use crate::{
+    Refusal, RefusalKind,
+    backend::{Fault, Outcome},
+    model::{Claim, PodState},
+};
+
+impl Allocator {
+    /// Runs `write` on the claim until it wins its race. The cache is good for the first try, because
+    /// a write from a stale claim fails.
+    async fn write<T, F>(&self, name: &str, write: impl Fn(Option<Arc<Claim>>) -> F) -> Outcome<T>
+    where
+        F: Future<Output = Outcome<T>>,
+    {
+        let mut cached = self.store.cache.claim(name).filter(|claim| claim.status.phase == Phase::Bound);
+        for _ in 0..MAX_ATTEMPTS {
+            let claim = match cached.take() {
+                Some(claim) => Some(claim),
+                None => self.store.read_claim(name).await?,
+            };
+            match write(claim).await {
+                Err(Fault::Conflict) => {}
+                outcome => return outcome,
+            }
+        }
+        Err(Fault::Conflict)
+    }
+
+    pub async fn renew(&self, caller: &str, request: &RenewRequest) -> Result<Renewal, Refusal> {
+        self.check_ttl(request.ttl_seconds)?;
+        let name = request.idempotency_key.digest(caller);
+        self.write(&name, |claim| self.extend(claim, request.ttl_seconds)).await?
+    }
+
+    async fn extend(
+        &self,
+        claim: Option<Arc<Claim>>,
+        seconds: Option<u32>,
+    ) -> Outcome<Result<Renewal, Refusal>> {
+        let Some(claim) =
+            claim.filter(|claim| !matches!(claim.status.phase, Phase::Pending | Phase::Released))
+        else {
+            return Ok(Err(RefusalKind::NotFound.because("this key holds no machine; alloc one first")));
+        };
+        let claim = self.store.check_claim(claim).await?;
+        if claim.status.phase.has_ended() {
+            return Ok(Err(gone(&claim)));
+        }
+        let seconds = seconds.or(claim.spec.ttl_seconds);
+        let mut status = claim.status.clone();
+        status.expires_at = self.expiry(seconds);
+        self.store.update_claim(&claim, &status).await?;
+        let ttl = self.ttl(seconds).map(|ttl| u32::try_from(ttl.as_secs()).unwrap_or(u32::MAX));
+        Ok(Ok(Renewal::new(status.expires_at, ttl)))
+    }
+
+    /// Changes the claim, deletes its pods, and removes it.
+    pub async fn dealloc(&self, caller: &str, request: &DeallocRequest) -> Result<(), Refusal> {
+        let name = request.idempotency_key.digest(caller);
+        let Some(claim) = self.write(&name, |claim| self.mark_released(claim)).await? else { return Ok(()) };
+        for member in &claim.status.members {
+            // The pod of a claim that was still Pending may be idle, or somebody else's.
+            let pod = self.store.pod_of(member).await?;
+            if let Some(pod) = pod.filter(|pod| pod.belongs_to(&claim) && pod.state != PodState::Terminating)
+            {
+                ignore_conflict(self.store.delete_pod(&pod).await)?;
+            }
+        }
+        Ok(ignore_conflict(self.store.delete_claim(&claim).await)?)
+    }
+
+    async fn mark_released(&self, claim: Option<Arc<Claim>>) -> Outcome<Option<Arc<Claim>>> {
+        match claim {
+            Some(claim) if claim.status.phase != Phase::Released => {
+                self.store.advance_claim(&claim, Phase::Released, |_| {}).await.map(Some)
+            }
+            done => Ok(done),
+        }
+    }
+}
+
+/// Nothing but its deletion changes a Released claim or its pod's UID, so a conflict means done.
+fn ignore_conflict(outcome: Outcome<()>) -> Outcome<()> {
+    outcome.or_else(|fault| if fault == Fault::Conflict { Ok(()) } else { Err(fault) })
+}

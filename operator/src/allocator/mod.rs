@@ -1,0 +1,67 @@
+//! Alloc, renew and dealloc. Every replica serves them all.
+//!
+//! A request may be dropped at any await, as it is when its caller hangs up. That is a crash like any
+//! other: a repeat of the request finishes the work, or the reconciler undoes it.
+
+mod admission;
+mod alloc;
+mod lease;
+
+use std::{sync::Arc, time::Duration};
+
+use playpen_api::claim::Phase;
+use tokio::sync::{Mutex, MutexGuard};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Config, Refusal, RefusalKind,
+    model::{Claim, Pool},
+    store::Store,
+};
+
+/// How often one request starts over after losing a race, before it leaves that to its caller.
+const MAX_ATTEMPTS: usize = 16;
+
+/// The longest that a request is held. The API server's proxy gives up at 60 s.
+pub(crate) const MAX_HOLD: Duration = Duration::from_secs(40);
+
+/// How long a Pending claim outlives the last sign of its caller.
+pub(crate) const PENDING_GRACE: Duration = Duration::from_secs(20);
+
+/// Keys share this many locks. Two that collide cost each other one write's time.
+const CREATE_LOCKS: usize = 256;
+
+pub(crate) struct Allocator {
+    pub store: Store,
+    pub config: Config,
+    pub pools: Arc<[Pool]>,
+    /// Once cancelled, waiters are answered at once, so that they ask another replica.
+    pub draining: CancellationToken,
+    create_locks: Vec<Mutex<()>>,
+}
+
+impl Allocator {
+    pub fn new(store: Store, config: Config, pools: Arc<[Pool]>) -> Self {
+        let create_locks = (0..CREATE_LOCKS).map(|_| Mutex::new(())).collect();
+        Self { store, config, pools, draining: CancellationToken::new(), create_locks }
+    }
+
+    /// Makes copies of a request create their claim one at a time. Safety does not need it, but each
+    /// would otherwise reserve a pod of its own, and the last would find the pool empty.
+    async fn lock_creation(&self, claim: &str) -> MutexGuard<'_, ()> {
+        let hash = claim.bytes().fold(0, |hash: usize, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        self.create_locks[hash % CREATE_LOCKS].lock().await
+    }
+}
+
+/// The 410 for a claim that has ended.
+fn gone(claim: &Claim) -> Refusal {
+    let what = match claim.status.phase {
+        Phase::Expired => "the claim expired",
+        Phase::Lost => "the machine was lost",
+        _ => "the claim ended",
+    };
+    let reason = claim.status.reason.as_deref().unwrap_or("it was released");
+    RefusalKind::Gone
+        .because(format!("{what}: {reason}; dealloc this key, or use another, to get a blank machine"))
+}

@@ -1,0 +1,325 @@
+//! What this replica believes about pods, claims and nodes.
+//!
+//! It may lag, so safety never rests on it: it only suggests what a compare-and-swap then tries.
+
+mod journal;
+mod pool_index;
+mod table;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+pub(crate) use journal::{Entry, Journal};
+use parking_lot::Mutex;
+use playpen_api::{PoolCapacity, claim::Member};
+pub(crate) use pool_index::Place;
+use pool_index::PoolIndex;
+use rand::{Rng, SeedableRng, rngs::SmallRng};
+use table::{Edit, Table};
+use tokio::sync::watch;
+
+use crate::{
+    backend::Change,
+    model::{Claim, Meta, Node, Pod, Pool, PoolFailures, Standing},
+    planner::Snapshot,
+};
+
+pub(crate) struct Cache {
+    state: Mutex<State>,
+    changed: watch::Sender<()>,
+}
+
+struct State {
+    pods: Table<Pod>,
+    claims: Table<Claim>,
+    nodes: Option<BTreeMap<String, Node>>,
+    journal: Journal,
+    leading: bool,
+    failures: PoolFailures,
+    pools: BTreeMap<String, PoolIndex>,
+    /// The pool and standing under which each pod is indexed.
+    standings: BTreeMap<String, (String, Standing)>,
+    /// How many live claims, and requests of this replica, have chosen each pod.
+    chosen: BTreeMap<String, usize>,
+    by_caller: BTreeMap<String, BTreeSet<String>>,
+    /// Host ports that pods have given up, with a number that grows each time.
+    freed_ports: BTreeMap<u16, u64>,
+    ports_freed: u64,
+    random: SmallRng,
+}
+
+/// A pod that no other request of this replica will choose while this lives.
+pub(crate) struct Reservation<'a> {
+    cache: &'a Cache,
+    pub member: Member,
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.cache.update(|state| state.choose(&self.member.pod_name, false));
+    }
+}
+
+/// Room in a queue, held while the claim that will fill it is being written.
+pub(crate) struct Ticket<'a> {
+    cache: &'a Cache,
+    pool: &'a str,
+}
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        self.cache.state.lock().pool(self.pool).joining -= 1;
+    }
+}
+
+impl Cache {
+    pub fn new(seed: u64) -> Self {
+        let state = State {
+            pods: Table::default(),
+            claims: Table::default(),
+            nodes: None,
+            journal: Journal::default(),
+            leading: false,
+            failures: PoolFailures::new(),
+            pools: BTreeMap::new(),
+            standings: BTreeMap::new(),
+            chosen: BTreeMap::new(),
+            by_caller: BTreeMap::new(),
+            freed_ports: BTreeMap::new(),
+            ports_freed: 0,
+            random: SmallRng::seed_from_u64(seed),
+        };
+        Self { state: Mutex::new(state), changed: watch::Sender::new(()) }
+    }
+
+    fn update(&self, edit: impl FnOnce(&mut State)) {
+        edit(&mut self.state.lock());
+        self.changed.send_replace(());
+    }
+
+    /// Wakes its holder after any change.
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    pub fn apply_pods(&self, change: Change<Pod>) {
+        self.update(|state| state.pods.apply(change).into_iter().for_each(|edit| state.pod_edited(edit)));
+    }
+
+    pub fn apply_claims(&self, change: Change<Claim>) {
+        self.update(|state| {
+            state.journal.record(&change);
+            state.claims.apply(change).into_iter().for_each(|edit| state.claim_edited(edit));
+        });
+    }
+
+    pub fn apply_nodes(&self, change: Change<Node>) {
+        // Most changes to a node are heartbeats, and say nothing that is kept here.
+        if matches!(&change, Change::Applied(node) if self.node(&node.name).as_ref() == Some(node)) {
+            return;
+        }
+        self.update(|state| {
+            let nodes = state.nodes.get_or_insert_default();
+            match change {
+                Change::Listed(all) => {
+                    *nodes = all.into_iter().map(|node| (node.name.clone(), node)).collect()
+                }
+                Change::Applied(node) => drop(nodes.insert(node.name.clone(), node)),
+                Change::Deleted(node) => drop(nodes.remove(&node.name)),
+            }
+            let pods: Vec<_> = state.standings.keys().cloned().collect();
+            pods.iter().for_each(|pod| state.index_pod(pod));
+        });
+    }
+
+    pub fn learn_pod(&self, pod: Arc<Pod>) {
+        self.update(|state| state.pods.learn(pod).into_iter().for_each(|edit| state.pod_edited(edit)));
+    }
+
+    pub fn forget_pod(&self, meta: &Meta) {
+        self.update(|state| state.pods.forget(meta).into_iter().for_each(|edit| state.pod_edited(edit)));
+    }
+
+    pub fn learn_claim(&self, claim: Arc<Claim>) {
+        self.update(|state| state.claims.learn(claim).into_iter().for_each(|edit| state.claim_edited(edit)));
+    }
+
+    pub fn forget_claim(&self, meta: &Meta) {
+        self.update(|state| state.claims.forget(meta).into_iter().for_each(|edit| state.claim_edited(edit)));
+    }
+
+    pub fn set_leading(&self, leading: bool) {
+        if self.is_leading() != leading {
+            self.update(|state| state.leading = leading);
+        }
+    }
+
+    pub fn set_failures(&self, failures: PoolFailures) {
+        if self.state.lock().failures != failures {
+            self.update(|state| state.failures = failures);
+        }
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.state.lock().leading
+    }
+
+    /// Whether every watch has delivered its first list.
+    pub fn is_synced(&self) -> bool {
+        let state = self.state.lock();
+        state.pods.is_listed() && state.claims.is_listed() && state.nodes.is_some()
+    }
+
+    pub fn pod(&self, name: &str) -> Option<Arc<Pod>> {
+        self.state.lock().pods.get(name).cloned()
+    }
+
+    pub fn claim(&self, name: &str) -> Option<Arc<Claim>> {
+        self.state.lock().claims.get(name).cloned()
+    }
+
+    pub fn node(&self, name: &str) -> Option<Node> {
+        self.state.lock().node(name).cloned()
+    }
+
+    /// The caller's claims, and the version from which the journal has their changes.
+    pub fn claims_of(&self, caller: &str) -> (Vec<Arc<Claim>>, u64) {
+        let state = self.state.lock();
+        let names = state.by_caller.get(caller).into_iter().flatten();
+        (names.filter_map(|name| state.claims.get(name).cloned()).collect(), state.journal.version())
+    }
+
+    pub fn with_journal<T>(&self, read: impl FnOnce(&Journal) -> T) -> T {
+        read(&self.state.lock().journal)
+    }
+
+    /// Names of the pods and of the claims that the watches have not shown yet.
+    pub fn unconfirmed(&self) -> (Vec<String>, Vec<String>) {
+        let state = self.state.lock();
+        (state.pods.unconfirmed(), state.claims.unconfirmed())
+    }
+
+    pub fn capacity(&self, pool: &Pool, now: Timestamp) -> PoolCapacity {
+        let state = self.state.lock();
+        let empty = PoolIndex::default();
+        state.pools.get(&pool.name).unwrap_or(&empty).capacity(pool, state.failures.get(&pool.name), now)
+    }
+
+    /// Where `place` is in the pool's queue, counting from 1.
+    pub fn position(&self, pool: &str, place: &Place, now: Timestamp) -> usize {
+        self.state.lock().pool(pool).ahead_of(Some(place), now) + 1
+    }
+
+    /// Takes a pod for the waiter at `place`, or for a newcomer, if enough are left for those ahead.
+    pub fn reserve(&self, pool: &str, place: Option<&Place>, now: Timestamp) -> Option<Reservation<'_>> {
+        let state = &mut *self.state.lock();
+        let index = state.pools.get(pool)?;
+        let joining = if place.is_none() { index.joining } else { 0 };
+        if index.available.len() <= index.ahead_of(place, now) + joining {
+            return None;
+        }
+        // Replicas that went by any fixed order would all reach for the same pod.
+        let pod =
+            state.pods.get(&index.available[state.random.random_range(..index.available.len())])?.clone();
+        let node = state.node(pod.node.as_ref()?)?;
+        let mut member = Member::default();
+        (member.pod_name, member.pod_uid) = (pod.meta.name.clone(), pod.meta.uid.clone());
+        (member.node_name, member.host, member.port) =
+            (node.name.clone(), node.address.clone()?, pod.host_port?);
+        state.choose(&member.pod_name, true);
+        Some(Reservation { cache: self, member })
+    }
+
+    /// Makes room for a newcomer in the pool's queue, unless `limit` are there already.
+    pub fn join_queue<'a>(&'a self, pool: &'a str, limit: usize, now: Timestamp) -> Option<Ticket<'a>> {
+        let mut state = self.state.lock();
+        let index = state.pool(pool);
+        (index.ahead_of(None, now) + index.joining < limit).then(|| {
+            index.joining += 1;
+            Ticket { cache: self, pool }
+        })
+    }
+
+    pub fn random(&self) -> u64 {
+        self.state.lock().random.random()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let state = self.state.lock();
+        let standings = state.standings.values().map(|(_, standing)| standing.clone());
+        Snapshot {
+            pods: state.pods.values().cloned().zip(standings).collect(),
+            claims: state.claims.values().cloned().collect(),
+            nodes: state.nodes.clone().unwrap_or_default(),
+            freed_ports: state.freed_ports.clone(),
+        }
+    }
+}
+
+impl State {
+    fn node(&self, name: &str) -> Option<&Node> {
+        self.nodes.as_ref()?.get(name)
+    }
+
+    fn pool(&mut self, name: &str) -> &mut PoolIndex {
+        self.pools.entry(name.to_owned()).or_default()
+    }
+
+    fn pod_edited(&mut self, (old, new): Edit<Pod>) {
+        if let (Some(port), None) = (old.as_ref().and_then(|pod| pod.host_port), &new) {
+            self.ports_freed += 1;
+            self.freed_ports.insert(port, self.ports_freed);
+        }
+        if let Some(pod) = new.or(old) {
+            self.index_pod(&pod.meta.name);
+        }
+    }
+
+    fn index_pod(&mut self, name: &str) {
+        if let Some((pool, standing)) = self.standings.remove(name) {
+            self.pool(&pool).remove(name, &standing);
+        }
+        if let Some(pod) = self.pods.get(name).cloned() {
+            let node = pod.node.as_ref().and_then(|node| self.node(node));
+            let standing = Standing::of(&pod, node, self.chosen.contains_key(name));
+            self.pool(&pod.pool).add(name, &standing);
+            self.standings.insert(name.to_owned(), (pod.pool.clone(), standing));
+        }
+    }
+
+    fn choose(&mut self, pod: &str, chosen: bool) {
+        let count = self.chosen.entry(pod.to_owned()).or_default();
+        *count = if chosen { *count + 1 } else { count.saturating_sub(1) };
+        if *count == 0 {
+            self.chosen.remove(pod);
+        }
+        self.index_pod(pod);
+    }
+
+    fn claim_edited(&mut self, (old, new): Edit<Claim>) {
+        old.inspect(|claim| self.index_claim(claim, false));
+        new.inspect(|claim| self.index_claim(claim, true));
+    }
+
+    fn index_claim(&mut self, claim: &Claim, present: bool) {
+        let (name, caller, status) = (&claim.meta.name, &claim.spec.caller, &claim.status);
+        let names = self.by_caller.entry(caller.clone()).or_default();
+        if present {
+            names.insert(name.clone());
+        } else if names.remove(name) && names.is_empty() {
+            self.by_caller.remove(caller);
+        }
+        if status.is_waiting() {
+            let (queue, place) = (&mut self.pool(&claim.spec.pool).queue, (status.since, name.clone()));
+            match status.pending_until.filter(|_| present) {
+                Some(until) => queue.insert(place, until),
+                None => queue.remove(&place),
+            };
+        } else if !status.phase.has_ended() {
+            status.members.iter().for_each(|member| self.choose(&member.pod_name, present));
+        }
+    }
+}

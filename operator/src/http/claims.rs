@@ -1,0 +1,66 @@
+//! The routes that make, list, renew and end claims. Each authorises before it reads a body.
+
+use std::time::Duration;
+
+use axum::{
+    Json,
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+};
+use http::{StatusCode, Uri, header::CACHE_CONTROL};
+use playpen_api::{AllocRequest, DeallocRequest, Invalid, RenewRequest};
+
+use super::{
+    Caller,
+    input::{self, Post},
+    status::dry_run_passed,
+    watch,
+};
+use crate::{Operator, Refusal};
+
+type Answer = Result<Response, Refusal>;
+
+pub(super) async fn alloc(State(operator): State<Operator>, caller: Caller, request: Request) -> Answer {
+    operator.0.gate.authorize(&caller, "create", "allocs").await?;
+    let Post { request, dry_run } = input::post(request, AllocRequest::parse).await?;
+    if dry_run {
+        return operator.0.allocator.dry_run(&caller.name, &request).await.map(|()| dry_run_passed());
+    }
+    Ok(([(CACHE_CONTROL, "no-store")], Json(operator.alloc(&caller.name, &request).await?)).into_response())
+}
+
+pub(super) async fn renew(State(operator): State<Operator>, caller: Caller, request: Request) -> Answer {
+    operator.0.gate.authorize(&caller, "create", "renewals").await?;
+    let Post { request, dry_run } = input::post(request, RenewRequest::parse).await?;
+    if dry_run {
+        return Ok(operator.0.allocator.check_ttl(request.ttl_seconds).map(|()| dry_run_passed())?);
+    }
+    Ok(Json(operator.renew(&caller.name, &request).await?).into_response())
+}
+
+pub(super) async fn dealloc(State(operator): State<Operator>, caller: Caller, request: Request) -> Answer {
+    operator.0.gate.authorize(&caller, "create", "deallocs").await?;
+    let Post { request, dry_run } = input::post(request, DeallocRequest::parse).await?;
+    if dry_run {
+        return Ok(dry_run_passed());
+    }
+    operator.dealloc(&caller.name, &request).await.map(|()| StatusCode::NO_CONTENT.into_response())
+}
+
+pub(super) async fn list(State(operator): State<Operator>, caller: Caller, uri: Uri) -> Answer {
+    let query = input::query(&uri, &["watch", "resourceVersion", "timeoutSeconds"])?;
+    let watching =
+        query.get("watch").is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"));
+    operator.0.gate.authorize(&caller, if watching { "watch" } else { "list" }, "allocs").await?;
+    operator.synced().await?;
+    if !watching {
+        return Ok(Json(operator.allocs(&caller.name)).into_response());
+    }
+    // As everywhere in Kubernetes, 0 stands for "any".
+    let number = |name| match query.get(name).map(|text| text.parse::<u64>()) {
+        Some(Err(_)) => Err(Invalid::new("must be a whole number").at(name)),
+        parsed => Ok(parsed.and_then(Result::ok).filter(|number| *number > 0)),
+    };
+    let lifetime = number("timeoutSeconds")?.map(Duration::from_secs);
+    Ok(watch::respond(operator, caller.name, number("resourceVersion")?, lifetime))
+}

@@ -1,0 +1,86 @@
+//! Reads a request's query, header and body, within bounds.
+
+use std::{collections::HashMap, time::Duration};
+
+use axum::{
+    body::HttpBody,
+    extract::{Query, Request},
+};
+use futures::StreamExt;
+use http::Uri;
+use playpen_api::{IDEMPOTENCY_KEY_HEADER, Invalid, MAX_BODY_BYTES};
+
+use crate::{Refusal, RefusalKind};
+
+/// How long a body may take to arrive.
+const BODY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How much of an oversized body is read and thrown away. A sender that is cut off in mid-write
+/// reports a broken pipe, and its user never sees the 413.
+const DISCARD_BYTES: u64 = 4 << 20;
+
+/// Parameters that kubectl and client-go add of their own accord, and that mean nothing here.
+const HARMLESS: [&str; 6] =
+    ["timeout", "pretty", "fieldManager", "fieldValidation", "limit", "allowWatchBookmarks"];
+
+/// The parameters that have a value. An unknown one is refused: `?dryrun=All` must not claim a machine.
+pub(super) fn query(uri: &Uri, known: &[&str]) -> Result<HashMap<String, String>, Invalid> {
+    let Query(mut query) =
+        Query::<HashMap<String, String>>::try_from_uri(uri).map_err(|e| Invalid::new(e.body_text()))?;
+    query.retain(|name, value| !value.is_empty() && !HARMLESS.contains(&name.as_str()));
+    match query.keys().find(|name| !known.contains(&name.as_str())) {
+        Some(name) => Err(Invalid::new(format!(
+            "unknown query parameter {}; this path takes {}",
+            Invalid::quote(name),
+            known.join(", ")
+        ))),
+        None => Ok(query),
+    }
+}
+
+/// A POST, parsed.
+pub(super) struct Post<T> {
+    pub request: T,
+    pub dry_run: bool,
+}
+
+pub(super) async fn post<T>(
+    request: Request,
+    parse: impl FnOnce(Option<&[u8]>, &[u8]) -> Result<T, Invalid>,
+) -> Result<Post<T>, Refusal> {
+    let (head, body) = request.into_parts();
+    let slow = |_| RefusalKind::Timeout.because(format!("the body did not arrive within {BODY_TIMEOUT:?}"));
+    let body = tokio::time::timeout(BODY_TIMEOUT, read_body(body)).await.map_err(slow)??;
+    let dry_run = match query(&head.uri, &["dryRun"])?.get("dryRun") {
+        Some(value) if !value.eq_ignore_ascii_case("all") => {
+            return Err(Invalid::new("must be All").at("dryRun").into());
+        }
+        value => value.is_some(),
+    };
+    let mut keys = head.headers.get_all(IDEMPOTENCY_KEY_HEADER).iter();
+    let key = keys.next();
+    if keys.any(|other| Some(other) != key) {
+        return Err(Invalid::new("is given twice, with different values").at("Idempotency-Key").into());
+    }
+    Ok(Post { request: parse(key.map(|key| key.as_bytes()), &body)?, dry_run })
+}
+
+async fn read_body(body: axum::body::Body) -> Result<Vec<u8>, Refusal> {
+    let (announced, mut received) = (body.size_hint().lower(), 0);
+    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    while announced.max(received) <= DISCARD_BYTES
+        && let Some(chunk) = chunks.next().await
+    {
+        let chunk = chunk.map_err(|error| Invalid::new(format!("the body was cut short: {error}")))?;
+        received += chunk.len() as u64;
+        if received <= MAX_BODY_BYTES as u64 {
+            bytes.extend_from_slice(&chunk);
+        }
+    }
+    if announced.max(received) > MAX_BODY_BYTES as u64 {
+        let message =
+            format!("the body is over {} KiB; a request is a few short fields", MAX_BODY_BYTES >> 10);
+        return Err(RefusalKind::RequestEntityTooLarge.because(message));
+    }
+    Ok(bytes)
+}

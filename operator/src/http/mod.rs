@@ -1,0 +1,139 @@
+//! The HTTP API.
+
+mod claims;
+mod discovery;
+mod input;
+mod openapi;
+mod status;
+mod watch;
+
+use std::net::SocketAddr;
+
+use async_trait::async_trait;
+use axum::{
+    Json, Router,
+    extract::{FromRequestParts, State},
+    response::IntoResponse,
+    routing::{get, post},
+};
+use http::{Method, Uri, header::CONTENT_TYPE, request::Parts};
+use playpen_api::{BASE_PATH, Capacity, GROUP, Invalid};
+use playpen_https::ClientAuth;
+
+use crate::{Error, Operator, Refusal, RefusalKind};
+
+/// Who is asking.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Caller {
+    pub name: String,
+    pub uid: Option<String>,
+    pub groups: Vec<String>,
+    pub extra: std::collections::BTreeMap<String, Vec<String>>,
+}
+
+/// Decides who gets in.
+#[async_trait]
+pub(crate) trait Gate: Send + Sync {
+    fn client_auth(&self) -> ClientAuth;
+
+    fn authenticate(&self, request: &Parts) -> Result<Caller, Refusal>;
+
+    async fn authorize(
+        &self,
+        caller: &Caller,
+        verb: &'static str,
+        resource: &'static str,
+    ) -> Result<(), Refusal>;
+
+    /// Whether it knows whom to trust yet.
+    fn is_ready(&self) -> bool {
+        true
+    }
+
+    /// Tells callers where the API is, if they have no other way to know.
+    fn listening(&self, _address: SocketAddr) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Keeps trust up to date. It returns only if the operator cannot go on.
+    async fn maintain(&self) -> Error {
+        std::future::pending().await
+    }
+}
+
+impl FromRequestParts<Operator> for Caller {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, operator: &Operator) -> Result<Self, Refusal> {
+        operator.0.gate.authenticate(parts)
+    }
+}
+
+pub(crate) fn router(operator: Operator) -> Router {
+    let mut router = Router::new();
+    for (path, methods) in [
+        ("/apis".to_owned(), get(discovery::groups)),
+        (format!("/apis/{GROUP}"), get(discovery::group)),
+        (BASE_PATH.to_owned(), get(discovery::resources)),
+        (format!("{BASE_PATH}/allocs"), post(claims::alloc).get(claims::list)),
+        (format!("{BASE_PATH}/deallocs"), post(claims::dealloc)),
+        (format!("{BASE_PATH}/renewals"), post(claims::renew)),
+        (format!("{BASE_PATH}/capacity"), get(capacity)),
+        ("/openapi/v3".to_owned(), get(openapi::index)),
+        (format!("/openapi/v3{BASE_PATH}"), get(openapi::document)),
+    ] {
+        router = router.route(&path, methods.clone()).route(&format!("{path}/"), methods);
+    }
+    router
+        .method_not_allowed_fallback(wrong_method)
+        .fallback(no_such_path)
+        .with_state(operator.clone())
+        .merge(probes(operator))
+}
+
+/// The routes that need no credentials.
+pub(crate) fn probes(operator: Operator) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(metrics))
+        .with_state(operator)
+}
+
+async fn readiness(State(operator): State<Operator>) -> Result<&'static str, Refusal> {
+    let obstacle = if operator.0.allocator.draining.is_cancelled() {
+        "it is shutting down"
+    } else if !operator.cache().is_synced() {
+        "it has not listed pods, claims and nodes yet"
+    } else if !operator.0.gate.is_ready() {
+        "it has not read the front proxy's certificate authority yet"
+    } else {
+        return Ok("ok\n");
+    };
+    Err(RefusalKind::ServiceUnavailable.because(format!("the operator is not ready: {obstacle}")))
+}
+
+async fn metrics(State(operator): State<Operator>) -> impl IntoResponse {
+    let text = operator.0.metrics.render(&operator.capacity(), operator.cache().is_leading());
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}
+
+async fn capacity(State(operator): State<Operator>, caller: Caller) -> Result<Json<Capacity>, Refusal> {
+    // The API server takes a GET of a collection for a list, and has checked that verb already.
+    operator.0.gate.authorize(&caller, "list", "capacity").await?;
+    operator.synced().await?;
+    Ok(Json(operator.capacity()))
+}
+
+async fn no_such_path(_: Caller, uri: Uri) -> Refusal {
+    let path = Invalid::quote(uri.path());
+    RefusalKind::NotFound
+        .because(format!("there is no {path}; {BASE_PATH}/ has allocs, deallocs, renewals and capacity"))
+}
+
+async fn wrong_method(_: Caller, method: Method) -> Refusal {
+    let method = Invalid::quote(method.as_str());
+    RefusalKind::MethodNotAllowed.because(format!(
+        "this path does not take {method}; POST to allocs, deallocs or renewals, or GET the others"
+    ))
+}

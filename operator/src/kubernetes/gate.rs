@@ -1,0 +1,87 @@
+//! What makes the API an aggregated one: the API server vouches for callers and decides their rights.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use http::request::Parts;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, Client};
+use parking_lot::RwLock;
+use playpen_https::{ClientAuth, PeerCertificates};
+
+use super::{
+    api_service, authority::AuthoritySecret, authorizer::Authorizer, front_proxy::FrontProxy, watches,
+};
+use crate::{
+    Error, Refusal, RefusalKind,
+    http::{Caller, Gate},
+    pki::Pki,
+};
+
+const PROXY_CONFIG: &str = "extension-apiserver-authentication";
+
+pub(super) struct ClusterGate {
+    client: Client,
+    secret: AuthoritySecret,
+    pki: Arc<Pki>,
+    proxy: RwLock<Option<FrontProxy>>,
+    authorizer: Authorizer,
+}
+
+impl ClusterGate {
+    pub fn new(client: Client, secret: AuthoritySecret, pki: Arc<Pki>) -> Self {
+        Self { authorizer: Authorizer::new(client.clone()), client, secret, pki, proxy: RwLock::new(None) }
+    }
+
+    /// Keeps the last good value: a ConfigMap that is broken for a moment must not lock everybody out.
+    async fn follow_proxy_config(&self) -> Error {
+        let mut versions =
+            watches::object(Api::<ConfigMap>::namespaced(self.client.clone(), "kube-system"), PROXY_CONFIG);
+        while let Some(config) = versions.next().await {
+            match FrontProxy::from_config(&config.and_then(|config| config.data).unwrap_or_default()) {
+                Ok(proxy) => *self.proxy.write() = Some(proxy),
+                Err(cause) => tracing::warn!(cause, "cannot use the ConfigMap kube-system/{PROXY_CONFIG}"),
+            }
+        }
+        Error::Cluster(format!("the watch of the ConfigMap {PROXY_CONFIG} ended"))
+    }
+}
+
+#[async_trait]
+impl Gate for ClusterGate {
+    fn client_auth(&self) -> ClientAuth {
+        ClientAuth::Deferred
+    }
+
+    fn authenticate(&self, request: &Parts) -> Result<Caller, Refusal> {
+        let proxy = self.proxy.read();
+        let starting =
+            || RefusalKind::ServiceUnavailable.because("the operator is starting; repeat the request");
+        let peer = request.extensions.get::<PeerCertificates>().cloned().unwrap_or_default();
+        proxy.as_ref().ok_or_else(starting)?.authenticate(&peer, &request.headers).map_err(|cause| {
+            RefusalKind::Unauthorized
+                .because(format!("{cause}; send the request to the Kubernetes API server"))
+        })
+    }
+
+    async fn authorize(
+        &self,
+        caller: &Caller,
+        verb: &'static str,
+        resource: &'static str,
+    ) -> Result<(), Refusal> {
+        self.authorizer.authorize(caller, verb, resource).await
+    }
+
+    fn is_ready(&self) -> bool {
+        self.proxy.read().is_some()
+    }
+
+    async fn maintain(&self) -> Error {
+        tokio::select! {
+            error = self.follow_proxy_config() => error,
+            error = api_service::maintain(self.client.clone(), &self.secret, self.pki.authority()) => error,
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Reads what matters out of Kubernetes's pods and nodes.
+
+use std::net::{IpAddr, SocketAddr};
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use kube::ResourceExt;
+use playpen_api::{labels, runner::CONTROL_PORT};
+
+use crate::{
+    config::is_host,
+    model::{Meta, Node, Owner, Pinned, Pod, PodState},
+};
+
+/// Bounds text that comes from a kubelet or a container's log and goes into answers.
+const MAX_REASON_CHARS: usize = 400;
+
+/// `None` for a pod that the operator did not make, even if it has the runners' labels.
+pub(super) fn pod(pod: core::Pod) -> Option<Pod> {
+    let (label, note) = (|key| pod.labels().get(key).cloned(), |key| pod.annotations().get(key).cloned());
+    let pinned = || {
+        let public_key = note(labels::SERVER_WIREGUARD_PUBLIC_KEY)?.parse().ok()?;
+        Some(Pinned { public_key, certificate: note(labels::REDFISH_CERT_PEM)? })
+    };
+    let owner = |uid| Owner { name: note(labels::IDEMPOTENCY_KEY_HASH).unwrap_or_default(), uid };
+    let address = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse::<IpAddr>().ok());
+    Some(Pod {
+        meta: Meta::from_stored(&pod.metadata)?,
+        pool: label(labels::POOL)?,
+        template: label(labels::TEMPLATE_HASH).unwrap_or_default(),
+        host_port: label(labels::HOST_PORT).and_then(|port| port.parse().ok()),
+        node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+        control_address: address.map(|ip| SocketAddr::new(ip, CONTROL_PORT)),
+        state: match (&pod.metadata.deletion_timestamp, &pod.status) {
+            (Some(_), _) => PodState::Terminating,
+            (None, Some(status)) => state(status),
+            (None, None) => PodState::Starting(None),
+        },
+        pinned: pinned(),
+        owner: note(labels::CLAIM_UID).map(owner),
+    })
+}
+
+/// A reason and its message, as one short line.
+fn sentence(reason: Option<&str>, message: Option<&str>) -> String {
+    let text = [reason, message]
+        .into_iter()
+        .flatten()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(": ");
+    text.trim()
+        .trim_end_matches('.')
+        .chars()
+        .take(MAX_REASON_CHARS)
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect()
+}
+
+fn state(status: &core::PodStatus) -> PodState {
+    let container = status.container_statuses.iter().flatten().find(|container| container.name == "runner");
+    let container = container.and_then(|container| container.state.as_ref());
+    let condition = |name| status.conditions.iter().flatten().find(|condition| condition.type_ == name);
+    let over = matches!(status.phase.as_deref(), Some("Failed" | "Succeeded"));
+
+    // The pod's own reason, such as an eviction, explains its container's.
+    if over && status.reason.is_some() {
+        return PodState::Failed(sentence(status.reason.as_deref(), status.message.as_deref()));
+    }
+    if let Some(ended) = container.and_then(|state| state.terminated.as_ref()) {
+        let how = format!(
+            "the runner ended ({}, code {})",
+            ended.reason.as_deref().unwrap_or("Error"),
+            ended.exit_code
+        );
+        // The message is the end of the log. Only a runner that chose to exit has said why there.
+        let last_words = ended
+            .message
+            .as_deref()
+            .filter(|_| ended.exit_code < 128)
+            .and_then(|log| log.trim().lines().last());
+        return PodState::Failed(sentence(Some(&how), last_words));
+    }
+    if over {
+        return PodState::Failed("the pod ended".into());
+    }
+    if let Some(refused) = condition("PodScheduled").filter(|c| c.reason.as_deref() == Some("Unschedulable"))
+    {
+        let message = refused.message.as_deref().unwrap_or_default();
+        // What follows is the scheduler's account of why it evicted nobody, which helps no caller.
+        let cause = message
+            .split(" no new claims to deallocate")
+            .next()
+            .and_then(|text| text.split(" preemption:").next());
+        return PodState::Unschedulable {
+            reason: sentence(None, cause),
+            port_conflict: message.contains("free ports"),
+        };
+    }
+    if condition("Ready").is_some_and(|ready| ready.status == "True") {
+        return PodState::Ready;
+    }
+    let waiting = container.and_then(|state| state.waiting.as_ref());
+    let stuck = waiting.filter(|waiting| {
+        !matches!(waiting.reason.as_deref(), Some("ContainerCreating" | "PodInitializing"))
+    });
+    PodState::Starting(stuck.map(|waiting| sentence(waiting.reason.as_deref(), waiting.message.as_deref())))
+}
+
+pub(super) fn node(node: core::Node, address_types: &[String]) -> Option<Node> {
+    let status = node.status.clone().unwrap_or_default();
+    let own = address_types
+        .iter()
+        .find_map(|wanted| status.addresses.iter().flatten().find(|own| own.type_ == *wanted));
+    let address = match node.annotations().get(labels::ENDPOINT_ADDRESS).map(|text| text.trim()) {
+        Some(text) if is_host(text) => Some(text.to_owned()),
+        Some(_) => None,
+        None => own.map(|own| own.address.clone()),
+    };
+    let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
+    let changed_at = ready.and_then(|ready| ready.last_transition_time.clone()).or(node.creation_timestamp());
+    let down = ready.is_none_or(|ready| ready.status != "True");
+    let down_since = down.then(|| changed_at.map_or(Timestamp::MIN, |time| time.0));
+    Some(Node { name: node.metadata.name?, address, down_since })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn runner(state: Value) -> Value {
+        json!([{"name": "runner", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state}])
+    }
+
+    #[test]
+    fn a_pod_that_cannot_serve_says_why() {
+        let failed = |reason: &str| PodState::Failed(reason.into());
+        let unschedulable = json!([{
+            "type": "PodScheduled", "status": "False", "reason": "Unschedulable",
+            "message": "0/1 nodes are available: 1 node(s) didn't have free ports. preemption: none.",
+        }]);
+        for (status, expected) in [
+            (
+                json!({"phase": "Failed", "reason": "Evicted", "message": "Low\non disk."}),
+                failed("Evicted: Low on disk"),
+            ),
+            (
+                json!({"containerStatuses": runner(json!({"terminated": {"exitCode": 1, "message": "a\nno KVM\n"}}))}),
+                failed("the runner ended (Error, code 1): no KVM"),
+            ),
+            (
+                json!({"containerStatuses": runner(json!({"waiting": {"reason": "ErrImagePull", "message": "404"}}))}),
+                PodState::Starting(Some("ErrImagePull: 404".into())),
+            ),
+            (
+                json!({"containerStatuses": runner(json!({"waiting": {"reason": "ContainerCreating"}}))}),
+                PodState::Starting(None),
+            ),
+            (
+                json!({"conditions": unschedulable}),
+                PodState::Unschedulable {
+                    reason: "0/1 nodes are available: 1 node(s) didn't have free ports".into(),
+                    port_conflict: true,
+                },
+            ),
+        ] {
+            assert_eq!(state(&from_value(status).unwrap()), expected);
+        }
+    }
+
+    #[test]
+    fn a_node_is_reached_at_its_annotation_or_its_first_address_of_a_wanted_type() {
+        let address = |annotations: Value, types: &[&str]| {
+            let addresses = json!([{"type": "InternalIP", "address": "10.0.0.1"}, {"type": "ExternalIP", "address": "192.0.2.1"}]);
+            let stored = json!({"metadata": {"name": "n", "annotations": annotations}, "status": {"addresses": addresses}});
+            node(from_value(stored).unwrap(), &types.iter().map(ToString::to_string).collect::<Vec<_>>())?
+                .address
+        };
+        assert_eq!(address(json!({}), &["ExternalIP", "InternalIP"]).unwrap(), "192.0.2.1");
+        assert_eq!(address(json!({}), &["ExternalDNS"]), None);
+        assert_eq!(
+            address(json!({labels::ENDPOINT_ADDRESS: " nat.example "}), &["ExternalIP"]).unwrap(),
+            "nat.example"
+        );
+        assert_eq!(address(json!({labels::ENDPOINT_ADDRESS: "a:1"}), &["ExternalIP"]), None);
+    }
+}

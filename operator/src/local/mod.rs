@@ -1,0 +1,233 @@
+//! The backend for one host: each pod is a child `playpen runner`, and each claim a file.
+
+pub(crate) mod ledger;
+mod process;
+mod state_dir;
+mod token_gate;
+
+use std::{
+    collections::HashMap,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use ledger::{Ledger, Record};
+use parking_lot::Mutex;
+use playpen_api::{
+    Access,
+    claim::{ClaimSpec, ClaimStatus, Phase},
+    runner::{Bind, LocalLaunch},
+};
+use process::{Process, Progress};
+use state_dir::StateDir;
+use token_gate::TokenGate;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    Config, Error, LocalConfig,
+    backend::{Backend, Change, Fault, NewPod, Outcome},
+    cache::Cache,
+    model::{Claim, Node, Pinned, Pod, PodState, Pool},
+    operator::Platform,
+    pki::Pki,
+    runners::Runners,
+};
+
+const NODE_NAME: &str = "localhost";
+
+pub(crate) fn platform(config: &Config, host: LocalConfig) -> Result<Platform, Error> {
+    let state = Arc::new(StateDir::open(&host.state_dir)?);
+    let hosts = token_gate::hosts(config.listen_addr.ip(), &host.public_address);
+    let pki = Arc::new(Pki::new(state.authority()?, hosts)?);
+    let public_address = host.public_address.clone();
+    let gate = TokenGate { token: state.token()?, state: state.clone(), pki: pki.clone(), public_address };
+    let backend = Local {
+        books: Arc::new(Mutex::new(Books { ledger: recover(&state)?, cache: None, running: HashMap::new() })),
+        runners: Runners { pki: pki.clone(), settings: config.runner.clone() },
+        state,
+        host,
+        processes: TaskTracker::new(),
+        shutdown: CancellationToken::new(),
+    };
+    // Machines end with the server, so none is ever made from older settings.
+    let pools = Pool::built_in(config, |_| String::new());
+    Ok(Platform { backend: Arc::new(backend), gate: Box::new(gate), pki, pools, probe_addr: None })
+}
+
+/// Reads the claims of the last server, whose machines ended with it.
+fn recover(state: &StateDir) -> Result<Ledger, Error> {
+    let now = Timestamp::now();
+    // Deletions leave no version behind, so the clock keeps versions growing across restarts.
+    let mut ledger = Ledger::with_claims(state.claims()?, now.as_microsecond().unsigned_abs());
+    for claim in ledger.claims.clone().into_values() {
+        let mut status = claim.status.clone();
+        if status.advance(Phase::Lost, now).is_ok() {
+            status.reason = Some("the server was restarted, and its machines end with it".into());
+            if let Ok(lost) = ledger.next_claim(&claim, &status) {
+                state.save_claim(&ledger.put_claim(lost))?;
+            }
+        }
+    }
+    ledger.records.clear();
+    Ok(ledger)
+}
+
+struct Local {
+    books: Arc<Mutex<Books>>,
+    runners: Runners,
+    state: Arc<StateDir>,
+    host: LocalConfig,
+    processes: TaskTracker,
+    shutdown: CancellationToken,
+}
+
+struct Books {
+    ledger: Ledger,
+    cache: Option<Arc<Cache>>,
+    /// What stops each pod's process.
+    running: HashMap<String, CancellationToken>,
+}
+
+impl Books {
+    /// Changes the ledger and tells the cache, under one lock, so that the cache sees changes in order.
+    fn write<T>(&mut self, change: impl FnOnce(&mut Ledger) -> T) -> T {
+        let result = change(&mut self.ledger);
+        for record in self.ledger.records.drain(..) {
+            match (record, &self.cache) {
+                (Record::Pod(change), Some(cache)) => cache.apply_pods(change),
+                (Record::Claim(change), Some(cache)) => cache.apply_claims(change),
+                (_, None) => {}
+            }
+        }
+        result
+    }
+}
+
+impl Local {
+    fn save(&self, claim: impl FnOnce(&mut Ledger) -> Outcome<Claim>) -> Outcome<Claim> {
+        self.books.lock().write(|ledger| {
+            let claim = claim(ledger)?;
+            self.state.save_claim(&claim).map_err(Fault::from_error)?;
+            Ok(ledger.put_claim(claim))
+        })
+    }
+
+    /// Tunnels listen on loopback only if that is where callers are sent. Any other public address may
+    /// be a NAT's, and not the host's own.
+    fn tunnel_ip(&self) -> IpAddr {
+        match self.host.public_address.parse::<IpAddr>() {
+            Ok(ip) if ip.is_loopback() => ip,
+            Ok(IpAddr::V6(_)) => Ipv6Addr::UNSPECIFIED.into(),
+            _ => Ipv4Addr::UNSPECIFIED.into(),
+        }
+    }
+}
+
+fn new_uid() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
+#[async_trait]
+impl Backend for Local {
+    async fn watch(&self, cache: Arc<Cache>, stop: CancellationToken) {
+        let _end_machines_if_dropped = self.shutdown.drop_guard_ref();
+        {
+            let mut books = self.books.lock();
+            let address = Some(self.host.public_address.clone());
+            cache.apply_nodes(Change::Listed(vec![Node {
+                name: NODE_NAME.into(),
+                address,
+                down_since: None,
+            }]));
+            cache.apply_pods(Change::Listed(books.ledger.pods.values().cloned().collect()));
+            cache.apply_claims(Change::Listed(books.ledger.claims.values().cloned().collect()));
+            books.cache = Some(cache);
+        }
+        stop.cancelled().await;
+        self.shutdown.cancel();
+        self.processes.close();
+        self.processes.wait().await;
+    }
+
+    async fn get_claim(&self, name: &str) -> Outcome<Option<Claim>> {
+        Ok(self.books.lock().ledger.claims.get(name).cloned())
+    }
+
+    async fn create_claim(&self, name: &str, spec: &ClaimSpec, status: &ClaimStatus) -> Outcome<Claim> {
+        self.save(|ledger| ledger.new_claim((name, new_uid()), spec, status, self.now()))
+    }
+
+    async fn update_claim(&self, claim: &Claim, status: &ClaimStatus) -> Outcome<Claim> {
+        self.save(|ledger| ledger.next_claim(claim, status))
+    }
+
+    async fn delete_claim(&self, claim: &Claim) -> Outcome<()> {
+        self.books.lock().write(|ledger| {
+            let last = ledger.next_claim(claim, &claim.status)?;
+            self.state.remove_claim(&last).map_err(Fault::from_error)?;
+            ledger.remove_claim(last);
+            Ok(())
+        })
+    }
+
+    async fn get_pod(&self, name: &str) -> Outcome<Option<Pod>> {
+        Ok(self.books.lock().ledger.pods.get(name).cloned())
+    }
+
+    async fn create_pod(&self, new: &NewPod) -> Outcome<Pod> {
+        let (stop, mut books) = (self.shutdown.child_token(), self.books.lock());
+        let pod = books.write(|ledger| ledger.create_pod(new, new_uid(), NODE_NAME, self.now()));
+        books.running.insert(new.name.clone(), stop.clone());
+        let tunnel_address = (self.tunnel_ip(), new.host_port.unwrap_or(0)).into();
+        let process = Process {
+            program: self.host.program.clone(),
+            spec: self.runners.spec(new.pool.architecture),
+            pod_uid: pod.meta.uid.clone(),
+            launch: LocalLaunch::new(tunnel_address, self.state.machine(&new.name)),
+        };
+        let (books, name) = (self.books.clone(), new.name.clone());
+        self.processes.spawn(async move {
+            let record = |progress| {
+                let edit = |pod: &mut Pod| match progress {
+                    Progress::Ready { tunnel_port, control_address } => {
+                        (pod.host_port, pod.control_address) = (Some(tunnel_port), Some(control_address));
+                        pod.state = PodState::Ready;
+                    }
+                    Progress::Failed(reason) => pod.state = PodState::Failed(reason),
+                };
+                // Only this task removes the pod, so it is there.
+                let _ = books.lock().write(|ledger| ledger.edit_pod(&name, edit));
+            };
+            process.supervise(stop, record).await;
+            let mut books = books.lock();
+            books.running.remove(&name);
+            books.write(|ledger| ledger.remove_pod(&name));
+        });
+        Ok(pod)
+    }
+
+    async fn pin_pod(&self, pod: &Pod, pinned: &Pinned) -> Outcome<Pod> {
+        self.books.lock().write(|ledger| ledger.swap_pod(pod, |pod| pod.pinned = Some(pinned.clone())))
+    }
+
+    async fn assign_pod(&self, pod: &Pod, claim: &Claim) -> Outcome<Pod> {
+        self.books.lock().write(|ledger| ledger.swap_pod(pod, |pod| pod.owner = Some(claim.into())))
+    }
+
+    async fn delete_pod(&self, pod: &Pod) -> Outcome<Option<Pod>> {
+        let mut books = self.books.lock();
+        let terminating = books.write(|ledger| ledger.terminate_pod(pod))?;
+        books.running.get(&pod.meta.name).inspect(|stop| stop.cancel());
+        Ok(Some(terminating))
+    }
+
+    async fn identify(&self, pod: &Pod) -> Outcome<Pinned> {
+        self.runners.identify(pod).await
+    }
+
+    async fn bind_runner(&self, pod: &Pod, bind: &Bind) -> Outcome<Access> {
+        self.runners.bind(pod, bind).await
+    }
+}

@@ -1,0 +1,237 @@
+//! The world as the allocator and the planner see it, whichever backend it comes from.
+
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use playpen_api::{
+    Alloc, Architecture, PublicKey,
+    claim::{self, ClaimSpec, ClaimStatus, Member},
+};
+
+use crate::Config;
+
+/// `time + duration`, for times that come from storage and so may be anything.
+pub(crate) fn after(time: Timestamp, duration: Duration) -> Timestamp {
+    time.checked_add(duration).unwrap_or(Timestamp::MAX)
+}
+
+/// Which object, and which state of it. Names of claims recur; UIDs do not.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Meta {
+    pub name: String,
+    pub uid: String,
+    /// Grows with every write to any object of its kind.
+    pub version: u64,
+    pub created_at: Timestamp,
+}
+
+impl Meta {
+    /// `None` for metadata that no store has filled in.
+    pub fn from_stored(stored: &ObjectMeta) -> Option<Self> {
+        Some(Self {
+            name: stored.name.clone()?,
+            uid: stored.uid.clone()?,
+            version: stored.resource_version.as_ref()?.parse().ok()?,
+            created_at: stored.creation_timestamp.as_ref()?.0,
+        })
+    }
+
+    pub fn to_stored(&self) -> ObjectMeta {
+        ObjectMeta {
+            name: Some(self.name.clone()),
+            uid: Some(self.uid.clone()),
+            resource_version: Some(self.version.to_string()),
+            creation_timestamp: Some(Time(self.created_at)),
+            ..ObjectMeta::default()
+        }
+    }
+}
+
+/// A set of interchangeable machines.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Pool {
+    pub name: String,
+    pub architecture: Architecture,
+    /// How many to keep ready.
+    pub target: usize,
+    /// A hash of everything that its pods are made from.
+    pub template: String,
+}
+
+impl Pool {
+    /// The pools that the flags define: one for each architecture.
+    pub fn built_in(config: &Config, template: impl Fn(Architecture) -> String) -> Arc<[Self]> {
+        let pool = |architecture| Self {
+            name: format!("runner-{architecture}"),
+            architecture,
+            target: config.count(architecture),
+            template: template(architecture),
+        };
+        Architecture::ALL.map(pool).into()
+    }
+}
+
+/// For each pool that has one, the last failure to start a pod.
+pub(crate) type PoolFailures = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Claim {
+    pub meta: Meta,
+    pub spec: ClaimSpec,
+    pub status: ClaimStatus,
+}
+
+impl Claim {
+    /// `None` for a resource that the operator did not write.
+    pub fn from_stored(stored: claim::Claim) -> Option<Self> {
+        Some(Self { meta: Meta::from_stored(&stored.metadata)?, spec: stored.spec, status: stored.status? })
+    }
+
+    pub fn to_stored(&self) -> claim::Claim {
+        claim::Claim {
+            metadata: self.meta.to_stored(),
+            spec: self.spec.clone(),
+            status: Some(self.status.clone()),
+        }
+    }
+
+    pub fn to_alloc(&self) -> Alloc {
+        Alloc::new(self.meta.to_stored(), self.spec.clone(), self.status.clone())
+    }
+
+    /// Whether the claim is live and has this pod among its members.
+    pub fn holds(&self, pod: &Pod) -> bool {
+        !self.status.phase.has_ended() && self.status.members.iter().any(|member| pod.is(member))
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.status.expires_at.is_some_and(|end| end <= now)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Pod {
+    pub meta: Meta,
+    pub pool: String,
+    pub template: String,
+    /// `None` until the backend has picked one, if the choice is left to it.
+    pub host_port: Option<u16>,
+    pub node: Option<String>,
+    pub control_address: Option<SocketAddr>,
+    pub state: PodState,
+    pub pinned: Option<Pinned>,
+    pub owner: Option<Owner>,
+}
+
+impl Pod {
+    pub fn is(&self, member: &Member) -> bool {
+        self.meta.uid == member.pod_uid
+    }
+
+    pub fn belongs_to(&self, claim: &Claim) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.uid == claim.meta.uid)
+    }
+}
+
+/// What the backend reports of a pod.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum PodState {
+    /// Not ready, with the reason if something is wrong.
+    Starting(Option<String>),
+    Unschedulable {
+        reason: String,
+        port_conflict: bool,
+    },
+    Ready,
+    Failed(String),
+    Terminating,
+}
+
+/// A runner's identity, as it was when the operator first read it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Pinned {
+    pub public_key: PublicKey,
+    pub certificate: String,
+}
+
+/// The claim that a pod names.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Owner {
+    pub name: String,
+    pub uid: String,
+}
+
+impl From<&Claim> for Owner {
+    fn from(claim: &Claim) -> Self {
+        Self { name: claim.meta.name.clone(), uid: claim.meta.uid.clone() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Node {
+    pub name: String,
+    /// Where callers reach its host ports.
+    pub address: Option<String>,
+    /// `None` while it is ready.
+    pub down_since: Option<Timestamp>,
+}
+
+/// What a pod is good for, given its node.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    /// It can be handed out now.
+    Available,
+    /// It may become available. The text says what is holding it up, if anything is.
+    Starting(Option<String>),
+    Unschedulable(String),
+    Claimed,
+    /// It will never be available.
+    Failed(String),
+    Terminating,
+}
+
+impl Standing {
+    /// `named` says that a Pending claim has chosen the pod, which does not know yet.
+    pub fn of(pod: &Pod, node: Option<&Node>, named: bool) -> Self {
+        match (&pod.state, node) {
+            (PodState::Terminating, _) => Self::Terminating,
+            _ if pod.owner.is_some() || named => Self::Claimed,
+            (PodState::Failed(reason), _) => Self::Failed(reason.clone()),
+            (PodState::Unschedulable { reason, .. }, _) => Self::Unschedulable(reason.clone()),
+            (_, Some(node)) if node.down_since.is_some() => {
+                Self::Failed(format!("node {} is not ready", node.name))
+            }
+            (PodState::Starting(_), _) if pod.pinned.is_some() => {
+                Self::Failed("it stopped being ready".into())
+            }
+            (PodState::Starting(problem), _) => Self::Starting(problem.clone()),
+            (PodState::Ready, Some(node)) if node.address.is_none() => Self::Starting(Some(format!(
+                "node {} has no usable address; see --endpoint-address-types and its endpoint-address annotation",
+                node.name
+            ))),
+            (PodState::Ready, Some(_)) if pod.pinned.is_some() => Self::Available,
+            (PodState::Ready, _) => Self::Starting(None),
+        }
+    }
+}
+
+/// How long a node may be not ready before the claims on it are lost. A tunnel does not need the
+/// kubelet, so a node that only misses a few heartbeats must not end anybody's job.
+pub(crate) const NODE_GRACE: Duration = Duration::from_secs(60);
+
+/// Why a Bound claim's member is of no more use, if so.
+pub(crate) fn loss(
+    member: &Member,
+    pod: Option<&Pod>,
+    node: Option<&Node>,
+    now: Timestamp,
+) -> Option<String> {
+    let name = &member.pod_name;
+    match pod.filter(|pod| pod.is(member)).map(|pod| &pod.state) {
+        None | Some(PodState::Terminating) => Some(format!("its pod {name} was deleted")),
+        Some(PodState::Failed(reason)) => Some(format!("its pod {name} failed: {reason}")),
+        Some(_) => (after(node?.down_since?, NODE_GRACE) <= now)
+            .then(|| format!("its node {} is not ready", member.node_name)),
+    }
+}

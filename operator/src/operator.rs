@@ -1,0 +1,261 @@
+//! The crate's front door: it puts the parts together, and runs them.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use axum::Router;
+use playpen_api::{
+    AllocList, AllocRequest, Allocation, Capacity, DeallocRequest, IdempotencyKey, RenewRequest, Renewal,
+};
+use tokio::{net::TcpListener, sync::watch, time::Instant};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::{
+    Config, Error, KubernetesConfig, LocalConfig, Refusal, RefusalKind,
+    allocator::{Allocator, MAX_HOLD},
+    backend::Backend,
+    cache::Cache,
+    http::{self, Gate},
+    kubernetes, local,
+    metrics::Metrics,
+    model::{Pool, PoolFailures},
+    pki::Pki,
+    reconciler::Reconciler,
+    store::Store,
+};
+
+/// The longest that any request takes: the API server's proxy must not give up first.
+const REQUEST_TIMEOUT: Duration = MAX_HOLD.saturating_add(Duration::from_secs(9));
+
+/// How long a request waits for the caches to fill after a start.
+const SYNC_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What a backend's module provides.
+pub(crate) struct Platform {
+    pub backend: Arc<dyn Backend>,
+    pub gate: Box<dyn Gate>,
+    pub pki: Arc<Pki>,
+    pub pools: Arc<[Pool]>,
+    pub probe_addr: Option<SocketAddr>,
+}
+
+/// One replica of the operator. Clones share it.
+///
+/// [`run`](Self::run) does everything. To use the parts in a program of your own, keep
+/// [`reconcile`](Self::reconcile) running while you call the others.
+#[derive(Clone)]
+pub struct Operator(pub(crate) Arc<Parts>);
+
+pub(crate) struct Parts {
+    pub allocator: Allocator,
+    pub gate: Box<dyn Gate>,
+    pub metrics: Arc<Metrics>,
+    pki: Arc<Pki>,
+    probe_addr: Option<SocketAddr>,
+}
+
+impl Operator {
+    /// An operator whose machines are pods. It makes its TLS Secret if there is none.
+    pub async fn kubernetes(
+        config: Config,
+        cluster: KubernetesConfig,
+        client: kube::Client,
+    ) -> Result<Self, Error> {
+        cluster.validate(&config)?;
+        Ok(Self::new(kubernetes::platform(&config, cluster, client).await?, config))
+    }
+
+    /// An operator whose machines are child processes. It locks the state folder until it is dropped.
+    pub fn local(config: Config, host: LocalConfig) -> Result<Self, Error> {
+        host.validate(&config)?;
+        Ok(Self::new(local::platform(&config, host)?, config))
+    }
+
+    fn new(platform: Platform, config: Config) -> Self {
+        let Platform { backend, gate, pki, pools, probe_addr } = platform;
+        let store = Store { backend, cache: Arc::new(Cache::new(rand::random())) };
+        let (allocator, metrics) = (Allocator::new(store, config, pools), Arc::new(Metrics::new()));
+        Self(Arc::new(Parts { allocator, gate, metrics, pki, probe_addr }))
+    }
+
+    /// Claims a machine for `caller`, or repeats the answer that the request's key was given.
+    pub async fn alloc(&self, caller: &str, request: &AllocRequest) -> Result<Allocation, Refusal> {
+        self.handle("alloc", caller, &request.idempotency_key, self.0.allocator.alloc(caller, request)).await
+    }
+
+    /// Moves the end of a claim.
+    pub async fn renew(&self, caller: &str, request: &RenewRequest) -> Result<Renewal, Refusal> {
+        self.handle("renew", caller, &request.idempotency_key, self.0.allocator.renew(caller, request)).await
+    }
+
+    /// Gives back whatever the request's key holds, if anything.
+    pub async fn dealloc(&self, caller: &str, request: &DeallocRequest) -> Result<(), Refusal> {
+        self.handle("dealloc", caller, &request.idempotency_key, self.0.allocator.dealloc(caller, request))
+            .await
+    }
+
+    /// Gives an operation its deadline, its span and its measurement.
+    async fn handle<T>(
+        &self,
+        operation: &'static str,
+        caller: &str,
+        key: &IdempotencyKey,
+        work: impl Future<Output = Result<T, Refusal>>,
+    ) -> Result<T, Refusal> {
+        let span = tracing::info_span!("request", otel.name = operation, claim = key.digest(caller), caller);
+        let started = Instant::now();
+        let work = async {
+            self.synced().await?;
+            work.await
+        };
+        let outcome =
+            tokio::time::timeout(REQUEST_TIMEOUT, work.instrument(span.clone())).await.unwrap_or_else(|_| {
+                Err(RefusalKind::ServiceUnavailable.because("the request took too long; repeat it"))
+            });
+        if let Err(refusal) = &outcome {
+            tracing::debug!(parent: span, kind = ?refusal.kind, detail = refusal.message, "refused");
+        }
+        self.0.metrics.request_ended(
+            operation,
+            outcome.as_ref().err().map(|refusal| refusal.kind),
+            started.elapsed(),
+        );
+        outcome
+    }
+
+    pub(crate) fn cache(&self) -> &Cache {
+        &self.0.allocator.store.cache
+    }
+
+    pub(crate) async fn synced(&self) -> Result<(), Refusal> {
+        let mut changes = self.cache().subscribe();
+        match tokio::time::timeout(SYNC_TIMEOUT, changes.wait_for(|()| self.cache().is_synced())).await {
+            Ok(_) => Ok(()),
+            Err(_) => {
+                Err(RefusalKind::ServiceUnavailable.because("the operator is starting; repeat the request"))
+            }
+        }
+    }
+
+    /// The caller's claims.
+    pub fn allocs(&self, caller: &str) -> AllocList {
+        let (claims, version) = self.cache().claims_of(caller);
+        AllocList::new(claims.iter().map(|claim| claim.to_alloc()).collect(), version)
+    }
+
+    /// The pools, and why any is short.
+    pub fn capacity(&self) -> Capacity {
+        let (allocator, mut capacity) = (&self.0.allocator, Capacity::default());
+        capacity.pools =
+            allocator.pools.iter().map(|pool| self.cache().capacity(pool, allocator.store.now())).collect();
+        capacity
+    }
+
+    /// Watches the backend and, while this replica leads, keeps the pools at their targets and ends
+    /// claims, until `stop`. On one host, the machines end with it.
+    pub async fn reconcile(&self, stop: CancellationToken) -> Result<(), Error> {
+        self.work(stop.child_token(), stop.child_token()).await
+    }
+
+    /// The HTTP API, with its authentication. On Kubernetes that needs the client's certificate, so
+    /// serve it with [`playpen_https::serve`].
+    pub fn router(&self) -> Router {
+        http::router(self.clone())
+    }
+
+    /// Binds the listeners. On one host it also writes the kubeconfig, which names the port.
+    pub async fn listen(&self) -> Result<Server, Error> {
+        let api = bind(self.0.allocator.config.listen_addr, "--listen-addr").await?;
+        let probes = match self.0.probe_addr {
+            Some(address) => Some(bind(address, "--probe-addr").await?.0),
+            None => None,
+        };
+        self.0.gate.listening(api.1)?;
+        Ok(Server { operator: self.clone(), api: api.0, address: api.1, probes })
+    }
+
+    /// Listens, serves and reconciles until `stop`.
+    pub async fn run(&self, stop: CancellationToken) -> Result<(), Error> {
+        self.listen().await?.run(stop).await
+    }
+
+    /// Leads until `resign`, and keeps the caches fresh until `stop`.
+    async fn work(&self, resign: CancellationToken, stop: CancellationToken) -> Result<(), Error> {
+        let Allocator { store, config, pools, .. } = &self.0.allocator;
+        let (failures, published) = watch::channel(PoolFailures::new());
+        let reconciler =
+            Reconciler::new(store.clone(), config.clone(), pools.clone(), self.0.metrics.clone(), failures);
+        let gate = async {
+            let _stop_the_rest = (resign.drop_guard_ref(), stop.drop_guard_ref());
+            stop.run_until_cancelled(self.0.gate.maintain()).await.map_or(Ok(()), Err)
+        };
+        let (outcome, ..) = tokio::join!(
+            gate,
+            store.backend.watch(store.cache.clone(), stop.clone()),
+            store.backend.lead(store.cache.clone(), published, resign.clone()),
+            resign.run_until_cancelled(reconciler.run()),
+        );
+        outcome
+    }
+}
+
+async fn bind(address: SocketAddr, flag: &'static str) -> Result<(TcpListener, SocketAddr), Error> {
+    let listener = match TcpListener::bind(address).await {
+        // "Every address" is [::], which a host without IPv6 does not have.
+        Err(error) if address.ip().is_unspecified() && error.kind() != std::io::ErrorKind::AddrInUse => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        bound => bound,
+    };
+    let with_address = listener.and_then(|listener| listener.local_addr().map(|address| (listener, address)));
+    with_address.map_err(|cause| Error::Listen { address, flag, cause })
+}
+
+/// An operator whose ports are bound.
+pub struct Server {
+    operator: Operator,
+    api: TcpListener,
+    address: SocketAddr,
+    probes: Option<TcpListener>,
+}
+
+impl Server {
+    /// The address of the HTTPS API.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves and reconciles until `stop`. It then hands over leadership, sends waiters away with their
+    /// places kept, and finishes the other requests.
+    pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
+        let Self { operator, api, probes, address } = self;
+        let (pki, draining) = (operator.0.pki.clone(), &operator.0.allocator.draining);
+        let tls = playpen_https::server_config(move || pki.leaves().server, operator.0.gate.client_auth())?;
+        tracing::info!(%address, "serving");
+        let drained = CancellationToken::new();
+        let serve_probes = async {
+            if let Some(listener) = probes {
+                playpen_https::serve_plain(listener, http::probes(operator.clone()), drained.clone()).await;
+            }
+        };
+        let serve_api = async {
+            playpen_https::serve(api, tls, operator.router(), draining.clone()).await;
+            drained.cancel();
+        };
+        let begin_draining = async {
+            draining.run_until_cancelled(stop.cancelled()).await;
+            draining.cancel();
+        };
+        tokio::join!(
+            operator.work(draining.clone(), drained.clone()),
+            serve_api,
+            serve_probes,
+            begin_draining
+        )
+        .0
+    }
+}

@@ -1,0 +1,106 @@
+//! Keeps each pool at its target plus its queue.
+
+use std::{cell::LazyCell, sync::Arc, time::Duration};
+
+use super::{Action, Inputs, Plan, Retirement, host_ports::HostPorts};
+use crate::model::{Pod, PodState, Pool, Standing, after};
+
+/// Bounds the creates in flight for one pool.
+const MAX_CREATING: usize = 16;
+
+/// How long a pod waits for its host port, which a terminating pod may be about to give up.
+const PORT_GRACE: Duration = Duration::from_secs(10);
+
+pub(super) fn plan(inputs: &Inputs<'_>, plan: &mut Plan) {
+    // Most plans create nothing, and the range may be large.
+    let mut ports = LazyCell::new(|| HostPorts::new(inputs));
+    let mut viable = Vec::new();
+    for (pod, standing) in &inputs.snapshot.pods {
+        if matches!(standing, Standing::Claimed | Standing::Terminating) {
+            continue;
+        }
+        if !inputs.pools.iter().any(|pool| pool.name == pod.pool) {
+            plan.actions.push(Action::RetirePod(pod.clone(), Retirement::Surplus));
+        } else if let Some(reason) = defect(pod, standing, inputs, plan, || ports.has_unused()) {
+            let why = if pod.pinned.is_some() { Retirement::Broken } else { Retirement::FailedToStart };
+            plan.actions.push(Action::RetirePod(pod.clone(), why(reason)));
+        } else {
+            viable.push((pod, standing));
+        }
+    }
+    for pool in inputs.pools {
+        let pods = viable.iter().copied().filter(|(pod, _)| pod.pool == pool.name).collect();
+        for _ in 0..balance(pool, pods, inputs, plan) {
+            plan.actions.push(Action::CreatePod { pool: pool.clone(), host_port: ports.take() });
+        }
+    }
+}
+
+/// Why an idle pod should be replaced, if it should.
+fn defect(
+    pod: &Pod,
+    standing: &Standing,
+    inputs: &Inputs<'_>,
+    plan: &mut Plan,
+    has_unused_port: impl FnOnce() -> bool,
+) -> Option<String> {
+    let mut is_older_than = |age| plan.is_due(after(pod.meta.created_at, age), inputs.now);
+    match (standing, &pod.state) {
+        (Standing::Failed(reason), _) => Some(reason.clone()),
+        (Standing::Starting(problem), _) if is_older_than(inputs.start_timeout) => {
+            let problem = problem.as_ref().map(|problem| format!(": {problem}")).unwrap_or_default();
+            Some(format!("not ready after {:?}{problem}", inputs.start_timeout))
+        }
+        // Any other unschedulable pod stays: it is what makes a cluster autoscaler add a node.
+        (_, PodState::Unschedulable { port_conflict: true, .. })
+            if is_older_than(PORT_GRACE) && has_unused_port() =>
+        {
+            Some(format!("host port {} is taken", pod.host_port.unwrap_or_default()))
+        }
+        _ => None,
+    }
+}
+
+/// Pins and retires the pool's viable pods, and returns how many to create.
+fn balance(
+    pool: &Pool,
+    mut pods: Vec<(&Arc<Pod>, &Standing)>,
+    inputs: &Inputs<'_>,
+    plan: &mut Plan,
+) -> usize {
+    let waiting = inputs
+        .snapshot
+        .claims
+        .iter()
+        .filter(|claim| claim.spec.pool == pool.name && claim.status.is_waiting());
+    let wanted = pool.target + waiting.count();
+
+    // Those most worth keeping come first.
+    pods.sort_by_key(|(pod, standing)| (*standing, pod.meta.created_at));
+    let (current, outdated): (Vec<_>, Vec<_>) =
+        pods.into_iter().partition(|(pod, _)| pod.template == pool.template);
+    let is_available = |(_, standing): &&(_, &Standing)| **standing == Standing::Available;
+    // An outdated pod goes only once its successor is ready, so a bad image cannot empty the pool.
+    let gap = wanted.saturating_sub(current.iter().filter(is_available).count());
+    let stand_ins = outdated.iter().filter(is_available).count().min(gap);
+    for (pod, _) in current.iter().skip(wanted).chain(&outdated[stand_ins..]) {
+        plan.actions.push(Action::RetirePod(Arc::clone(pod), Retirement::Surplus));
+    }
+    let unpinned =
+        current.iter().take(wanted).filter(|(pod, _)| pod.state == PodState::Ready && pod.pinned.is_none());
+    plan.actions.extend(unpinned.map(|(pod, _)| Action::PinPod(Arc::clone(pod))));
+
+    let creating = inputs.creating.iter().filter(|pod| pod.pool.name == pool.name);
+    let unseen = creating.clone().filter(|pod| inputs.snapshot.pod(&pod.name).is_none()).count();
+    let missing = wanted.saturating_sub(current.len() + unseen);
+    // A failure is counted when its pod is retired. Until then a successor would escape the back-off.
+    let failing = plan.actions.iter().any(
+        |action| matches!(action, Action::RetirePod(pod, Retirement::FailedToStart(_)) if pod.pool == pool.name),
+    );
+    let allowed = match inputs.backoff.get(&pool.name) {
+        Some(&retry_at) => usize::from(missing > 0 && plan.is_due(retry_at, inputs.now)),
+        None if failing => 0,
+        None => MAX_CREATING,
+    };
+    missing.min(allowed.saturating_sub(creating.count()))
+}

@@ -1,0 +1,70 @@
+//! Why a request was not granted.
+
+use playpen_api::Invalid;
+
+use crate::backend::Fault;
+
+/// A request's failure. The message names the cause and the remedy.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Refusal {
+    /// What kind of failure it is.
+    pub kind: RefusalKind,
+    /// The text for the caller.
+    pub message: String,
+}
+
+/// The kinds of [`Refusal`]. Each is an HTTP status, and is named as Kubernetes names that reason.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RefusalKind {
+    /// The request is wrong, and repeating it will not help.
+    BadRequest = 400,
+    /// The caller is not authenticated.
+    Unauthorized = 401,
+    /// The caller may not do this.
+    Forbidden = 403,
+    /// There is no such path or claim.
+    NotFound = 404,
+    /// The path does not take this method.
+    MethodNotAllowed = 405,
+    /// The body came too slowly.
+    Timeout = 408,
+    /// The key was used with a different request.
+    Conflict = 409,
+    /// The claim expired, or its machine was lost.
+    Gone = 410,
+    /// The body is too large.
+    RequestEntityTooLarge = 413,
+    /// The queue is full. Try again.
+    TooManyRequests = 429,
+    /// No machine is ready, or something failed on the way. Try again.
+    ServiceUnavailable = 503,
+}
+
+impl RefusalKind {
+    pub(crate) fn because(self, message: impl Into<String>) -> Refusal {
+        Refusal { kind: self, message: message.into() }
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn is_passing(self) -> bool {
+        matches!(self, Self::TooManyRequests | Self::ServiceUnavailable)
+    }
+}
+
+impl From<Invalid> for Refusal {
+    fn from(error: Invalid) -> Self {
+        RefusalKind::BadRequest.because(error.to_string())
+    }
+}
+
+impl From<Fault> for Refusal {
+    fn from(fault: Fault) -> Self {
+        RefusalKind::ServiceUnavailable.because(match fault {
+            Fault::Conflict => "other requests keep changing the claim or its pod; repeat the request".into(),
+            Fault::Failed(cause) => format!("{cause}; repeat the request"),
+        })
+    }
+}

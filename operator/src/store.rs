@@ -1,0 +1,180 @@
+//! The backend as the allocator and the reconciler use it: every call has a deadline, and whatever a
+//! call reveals goes into the cache.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use playpen_api::{
+    Access,
+    claim::{ClaimSpec, ClaimStatus, Member, Phase},
+    runner::Bind,
+};
+
+use crate::{
+    backend::{Backend, Fault, NewPod, Notice, Outcome, Subject},
+    cache::Cache,
+    model::{self, Claim, Pinned, Pod},
+};
+
+/// How long one call may take.
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(crate) struct Store {
+    pub backend: Arc<dyn Backend>,
+    pub cache: Arc<Cache>,
+}
+
+async fn call<T>(what: &str, future: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+    match tokio::time::timeout(CALL_TIMEOUT, future).await {
+        Ok(Err(Fault::Failed(cause))) => Err(Fault::Failed(format!("cannot {what}: {cause}"))),
+        Ok(outcome) => outcome,
+        Err(_) => Err(Fault::Failed(format!("cannot {what}: no answer in {CALL_TIMEOUT:?}"))),
+    }
+}
+
+impl Store {
+    pub fn now(&self) -> Timestamp {
+        self.backend.now()
+    }
+
+    fn learn_claim(&self, claim: Claim) -> Arc<Claim> {
+        let claim = Arc::new(claim);
+        self.cache.learn_claim(claim.clone());
+        claim
+    }
+
+    fn learn_pod(&self, pod: Pod) -> Arc<Pod> {
+        let pod = Arc::new(pod);
+        self.cache.learn_pod(pod.clone());
+        pod
+    }
+
+    /// Reads past the cache.
+    pub async fn read_claim(&self, name: &str) -> Outcome<Option<Arc<Claim>>> {
+        // Only what was cached before the read is known to be gone by it.
+        let cached = self.cache.claim(name);
+        let claim = call("read the claim", self.backend.get_claim(name)).await?;
+        if let (None, Some(cached)) = (&claim, cached) {
+            self.cache.forget_claim(&cached.meta);
+        }
+        Ok(claim.map(|claim| self.learn_claim(claim)))
+    }
+
+    pub async fn create_claim(
+        &self,
+        name: &str,
+        spec: &ClaimSpec,
+        status: &ClaimStatus,
+    ) -> Outcome<Arc<Claim>> {
+        Ok(self.learn_claim(call("create the claim", self.backend.create_claim(name, spec, status)).await?))
+    }
+
+    pub async fn update_claim(&self, claim: &Claim, status: &ClaimStatus) -> Outcome<Arc<Claim>> {
+        Ok(self.learn_claim(call("update the claim", self.backend.update_claim(claim, status)).await?))
+    }
+
+    /// Moves the claim to `phase`, with whatever else `edit` changes, and tells whoever is watching.
+    pub async fn advance_claim(
+        &self,
+        claim: &Claim,
+        phase: Phase,
+        edit: impl FnOnce(&mut ClaimStatus),
+    ) -> Outcome<Arc<Claim>> {
+        let mut status = claim.status.clone();
+        status.advance(phase, self.now()).map_err(Fault::from_error)?;
+        edit(&mut status);
+        let claim = self.update_claim(claim, &status).await?;
+        let pod = status.members.first().map_or("", |member| &member.pod_name);
+        let (reason, message) = match phase {
+            Phase::Pending | Phase::Bound => ("Bound", format!("bound to pod {pod}")),
+            Phase::Released => ("Released", "given back by its caller".into()),
+            Phase::Expired => ("Expired", status.reason.clone().unwrap_or_default()),
+            Phase::Lost => ("Lost", status.reason.clone().unwrap_or_default()),
+        };
+        tracing::info!(
+            claim = claim.meta.name,
+            caller = claim.spec.caller,
+            detail = message,
+            "claim {reason}"
+        );
+        let (subject, warning) =
+            (Subject::Claim(claim.meta.clone()), matches!(phase, Phase::Expired | Phase::Lost));
+        self.backend.announce(Notice { subject, warning, reason, message });
+        Ok(claim)
+    }
+
+    /// Ends a Bound claim if its time is up or a machine is gone, and returns it as it then is.
+    pub async fn check_claim(&self, claim: Arc<Claim>) -> Outcome<Arc<Claim>> {
+        if claim.status.phase != Phase::Bound {
+            return Ok(claim);
+        }
+        if let Some(end) = claim.status.expires_at.filter(|_| claim.has_expired(self.now())) {
+            let reason = format!("its time ran out at {end}");
+            return self.advance_claim(&claim, Phase::Expired, |status| status.reason = Some(reason)).await;
+        }
+        for member in &claim.status.members {
+            let (pod, node) = (self.pod_of(member).await?, self.cache.node(&member.node_name));
+            if let Some(reason) = model::loss(member, pod.as_deref(), node.as_ref(), self.now()) {
+                return self.advance_claim(&claim, Phase::Lost, |status| status.reason = Some(reason)).await;
+            }
+        }
+        Ok(claim)
+    }
+
+    pub async fn delete_claim(&self, claim: &Claim) -> Outcome<()> {
+        call("delete the claim", self.backend.delete_claim(claim)).await?;
+        self.cache.forget_claim(&claim.meta);
+        Ok(())
+    }
+
+    /// Reads past the cache.
+    pub async fn read_pod(&self, name: &str) -> Outcome<Option<Arc<Pod>>> {
+        let cached = self.cache.pod(name);
+        let pod = call("read the pod", self.backend.get_pod(name)).await?;
+        if let (None, Some(cached)) = (&pod, cached) {
+            self.cache.forget_pod(&cached.meta);
+        }
+        Ok(pod.map(|pod| self.learn_pod(pod)))
+    }
+
+    /// A member's pod, or `None` if it is surely gone. The cache may be behind the claim, so it is
+    /// believed only once it shows an owner, which is final.
+    pub async fn pod_of(&self, member: &Member) -> Outcome<Option<Arc<Pod>>> {
+        let pod = match self.cache.pod(&member.pod_name).filter(|pod| pod.owner.is_some()) {
+            Some(pod) => Some(pod),
+            None => self.read_pod(&member.pod_name).await?,
+        };
+        Ok(pod.filter(|pod| pod.is(member)))
+    }
+
+    pub async fn create_pod(&self, pod: &NewPod) -> Outcome<Arc<Pod>> {
+        match call("create a pod", self.backend.create_pod(pod)).await {
+            Ok(pod) => Ok(self.learn_pod(pod)),
+            // If it was made all the same, it must be counted before another is.
+            Err(fault) => self.read_pod(&pod.name).await.ok().flatten().ok_or(fault),
+        }
+    }
+
+    /// Asks the pod's runner who it is, and writes that on the pod.
+    pub async fn pin_pod(&self, pod: &Pod) -> Outcome<Arc<Pod>> {
+        let pinned: Pinned = call("reach the runner", self.backend.identify(pod)).await?;
+        Ok(self.learn_pod(call("annotate the pod", self.backend.pin_pod(pod, &pinned)).await?))
+    }
+
+    pub async fn assign_pod(&self, pod: &Pod, claim: &Claim) -> Outcome<Arc<Pod>> {
+        Ok(self.learn_pod(call("claim the pod", self.backend.assign_pod(pod, claim)).await?))
+    }
+
+    pub async fn delete_pod(&self, pod: &Pod) -> Outcome<()> {
+        match call("delete the pod", self.backend.delete_pod(pod)).await? {
+            Some(lingering) => drop(self.learn_pod(lingering)),
+            None => self.cache.forget_pod(&pod.meta),
+        }
+        Ok(())
+    }
+
+    pub async fn bind_runner(&self, pod: &Pod, bind: &Bind) -> Outcome<Access> {
+        call("reach the runner", self.backend.bind_runner(pod, bind)).await
+    }
+}
