@@ -25,8 +25,8 @@ pub(crate) enum Failure {
     #[error(transparent)]
     Setting(#[from] playpen_api::Invalid),
     #[error(
-        "the pod's address, {0}, is also an address of the tunnel: move --runner-wireguard-server-address and \
-         --runner-wireguard-client-address out of the cluster's pod subnet"
+        "the pod's address, {0}, is also an address of the tunnel: move --runner-wireguard-server-address \
+         and --runner-wireguard-client-address out of the cluster's pod subnet"
     )]
     AddressClash(IpAddr),
     #[error(

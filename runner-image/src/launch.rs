@@ -8,17 +8,14 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::path::Path;
 
 use playpen_api::runner::{
-    CONTROL_PORT, LOCAL_VARIABLE, LocalLaunch, LocalReport, MAX_MEMBERS, POD_UID_VARIABLE, POD_WORK_DIR,
-    PROBE_PORT, RunnerSettings, RunnerSpec, SPEC_VARIABLE,
+    CONTROL_PORT, LOCAL_VARIABLE, LocalLaunch, LocalReport, MAX_MEMBERS, POD_IP_VARIABLE, POD_UID_VARIABLE,
+    POD_WORK_DIR, PROBE_PORT, RunnerSettings, RunnerSpec, SPEC_VARIABLE,
 };
 use playpen_netlink::Links;
 use socket2::{Domain, Socket, Type};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::Failure;
-
-/// The variable that holds a pod's address. It is not read in a child process.
-const POD_IP_VARIABLE: &str = "PLAYPEN_POD_IP";
 
 /// What the path to the client is taken to carry, when it cannot be seen from here.
 const ETHERNET_MTU: u32 = 1500;

@@ -33,8 +33,8 @@ use crate::launch::Launch;
 
 /// Runs a runner, as its environment describes it (see [`playpen_api::runner`]), and blocks until it ends.
 ///
-/// SIGTERM and SIGINT end it, and so does the end of stdin if it is a child process. Its own children are gone
-/// when this returns. Call it on the main thread, before starting any other.
+/// SIGTERM and SIGINT end it, and so does the end of stdin if it is a child process. Its own children are
+/// gone when this returns. Call it on the main thread, before starting any other.
 ///
 /// # Errors
 ///

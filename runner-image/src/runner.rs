@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
-use playpen_api::runner::{Bind, Identity, LocalReport, RunnerSettings, RunnerSpec};
+use playpen_api::runner::{Bind, Identity, LocalReport, RunnerSettings, RunnerSpec, SPEC_VARIABLE};
 use playpen_api::{Access, PrivateKey, Secret};
 use playpen_https::{ClientAuth, ClientVerifier, Credentials};
 use playpen_netlink::Namespace;
@@ -48,7 +48,10 @@ async fn live(
     sockets: Sockets,
 ) -> Result<(), Failure> {
     let RunnerSpec { architecture, operator_ca, settings, .. } = spec;
-    let operator = ClientVerifier::new(&operator_ca).map_err(Failure::Tls)?;
+    let operator = ClientVerifier::new(&operator_ca).map_err(|error| Failure::BadVariable {
+        name: SPEC_VARIABLE,
+        problem: format!("operatorCA: {error}"),
+    })?;
     let stop = CancellationToken::new();
     let mut services = Services { tasks: JoinSet::new(), stop: stop.clone() };
     services.stop_on_signals()?;

@@ -49,7 +49,11 @@ fn render(bmc: &Bmc, status: Status) -> Resource {
         "Status": healthy(),
         "PowerState": status.power,
         "Boot": boot::render(status.boot),
-        "ProcessorSummary": {"Count": 1, "CoreCount": hardware.cores, "LogicalProcessorCount": hardware.cores},
+        "ProcessorSummary": {
+            "Count": 1,
+            "CoreCount": hardware.cores,
+            "LogicalProcessorCount": hardware.cores,
+        },
         "MemorySummary": {"TotalSystemMemoryGiB": gib(hardware.memory_mib)},
         "EthernetInterfaces": link(&format!("{path}{NICS}")),
         "Links": {"ManagedBy": [link(MANAGER)]},

@@ -42,8 +42,8 @@ pub(super) async fn commission(chassis: &Chassis, require_kvm: bool) -> Result<A
     Ok(accelerator)
 }
 
-/// Runs the firmware under KVM until it speaks, since on some nested hosts `/dev/kvm` opens but cannot run it.
-/// The error says what stands in the way.
+/// Runs the firmware under KVM until it speaks, since on some nested hosts `/dev/kvm` opens but cannot run
+/// it. The error says what stands in the way.
 async fn try_kvm(chassis: &Chassis) -> Result<(), String> {
     let architecture = chassis.hardware.architecture;
     if Architecture::host() != Some(architecture) {

@@ -1,11 +1,11 @@
 //! One run of a machine, from power-on to power-off or reboot: a QEMU process and its swtpm.
 
-use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use playpen_netlink::Namespace;
 use tokio::net::unix::pipe;
@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::arguments::{self, Accelerator};
-use super::process::{DRAIN_TIMEOUT, Process, Remains, Spawn};
+use super::process::{DRAIN_TIMEOUT, Process, Spawn};
 use super::qmp::{self, Qmp};
 use super::state::BootOrder;
 use super::{Error, Hardware};
@@ -128,7 +128,7 @@ impl Instance {
     async fn keep_if(self, outcome: Option<Result<(), qmp::Error>>) -> Result<Self, Error> {
         match outcome {
             Some(Ok(())) => Ok(self),
-            Some(Err(cause)) => Err(self.stop().await.explain(cause)),
+            Some(Err(cause)) => Err(self.fail(cause).await),
             None => {
                 self.stop().await;
                 Err(Error::Stopping)
@@ -138,33 +138,32 @@ impl Instance {
 
     /// Cuts the power. Nothing that the guest was told is written can be lost by this: QEMU has no cache of
     /// its own for raw files, and swtpm saves its state before it answers.
-    pub async fn stop(self) -> Postmortem {
+    pub async fn stop(self) -> LastWords {
         let (qemu, swtpm) = tokio::join!(self.qemu.kill(), self.swtpm.kill());
         // This run's output must be in the history before any of the next one's.
         let _ = timeout(DRAIN_TIMEOUT, self.serial).await;
-        Postmortem { qemu, swtpm }
+        LastWords { qemu, swtpm }
+    }
+
+    /// Stops a run whose QMP has failed, and adds to that failure what the processes have to say about it.
+    pub async fn fail(mut self, cause: qmp::Error) -> Error {
+        // Killing a QEMU that is on its way out would hide how it meant to exit.
+        let status = self.qemu.exit_status().await.map(|status| format!(" ({status})")).unwrap_or_default();
+        Error::Qemu { cause, detail: format!("{status}{}", self.stop().await) }
     }
 }
 
-pub(super) struct Postmortem {
-    qemu: Remains,
-    swtpm: Remains,
+/// The processes' stderr. It displays as clauses to append to a message, or as nothing.
+pub(super) struct LastWords {
+    qemu: String,
+    swtpm: String,
 }
 
-impl Postmortem {
-    /// Adds to a QMP failure what the processes had to say about it.
-    pub fn explain(&self, cause: qmp::Error) -> Error {
-        let status = match (&cause, self.qemu.status) {
-            (qmp::Error::Closed, Some(status)) => format!(" ({status})"),
-            _ => String::new(),
-        };
-        Error::Qemu { cause, detail: status + &self.stderr() }
-    }
-
-    /// Clauses to append to a message. It is empty if neither process wrote anything.
-    pub fn stderr(&self) -> String {
-        let spoken = [("QEMU", &self.qemu.stderr), ("swtpm", &self.swtpm.stderr)];
-        let spoken = spoken.into_iter().filter(|(_, stderr)| !stderr.is_empty());
-        spoken.map(|(name, stderr)| format!("; {name} said: {stderr}")).collect()
+impl fmt::Display for LastWords {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        [("QEMU", &self.qemu), ("swtpm", &self.swtpm)]
+            .into_iter()
+            .filter(|(_, stderr)| !stderr.is_empty())
+            .try_for_each(|(name, stderr)| write!(f, "; {name} said: {stderr}"))
     }
 }

@@ -65,7 +65,7 @@ struct Request {
 
 /// A handle to the machine.
 ///
-/// A request that is dropped while it waits in the queue is never carried out. One that has begun is finished.
+/// A request that is dropped while it is in the queue is never carried out. One that has begun is finished.
 #[derive(Clone)]
 pub(crate) struct Vm {
     pub hardware: Hardware,
@@ -166,11 +166,11 @@ impl Supervisor {
             Ending::Paused => {
                 let asked = self.chassis.stop.run_until_cancelled(instance.qmp.run_state()).await;
                 let state = asked.and_then(Result::ok).unwrap_or_else(|| "unknown".into());
-                let stderr = instance.stop().await.stderr();
+                let stderr = instance.stop().await;
                 tracing::error!("the machine failed and is off: QEMU paused it in state {state}{stderr}");
             }
             Ending::Lost(cause) => {
-                let error = instance.stop().await.explain(cause);
+                let error = instance.fail(cause).await;
                 tracing::error!("the machine failed and is off: {error}");
             }
         }
@@ -206,7 +206,7 @@ impl Supervisor {
 
     async fn stop(&mut self) {
         if let Some(instance) = self.instance.take() {
-            let stderr = instance.stop().await.stderr();
+            let stderr = instance.stop().await;
             tracing::debug!("QEMU has gone{stderr}");
         }
     }

@@ -22,7 +22,7 @@ const STDERR_BYTES: usize = 4 << 10;
 /// Bounds the wait for a killed child, which has only its memory to give back.
 const REAP_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Bounds the wait for what a dead child left in a pipe.
+/// Bounds the wait for a dying child to finish, and for what it left in a pipe.
 pub(super) const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Spawn<'a> {
@@ -38,13 +38,6 @@ pub(super) struct Spawn<'a> {
 pub(super) struct Process {
     child: Child,
     stderr: AbortOnDropHandle<String>,
-}
-
-/// What a child leaves behind.
-pub(super) struct Remains {
-    pub status: Option<ExitStatus>,
-    /// The end of its stderr, as one line.
-    pub stderr: String,
 }
 
 impl Process {
@@ -69,15 +62,17 @@ impl Process {
         Ok(Self { child: command.spawn()?, stderr: AbortOnDropHandle::new(tokio::spawn(tail(stderr))) })
     }
 
-    pub async fn kill(mut self) -> Remains {
-        // This fails only if the child has been reaped, and then `wait` knows its status.
-        let _ = self.child.start_kill();
-        let status = timeout(REAP_TIMEOUT, self.child.wait()).await.ok().and_then(Result::ok);
-        if status.is_none() {
+    /// How the child exited, if it has or is just about to.
+    pub async fn exit_status(&mut self) -> Option<ExitStatus> {
+        timeout(DRAIN_TIMEOUT, self.child.wait()).await.ok()?.ok()
+    }
+
+    /// Kills and reaps the child, and returns the end of its stderr as one line.
+    pub async fn kill(mut self) -> String {
+        if timeout(REAP_TIMEOUT, self.child.kill()).await.is_err() {
             tracing::warn!(pid = self.child.id(), "a child has not gone {REAP_TIMEOUT:?} after SIGKILL");
         }
-        let stderr = timeout(DRAIN_TIMEOUT, self.stderr).await.ok().and_then(Result::ok);
-        Remains { status, stderr: stderr.unwrap_or_default() }
+        timeout(DRAIN_TIMEOUT, self.stderr).await.ok().and_then(Result::ok).unwrap_or_default()
     }
 }
 

@@ -1,0 +1,143 @@
+//! Power and boot order, judged by the guest's console and its cable.
+
+use std::os::unix::fs::MetadataExt;
+
+use rustix::process::{Signal, kill_process};
+
+use super::*;
+
+const PXE: &str = "Start PXE over IPv4";
+
+/// A UEFI variable of our own, as the shell names it.
+const VARIABLE: &str = "Kept -guid 5f0c9c1e-7b0a-4d53-9d0e-3a1f6c2b8e47";
+
+/// Whether the cable has carried a DHCP request from the machine since the last call.
+fn asked_for_an_address(machine: &Machine) -> bool {
+    let (mut frame, mut asked) = ([0; 2048], false);
+    while machine.cable.read(&mut frame).is_ok() {
+        let (source, ether_type, ports) = (&frame[6..12], &frame[12..14], &frame[34..38]);
+        asked |= source == machine.hardware.mac.0 && ether_type == [8, 0] && ports == [0, 68, 0, 67];
+    }
+    asked
+}
+
+async fn a_machine_follows_its_bmc_through_reboots_and_power_cycles(architecture: Architecture) {
+    let machine = Machine::new(architecture).await;
+    let mut terminal = machine.terminal(admin()).await.unwrap();
+    assert_eq!(machine.power().await, "Off");
+
+    // From a blank disk there is nothing to boot, and the network is not tried.
+    machine.set_boot("Hdd", "Continuous").await;
+    machine.reset("On").await;
+    assert_eq!(machine.power().await, "On");
+    assert!(!terminal.shell().await.contains(PXE));
+    assert!(!asked_for_an_address(&machine));
+    assert_eq!(machine.boot().await, ["Hdd", "Continuous"]);
+
+    terminal.enter("smbiosview -t 1").await;
+    let system = machine.get(SYSTEM).await.body;
+    for property in ["Manufacturer", "Model", "SerialNumber"] {
+        terminal.expect(system[property].as_str().unwrap()).await;
+    }
+    terminal.expect("Shell>").await;
+    terminal.enter(&format!("setvar {VARIABLE} -nv -bs =0x5a5a")).await;
+    terminal.expect("Shell>").await;
+
+    // The guest's own reboot takes the override, and spends it.
+    machine.set_boot("Pxe", "Once").await;
+    terminal.enter("reset").await;
+    assert!(!terminal.expect(PXE).await.contains("failed to load"), "the disk was tried first");
+    wait_for("a DHCP request", async || asked_for_an_address(&machine)).await;
+    assert_eq!(machine.boot().await, ["None", "Disabled"]);
+
+    machine.reset("ForceOff").await;
+    assert_eq!((machine.power().await, machine.processes("")), ("Off".into(), vec![]));
+    machine.set_boot("Hdd", "Once").await;
+    machine.reset("PowerCycle").await;
+    assert!(!terminal.shell().await.contains(PXE));
+    terminal.enter(&format!("setvar {VARIABLE}")).await;
+    terminal.expect("5A 5A").await;
+    terminal.expect("Shell>").await;
+
+    terminal.enter("reset -s").await;
+    wait_for("the guest to power off", async || machine.power().await == "Off").await;
+
+    let mut latecomer = machine.terminal(admin()).await.unwrap();
+    latecomer.expect("5A 5A").await;
+    assert!(latecomer.seen[..latecomer.matched] == terminal.seen[..latecomer.matched]);
+    machine.end().await;
+}
+
+#[tokio::test]
+async fn an_amd64_machine_follows_its_bmc() {
+    a_machine_follows_its_bmc_through_reboots_and_power_cycles(Architecture::Amd64).await;
+}
+
+#[tokio::test]
+async fn an_arm64_machine_follows_its_bmc() {
+    a_machine_follows_its_bmc_through_reboots_and_power_cycles(Architecture::Arm64).await;
+}
+
+#[tokio::test]
+async fn a_new_machine_is_untouched_by_its_trial_runs_and_boots_from_the_network() {
+    let machine = Machine::new(Architecture::Amd64).await;
+    let file = |name| machine.work_dir.path().join(name);
+    let factory = Host::find(Architecture::Amd64).unwrap().firmware.variables;
+    assert!(std::fs::read(file("uefi-variables.fd")).unwrap() == std::fs::read(factory).unwrap());
+    assert_eq!(std::fs::read_dir(file("tpm")).unwrap().count(), 0);
+    let disk = file("disk.raw").metadata().unwrap();
+    assert_eq!(disk.len(), settings().disk_size.0);
+    assert!(disk.blocks() < 16, "the disk is not sparse");
+    assert!(!asked_for_an_address(&machine));
+
+    machine.reset("On").await;
+    machine.terminal(admin()).await.unwrap().expect(PXE).await;
+    assert_ne!(std::fs::read_dir(file("tpm")).unwrap().count(), 0, "the TPM has kept no state");
+    machine.end().await;
+}
+
+#[tokio::test]
+async fn only_a_restart_replaces_a_running_qemu() {
+    let machine = Machine::new(Architecture::Amd64).await;
+    machine.reset("GracefulShutdown").await;
+    machine.reset("On").await;
+    let first = machine.processes("qemu");
+    machine.reset("On").await;
+    assert_eq!(machine.processes("qemu"), first);
+    machine.reset("ForceRestart").await;
+    assert_ne!(machine.processes("qemu"), first);
+    assert_eq!(machine.processes("").len(), 2);
+    machine.reset("GracefulShutdown").await;
+    machine.end().await;
+}
+
+#[tokio::test]
+async fn a_crash_shows_as_off_and_the_next_power_on_works() {
+    let machine = Machine::new(Architecture::Amd64).await;
+    machine.reset("On").await;
+    kill_process(machine.processes("qemu")[0], Signal::KILL).unwrap();
+    wait_for("the crash to show", async || machine.power().await == "Off").await;
+    assert_eq!(machine.processes(""), []);
+    machine.reset("On").await;
+    assert_eq!(machine.power().await, "On");
+    machine.end().await;
+}
+
+#[tokio::test]
+async fn a_failed_power_on_is_a_passing_failure_that_says_why_and_keeps_the_override() {
+    let machine = Machine::new(Architecture::Amd64).await;
+    let [disk, elsewhere] = ["disk.raw", "elsewhere"].map(|name| machine.work_dir.path().join(name));
+    std::fs::rename(&disk, &elsewhere).unwrap();
+    machine.set_boot("Pxe", "Once").await;
+
+    let answer = machine.send("POST", RESET, &[admin()], json!({"ResetType": "On"})).await;
+    assert_eq!(answer.refusal(), (503, "ServiceTemporarilyUnavailable"));
+    let message = answer.body["error"]["message"].to_string();
+    assert!(message.contains("exit status: 1") && message.contains("disk.raw"), "{message}");
+    assert_eq!((machine.power().await, machine.processes("")), ("Off".into(), vec![]));
+    assert_eq!(machine.boot().await, ["Pxe", "Once"]);
+
+    std::fs::rename(&elsewhere, &disk).unwrap();
+    machine.reset("On").await;
+    machine.end().await;
+}
