@@ -20,6 +20,9 @@ create_cgroups() {
   local controllers path mount root cgroup
   if has_cgroup_v2; then
     # At the top, since a v2 cgroup with processes cannot pass controllers down.
+    # systemd turns on only those it uses; like any container runtime, this turns
+    # on the rest and leaves them on, which limits nothing.
+    delegate_controllers /sys/fs/cgroup
     echo "/sys/fs/cgroup/$1" >"$2"
     mkdir "/sys/fs/cgroup/$1"
     delegate_controllers "/sys/fs/cgroup/$1"
