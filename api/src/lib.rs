@@ -6,6 +6,7 @@
 mod allocation;
 mod body;
 mod byte_size;
+mod cause;
 pub mod claim;
 mod idempotency_key;
 mod invalid;
@@ -22,6 +23,7 @@ pub use allocation::{
     Access, Allocation, ClaimInfo, Endpoint, GuestNetwork, PodInfo, Redfish, Vxlan, WireGuard,
 };
 pub use byte_size::ByteSize;
+pub use cause::Cause;
 pub use idempotency_key::IdempotencyKey;
 pub use invalid::Invalid;
 pub use kinds::{Architecture, ResourceType};

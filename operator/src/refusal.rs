@@ -1,6 +1,6 @@
 //! Why a request was not granted.
 
-use playpen_api::Invalid;
+use playpen_api::{Cause, Invalid};
 
 use crate::backend::Fault;
 
@@ -13,6 +13,14 @@ pub struct Refusal {
     pub kind: RefusalKind,
     /// The text for the caller.
     pub message: String,
+    /// More for a program to go by, where the kind is not enough.
+    pub cause: Option<Cause>,
+}
+
+impl Refusal {
+    pub(crate) fn with(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
 }
 
 /// The kinds of [`Refusal`]. Each is an HTTP status, and is named as Kubernetes names that reason.
@@ -45,7 +53,7 @@ pub enum RefusalKind {
 
 impl RefusalKind {
     pub(crate) fn because(self, message: impl Into<String>) -> Refusal {
-        Refusal { kind: self, message: message.into() }
+        Refusal { kind: self, message: message.into(), cause: None }
     }
 
     /// Whether the same request may succeed later.

@@ -3,26 +3,29 @@
 use std::time::Duration;
 
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
-use playpen_api::{AllocRequest, Invalid, ResourceType, claim::ClaimSpec};
+use playpen_api::{AllocRequest, Cause, Invalid, ResourceType, claim::ClaimSpec};
 
 use super::Allocator;
-use crate::model::{Pool, after};
+use crate::{
+    Refusal,
+    model::{Pool, after},
+};
 
 impl Allocator {
     /// The pool to draw from, and the request in the form in which repeats are compared.
-    pub(super) fn admit(&self, caller: &str, request: &AllocRequest) -> Result<(&Pool, ClaimSpec), Invalid> {
+    pub(super) fn admit(&self, caller: &str, request: &AllocRequest) -> Result<(&Pool, ClaimSpec), Refusal> {
         if request.resource_type != ResourceType::Runner {
-            return Err(
-                Invalid::new("no control plane is configured; this server lends runners").at("resourceType")
-            );
+            return Err(Invalid::new("no control plane is configured; this server lends runners")
+                .at("resourceType")
+                .into());
         }
         if request.kubernetes_version.is_some() {
-            return Err(Invalid::new("a runner has none; leave it out").at("kubernetesVersion"));
+            return Err(Invalid::new("a runner has none; leave it out").at("kubernetesVersion").into());
         }
         if request.count.is_some_and(|count| count != 1) {
-            return Err(
-                Invalid::new("this server lends one machine to a claim; use a key for each").at("count")
-            );
+            return Err(Invalid::new("this server lends one machine to a claim; use a key for each")
+                .at("count")
+                .into());
         }
         let key = request.wire_guard_public_key.ok_or_else(|| {
             Invalid::new("a runner needs one; make it with `wg genkey | tee private.key | wg pubkey`")
@@ -56,14 +59,13 @@ impl Allocator {
         }
     }
 
-    pub fn check_ttl(&self, seconds: Option<u32>) -> Result<(), Invalid> {
-        match (seconds, self.config.longest_ttl()) {
-            (Some(asked), Some(longest)) if u64::from(asked) > longest.as_secs() => {
-                Err(Invalid::new(format!(
-                    "{asked} is over this server's limit of {}; ask for less, and renew",
-                    longest.as_secs()
-                ))
-                .at("ttlSeconds"))
+    pub fn check_ttl(&self, seconds: Option<u32>) -> Result<(), Refusal> {
+        let limit = self.config.longest_ttl().and_then(|longest| u32::try_from(longest.as_secs()).ok());
+        match (seconds, limit) {
+            (Some(asked), Some(limit)) if asked > limit => {
+                let message =
+                    format!("{asked} is over this server's limit of {limit}; ask for less, and renew");
+                Err(Refusal::from(Invalid::new(message).at("ttlSeconds")).with(Cause::TtlOverLimit { limit }))
             }
             _ => Ok(()),
         }

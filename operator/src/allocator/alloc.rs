@@ -16,7 +16,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use playpen_api::{
-    Access, AllocRequest, Allocation, ClaimInfo, Endpoint, PodInfo,
+    Access, AllocRequest, Allocation, Cause, ClaimInfo, Endpoint, PodInfo,
     claim::{ClaimSpec, ClaimStatus, Member, Phase},
     runner::Bind,
 };
@@ -169,7 +169,9 @@ impl Attempt<'_> {
         // The key may hold a machine already, through a replica whose write has not reached us.
         Ok(match (self.store.read_claim(&self.name).await?, self.hold_until) {
             (Some(claim), _) => Step::Again(Some(claim)),
-            (None, None) => Step::Refused(self.none_ready("set waitSeconds to join the queue")),
+            (None, None) => Step::Refused(
+                self.none_ready("set waitSeconds to join the queue").with(Cause::NoMachineReady),
+            ),
             (None, Some(_)) => Step::Refused(RefusalKind::TooManyRequests.because(format!(
                 "the queue of pool {} is full, at {limit}; repeat the request later",
                 self.pool.name
@@ -207,7 +209,7 @@ impl Attempt<'_> {
                 let position = cache.position(&self.pool.name, &self.place(), now);
                 let remedy =
                     format!("this request is number {position} in the queue; repeat it to keep its place");
-                return Ok(Step::Refused(self.none_ready(&remedy)));
+                return Ok(Step::Refused(self.none_ready(&remedy).with(Cause::Queued { position })));
             };
             tokio::select! {
                 biased;

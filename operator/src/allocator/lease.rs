@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use playpen_api::{DeallocRequest, RenewRequest, Renewal, claim::Phase};
+use playpen_api::{Cause, DeallocRequest, RenewRequest, Renewal, claim::Phase};
 
 use super::{Allocator, MAX_ATTEMPTS, gone};
 use crate::{
@@ -46,7 +46,8 @@ impl Allocator {
         let Some(claim) =
             claim.filter(|claim| !matches!(claim.status.phase, Phase::Pending | Phase::Released))
         else {
-            return Ok(Err(RefusalKind::NotFound.because("this key holds no machine; alloc one first")));
+            let unknown = RefusalKind::NotFound.because("this key holds no machine; alloc one first");
+            return Ok(Err(unknown.with(Cause::NoSuchClaim)));
         };
         let claim = self.store.check_claim(claim).await?;
         if claim.status.phase.has_ended() {

@@ -33,7 +33,7 @@ pub(super) async fn renew(State(operator): State<Operator>, caller: Caller, requ
     operator.0.gate.authorize(&caller, "create", "renewals").await?;
     let Post { request, dry_run } = input::post(request, RenewRequest::parse).await?;
     if dry_run {
-        return Ok(operator.0.allocator.check_ttl(request.ttl_seconds).map(|()| dry_run_passed())?);
+        return operator.0.allocator.check_ttl(request.ttl_seconds).map(|()| dry_run_passed());
     }
     Ok(Json(operator.renew(&caller.name, &request).await?).into_response())
 }

@@ -26,10 +26,14 @@ pub(super) fn dry_run_passed() -> Response {
 }
 
 pub(super) fn failure(refusal: Refusal) -> Status {
-    let retry = StatusDetails { retry_after_seconds: Some(RETRY_AFTER_SECONDS), ..StatusDetails::default() };
+    let details = StatusDetails {
+        retry_after_seconds: refusal.kind.is_passing().then_some(RETRY_AFTER_SECONDS),
+        causes: refusal.cause.map(|cause| vec![cause.to_status()]),
+        ..StatusDetails::default()
+    };
     Status {
         reason: Some(format!("{:?}", refusal.kind)),
-        details: refusal.kind.is_passing().then_some(retry),
+        details: (details != StatusDetails::default()).then_some(details),
         ..status("Failure", refusal.kind as u16, refusal.message)
     }
 }
