@@ -1,7 +1,7 @@
 //! The HTTPS plumbing that Playpen's operator, runner and client share, on rustls with ring.
 //!
 //! - [`Authority`] and [`Credentials`] make certificates.
-//! - [`serve`] runs an axum router behind TLS, and shows handlers the client's certificates.
+//! - [`serve`] runs an axum router behind TLS, within limits, and shows handlers the client's certificates.
 //! - [`Connector`] talks to a server that is known by its exact certificate.
 
 mod certificates;
@@ -13,7 +13,10 @@ use std::sync::Arc;
 pub use certificates::{Authority, Credentials, parse_certificates};
 pub use client::Connector;
 pub use rustls::pki_types::CertificateDer;
-pub use server::{ClientAuth, ClientVerifier, PeerCertificates, serve, serve_plain, server_config};
+pub use server::{
+    serve, serve_at_most, serve_plain,
+    tls::{ClientAuth, ClientVerifier, PeerCertificates, server_config},
+};
 
 /// What can go wrong here.
 #[derive(Debug, thiserror::Error)]
