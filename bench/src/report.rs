@@ -1,0 +1,114 @@
+//! Turns timings into figures, and prints them as a table and as one line of JSON.
+
+use std::time::Duration;
+
+use comfy_table::{Table, presets};
+use serde_json::{Map, Value};
+
+use crate::{
+    alloc::{LARGE, SMALL},
+    operator::Memory,
+};
+
+/// The timings of single requests at one size of the pool.
+#[derive(Default)]
+pub struct Latencies {
+    pub patches: Vec<Duration>,
+    pub allocs: Vec<Duration>,
+}
+
+/// The sum of some bursts.
+#[derive(Default)]
+pub struct Rate {
+    pub requests: usize,
+    pub took: Duration,
+}
+
+impl Rate {
+    fn per_second(&self) -> f64 {
+        self.requests as f64 / self.took.as_secs_f64()
+    }
+}
+
+pub struct Report {
+    pub small: Latencies,
+    pub large: Latencies,
+    pub patches: Rate,
+    pub allocs: Rate,
+    pub memory: Memory,
+}
+
+enum Target {
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+/// By nearest rank, in milliseconds.
+fn percentile(timings: &[Duration], percent: usize) -> f64 {
+    let mut sorted = timings.to_vec();
+    sorted.sort_unstable();
+    let rank = (sorted.len() * percent).div_ceil(100);
+    sorted.get(rank.saturating_sub(1)).map_or(f64::NAN, |timing| timing.as_secs_f64() * 1000.0)
+}
+
+impl Report {
+    fn figures(&self) -> Vec<(String, f64, Option<Target>)> {
+        let Self { small, large, patches, allocs, memory } = self;
+        let ratio = |over: &[_], under: &[_]| percentile(over, 50) / percentile(under, 50);
+        let worse = ratio(&small.allocs, &small.patches).max(ratio(&large.allocs, &large.patches));
+        let mut figures = Vec::from(
+            [
+                ("p50_over_patch", worse, Some(Target::AtMost(5.0))),
+                ("growth", ratio(&large.allocs, &small.allocs), Some(Target::AtMost(1.25))),
+                ("rate_over_patch", allocs.per_second() / patches.per_second(), Some(Target::AtLeast(0.15))),
+                ("operator_rss_mib", memory.resident_mib, Some(Target::AtMost(80.0))),
+                ("patch_growth", ratio(&large.patches, &small.patches), None),
+                ("allocs_per_second", allocs.per_second(), None),
+                ("patches_per_second", patches.per_second(), None),
+                ("operator_peak_rss_mib", memory.peak_mib, None),
+                ("operator_replicas", memory.replicas as f64, None),
+            ]
+            .map(|(name, value, target)| (name.to_owned(), value, target)),
+        );
+        for (size, latencies) in [(SMALL, small), (LARGE, large)] {
+            for (kind, timings) in [("alloc", &latencies.allocs), ("patch", &latencies.patches)] {
+                for percent in [50, 95] {
+                    figures.push((
+                        format!("{kind}_p{percent}_ms_at_{size}"),
+                        percentile(timings, percent),
+                        None,
+                    ));
+                }
+            }
+        }
+        figures
+    }
+
+    pub fn print(&self) {
+        let (mut table, mut json) = (Table::new(), Map::new());
+        table.load_style(presets::NOTHING).set_header(["FIGURE", "VALUE", "TARGET"]);
+        for (name, value, target) in self.figures() {
+            let verdict = |met| if met { "met" } else { "MISSED" };
+            let target = match target {
+                Some(Target::AtMost(most)) => format!("at most {most}: {}", verdict(value <= most)),
+                Some(Target::AtLeast(least)) => format!("at least {least}: {}", verdict(value >= least)),
+                None => String::new(),
+            };
+            let value = (value * 1000.0).round() / 1000.0;
+            table.add_row([name.clone(), value.to_string(), target]);
+            json.insert(name, value.into());
+        }
+        println!("{}\n{}", table.trim_fmt(), Value::Object(json));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentile_is_the_timing_at_its_rank() {
+        let timings: Vec<_> = (1..=20).rev().map(Duration::from_secs).collect();
+        assert_eq!([50, 95].map(|percent| percentile(&timings, percent)), [10_000.0, 19_000.0]);
+    }
+}

@@ -1,0 +1,59 @@
+//! Nodes that the real scheduler fills, and that no machine stands behind.
+
+use std::{net::Ipv4Addr, time::Duration};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Node};
+use kube::{
+    Api, Client,
+    api::{Patch, PatchParams, PostParams},
+};
+use serde_json::{from_value, json};
+
+/// Each has the 80 default host ports, so these hold the large pool and a burst of claims.
+const COUNT: u32 = 20;
+
+/// How often each node renews its Lease, as a kubelet does.
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+pub fn name(index: u32) -> String {
+    format!("stand-in-{index}")
+}
+
+/// The nodes take the first addresses of `network`.
+pub async fn create(admin: &Client, network: Ipv4Addr) -> Result<()> {
+    let room = json!({"cpu": "256", "memory": "1Ti", "ephemeral-storage": "4Ti", "pods": "110"});
+    for index in 0..COUNT {
+        let (name, now) = (name(index), Timestamp::now());
+        let node: Node = from_value(json!({
+            "metadata": {"name": name, "labels": {"kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux"}},
+            "status": {
+                "capacity": room,
+                "allocatable": room,
+                "addresses": [{"type": "ExternalIP", "address": Ipv4Addr::from(network.to_bits() + 1 + index)}],
+                "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": now, "lastTransitionTime": now}],
+            },
+        }))?;
+        let created = Api::all(admin.clone()).create(&PostParams::default(), &node).await;
+        created.with_context(|| format!("cannot create the node {name}"))?;
+    }
+    Ok(())
+}
+
+/// Keeps them Ready. It returns only with an error.
+pub async fn keep_alive(admin: Client) -> Result<()> {
+    let leases = Api::<Lease>::namespaced(admin, "kube-node-lease");
+    let mut turns = tokio::time::interval(HEARTBEAT / COUNT);
+    for name in (0..COUNT).cycle().map(name) {
+        turns.tick().await;
+        let lease = Patch::Apply(json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "spec": {"holderIdentity": name, "renewTime": format!("{:.6}", Timestamp::now())},
+        }));
+        let renewed = leases.patch(&name, &PatchParams::apply("bench"), &lease).await;
+        renewed.with_context(|| format!("cannot renew the Lease of {name}"))?;
+    }
+    Ok(())
+}
