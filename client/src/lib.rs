@@ -1,1 +1,44 @@
-//! x
+//! Borrows Playpen machines from a test harness.
+//!
+//! Start at [`Client::borrow`], which claims a machine, connects to it and keeps its lease:
+//!
+//! ```no_run
+//! use playpen_client::{BootSource, Borrow, Client, Reset};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let machine = Client::infer().await?.borrow(&Borrow::default()).await?;
+//! let connection = machine.connection();
+//! // The command runs in a network namespace that holds the machine's cable.
+//! let _provisioner = connection.command("./my-provisioner").spawn()?;
+//!
+//! let bmc = connection.bmc()?;
+//! bmc.boot_once(BootSource::Pxe).await?;
+//! bmc.reset(Reset::On).await?;
+//! bmc.console().await?.read_until("login:", |_| Ok(())).await?;
+//! machine.release().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! The steps are there one at a time too: [`Client::alloc`], [`Connection::open`], [`Client::keep`] and
+//! [`Client::dealloc`]. A controller that only hands machines on needs just the first and the last.
+
+mod bmc;
+mod client;
+mod connection;
+mod console;
+mod error;
+mod keys;
+mod kubeconfig;
+mod lease;
+mod machine;
+mod retry;
+
+pub use bmc::{Bmc, BootSource, Reset};
+pub use client::Client;
+pub use connection::Connection;
+pub use console::Console;
+pub use error::{Error, Refused, Result};
+pub use keys::{KeyStore, StoredKey};
+pub use machine::{Borrow, Machine};
+/// The types of requests and answers.
+pub use playpen_api as api;

@@ -1,0 +1,200 @@
+//! The few Redfish calls that every test needs. For the rest, run a real Redfish client in the namespace.
+
+use std::{env, fs, net::SocketAddrV4, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use http::{
+    HeaderValue, Method, Request, StatusCode, Uri,
+    header::{AUTHORIZATION, CONTENT_TYPE},
+};
+use playpen_api::{Allocation, Redfish};
+use playpen_https::Connector;
+use playpen_netlink::Namespace;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::{
+    net::{TcpSocket, TcpStream},
+    time::{sleep, timeout},
+};
+use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest};
+
+use crate::{Console, Error, Result, connection::ALLOC_VARIABLE, error::printable};
+
+/// How long the BMC may take to accept a connection. Inside a live tunnel it does so at once.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// How long one call may take. Powering on starts QEMU, on a host that may be busy.
+const CALL_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// What to do with the power. Each is Redfish's `ResetType` of the same name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Reset {
+    /// Turn it on.
+    On,
+    /// Cut the power.
+    ForceOff,
+    /// Press the power button, and leave the rest to the operating system.
+    GracefulShutdown,
+    /// Press the reset button.
+    ForceRestart,
+    /// Cut the power, and turn it on again.
+    PowerCycle,
+}
+
+/// Where to boot from. Each is Redfish's `BootSourceOverrideTarget` of the same name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum BootSource {
+    /// The network.
+    Pxe,
+    /// The disk.
+    Hdd,
+}
+
+/// A machine's BMC, known by the certificate in the alloc answer.
+pub struct Bmc<'a> {
+    /// `None` if this process is inside.
+    namespace: Option<&'a Namespace>,
+    connector: Connector,
+    address: SocketAddrV4,
+    authorization: HeaderValue,
+    system_path: String,
+    console_path: String,
+}
+
+impl Bmc<'static> {
+    /// The BMC of the machine whose namespace this process was started in, as by `playpen run`.
+    pub fn from_env() -> Result<Self> {
+        let outside = || {
+            Error::Bmc("there is no machine here: run this inside `playpen run` or `playpen connect`".into())
+        };
+        let path = env::var_os(ALLOC_VARIABLE).filter(|path| !path.is_empty()).ok_or_else(outside)?;
+        let answer = serde_json::from_slice::<Allocation>(&fs::read(&path).map_err(Error::file(&path))?);
+        let access = answer.ok().and_then(|answer| answer.access).ok_or("it is not a machine's alloc answer");
+        Self::new(&access.map_err(Error::file(&path))?.redfish, None)
+    }
+}
+
+impl<'a> Bmc<'a> {
+    pub(crate) fn new(redfish: &Redfish, namespace: Option<&'a Namespace>) -> Result<Self> {
+        let bad_url = || Error::Answer(format!("{:?} is not the URL of a BMC", redfish.system_url));
+        let url: Uri = redfish.system_url.parse().map_err(|_| bad_url())?;
+        let ip = url.host().and_then(|host| host.parse().ok()).ok_or_else(bad_url)?;
+        let login = BASE64_STANDARD.encode(format!("{}:{}", redfish.username, redfish.password.expose()));
+        let mut authorization = HeaderValue::try_from(format!("Basic {login}")).map_err(failed)?;
+        authorization.set_sensitive(true);
+        Ok(Self {
+            namespace,
+            connector: Connector::pinned(&redfish.cert_pem, None)
+                .map_err(|e| Error::Answer(e.to_string()))?,
+            address: SocketAddrV4::new(ip, url.port_u16().unwrap_or(443)),
+            authorization,
+            system_path: url.path().to_owned(),
+            console_path: redfish.serial_console_stream_uri.clone(),
+        })
+    }
+
+    /// Whether the machine is on.
+    pub async fn is_on(&self) -> Result<bool> {
+        Ok(self.request(Method::GET, &self.system_path, None).await?["PowerState"] == "On")
+    }
+
+    /// Changes the power.
+    pub async fn reset(&self, reset: Reset) -> Result<()> {
+        let path = format!("{}/Actions/ComputerSystem.Reset", self.system_path);
+        self.request(Method::POST, &path, Some(json!({"ResetType": reset}))).await.map(drop)
+    }
+
+    /// Makes the next boot, and only that, start from `source`.
+    pub async fn boot_once(&self, source: BootSource) -> Result<()> {
+        self.set_override(json!(source), "Once").await
+    }
+
+    /// Makes every boot start from `source`.
+    pub async fn boot_always(&self, source: BootSource) -> Result<()> {
+        self.set_override(json!(source), "Continuous").await
+    }
+
+    /// Leaves the choice to the firmware again.
+    pub async fn boot_normally(&self) -> Result<()> {
+        self.set_override(json!("None"), "Disabled").await
+    }
+
+    async fn set_override(&self, target: Value, enabled: &str) -> Result<()> {
+        let boot =
+            json!({"Boot": {"BootSourceOverrideTarget": target, "BootSourceOverrideEnabled": enabled}});
+        self.request(Method::PATCH, &self.system_path, Some(boot)).await.map(drop)
+    }
+
+    /// Any Redfish call. It is repeated while the BMC says that it is busy. An empty answer is `null`.
+    pub async fn request(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value> {
+        let body = Bytes::from(body.map(|body| body.to_string()).unwrap_or_default());
+        within_time(async {
+            loop {
+                let request = Request::builder()
+                    .method(&method)
+                    .uri(path)
+                    .header(AUTHORIZATION, &self.authorization)
+                    .header(CONTENT_TYPE, "application/json")
+                    .body(body.clone())
+                    .map_err(failed)?;
+                let answer = self.connector.send(self.dial().await?, request).await.map_err(failed)?;
+                match answer.status() {
+                    StatusCode::SERVICE_UNAVAILABLE => sleep(Duration::from_secs(1)).await,
+                    status if !status.is_success() => return Err(refusal(status, answer.body())),
+                    _ if answer.body().is_empty() => return Ok(Value::Null),
+                    _ => return serde_json::from_slice(answer.body()).map_err(failed),
+                }
+            }
+        })
+        .await
+    }
+
+    /// Opens the serial console. It starts with what the machine printed lately.
+    pub async fn console(&self) -> Result<Console> {
+        let url = format!("wss://{}{}", self.address, self.console_path);
+        let mut request = url.into_client_request().map_err(failed)?;
+        request.headers_mut().insert(AUTHORIZATION, self.authorization.clone());
+        within_time(async {
+            let stream = self.connector.connect(self.dial().await?).await.map_err(failed)?;
+            match tokio_tungstenite::client_async(request, stream).await {
+                Ok((socket, _)) => Ok(Console::new(socket)),
+                Err(tungstenite::Error::Http(answer)) => {
+                    Err(refusal(answer.status(), answer.body().as_deref().unwrap_or_default()))
+                }
+                Err(error) => Err(failed(error)),
+            }
+        })
+        .await
+    }
+
+    async fn dial(&self) -> Result<TcpStream> {
+        let socket = std::net::TcpStream::from(self.namespace.unwrap_or(&Namespace::current()).tcp_socket()?);
+        socket.set_nonblocking(true).map_err(failed)?;
+        let connecting = TcpSocket::from_std_stream(socket).connect(self.address.into());
+        let cause = match timeout(CONNECT_TIMEOUT, connecting).await {
+            Ok(Ok(stream)) => return Ok(stream),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("no answer in {CONNECT_TIMEOUT:?}"),
+        };
+        Err(Error::Bmc(format!("cannot reach the BMC at {}: {cause}; has the claim ended?", self.address)))
+    }
+}
+
+async fn within_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(CALL_TIMEOUT, call)
+        .await
+        .unwrap_or_else(|_| Err(failed(format!("it was busy or silent for {CALL_TIMEOUT:?}"))))
+}
+
+fn failed(cause: impl std::fmt::Display) -> Error {
+    Error::Bmc(format!("the call to the BMC failed: {cause}"))
+}
+
+fn refusal(status: StatusCode, body: &[u8]) -> Error {
+    let answer: Value = serde_json::from_slice(body).unwrap_or_default();
+    let message = printable(answer["error"]["message"].as_str().unwrap_or("it gave no reason"));
+    Error::Bmc(format!("the BMC refused: {message} (HTTP {})", status.as_u16()))
+}

@@ -1,0 +1,249 @@
+//! The HTTP API, with retries.
+
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{Method, Request, StatusCode, header::CONTENT_TYPE};
+use http_body_util::{BodyExt, Limited};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+use playpen_api::{
+    AllocList, AllocRequest, Allocation, BASE_PATH, Capacity, Cause, DeallocRequest, IdempotencyKey,
+    RenewRequest, Renewal,
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::{
+    Error, Refused, Result,
+    error::{chain, printable},
+    kubeconfig,
+    retry::Retry,
+};
+
+/// How long one try may take, beyond any time for which it asks to be held.
+const TRY_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// How long the server is asked to hold a waiting request. Progress is reported between two.
+const HOLD_SECONDS: u32 = 10;
+
+/// Bounds the memory that an answer can take.
+const MAX_ANSWER_BYTES: usize = 32 << 20;
+
+type Observer = dyn Fn(&Error) + Send + Sync;
+
+/// Talks to a Playpen server: a cluster's API server, or `playpen serve`. Clones share its connections.
+///
+/// It repeats a request through an outage, for up to a minute unless [told otherwise](Self::with_patience).
+#[derive(Clone)]
+pub struct Client {
+    kube: kube::Client,
+    server: String,
+    patience: Duration,
+    observer: Arc<Observer>,
+    reached: Arc<AtomicBool>,
+}
+
+impl Client {
+    /// Finds the server as kubectl does: `KUBECONFIG`, `~/.kube/config`, or the pod's service account.
+    pub async fn infer() -> Result<Self> {
+        Self::from_kubeconfig(None, None).await
+    }
+
+    /// Like [`infer`](Self::infer), with kubectl's `--kubeconfig` and `--context`.
+    pub async fn from_kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
+        Self::from_config(kubeconfig::find(path, context).await?)
+    }
+
+    /// A client for this server and these credentials. Needs a tokio runtime.
+    pub fn from_config(mut config: kube::Config) -> Result<Self> {
+        // kube would repeat a 503 that means "the pool is empty", for minutes.
+        config.default_retry = false;
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let kube = kube::Client::try_from(config)
+            .map_err(|error| Error::Config(format!("cannot use the credentials for {server}: {error}")))?;
+        let observer = Arc::new(|error: &Error| tracing::debug!(%error, "trying again"));
+        Ok(Self { kube, server, patience: Duration::from_secs(60), observer, reached: Arc::default() })
+    }
+
+    /// Sets how long a request is repeated while the server is down. Zero means one try.
+    #[must_use]
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Shows `observer` each failure that will be tried again, a place in the queue among them.
+    #[must_use]
+    pub fn on_retry(self, observer: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        Self { observer: Arc::new(observer), ..self }
+    }
+
+    /// The server's URL.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// The Kubernetes client underneath.
+    pub fn kubernetes(&self) -> kube::Client {
+        self.kube.clone()
+    }
+
+    /// Claims a machine, or gets the answer that the request's key was given before.
+    ///
+    /// `wait_seconds` is the whole time to wait in the queue, however long. If this fails or is dropped,
+    /// the key may hold a machine all the same: repeat the call, or [`dealloc`](Self::dealloc).
+    pub async fn alloc(&self, request: &AllocRequest) -> Result<Allocation> {
+        let wait = request.wait_seconds.unwrap_or_default();
+        let (start, mut request, mut retry) = (Instant::now(), request.clone(), Retry::new(self.patience));
+        let left = || wait.saturating_sub(start.elapsed().as_secs().try_into().unwrap_or(u32::MAX));
+        // The first hold is short, so that the caller soon hears why it waits.
+        let mut hold = 1;
+        loop {
+            request.wait_seconds = (wait > 0).then(|| left().clamp(1, hold));
+            let (asked, held) = (Instant::now(), Duration::from_secs(hold.into()));
+            match self.try_once("allocs", Some(&json!(request)), held).await {
+                Ok(answer) => return parse(&answer),
+                Err(error) if is_crowded(&error) && left() > 0 => {
+                    self.report(&error);
+                    (hold, retry) = (HOLD_SECONDS, Retry::new(self.patience));
+                    sleep_until(asked + Duration::from_secs(1)).await;
+                }
+                Err(error) if is_crowded(&error) && wait > 0 => return Err(error),
+                Err(error) => self.pause(&mut retry, error).await?,
+            }
+        }
+    }
+
+    /// Moves the end of a claim to `ttl_seconds` from now, or to the lifetime that it was claimed with.
+    pub async fn renew(&self, key: &IdempotencyKey, ttl_seconds: Option<u32>) -> Result<Renewal> {
+        parse(&self.call("renewals", Some(json!(RenewRequest::new(key.clone(), ttl_seconds)))).await?)
+    }
+
+    /// Gives back whatever the key holds. It is no error if that is nothing.
+    pub async fn dealloc(&self, key: &IdempotencyKey) -> Result<()> {
+        self.call("deallocs", Some(json!(DeallocRequest::new(key.clone())))).await.map(drop)
+    }
+
+    /// The caller's claims.
+    pub async fn allocs(&self) -> Result<AllocList> {
+        parse(&self.call("allocs", None).await?)
+    }
+
+    /// The pools, and why any is short.
+    pub async fn capacity(&self) -> Result<Capacity> {
+        parse(&self.call("capacity", None).await?)
+    }
+
+    pub(crate) fn report(&self, error: &Error) {
+        (self.observer)(error);
+    }
+
+    async fn call(&self, resource: &str, body: Option<Value>) -> Result<Bytes> {
+        let mut retry = Retry::new(self.patience);
+        loop {
+            match self.try_once(resource, body.as_ref(), Duration::ZERO).await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => self.pause(&mut retry, error).await?,
+            }
+        }
+    }
+
+    /// Waits for the next try, or returns the error if there is to be none.
+    async fn pause(&self, retry: &mut Retry, error: Error) -> Result<()> {
+        let Some(pause) = retry.after(&error, self.reached.load(Relaxed), Instant::now()) else {
+            return Err(error);
+        };
+        self.report(&error);
+        sleep(pause).await;
+        Ok(())
+    }
+
+    /// A POST if there is a body, else a GET.
+    async fn try_once(&self, resource: &str, body: Option<&Value>, held: Duration) -> Result<Bytes> {
+        let request = Request::builder()
+            .method(if body.is_some() { Method::POST } else { Method::GET })
+            .uri(format!("{BASE_PATH}/{resource}"))
+            .header(CONTENT_TYPE, "application/json")
+            .body(body.map(Value::to_string).unwrap_or_default().into_bytes().into())
+            .map_err(|error| Error::Config(error.to_string()))?;
+        let exchange = async {
+            let (head, body) =
+                self.kube.send(request).await.map_err(|error| self.failed(&error))?.into_parts();
+            self.reached.store(true, Relaxed);
+            let body =
+                Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(|error| self.failed(&*error))?;
+            if head.status.is_success() {
+                Ok(body.to_bytes())
+            } else {
+                Err(refusal(head.status, &body.to_bytes()))
+            }
+        };
+        let limit = TRY_TIMEOUT + held;
+        timeout(limit, exchange)
+            .await
+            .unwrap_or_else(|_| Err(self.unreachable(format!("no answer in {limit:?}"))))
+    }
+
+    fn failed(&self, error: &(dyn std::error::Error + 'static)) -> Error {
+        let cause = chain(error).last().map(ToString::to_string).unwrap_or_default();
+        if chain(error).any(|error| matches!(error.downcast_ref(), Some(kube::Error::Auth(_))))
+            || chain(error).any(is_tls_verdict)
+        {
+            return Error::Config(format!("cannot talk to {}: {cause}; check the kubeconfig", self.server));
+        }
+        self.unreachable(cause)
+    }
+
+    fn unreachable(&self, cause: String) -> Error {
+        Error::Unreachable { server: self.server.clone(), cause }
+    }
+}
+
+/// rustls reports a bad certificate as invalid data, which may be wrapped in further I/O errors.
+fn is_tls_verdict(error: &(dyn std::error::Error + 'static)) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| {
+        error.kind() == std::io::ErrorKind::InvalidData
+            || error.get_ref().is_some_and(|inner| is_tls_verdict(inner))
+    })
+}
+
+fn is_crowded(error: &Error) -> bool {
+    error.code() == Some(429) || matches!(error.refusal_cause(), Some(Cause::Queued { .. }))
+}
+
+fn refusal(code: StatusCode, body: &[u8]) -> Error {
+    let status: Status = serde_json::from_slice(body).unwrap_or_default();
+    let causes = status.details.and_then(|details| details.causes).unwrap_or_default();
+    let cause = causes.iter().find_map(Cause::from_status);
+    let said = printable(&status.message.unwrap_or_else(|| String::from_utf8_lossy(body).into()));
+    let message = match code {
+        StatusCode::NOT_FOUND if cause.is_none() => format!("{said}; is Playpen installed on this cluster?"),
+        StatusCode::FORBIDDEN if !said.contains("playpen-user") => {
+            format!("{said}; an administrator can bind the ClusterRole playpen-user to you")
+        }
+        // The API server's own, in plain text, when it has nowhere to send the request.
+        StatusCode::SERVICE_UNAVAILABLE if status.code.is_none() => {
+            format!("Playpen's operator is not up: {said}")
+        }
+        _ => said,
+    };
+    Error::Refused(Refused { code: code.as_u16(), message, cause })
+}
+
+fn parse<T: DeserializeOwned>(answer: &[u8]) -> Result<T> {
+    // serde's message could repeat a part of the answer, which holds a password.
+    serde_json::from_slice(answer).map_err(|error| {
+        Error::Answer(format!(
+            "it is not what Playpen sends, at line {} column {}",
+            error.line(),
+            error.column()
+        ))
+    })
+}

@@ -1,0 +1,119 @@
+//! What can go wrong, in words for the person who has to mend it.
+
+use std::{fmt::Display, net::SocketAddr, path::PathBuf, time::Duration};
+
+use playpen_api::Cause;
+
+/// A result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure. Its text is complete without its sources.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no usable kubeconfig, or its credentials or certificates do not work.
+    #[error("{0}")]
+    Config(String),
+    /// The server gave no answer.
+    #[error("cannot reach {server}: {cause}")]
+    Unreachable {
+        /// Its URL.
+        server: String,
+        /// What the system said.
+        cause: String,
+    },
+    /// The server said no.
+    #[error(transparent)]
+    Refused(Refused),
+    /// The server's answer cannot be used.
+    #[error("cannot use the server's answer: {0}")]
+    Answer(String),
+    /// The claim is over, though nobody here released it.
+    #[error("{0}")]
+    Lost(String),
+    /// The machine did not answer WireGuard's handshake.
+    #[error(
+        "no WireGuard handshake with {endpoint} in {waited:?}; check that UDP reaches that address and port \
+         from here, and that the claim has not ended"
+    )]
+    NoHandshake {
+        /// Where the datagrams went.
+        endpoint: SocketAddr,
+        /// For how long.
+        waited: Duration,
+    },
+    /// The network namespace or a link in it cannot be made.
+    #[error(transparent)]
+    Network(#[from] playpen_netlink::Error),
+    /// The tunnel did not start, or stopped.
+    #[error(transparent)]
+    Tunnel(#[from] playpen_tunnel::Error),
+    /// The BMC said no, or gave no answer.
+    #[error("{0}")]
+    Bmc(String),
+    /// A file cannot be read or written.
+    #[error("cannot use {}: {cause}", path.display())]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// Anything else that the system refused.
+    #[error("cannot {action}: {cause}")]
+    System {
+        /// What was tried.
+        action: String,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+}
+
+/// An answer that is not a success.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message} (HTTP {code})")]
+#[non_exhaustive]
+pub struct Refused {
+    /// The HTTP status.
+    pub code: u16,
+    /// The cause and the remedy.
+    pub message: String,
+    /// More for a program to go by, where the code is not enough.
+    pub cause: Option<Cause>,
+}
+
+impl Error {
+    /// The HTTP status, if the server refused.
+    pub fn code(&self) -> Option<u16> {
+        self.refused().map(|refused| refused.code)
+    }
+
+    /// The cause that the server gave, if any.
+    pub fn refusal_cause(&self) -> Option<Cause> {
+        self.refused()?.cause
+    }
+
+    fn refused(&self) -> Option<&Refused> {
+        if let Self::Refused(refused) = self { Some(refused) } else { None }
+    }
+
+    pub(crate) fn file<E: Display>(path: impl Into<PathBuf>) -> impl FnOnce(E) -> Self {
+        move |cause| Self::File { path: path.into(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn system(action: impl Into<String>) -> impl FnOnce(std::io::Error) -> Self {
+        move |cause| Self::System { action: action.into(), cause }
+    }
+}
+
+/// An error and its sources, outermost first.
+pub(crate) fn chain<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
+}
+
+/// Text from the other side, made safe to print: one line of bounded length.
+pub(crate) fn printable(text: &str) -> String {
+    text.trim().chars().take(1000).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}

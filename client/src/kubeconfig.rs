@@ -1,0 +1,48 @@
+//! Finds the server as kubectl does.
+
+use std::{env, net::IpAddr, path::Path};
+
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+use crate::{Error, Result};
+
+/// The named file, else `KUBECONFIG`, else `~/.kube/config`, else the pod's service account.
+///
+/// kube's own search takes a broken kubeconfig for a missing one, and would go on to another cluster.
+pub(crate) async fn find(path: Option<&Path>, context: Option<&str>) -> Result<Config> {
+    let unusable = |error| Error::Config(format!("cannot use the kubeconfig: {error}"));
+    let named = env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+    let at_home = env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+    let file = match path {
+        Some(path) => Kubeconfig::read_from(path),
+        None if named || at_home || context.is_some() => Kubeconfig::read(),
+        None => return in_cluster(),
+    };
+    let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
+    let mut config =
+        Config::from_custom_kubeconfig(file.map_err(unusable)?, &options).await.map_err(unusable)?;
+    if config.cluster_url.host().is_some_and(is_loopback) {
+        // As in Go: a proxy's loopback is not ours.
+        config.proxy_url = None;
+    }
+    Ok(config)
+}
+
+fn in_cluster() -> Result<Config> {
+    if env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
+        return Err(Error::Config(
+            "no server is configured: set KUBECONFIG or --kubeconfig to a cluster's file, or to the one \
+             that `playpen serve` writes. `playpen run --local` needs none"
+                .into(),
+        ));
+    }
+    Config::incluster()
+        .map_err(|error| Error::Config(format!("cannot use the pod's service account: {error}")))
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}

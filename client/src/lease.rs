@@ -1,0 +1,75 @@
+//! Keeps a short claim alive, so that a job that is killed frees its machine soon, and notices its end.
+
+use std::time::Duration;
+
+use playpen_api::{Cause, IdempotencyKey};
+use tokio::time::{Instant, sleep};
+
+use crate::{Client, Error, error::printable};
+
+/// The longest time between two renewals, and so the longest that a loss goes unnoticed.
+const LONGEST_PERIOD: Duration = Duration::from_secs(15);
+
+const RETRY_PERIOD: Duration = Duration::from_secs(1);
+
+impl Client {
+    /// Renews the key's claim, for `ttl_seconds` at a time, until this is dropped. It returns only to say
+    /// why the claim is lost. An outage is no loss unless it outlasts the lease.
+    pub async fn keep(&self, key: &IdempotencyKey, ttl_seconds: u32) -> Error {
+        let once = self.clone().with_patience(Duration::ZERO);
+        let lifetime = |seconds: u32| Duration::from_secs(seconds.into());
+        // By our own clock: the server's may differ.
+        let (mut asked_ttl, mut end) = (ttl_seconds, Instant::now() + lifetime(ttl_seconds));
+        loop {
+            let asked_at = Instant::now();
+            let pause = match once.renew(key, Some(asked_ttl)).await {
+                Ok(renewal) => {
+                    let ttl = lifetime(renewal.ttl_seconds.unwrap_or(asked_ttl));
+                    end = asked_at + ttl;
+                    (ttl / 3).min(LONGEST_PERIOD)
+                }
+                Err(Error::Refused(gone)) if gone.code == 410 => return Error::Lost(gone.message),
+                Err(error) => match error.refusal_cause() {
+                    Some(Cause::NoSuchClaim) => {
+                        return Error::Lost("the claim was released by someone else".into());
+                    }
+                    Some(Cause::TtlOverLimit { limit }) if limit < asked_ttl => {
+                        asked_ttl = limit;
+                        Duration::ZERO
+                    }
+                    _ if Instant::now() >= end => {
+                        return Error::Lost(format!(
+                            "the lease ran out, as it could not be renewed: {error}"
+                        ));
+                    }
+                    _ => {
+                        self.report(&error);
+                        RETRY_PERIOD
+                    }
+                },
+            };
+            sleep(pause).await;
+        }
+    }
+
+    /// Resolves, with the reason, once the claim of this name has ended. It renews nothing, and a server
+    /// that cannot be asked is no end: tunnels do not need it.
+    pub async fn ended(&self, name: &str) -> Error {
+        let once = self.clone().with_patience(Duration::ZERO);
+        // A replica's list may be a moment behind a claim that another has just made.
+        let mut pause = Duration::from_secs(2);
+        loop {
+            sleep(std::mem::replace(&mut pause, LONGEST_PERIOD)).await;
+            let Ok(list) = once.allocs().await else { continue };
+            let claim = list.items.into_iter().find(|claim| claim.metadata.name.as_deref() == Some(name));
+            let reason = match claim.map(|claim| claim.status) {
+                Some(status) if !status.phase.has_ended() => continue,
+                status => status.and_then(|status| status.reason),
+            };
+            return Error::Lost(format!(
+                "the claim has ended: {}",
+                printable(reason.as_deref().unwrap_or("it was released"))
+            ));
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The whole loan in one call: claim, connect, keep the lease, give back.
+
+use std::time::Duration;
+
+use playpen_api::{AllocRequest, Allocation, Architecture, Cause, IdempotencyKey, PrivateKey};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Client, Connection, Error, Result};
+
+/// What to borrow. The default is one amd64 machine, under keys made for the occasion.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Borrow {
+    /// Names the claim. With the same two keys, a job that is retried gets its machine back.
+    pub key: IdempotencyKey,
+    /// Our end of the tunnel.
+    pub private_key: PrivateKey,
+    /// Defaults to that of `pool`, else to amd64.
+    pub architecture: Option<Architecture>,
+    /// The pool to borrow from.
+    pub pool: Option<String>,
+    /// How long to wait in the queue.
+    pub wait: Duration,
+    /// How long the claim outlives its last renewal. The server's limit wins if it is lower.
+    pub lease: Duration,
+}
+
+impl Default for Borrow {
+    fn default() -> Self {
+        Self {
+            key: IdempotencyKey::random(),
+            private_key: PrivateKey::generate(),
+            architecture: None,
+            pool: None,
+            wait: Duration::from_secs(5 * 60),
+            lease: Duration::from_secs(3 * 60),
+        }
+    }
+}
+
+/// A machine that is claimed and connected.
+///
+/// Dropping it closes the connection and stops renewing, so the machine goes back when the lease runs
+/// out. [`release`](Self::release) gives it back now.
+pub struct Machine {
+    client: Client,
+    key: IdempotencyKey,
+    allocation: Allocation,
+    connection: Connection,
+    loss: watch::Receiver<Option<String>>,
+    keeper: AbortOnDropHandle<()>,
+}
+
+fn seconds(duration: Duration) -> u32 {
+    duration.as_millis().div_ceil(1000).try_into().unwrap_or(u32::MAX)
+}
+
+impl Client {
+    /// Claims a machine, connects to it, and renews its lease from a task of its own.
+    ///
+    /// If it fails, it gives back what it may have claimed. If it is dropped, [`dealloc`](Self::dealloc)
+    /// the key, or let the lease run out.
+    pub async fn borrow(&self, borrow: &Borrow) -> Result<Machine> {
+        let outcome = self.claim_and_connect(borrow).await;
+        // After any other refusal the key holds nothing, or something that is not this call's to end.
+        if let Err(error) = &outcome
+            && !matches!(error.code(), Some(400..500))
+        {
+            // One try, as the first failure is the one to report soon. The lease covers the rest.
+            let _ = self.clone().with_patience(Duration::ZERO).dealloc(&borrow.key).await;
+        }
+        outcome
+    }
+
+    async fn claim_and_connect(&self, borrow: &Borrow) -> Result<Machine> {
+        let mut request = AllocRequest::runner(borrow.key.clone(), borrow.private_key.public_key());
+        (request.architecture, request.pool) = (borrow.architecture, borrow.pool.clone());
+        let mut ttl = seconds(borrow.lease).max(1);
+        (request.wait_seconds, request.ttl_seconds) = (Some(seconds(borrow.wait)), Some(ttl));
+        let mut answer = self.alloc(&request).await;
+        if let Some(Cause::TtlOverLimit { limit }) = answer.as_ref().err().and_then(Error::refusal_cause) {
+            (ttl, request.ttl_seconds) = (limit, Some(limit));
+            answer = self.alloc(&request).await;
+        }
+        let allocation = answer?;
+
+        let (report, loss) = watch::channel(None);
+        // Other servers of this protocol have no leases.
+        let (client, key, leased) = (self.clone(), borrow.key.clone(), allocation.claim.is_some());
+        let keeper = AbortOnDropHandle::new(tokio::spawn(async move {
+            if leased {
+                report.send_replace(Some(client.keep(&key, ttl).await.to_string()));
+            }
+        }));
+        let connection = Connection::open(&allocation, &borrow.private_key).await?;
+        Ok(Machine { client: self.clone(), key: borrow.key.clone(), allocation, connection, loss, keeper })
+    }
+}
+
+impl Machine {
+    /// The server's answer.
+    pub fn allocation(&self) -> &Allocation {
+        &self.allocation
+    }
+
+    /// The way to the machine's cable and its BMC.
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    /// Resolves, with the reason, if the claim is lost or the tunnel stops.
+    pub async fn lost(&self) -> Error {
+        let mut loss = self.loss.clone();
+        let reason = async { loss.wait_for(Option::is_some).await.ok()?.clone() };
+        tokio::select! {
+            Some(reason) = reason => Error::Lost(reason),
+            error = self.connection.failed() => error,
+        }
+    }
+
+    /// Ends whatever still runs in the namespace, and gives the machine back.
+    pub async fn release(self) -> Result<()> {
+        self.connection.close().await;
+        drop(self.keeper);
+        self.client.dealloc(&self.key).await
+    }
+}
