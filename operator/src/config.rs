@@ -261,12 +261,19 @@ pub struct LocalConfig {
     pub public_address: String,
     /// The `playpen` program, which is started as `playpen runner` for each machine.
     pub program: PathBuf,
+    /// More arguments for `playpen runner`, such as how to log.
+    pub runner_arguments: Vec<String>,
 }
 
 impl LocalConfig {
     /// For callers on this host.
     pub fn new(state_dir: impl Into<PathBuf>, program: impl Into<PathBuf>) -> Self {
-        Self { state_dir: state_dir.into(), public_address: "127.0.0.1".into(), program: program.into() }
+        Self {
+            state_dir: state_dir.into(),
+            public_address: "127.0.0.1".into(),
+            program: program.into(),
+            runner_arguments: Vec::new(),
+        }
     }
 
     /// Checks that an operator can run with these settings and those of `config`.

@@ -183,6 +183,7 @@ impl Backend for Local {
         let tunnel_address = (self.tunnel_ip(), new.host_port.unwrap_or(0)).into();
         let process = Process {
             program: self.host.program.clone(),
+            arguments: self.host.runner_arguments.clone(),
             spec: self.runners.spec(new.pool.architecture),
             pod_uid: pod.meta.uid.clone(),
             launch: LocalLaunch::new(tunnel_address, self.state.machine(&new.name)),

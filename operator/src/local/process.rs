@@ -21,6 +21,7 @@ const MAX_REPORT_BYTES: u64 = 16 * 1024;
 
 pub(super) struct Process {
     pub program: PathBuf,
+    pub arguments: Vec<String>,
     pub spec: String,
     pub pod_uid: String,
     pub launch: LocalLaunch,
@@ -59,6 +60,7 @@ impl Process {
         DirBuilder::new().mode(0o700).create(&self.launch.work_dir)?;
         Command::new(&self.program)
             .arg("runner")
+            .args(&self.arguments)
             .env(SPEC_VARIABLE, &self.spec)
             .env(POD_UID_VARIABLE, &self.pod_uid)
             .env(LOCAL_VARIABLE, serde_json::to_string(&self.launch)?)

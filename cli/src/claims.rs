@@ -1,0 +1,149 @@
+//! `alloc`, `renew` and `dealloc`, and the flags that all client commands share.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use playpen_api::{AllocRequest, Allocation, Architecture, IdempotencyKey, PublicKey};
+use playpen_client::{Client, KeyStore, StoredKey};
+use serde_json::json;
+
+use crate::{
+    output::{self, Format},
+    values::{self, variable},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Server")]
+pub struct Server {
+    /// The kubeconfig of a cluster or of `playpen serve` [default: as kubectl finds it]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context of that kubeconfig to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Server {
+    pub async fn client(&self) -> Result<Client> {
+        let client = Client::from_kubeconfig(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        Ok(client.on_retry(output::retries()))
+    }
+}
+
+#[derive(Args)]
+pub struct Key {
+    /// The claim's idempotency key: any text that is unique to the job
+    #[arg(long, env = variable("PLAYPEN_KEY"), hide_env_values = true)]
+    pub key: IdempotencyKey,
+}
+
+/// Which machine to ask for.
+#[derive(Args)]
+pub struct Choice {
+    /// amd64 or arm64 [default: amd64; with --local, this host's]
+    #[arg(long, visible_alias = "architecture")]
+    pub arch: Option<Architecture>,
+    /// The pool to borrow from, as `playpen status` names them
+    #[arg(long)]
+    pub pool: Option<String>,
+    /// How long to wait for a machine. 0: fail if none is ready
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = values::seconds)]
+    pub wait: u32,
+}
+
+pub fn stored_key(client: &Client, key: &IdempotencyKey) -> Result<StoredKey> {
+    Ok(KeyStore::new(values::state_home()?.join("keys")).entry(client.server(), key))
+}
+
+pub fn describe(allocation: &Allocation) -> String {
+    let pod = &allocation.pod;
+    format!("{} machine {} on {}", pod.architecture, pod.name.escape_debug(), pod.node_name.escape_debug())
+}
+
+/// Claim a machine, and print the answer as JSON. Repeating it gives the same machine
+#[derive(Args)]
+#[command(after_help = "Example:\n  playpen alloc --key job-42 --ttl 30m | jq .network")]
+pub struct Alloc {
+    #[command(flatten)]
+    key: Key,
+    #[command(flatten)]
+    choice: Choice,
+    /// How long the claim lasts [default: the server's]
+    #[arg(long, value_name = "TIME", value_parser = values::lifetime)]
+    ttl: Option<u32>,
+    /// A WireGuard key of your own [default: one is made, and kept for `playpen connect`]
+    #[arg(long, value_name = "BASE64")]
+    public_key: Option<PublicKey>,
+    /// How to print the answer
+    #[arg(long, short, value_name = "FORMAT", default_value = "json", ignore_case = true)]
+    output: Format,
+    #[command(flatten)]
+    server: Server,
+}
+
+impl Alloc {
+    pub async fn run(self) -> Result<()> {
+        let (client, key) = (self.server.client().await?, self.key.key);
+        let stored = stored_key(&client, &key)?;
+        let public_key = match self.public_key {
+            Some(own) => own,
+            None => stored.private_key()?.public_key(),
+        };
+        let mut request = AllocRequest::runner(key, public_key);
+        (request.architecture, request.pool) = (self.choice.arch, self.choice.pool);
+        (request.wait_seconds, request.ttl_seconds) = (Some(self.choice.wait), self.ttl);
+        let allocation = client.alloc(&request).await?;
+        if self.public_key.is_none() {
+            stored.save(&allocation)?;
+        }
+        match self.output {
+            Format::Json => output::json(json!(allocation)),
+            Format::Text => output::result(describe(&allocation)),
+        }
+    }
+}
+
+/// Move the end of a claim, and print the new one
+#[derive(Args)]
+#[command(after_help = "Example:\n  playpen renew --key job-42 --ttl 10m")]
+pub struct Renew {
+    #[command(flatten)]
+    key: Key,
+    /// How long from now it should last [default: as long as it was claimed for]
+    #[arg(long, value_name = "TIME", value_parser = values::lifetime)]
+    ttl: Option<u32>,
+    /// How to print the new end
+    #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: Format,
+    #[command(flatten)]
+    server: Server,
+}
+
+impl Renew {
+    pub async fn run(self) -> Result<()> {
+        let renewal = self.server.client().await?.renew(&self.key.key, self.ttl).await?;
+        match self.output {
+            Format::Json => output::json(json!(renewal)),
+            Format::Text => output::result(renewal.expires_at.map_or("never".into(), |end| end.to_string())),
+        }
+    }
+}
+
+/// Give a machine back. It is no error if the key holds none
+#[derive(Args)]
+#[command(after_help = "Example:\n  playpen dealloc --key job-42")]
+pub struct Dealloc {
+    #[command(flatten)]
+    key: Key,
+    #[command(flatten)]
+    server: Server,
+}
+
+impl Dealloc {
+    pub async fn run(self) -> Result<()> {
+        let client = self.server.client().await?;
+        client.dealloc(&self.key.key).await?;
+        Ok(stored_key(&client, &self.key.key)?.remove()?)
+    }
+}

@@ -1,0 +1,93 @@
+//! `console`.
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use clap::{Args, builder::NonEmptyStringValueParser};
+use playpen_client::Bmc;
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
+use tokio::io::AsyncReadExt;
+
+use crate::{output::progress, signals::Signals, values};
+
+/// Ctrl-], as in telnet and virsh.
+const LEAVE_KEY: u8 = 0x1d;
+
+/// Show the machine's serial console, and type on it. Use it inside `run` or `connect`
+#[derive(Args)]
+#[command(after_help = "Example:\n  playpen console --until 'login:' --timeout 5m")]
+pub struct Console {
+    /// Only watch, as plain text, and succeed once the machine has printed this
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = NonEmptyStringValueParser::new())]
+    until: Option<String>,
+    /// Stop after this long. With --until, that is a failure
+    #[arg(long, value_name = "TIME", value_parser = values::lifetime)]
+    timeout: Option<u32>,
+}
+
+impl Console {
+    pub async fn run(self) -> Result<ExitCode> {
+        let mut console = Bmc::from_env()?.console().await?;
+        let limit = self.timeout.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
+        let Some(wanted) = &self.until else {
+            // Caught, so that the terminal is put back as it was.
+            return match Signals::catch()?.race(tokio::time::timeout(limit, converse(&mut console))).await {
+                Ok(outcome) => outcome.unwrap_or(Ok(())).map(|()| ExitCode::SUCCESS),
+                Err(code) => Ok(code),
+            };
+        };
+        let outcome = tokio::time::timeout(limit, console.read_until(wanted, show)).await;
+        show(b"\n")?;
+        let Ok(outcome) = outcome else { bail!("the machine did not print {wanted:?} within {limit:?}") };
+        Ok(outcome.map(|()| ExitCode::SUCCESS)?)
+    }
+}
+
+fn show(bytes: &[u8]) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(bytes).and_then(|()| stdout.flush())
+}
+
+async fn converse(console: &mut playpen_client::Console) -> Result<()> {
+    let terminal = RawTerminal::enter()?;
+    let (mut stdin, mut keys, mut has_input) = (tokio::io::stdin(), [0; 1024], true);
+    loop {
+        tokio::select! {
+            output = console.read() => show(&output?)?,
+            count = stdin.read(&mut keys), if has_input => {
+                let keys = &keys[..count?];
+                if terminal.is_some() && keys.contains(&LEAVE_KEY) {
+                    return Ok(show(b"\r\n")?);
+                }
+                has_input = !keys.is_empty();
+                console.write(keys).await?;
+            }
+        }
+    }
+}
+
+/// Passes every key to the machine, Ctrl-C too, until it is dropped.
+struct RawTerminal(Termios);
+
+impl RawTerminal {
+    /// `None` if stdin is no terminal.
+    fn enter() -> io::Result<Option<Self>> {
+        let Ok(before) = tcgetattr(io::stdin()) else { return Ok(None) };
+        progress("connected to the serial console; Ctrl-] leaves it");
+        let mut raw = before.clone();
+        raw.make_raw();
+        tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
+        Ok(Some(Self(before)))
+    }
+}
+
+impl Drop for RawTerminal {
+    fn drop(&mut self) {
+        // If this fails, the terminal is gone.
+        let _ = tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
+    }
+}

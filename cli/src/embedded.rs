@@ -1,0 +1,72 @@
+//! The private server of `playpen run --local`.
+
+use std::{env, fs::Permissions, os::unix::fs::PermissionsExt, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+use playpen_api::Architecture;
+use playpen_client::Client;
+use playpen_operator::{CancellationToken, Config, Operator};
+use tempfile::TempDir;
+use tokio::task::JoinHandle;
+
+use crate::{logging::Log, servers::local_config, settings::Machines};
+
+pub struct Embedded {
+    pub client: Client,
+    operator: Operator,
+    stop: CancellationToken,
+    task: JoinHandle<Result<(), playpen_operator::Error>>,
+    _state: TempDir,
+}
+
+impl Embedded {
+    pub async fn start(architecture: Architecture, machines: &Machines, log: &Log) -> Result<Self> {
+        let mut config = Config::local();
+        config.listen_addr.set_port(0);
+        // The one request starts the one machine, and no spare follows it.
+        (config.amd64_count, config.arm64_count, config.ttl) = (0, 0, None);
+        machines.apply(&mut config.runner);
+        config.validate()?;
+        playpen_runner::check_host(architecture)?;
+
+        let state = state_folder()?;
+        let operator = Operator::local(config, local_config(state.path().into(), log)?)?;
+        let server = operator.listen().await?;
+        let client = Client::from_kubeconfig(Some(&state.path().join("kubeconfig")), None).await?;
+        let stop = CancellationToken::new();
+        Ok(Self { task: tokio::spawn(server.run(stop.clone())), client, operator, stop, _state: state })
+    }
+
+    /// Resolves if the machine fails to start. A shared server would go on trying.
+    pub async fn failure(&self) -> String {
+        loop {
+            if let Some(failure) =
+                self.operator.capacity().pools.into_iter().find_map(|pool| pool.last_failure)
+            {
+                return failure;
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    /// Returns once the machine and its files are gone.
+    pub async fn stop(self) -> Result<()> {
+        self.stop.cancel();
+        Ok(self.task.await??)
+    }
+}
+
+/// The machine's disk goes in here, and `/tmp` is often memory.
+fn state_folder() -> Result<TempDir> {
+    let make = |parent: PathBuf| {
+        let folder = tempfile::Builder::new()
+            .prefix("playpen-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(&parent);
+        folder.with_context(|| format!("cannot make a folder in {}; set TMPDIR", parent.display()))
+    };
+    match env::var_os("TMPDIR").filter(|folder| !folder.is_empty()) {
+        Some(folder) => make(folder.into()),
+        None => make("/var/tmp".into()).or_else(|_| make("/tmp".into())),
+    }
+}

@@ -1,0 +1,137 @@
+//! The `playpen` program: arguments, output and progress around the other crates.
+//!
+//! Start at [`Command`]. Results go to stdout, and everything else to stderr.
+
+mod bmc;
+mod child;
+mod claims;
+mod console;
+mod embedded;
+mod logging;
+mod output;
+mod run;
+mod servers;
+mod settings;
+mod signals;
+mod status;
+mod values;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use logging::Format;
+
+/// The exit code of `run` and `connect` when they fail, and not the command that they were given.
+const OWN_FAILURE: u8 = 125;
+
+/// Lends CI jobs servers that have a Redfish BMC, a serial console and a network cable.
+#[derive(Parser)]
+#[command(name = "playpen", version, max_term_width = 110)]
+#[command(after_help = "Example:\n  playpen run --local -- sh -c 'playpen power on && playpen console'")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Show no progress
+    #[arg(long, short, global = true, help_heading = "Output")]
+    quiet: bool,
+    #[command(flatten)]
+    log: logging::Settings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(Box<run::Run>),
+    Alloc(claims::Alloc),
+    Connect(run::Connect),
+    Renew(claims::Renew),
+    Dealloc(claims::Dealloc),
+    Status(status::Status),
+    Power(bmc::Power),
+    Boot(bmc::Boot),
+    Console(console::Console),
+    Serve(Box<servers::Serve>),
+    Operator(Box<servers::InCluster>),
+    /// Run one machine. The operator starts this, in a pod or as a child process
+    Runner,
+}
+
+fn main() -> ExitCode {
+    let mut definition = Cli::command();
+    let parsed = definition.try_get_matches_from_mut(std::env::args_os());
+    let (cli, matches) = match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
+        Ok(parsed) => parsed,
+        Err(error) => {
+            let _ = error.print();
+            let partial = Cli::command().ignore_errors(true).try_get_matches();
+            let wraps = error.use_stderr() && partial.as_ref().is_ok_and(wraps_a_command);
+            return if wraps { OWN_FAILURE } else { u8::try_from(error.exit_code()).unwrap_or(2) }.into();
+        }
+    };
+    output::set_quiet(cli.quiet);
+    execute(cli, &matches).unwrap_or_else(|error| {
+        // As for any program whose reader has gone, such as `playpen status | head`.
+        if output::is_broken_pipe(&error) {
+            return signals::exit_code(libc::SIGPIPE);
+        }
+        output::warn(format_args!("{error:#}"));
+        if wraps_a_command(&matches) { OWN_FAILURE.into() } else { ExitCode::FAILURE }
+    })
+}
+
+fn wraps_a_command(matches: &ArgMatches) -> bool {
+    matches!(matches.subcommand_name(), Some("run" | "connect"))
+}
+
+fn execute(cli: Cli, matches: &ArgMatches) -> Result<ExitCode> {
+    let Cli { command, log, quiet } = cli;
+    let log = match command {
+        Command::Operator(_) | Command::Runner => log.or(Format::Json, "info"),
+        Command::Serve(_) => log.or(Format::Text, "info"),
+        // An embedded machine says whether it is emulated, which explains its speed.
+        _ if !quiet => log.or(Format::Text, "warn,playpen_runner::vm::commission=info"),
+        _ => log.or(Format::Text, "warn"),
+    };
+    let _traces = log.start(matches!(command, Command::Operator(_) | Command::Serve(_)))?;
+    let done = |()| ExitCode::SUCCESS;
+    match command {
+        Command::Run(run) => block_on(run.run(matches, &log)),
+        Command::Connect(connect) => block_on(connect.run()),
+        Command::Alloc(alloc) => block_on(alloc.run()).map(done),
+        Command::Renew(renew) => block_on(renew.run()).map(done),
+        Command::Dealloc(dealloc) => block_on(dealloc.run()).map(done),
+        Command::Status(status) => block_on(status.run()).map(done),
+        Command::Power(power) => block_on(power.run()).map(done),
+        Command::Boot(boot) => block_on(boot.run()).map(done),
+        Command::Console(console) => block_on(console.run()),
+        Command::Serve(serve) => block_on(serve.run(&log)).map(done),
+        Command::Operator(operator) => block_on(operator.run()).map(done),
+        // It enters a namespace before it starts a runtime, while it has one thread.
+        Command::Runner => Ok(playpen_runner::run().map(done)?),
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    // A read of stdin or a name lookup cannot be interrupted, and must not delay the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_arguments_are_consistent_and_every_server_setting_has_a_variable() {
+        Cli::command().debug_assert();
+        for name in ["serve", "operator"] {
+            for argument in Cli::command().find_subcommand(name).unwrap().get_arguments() {
+                let variable =
+                    format!("PLAYPEN_{}", argument.get_long().unwrap().to_uppercase().replace('-', "_"));
+                assert_eq!(argument.get_env().and_then(|name| name.to_str()), Some(variable.as_str()));
+            }
+        }
+    }
+}

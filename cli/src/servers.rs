@@ -1,0 +1,157 @@
+//! `serve` and `operator`.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use anyhow::{Context, Result};
+use clap::{ArgAction, Args, builder::BoolishValueParser};
+use playpen_api::Architecture;
+use playpen_client::Client;
+use playpen_operator::{CancellationToken, Config, KubernetesConfig, LocalConfig, Operator, Server};
+
+use crate::{
+    logging::Log,
+    output::progress,
+    settings::Pools,
+    signals::Signals,
+    values::{self, trimmed, variable},
+};
+
+/// Lend machines from this host, with no cluster
+///
+/// It writes ca.crt, token and kubeconfig into its state folder, for curl, kubectl and playpen.
+#[derive(Args)]
+#[command(after_help = "Example:\n  playpen serve --state-dir state --runner-memory 1Gi")]
+pub struct Serve {
+    /// The folder for credentials, claims and disks [default: $XDG_STATE_HOME/playpen/server]
+    #[arg(long, env = variable("PLAYPEN_STATE_DIR"), value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// The address or name at which callers reach this host
+    #[arg(long, env = variable("PLAYPEN_PUBLIC_ADDRESS"), value_name = "HOST", default_value = "127.0.0.1")]
+    #[arg(value_parser = trimmed::<String>)]
+    public_address: String,
+    #[command(flatten)]
+    pools: Pools,
+}
+
+impl Serve {
+    pub async fn run(self, log: &Log) -> Result<()> {
+        let (mut signals, config) = (Signals::catch()?, self.pools.apply(Config::local())?);
+        let state_dir =
+            self.state_dir.map_or_else(|| values::state_home().map(|home| home.join("server")), Ok)?;
+        let mut host = local_config(state_dir.clone(), log)?;
+        host.public_address = self.public_address;
+        host.validate(&config)?;
+        for architecture in
+            Architecture::ALL.into_iter().filter(|architecture| config.count(*architecture) > 0)
+        {
+            playpen_runner::check_host(architecture)?;
+        }
+        let server = Operator::local(config, host)?.listen().await?;
+        let kubeconfig = std::path::absolute(state_dir.join("kubeconfig"))?;
+        tracing::info!(kubeconfig = %kubeconfig.display(), "set KUBECONFIG to this file to use this server");
+        serve(server, &mut signals).await
+    }
+}
+
+/// Machines are children that run this same program.
+pub fn local_config(state_dir: PathBuf, log: &Log) -> Result<LocalConfig> {
+    let mut host = LocalConfig::new(state_dir, std::env::current_exe().context("cannot find this program")?);
+    host.runner_arguments = log.arguments();
+    Ok(host)
+}
+
+/// Serves until a signal, and then finishes its requests unless there is another.
+async fn serve(server: Server, signals: &mut Signals) -> Result<()> {
+    let stop = CancellationToken::new();
+    let mut serving = std::pin::pin!(server.run(stop.clone()));
+    if let Ok(outcome) = signals.race(&mut serving).await {
+        return Ok(outcome?);
+    }
+    tracing::info!("stopping");
+    stop.cancel();
+    Ok(signals.race(serving).await.inspect_err(|_| progress("stopped at once")).unwrap_or(Ok(()))?)
+}
+
+fn defaults() -> KubernetesConfig {
+    KubernetesConfig::default()
+}
+
+/// Lend machines from a Kubernetes cluster. The Helm chart runs this
+#[derive(Args)]
+#[command(after_help = "Example:\n  playpen operator --runner-amd64-count 4 --runner-arm64-count 0")]
+pub struct InCluster {
+    /// The namespace of the operator's Service, Secret and Lease
+    #[arg(long, env = variable("PLAYPEN_NAMESPACE"), value_name = "NAME", default_value_t = defaults().namespace)]
+    namespace: String,
+    /// The Service through which the API server reaches the operator
+    #[arg(long, env = variable("PLAYPEN_SERVICE_NAME"), value_name = "NAME")]
+    #[arg(default_value_t = defaults().service_name)]
+    service_name: String,
+    /// The Secret in which the operator keeps its certificate authority
+    #[arg(long, env = variable("PLAYPEN_TLS_SECRET_NAME"), value_name = "NAME")]
+    #[arg(default_value_t = defaults().tls_secret_name)]
+    tls_secret_name: String,
+    /// Where /healthz, /readyz and /metrics are served without TLS
+    #[arg(long, env = variable("PLAYPEN_PROBE_ADDR"), value_name = "ADDRESS")]
+    #[arg(default_value_t = defaults().probe_addr, value_parser = values::listen_address)]
+    probe_addr: SocketAddr,
+    /// The types of node address to give callers, the preferred one first
+    #[arg(long, env = variable("PLAYPEN_ENDPOINT_ADDRESS_TYPES"), value_name = "TYPES", value_delimiter = ',')]
+    #[arg(default_values_t = defaults().endpoint_address_types, value_parser = trimmed::<String>)]
+    endpoint_address_types: Vec<String>,
+    /// The runner's image
+    #[arg(long, env = variable("PLAYPEN_RUNNER_IMAGE"), value_name = "IMAGE", default_value_t = defaults().image)]
+    runner_image: String,
+    /// Always, IfNotPresent or Never
+    #[arg(long, env = variable("PLAYPEN_RUNNER_IMAGE_PULL_POLICY"), value_name = "POLICY")]
+    #[arg(default_value_t = defaults().image_pull_policy)]
+    runner_image_pull_policy: String,
+    /// key=value labels that every runner pod gets [default: app.kubernetes.io/name=playpen-runner]
+    #[arg(long, env = variable("PLAYPEN_RUNNER_LABEL_SELECTOR"), value_name = "LABELS", value_delimiter = ',')]
+    #[arg(value_parser = values::label)]
+    runner_label_selector: Option<Vec<(String, String)>>,
+    /// The service account of runner pods. Its token is never mounted
+    #[arg(long, env = variable("PLAYPEN_RUNNER_SERVICE_ACCOUNT_NAME"), value_name = "NAME")]
+    #[arg(default_value_t = defaults().service_account_name)]
+    runner_service_account_name: String,
+    /// Make runner pods privileged, which is how they reach /dev/kvm [default: as --runner-require-kvm]
+    #[arg(long, env = variable("PLAYPEN_RUNNER_PRIVILEGED"), value_name = "BOOL", hide_possible_values = true)]
+    #[arg(num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    runner_privileged: Option<bool>,
+    /// Let runner pods run on control-plane nodes
+    #[arg(long, env = variable("PLAYPEN_RUNNER_CONTROL_PLANE_TOLERATIONS"), value_name = "BOOL")]
+    #[arg(num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    #[arg(action = ArgAction::Set, default_value = "false", hide_possible_values = true)]
+    runner_control_plane_tolerations: bool,
+    #[command(flatten)]
+    pools: Pools,
+}
+
+impl InCluster {
+    pub async fn run(self) -> Result<()> {
+        let (mut signals, config) = (Signals::catch()?, self.pools.apply(Config::default())?);
+        let mut cluster = defaults();
+        cluster.namespace = self.namespace;
+        cluster.service_name = self.service_name;
+        cluster.tls_secret_name = self.tls_secret_name;
+        cluster.probe_addr = self.probe_addr;
+        cluster.endpoint_address_types = self.endpoint_address_types;
+        cluster.image = self.runner_image;
+        cluster.image_pull_policy = self.runner_image_pull_policy;
+        cluster.labels =
+            self.runner_label_selector.map_or(cluster.labels, |terms| terms.into_iter().collect());
+        cluster.service_account_name = self.runner_service_account_name;
+        cluster.privileged = self.runner_privileged;
+        cluster.control_plane_tolerations = self.runner_control_plane_tolerations;
+        cluster.validate(&config)?;
+
+        let start = async {
+            let operator = Operator::kubernetes(config, cluster, Client::infer().await?.kubernetes()).await?;
+            anyhow::Ok(operator.listen().await?)
+        };
+        match signals.race(start).await {
+            Ok(server) => serve(server?, &mut signals).await,
+            Err(_stopped) => Ok(()),
+        }
+    }
+}

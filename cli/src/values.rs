@@ -1,0 +1,101 @@
+//! Reads the values of flags.
+
+use std::{
+    env,
+    net::{Ipv6Addr, SocketAddr, ToSocketAddrs},
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use clap::builder::{IntoResettable, OsStr, Resettable};
+use jiff::{Span, SpanRelativeTo};
+
+/// The variable that may stand in for a flag. An empty one counts as unset, as CI templates leave them.
+pub fn variable(name: &'static str) -> Resettable<OsStr> {
+    let empty = env::var_os(name).is_some_and(|value| value.is_empty());
+    (!empty).then_some(name).into_resettable()
+}
+
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parse = |text: &str| {
+        let span: Span = text.parse().ok()?;
+        span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+    };
+    match text.trim() {
+        "0" => Ok(Duration::ZERO),
+        text => parse(text).ok_or("use a length of time with its unit, such as 90s, 5m or 1h30m"),
+    }
+}
+
+/// A length of time in whole seconds, rounded up.
+pub fn seconds(text: &str) -> Result<u32, &'static str> {
+    duration(text)?.as_millis().div_ceil(1000).try_into().map_err(|_| "use at most 100 years")
+}
+
+pub fn lifetime(text: &str) -> Result<u32, &'static str> {
+    Some(seconds(text)?).filter(|seconds| *seconds > 0).ok_or("use at least 1s")
+}
+
+/// `HOST:PORT`, or `:PORT` for every address.
+pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.trim();
+    match text.strip_prefix(':').map(str::parse) {
+        Some(Ok(port)) => Some((Ipv6Addr::UNSPECIFIED, port).into()),
+        _ => text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6)),
+    }
+    .ok_or("use an address and a port, such as 127.0.0.1:8443, or :8443 for every address")
+}
+
+/// One item of a list, or a value with stray space around it.
+pub fn trimmed<T: std::str::FromStr>(text: &str) -> Result<T, T::Err> {
+    text.trim().parse()
+}
+
+/// One term of a label selector.
+pub fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text
+        .split_once("==")
+        .or(text.split_once('='))
+        .filter(|(key, _)| !key.ends_with('!'))
+        .ok_or("use key=value terms only, since each is also stamped on the pods")?;
+    Ok((key.trim().into(), value.trim().into()))
+}
+
+/// Playpen's folder under `$XDG_STATE_HOME`.
+pub fn state_home() -> Result<PathBuf> {
+    let named = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let home = named.or_else(|| Some(env::home_dir()?.join(".local/state")));
+    Ok(home.context("there is no folder for state: set HOME or XDG_STATE_HOME")?.join("playpen"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lengths_of_time_are_read_as_go_and_people_write_them() {
+        for (text, expected) in
+            [("0", 0), ("0s", 0), (" 90s\n", 90), ("1h0m0s", 3600), ("1.5h", 5400), ("2d", 172_800)]
+        {
+            assert_eq!(duration(text), Ok(Duration::from_secs(expected)), "{text}");
+        }
+        for text in ["", "30", "-1s", "soon", "1 month"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+        assert_eq!(seconds("1100ms"), Ok(2));
+    }
+
+    #[test]
+    fn a_bare_port_listens_everywhere() {
+        assert_eq!(listen_address(":8443").unwrap().to_string(), "[::]:8443");
+        assert_eq!(listen_address("localhost:1").unwrap().to_string(), "127.0.0.1:1");
+        assert!(listen_address("8443").is_err());
+    }
+
+    #[test]
+    fn only_terms_that_can_be_stamped_are_labels() {
+        assert_eq!(label(" a == b"), Ok(("a".into(), "b".into())));
+        assert!(label("a!=b").is_err() && label("a").is_err());
+    }
+}
