@@ -7,6 +7,39 @@ metadata:
     # Runner pods use NET_ADMIN, a host port and /dev/net/tun.
     pod-security.kubernetes.io/enforce: privileged
 ---
+# Source: playpen/templates/disruption-budgets.yaml
+# A drain waits for claims to end. Idle machines are not selected, so they stay evictable.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: playpen-claimed
+  namespace: "playpen"
+  labels:
+    app.kubernetes.io/part-of: playpen
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  # More than there can be. `maxUnavailable: 0` works only for pods whose owner has a scale.
+  minAvailable: 1000000
+  selector:
+    matchLabels:
+      playpen.unbounded-cloud.io/allocated: "true"
+---
+# Source: playpen/templates/disruption-budgets.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: playpen-operator
+  namespace: "playpen"
+  labels:
+    app.kubernetes.io/part-of: playpen
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: playpen-operator
+---
 # Source: playpen/templates/service-accounts.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -37,14 +70,153 @@ metadata:
   name: claims.fleet.playpen.unbounded-cloud.io
 spec:
   group: fleet.playpen.unbounded-cloud.io
-  names: {kind: Claim, plural: claims, singular: claim}
+  names:
+    kind: Claim
+    plural: claims
+    singular: claim
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .spec.caller
+      name: Caller
+      type: string
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.members[0].podName
+      name: Pod
+      type: string
+    - jsonPath: .status.expiresAt
+      name: Expires
+      type: string
+    - jsonPath: .status.members[0].nodeName
+      name: Node
+      priority: 1
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The machines that one idempotency key of one caller holds. Only the operator
+          writes it.
+        properties:
+          spec:
+            description: Who asked for what. It never changes.
+            properties:
+              architecture:
+                description: The architecture of its machines.
+                enum:
+                - amd64
+                - arm64
+                type: string
+              caller:
+                description: The authenticated name of whoever asked.
+                type: string
+              pool:
+                description: The pool that they come from.
+                type: string
+              resourceType:
+                description: What was asked for.
+                enum:
+                - runner
+                - controlPlane
+                type: string
+              ttlSeconds:
+                description: The lifetime that was asked for, if any.
+                format: int64
+                nullable: true
+                type: integer
+              wireGuardPublicKey:
+                description: The caller's WireGuard key.
+                nullable: true
+                type: string
+            required:
+            - architecture
+            - caller
+            - pool
+            - resourceType
+            type: object
+          status:
+            description: What has become of a claim.
+            nullable: true
+            properties:
+              expiresAt:
+                description: When its machines are taken back. Absent if never.
+                format: date-time
+                nullable: true
+                type: string
+              members:
+                description: "Its machines: none while it waits in the queue. They never change once it is Bound."
+                items:
+                  description: One machine of a claim, and where its caller was told to find it.
+                  properties:
+                    host:
+                      description: The address of that node.
+                      type: string
+                    nodeName:
+                      description: The pod's node.
+                      type: string
+                    podName:
+                      description: The name of its pod.
+                      type: string
+                    podUID:
+                      description: The UID of its pod.
+                      type: string
+                    port:
+                      description: The tunnel's UDP port on that node.
+                      format: int32
+                      type: integer
+                  required:
+                  - host
+                  - nodeName
+                  - podName
+                  - podUID
+                  - port
+                  type: object
+                type: array
+              pendingUntil:
+                description: "While it is Pending: when it is dropped, unless its caller asks again."
+                format: date-time
+                nullable: true
+                type: string
+              phase:
+                description: Where it is in its life.
+                enum:
+                - Pending
+                - Bound
+                - Released
+                - Expired
+                - Lost
+                type: string
+              reason:
+                description: Why it ended.
+                nullable: true
+                type: string
+              since:
+                description: When it entered that phase. It orders the queue.
+                format: date-time
+                type: string
+            required:
+            - members
+            - phase
+            - since
+            type: object
+        required:
+        - spec
+        title: Claim
+        type: object
     served: true
     storage: true
-    schema:
-      openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
 # Source: playpen/templates/operator-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -85,8 +257,15 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [playpen.unbounded-cloud.io]
-    resources: [allocs, deallocs]
+    resources: [allocs, deallocs, renewals]
     verbs: [create]
+  # Callers see only their own claims.
+  - apiGroups: [playpen.unbounded-cloud.io]
+    resources: [allocs]
+    verbs: [list, watch]
+  - apiGroups: [playpen.unbounded-cloud.io]
+    resources: [capacity]
+    verbs: [list]
 ---
 # Source: playpen/templates/operator-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -121,12 +300,15 @@ rules:
   - apiGroups: [fleet.playpen.unbounded-cloud.io]
     resources: [claims]
     verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
 ---
 # Source: playpen/templates/operator-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: playpen-operator-tls
+  name: playpen-operator
   namespace: "playpen"
   labels:
     app.kubernetes.io/part-of: playpen
@@ -140,6 +322,13 @@ rules:
     resources: [secrets]
     resourceNames: ["playpen-operator-tls"]
     verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["playpen-operator"]
+    verbs: [list, watch, update]
 ---
 # Source: playpen/templates/operator-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -163,7 +352,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: playpen-operator-tls
+  name: playpen-operator
   namespace: "playpen"
   labels:
     app.kubernetes.io/part-of: playpen
@@ -171,7 +360,7 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: playpen-operator-tls
+  name: playpen-operator
 subjects:
   - kind: ServiceAccount
     name: playpen-operator
@@ -224,10 +413,9 @@ metadata:
     app.kubernetes.io/part-of: playpen
     app.kubernetes.io/version: "0.1.0"
 spec:
-  replicas: 1
+  replicas: 2
   strategy:
-    # Two operators would each fill the pools.
-    type: Recreate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       app.kubernetes.io/name: playpen-operator
@@ -245,6 +433,14 @@ spec:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: playpen-operator
       containers:
         - name: operator
           image: "localhost/playpen-operator:0.1.0"
@@ -275,6 +471,10 @@ spec:
               port: probes
             timeoutSeconds: 5
             failureThreshold: 6
+          lifecycle:
+            # Time for the API server to stop sending requests here.
+            preStop:
+              sleep: {seconds: 3}
           resources:
             limits:
               memory: 256Mi

@@ -18,14 +18,25 @@ users: []
 
 # How long a claim lasts unless it asks otherwise. 0: for ever.
 ttl: null # 1h
+# The longest that a claim or a renewal may ask for.
+maxTTL: null # the same as ttl
+# How many requests may wait in each pool's queue.
+maxWaiting: null # 256
 # Pools react to events; this is only the safety net.
 reconcileInterval: null # 30s
 # Which of a node's addresses clients are sent to, best first.
 endpointAddressTypes: null # [ExternalIP, InternalIP]
+log:
+  level: null # info
+  format: null # json
+# A collector's OTLP/HTTP port, such as http://collector.monitoring:4318, for traces.
+otlpEndpoint: null
 # More arguments for `playpen operator`.
 extraArgs: []
 
 operator:
+  # Each serves requests. One of them runs the pools.
+  replicas: 2
   serviceName: playpen-operator
   # The operator makes this Secret itself.
   tlsSecretName: playpen-operator-tls
@@ -49,6 +60,8 @@ runner:
   # How many machines of each architecture to keep.
   amd64Count: null # 1
   arm64Count: null # 1
+  # How long a pod may take to become ready before it is replaced.
+  startTimeout: null # 5m
 
   # Each machine's size. The pod's requests follow from it.
   cpus: null # 2
@@ -84,5 +97,5 @@ runner:
     dns: null # [8.8.8.8]
 
   redfish:
-    username: null # see `playpen operator --help`
+    username: null # admin
     deviceID: null # 1

@@ -52,6 +52,10 @@ false are settings.
   "service-name" $operator.serviceName
   "tls-secret-name" $operator.tlsSecretName
   "playpen-ttl" .Values.ttl
+  "max-ttl" .Values.maxTTL
+  "max-waiting" .Values.maxWaiting
+  "log-level" .Values.log.level
+  "log-format" .Values.log.format
   "reconcile-interval" .Values.reconcileInterval
   "endpoint-address-types" .Values.endpointAddressTypes
 
@@ -63,6 +67,7 @@ false are settings.
   "runner-control-plane-tolerations" $runner.controlPlaneTolerations
   "runner-amd64-count" $runner.amd64Count
   "runner-arm64-count" $runner.arm64Count
+  "runner-start-timeout" $runner.startTimeout
   "runner-cpus" $runner.cpus
   "runner-memory" $runner.memory
   "runner-disk-size" $runner.diskSize

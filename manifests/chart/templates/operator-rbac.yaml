@@ -12,6 +12,9 @@ rules:
   - apiGroups: [fleet.playpen.unbounded-cloud.io]
     resources: [claims]
     verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -30,7 +33,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: playpen-operator-tls
+  name: playpen-operator
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "playpen.labels" . | nindent 4 }}
@@ -43,18 +46,25 @@ rules:
     resources: [secrets]
     resourceNames: [{{ .Values.operator.tlsSecretName | quote }}]
     verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ .Values.operator.serviceName | quote }}]
+    verbs: [list, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: playpen-operator-tls
+  name: playpen-operator
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "playpen.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: playpen-operator-tls
+  name: playpen-operator
 subjects:
   {{- include "playpen.operatorSubject" . | nindent 2 }}
 ---

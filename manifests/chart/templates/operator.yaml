@@ -7,10 +7,9 @@ metadata:
     {{- include "playpen.operatorSelector" . | nindent 4 }}
     {{- include "playpen.labels" . | nindent 4 }}
 spec:
-  replicas: 1
+  replicas: {{ .Values.operator.replicas }}
   strategy:
-    # Two operators would each fill the pools.
-    type: Recreate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       {{- include "playpen.operatorSelector" . | nindent 6 }}
@@ -27,12 +26,25 @@ spec:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "playpen.operatorSelector" . | nindent 14 }}
       containers:
         - name: operator
           image: {{ include "playpen.image" (list . "operator") | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             {{- include "playpen.operatorArgs" . | nindent 12 }}
+          {{- with .Values.otlpEndpoint }}
+          env:
+            - name: OTEL_EXPORTER_OTLP_ENDPOINT
+              value: {{ . | quote }}
+          {{- end }}
           ports:
             - name: https
               containerPort: {{ .Values.operator.httpsPort }}
@@ -50,6 +62,10 @@ spec:
               port: probes
             timeoutSeconds: 5
             failureThreshold: 6
+          lifecycle:
+            # Time for the API server to stop sending requests here.
+            preStop:
+              sleep: {seconds: 3}
           resources:
             {{- toYaml .Values.operator.resources | nindent 12 }}
           securityContext:

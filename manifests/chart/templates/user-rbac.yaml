@@ -7,8 +7,15 @@ metadata:
     {{- include "playpen.labels" . | nindent 4 }}
 rules:
   - apiGroups: [playpen.unbounded-cloud.io]
-    resources: [allocs, deallocs]
+    resources: [allocs, deallocs, renewals]
     verbs: [create]
+  # Callers see only their own claims.
+  - apiGroups: [playpen.unbounded-cloud.io]
+    resources: [allocs]
+    verbs: [list, watch]
+  - apiGroups: [playpen.unbounded-cloud.io]
+    resources: [capacity]
+    verbs: [list]
 {{- if .Values.users }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
