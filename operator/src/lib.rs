@@ -45,6 +45,8 @@ mod planner;
 mod reconciler;
 mod refusal;
 mod runners;
+#[cfg(test)]
+mod simulation;
 mod store;
 
 use std::{io, net::SocketAddr, path::PathBuf};

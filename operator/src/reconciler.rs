@@ -17,8 +17,8 @@ use crate::{
     Config,
     backend::{Fault, NewPod, Notice, Outcome, Subject},
     metrics::Metrics,
-    model::{Pod, Pool, PoolFailures, after},
-    planner::{self, Action, Inputs, Retirement},
+    model::{Pod, Pool, PoolFailures, Standing, after},
+    planner::{self, Action, Inputs, Retirement, Snapshot},
     store::Store,
 };
 
@@ -34,6 +34,9 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// The longest pause between two tries to start a pod.
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
 
+/// How long a pod's early death lengthens the pause after the next. It outlasts a pause and a short life.
+const RELAPSE_WINDOW: Duration = Duration::from_secs(3 * 60);
+
 pub(crate) struct Reconciler {
     store: Store,
     config: Config,
@@ -45,6 +48,10 @@ pub(crate) struct Reconciler {
     creating: Vec<NewPod>,
     /// For each failing pool: the pause between tries, and when the next is allowed.
     backoff: BTreeMap<String, (Duration, Timestamp)>,
+    /// For each pool: the pause after the last pod that died young, and when that is forgotten. Such a pod
+    /// has ended the back-off by turning ready, so the pause could not grow without this.
+    early_deaths: BTreeMap<String, (Duration, Timestamp)>,
+    starting_since: BTreeMap<String, Timestamp>,
 }
 
 impl Reconciler {
@@ -55,8 +62,19 @@ impl Reconciler {
         metrics: Arc<Metrics>,
         failures: watch::Sender<PoolFailures>,
     ) -> Self {
-        let (busy, creating, backoff) = Default::default();
-        Self { store, config, pools, metrics, failures, busy, creating, backoff }
+        let (busy, creating, backoff, early_deaths, starting_since) = Default::default();
+        Self {
+            store,
+            config,
+            pools,
+            metrics,
+            failures,
+            busy,
+            creating,
+            backoff,
+            early_deaths,
+            starting_since,
+        }
     }
 
     /// Runs until it is dropped.
@@ -79,9 +97,11 @@ impl Reconciler {
                 () = sleep_until(due) => {
                     changes.mark_unchanged();
                     let (actions, rest) = self.plan();
-                    (earliest, due) = (Instant::now() + PLAN_SPACING, Instant::now() + rest.max(PLAN_SPACING));
+                    let now = Instant::now();
+                    (earliest, due) = (now + PLAN_SPACING, now + rest.max(PLAN_SPACING));
                     let room = MAX_ACTIONS - running.len();
-                    let started = actions.into_iter().filter_map(|action| Some((self.begin(&action)?, action)));
+                    let started =
+                        actions.into_iter().filter_map(|action| Some((self.begin(&action)?, action)));
                     for (name, action) in started.take(room).collect::<Vec<_>>() {
                         running.push(act(self.store.clone(), name, action));
                     }
@@ -92,17 +112,21 @@ impl Reconciler {
     }
 
     /// What to do now, and how long that holds if nothing changes.
-    fn plan(&self) -> (Vec<Action>, Duration) {
+    fn plan(&mut self) -> (Vec<Action>, Duration) {
         let (cache, now, interval) = (&self.store.cache, self.store.now(), self.config.reconcile_interval);
         if !cache.is_synced() || !cache.is_leading() {
+            self.starting_since.clear();
             return (Vec::new(), interval);
         }
         cache.set_failures(self.failures.borrow().clone());
+        let snapshot = cache.snapshot();
+        self.starting_since = self.starting(&snapshot, now);
         let plan = planner::plan(&Inputs {
             pools: &self.pools,
-            snapshot: &cache.snapshot(),
+            snapshot: &snapshot,
             creating: &self.creating,
             backoff: &self.backoff.iter().map(|(pool, (_, retry_at))| (pool.clone(), *retry_at)).collect(),
+            starting_since: &self.starting_since,
             host_ports: self.config.host_ports.as_ref(),
             start_timeout: self.config.start_timeout,
             now,
@@ -111,6 +135,13 @@ impl Reconciler {
             plan.actions,
             plan.wake_at.map_or(interval, |time| time.duration_since(now).unsigned_abs().min(interval)),
         )
+    }
+
+    /// When this leader first saw each pod that is starting do so.
+    fn starting(&self, snapshot: &Snapshot, now: Timestamp) -> BTreeMap<String, Timestamp> {
+        let starting = snapshot.pods.iter().filter(|(_, standing)| matches!(standing, Standing::Starting(_)));
+        let since = |name: &String| (name.clone(), self.starting_since.get(name).copied().unwrap_or(now));
+        starting.map(|(pod, _)| since(&pod.meta.name)).collect()
     }
 
     /// Marks the action's object as busy and returns its name, unless it is busy already.
@@ -129,7 +160,21 @@ impl Reconciler {
             Action::PinPod(pod) | Action::RetirePod(pod, _) | Action::ReapPod(pod) => pod.meta.name.clone(),
             Action::CheckClaim(claim) | Action::DeleteClaim(claim) => claim.meta.name.clone(),
         };
-        self.busy.insert(name.clone()).then_some(name)
+        if !self.busy.insert(name.clone()) {
+            return None;
+        }
+        // Not when the delete is answered: the watch may show it sooner, and a successor would start at once.
+        match action {
+            Action::RetirePod(pod, Retirement::FailedToStart(reason)) => {
+                self.back_off(&pod.pool, RETRY_DELAY, reason.clone());
+            }
+            Action::RetirePod(pod, Retirement::DiedYoung(reason)) => {
+                let pause = self.pause_after_early_death(&pod.pool);
+                self.back_off(&pod.pool, pause, reason.clone());
+            }
+            _ => {}
+        }
+        Some(name)
     }
 
     fn finish(&mut self, name: String, action: Action, outcome: Outcome<()>) {
@@ -140,9 +185,8 @@ impl Reconciler {
             self.metrics.reconcile_failed(label(&action));
         }
         match (action, outcome) {
-            (Action::CreatePod { pool, .. }, Err(fault)) => self.back_off(&pool.name, fault.to_string()),
-            (Action::RetirePod(pod, Retirement::FailedToStart(reason)), _) => {
-                self.back_off(&pod.pool, reason)
+            (Action::CreatePod { pool, .. }, Err(fault)) => {
+                self.back_off(&pool.name, RETRY_DELAY, fault.to_string())
             }
             (Action::PinPod(pod), Err(Fault::Failed(cause))) => self.note_failure(&pod.pool, cause),
             (Action::PinPod(pod), Ok(())) => {
@@ -153,8 +197,21 @@ impl Reconciler {
         }
     }
 
-    fn back_off(&mut self, pool: &str, reason: String) {
-        self.backoff.entry(pool.to_owned()).or_insert((RETRY_DELAY, after(self.store.now(), RETRY_DELAY)));
+    fn pause_after_early_death(&mut self, pool: &str) -> Duration {
+        let now = self.store.now();
+        let pause = match self.early_deaths.get(pool).filter(|(_, forgotten_at)| now < *forgotten_at) {
+            // Pods that die together count as one.
+            Some((pause, _)) if self.backoff.contains_key(pool) => *pause,
+            Some((pause, _)) => (*pause * 2).min(MAX_BACKOFF),
+            None => RETRY_DELAY,
+        };
+        self.early_deaths.insert(pool.to_owned(), (pause, after(now, RELAPSE_WINDOW)));
+        pause
+    }
+
+    /// Starts with `pause`, unless the pool is backing off already.
+    fn back_off(&mut self, pool: &str, pause: Duration, reason: String) {
+        self.backoff.entry(pool.to_owned()).or_insert((pause, after(self.store.now(), pause)));
         self.note_failure(pool, reason);
     }
 
@@ -205,7 +262,7 @@ async fn retire(store: &Store, pod: &Pod, why: &Retirement) -> Outcome<()> {
     store.delete_pod(pod).await?;
     match why {
         Retirement::Surplus => tracing::info!(pod = pod.meta.name, "pod no longer needed"),
-        Retirement::Broken(message) | Retirement::FailedToStart(message) => {
+        Retirement::Broken(message) | Retirement::FailedToStart(message) | Retirement::DiedYoung(message) => {
             tracing::warn!(pod = pod.meta.name, cause = message, "pod replaced");
             let (subject, message) = (Subject::Pod(pod.meta.clone()), message.clone());
             store.backend.announce(Notice { subject, warning: true, reason: "Replaced", message });

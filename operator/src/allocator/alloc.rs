@@ -53,6 +53,8 @@ struct Attempt<'a> {
     hold_until: Option<Instant>,
     /// Kept here so that a claim that this request has to undo comes back in its old place.
     queued_at: Timestamp,
+    /// Whether this request has undone a claim, and so is no newcomer.
+    undone: bool,
     /// Whether the claim existed before the last step, and this request did not remove it.
     existed: bool,
 }
@@ -72,6 +74,7 @@ impl Allocator {
             spec,
             hold_until: hold.map(|hold| Instant::now() + hold.min(MAX_HOLD)),
             queued_at: self.store.now(),
+            undone: false,
             existed: false,
         };
         let (mut claim, mut attempts) = (None, 0);
@@ -156,8 +159,9 @@ impl Attempt<'_> {
             drop(turn);
             return Ok(Step::Again(self.store.read_claim(&self.name).await?));
         }
-        let reserved = cache.reserve(&self.pool.name, None, now);
+        let reserved = cache.reserve(&self.pool.name, self.undone.then(|| self.place()).as_ref(), now);
         let ticket = match (&reserved, self.hold_until) {
+            (None, Some(_)) if self.undone => cache.join_queue(&self.pool.name, usize::MAX, now),
             (None, Some(_)) => cache.join_queue(&self.pool.name, limit, now),
             _ => None,
         };
@@ -226,7 +230,7 @@ impl Attempt<'_> {
     async fn bind(&mut self, claim: &Claim, member: &Member) -> Outcome<Step> {
         self.queued_at = claim.status.since;
         let pod = match self.assign(claim, member).await? {
-            Some(pod) if pod.belongs_to(claim) && pod.state == PodState::Ready => pod,
+            Some(pod) if pod.belongs_to(claim) && self.is_fit(&pod, member) => pod,
             Some(pod) if pod.belongs_to(claim) || pod.owner.is_none() => return self.undo(claim).await,
             // The pod is gone or another claim's, for good, so this claim is free to choose again.
             _ => {
@@ -250,6 +254,14 @@ impl Attempt<'_> {
         let bound =
             self.store.advance_claim(claim, Phase::Bound, |status| status.expires_at = expires_at).await?;
         Ok(self.grant(&bound, member, access))
+    }
+
+    /// The pod was fit when the claim named it, but an interrupted bind goes on much later. A node that
+    /// this replica has not heard of yet is no reason to give a pod up.
+    fn is_fit(&self, pod: &Pod, member: &Member) -> bool {
+        let node = self.store.cache.node(&member.node_name);
+        pod.state == PodState::Ready
+            && node.is_none_or(|node| node.down_since.is_none() && node.address.is_some())
     }
 
     /// Makes the member's pod name the claim if it is still idle, and returns it as it then is.
@@ -276,7 +288,7 @@ impl Attempt<'_> {
     /// finishing it; the reconciler then finds the pod without a claim.
     async fn undo(&mut self, claim: &Claim) -> Outcome<Step> {
         self.store.delete_claim(claim).await?;
-        self.existed = false;
+        (self.undone, self.existed) = (true, false);
         Ok(Step::Again(None))
     }
 

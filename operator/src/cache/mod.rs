@@ -23,7 +23,7 @@ use tokio::sync::watch;
 
 use crate::{
     backend::Change,
-    model::{Claim, Meta, Node, Pod, Pool, PoolFailures, Standing},
+    model::{Claim, Meta, Node, Pod, PodState, Pool, PoolFailures, Standing},
     planner::Snapshot,
 };
 
@@ -48,6 +48,7 @@ struct State {
     /// Host ports that pods have given up, with a number that grows each time.
     freed_ports: BTreeMap<u16, u64>,
     ports_freed: u64,
+    refused_ports: BTreeSet<u16>,
     random: SmallRng,
 }
 
@@ -90,6 +91,7 @@ impl Cache {
             by_caller: BTreeMap::new(),
             freed_ports: BTreeMap::new(),
             ports_freed: 0,
+            refused_ports: BTreeSet::new(),
             random: SmallRng::seed_from_u64(seed),
         };
         Self { state: Mutex::new(state), changed: watch::Sender::new(()) }
@@ -255,6 +257,7 @@ impl Cache {
             claims: state.claims.values().cloned().collect(),
             nodes: state.nodes.clone().unwrap_or_default(),
             freed_ports: state.freed_ports.clone(),
+            refused_ports: state.refused_ports.clone(),
         }
     }
 }
@@ -273,9 +276,15 @@ impl State {
             self.ports_freed += 1;
             self.freed_ports.insert(port, self.ports_freed);
         }
-        if let Some(pod) = new.or(old) {
-            self.index_pod(&pod.meta.name);
+        let Some(pod) = new.or(old) else { return };
+        match (pod.host_port, &pod.state) {
+            (Some(port), PodState::Unschedulable { port_conflict: true, .. }) => {
+                self.refused_ports.insert(port);
+            }
+            (Some(port), _) if pod.node.is_some() => drop(self.refused_ports.remove(&port)),
+            _ => {}
         }
+        self.index_pod(&pod.meta.name);
     }
 
     fn index_pod(&mut self, name: &str) {

@@ -7,32 +7,49 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Inputs;
 
-/// The ports of the range, best first: by how many pods use each, then by how long ago one last gave
-/// it up. A node's connection tracking can send a reused port's traffic to its previous pod.
-pub(super) struct HostPorts(BTreeSet<(usize, u64, u16)>);
+pub(super) struct HostPorts {
+    /// The ports of the range, best first: by how many pods use each, then by how long ago one last gave
+    /// it up. A node's connection tracking can send a reused port's traffic to its previous pod.
+    ranking: BTreeSet<(usize, u64, u16)>,
+    /// How many pods have or want each port.
+    users: BTreeMap<u16, usize>,
+    /// Ports that a pod of ours has on some node.
+    placed: BTreeSet<u16>,
+}
 
 impl HostPorts {
     pub fn new(inputs: &Inputs<'_>) -> Self {
+        let snapshot = inputs.snapshot;
+        let pods = snapshot.pods.iter().map(|(pod, _)| pod);
+        let unseen = inputs.creating.iter().filter(|pod| snapshot.pod(&pod.name).is_none());
         let mut users = BTreeMap::<u16, usize>::new();
-        let existing = inputs.snapshot.pods.iter().map(|(pod, _)| pod.host_port);
-        for port in existing.chain(inputs.creating.iter().map(|pod| pod.host_port)).flatten() {
+        for port in pods.clone().map(|pod| pod.host_port).chain(unseen.map(|pod| pod.host_port)).flatten() {
             *users.entry(port).or_default() += 1;
         }
+        let placed: BTreeSet<_> =
+            pods.filter(|pod| pod.node.is_some()).filter_map(|pod| pod.host_port).collect();
+        let most = users.values().copied().max().unwrap_or_default();
         let rank = |port| {
-            let freed = inputs.snapshot.freed_ports.get(&port).copied().unwrap_or_default();
-            (users.get(&port).copied().unwrap_or_default(), freed, port)
+            // Another program holds such a port. It would always be the least used, and be tried for ever.
+            let is_foreign = snapshot.refused_ports.contains(&port) && !placed.contains(&port);
+            let crowd = if is_foreign { most } else { users.get(&port).copied().unwrap_or_default() };
+            (crowd, snapshot.freed_ports.get(&port).copied().unwrap_or_default(), port)
         };
-        Self(inputs.host_ports.cloned().into_iter().flatten().map(rank).collect())
+        let ranking = inputs.host_ports.cloned().into_iter().flatten().map(rank).collect();
+        Self { ranking, users, placed }
     }
 
     pub fn take(&mut self) -> Option<u16> {
-        let (users, freed, port) = self.0.pop_first()?;
-        self.0.insert((users + 1, freed, port));
+        let (crowd, freed, port) = self.ranking.pop_first()?;
+        self.ranking.insert((crowd + 1, freed, port));
         Some(port)
     }
 
-    /// Whether there is a port that no pod uses.
-    pub fn has_unused(&self) -> bool {
-        self.0.first().is_some_and(|(users, ..)| *users == 0)
+    /// Whether a pod that finds `port` taken would stand a better chance with another: because fewer of
+    /// our pods are in its way there, or because what is in its way here is not ours at all.
+    pub fn has_better_than(&self, port: u16) -> bool {
+        let users = |port| self.users.get(port).copied().unwrap_or_default();
+        let mut others = self.ranking.iter().map(|(.., other)| other).filter(|other| **other != port);
+        others.any(|other| !self.placed.contains(&port) || users(other) + 1 < users(&port))
     }
 }

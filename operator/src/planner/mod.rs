@@ -6,7 +6,12 @@ mod pools;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 
@@ -25,6 +30,8 @@ pub(crate) struct Snapshot {
     pub nodes: BTreeMap<String, Node>,
     /// Host ports that pods have given up. A greater number is more recent.
     pub freed_ports: BTreeMap<u16, u64>,
+    /// Host ports that kept a pod off every node, and with which no pod has been seen on a node since.
+    pub refused_ports: BTreeSet<u16>,
 }
 
 pub(crate) struct Inputs<'a> {
@@ -34,6 +41,8 @@ pub(crate) struct Inputs<'a> {
     pub creating: &'a [NewPod],
     /// Pools whose pods fail to start, and when each may try one more.
     pub backoff: &'a BTreeMap<String, Timestamp>,
+    /// Since when each starting pod has been so. It may have waited long for a node before that.
+    pub starting_since: &'a BTreeMap<String, Timestamp>,
     /// `None` leaves the choice of a port to the backend.
     pub host_ports: Option<&'a RangeInclusive<u16>>,
     pub start_timeout: Duration,
@@ -66,6 +75,8 @@ pub(crate) enum Retirement {
     Broken(String),
     /// It never was, so its successor may well fail too.
     FailedToStart(String),
+    /// It was, but only just. So may its successor be.
+    DiedYoung(String),
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -11,6 +11,9 @@ const MAX_CREATING: usize = 16;
 /// How long a pod waits for its host port, which a terminating pod may be about to give up.
 const PORT_GRACE: Duration = Duration::from_secs(10);
 
+/// A pod that ends at less than this age says more about its template than about its luck.
+const YOUTH: Duration = Duration::from_secs(60);
+
 pub(super) fn plan(inputs: &Inputs<'_>, plan: &mut Plan) {
     // Most plans create nothing, and the range may be large.
     let mut ports = LazyCell::new(|| HostPorts::new(inputs));
@@ -21,8 +24,14 @@ pub(super) fn plan(inputs: &Inputs<'_>, plan: &mut Plan) {
         }
         if !inputs.pools.iter().any(|pool| pool.name == pod.pool) {
             plan.actions.push(Action::RetirePod(pod.clone(), Retirement::Surplus));
-        } else if let Some(reason) = defect(pod, standing, inputs, plan, || ports.has_unused()) {
-            let why = if pod.pinned.is_some() { Retirement::Broken } else { Retirement::FailedToStart };
+        } else if let Some(reason) = defect(pod, standing, inputs, plan, |port| ports.has_better_than(port)) {
+            let why = match (&pod.pinned, &pod.state) {
+                (None, _) => Retirement::FailedToStart,
+                (_, PodState::Failed(_)) if inputs.now < after(pod.meta.created_at, YOUTH) => {
+                    Retirement::DiedYoung
+                }
+                _ => Retirement::Broken,
+            };
             plan.actions.push(Action::RetirePod(pod.clone(), why(reason)));
         } else {
             viable.push((pod, standing));
@@ -42,18 +51,19 @@ fn defect(
     standing: &Standing,
     inputs: &Inputs<'_>,
     plan: &mut Plan,
-    has_unused_port: impl FnOnce() -> bool,
+    has_better_port: impl FnOnce(u16) -> bool,
 ) -> Option<String> {
-    let mut is_older_than = |age| plan.is_due(after(pod.meta.created_at, age), inputs.now);
+    let since = inputs.starting_since.get(&pod.meta.name).copied().unwrap_or(pod.meta.created_at);
+    let mut has_waited = |time| plan.is_due(after(since, time), inputs.now);
     match (standing, &pod.state) {
         (Standing::Failed(reason), _) => Some(reason.clone()),
-        (Standing::Starting(problem), _) if is_older_than(inputs.start_timeout) => {
+        (Standing::Starting(problem), _) if has_waited(inputs.start_timeout) => {
             let problem = problem.as_ref().map(|problem| format!(": {problem}")).unwrap_or_default();
             Some(format!("not ready after {:?}{problem}", inputs.start_timeout))
         }
         // Any other unschedulable pod stays: it is what makes a cluster autoscaler add a node.
         (_, PodState::Unschedulable { port_conflict: true, .. })
-            if is_older_than(PORT_GRACE) && has_unused_port() =>
+            if has_waited(PORT_GRACE) && pod.host_port.is_some_and(has_better_port) =>
         {
             Some(format!("host port {} is taken", pod.host_port.unwrap_or_default()))
         }
@@ -94,9 +104,12 @@ fn balance(
     let unseen = creating.clone().filter(|pod| inputs.snapshot.pod(&pod.name).is_none()).count();
     let missing = wanted.saturating_sub(current.len() + unseen);
     // A failure is counted when its pod is retired. Until then a successor would escape the back-off.
-    let failing = plan.actions.iter().any(
-        |action| matches!(action, Action::RetirePod(pod, Retirement::FailedToStart(_)) if pod.pool == pool.name),
-    );
+    let failing = plan.actions.iter().any(|action| match action {
+        Action::RetirePod(pod, Retirement::FailedToStart(_) | Retirement::DiedYoung(_)) => {
+            pod.pool == pool.name
+        }
+        _ => false,
+    });
     let allowed = match inputs.backoff.get(&pool.name) {
         Some(&retry_at) => usize::from(missing > 0 && plan.is_due(retry_at, inputs.now)),
         None if failing => 0,

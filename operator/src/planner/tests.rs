@@ -1,1 +1,158 @@
-//! x
+//! The planner's choices for one snapshot. `simulation/tests/` shows them over time.
+
+use playpen_api::Architecture;
+
+use super::*;
+use crate::model::{Meta, Pinned, PodState, after};
+
+const NOW: Timestamp = Timestamp::constant(1_000_000, 0);
+
+struct Scene {
+    pool: Pool,
+    snapshot: Snapshot,
+    creating: Vec<NewPod>,
+    backoff: BTreeMap<String, Timestamp>,
+    ports: RangeInclusive<u16>,
+}
+
+impl Scene {
+    fn new(target: usize) -> Self {
+        let pool =
+            Pool { name: "pool".into(), architecture: Architecture::Amd64, target, template: "new".into() };
+        let (snapshot, creating, backoff) = Default::default();
+        Self { pool, snapshot, creating, backoff, ports: 1..=3 }
+    }
+
+    /// Adds a pod, named by the order in which it was added.
+    fn pod(&mut self, port: u16, standing: Standing) -> &mut Pod {
+        let is_ready = matches!(standing, Standing::Available | Standing::Claimed);
+        let public_key = playpen_api::PrivateKey::generate().public_key();
+        let pod = Pod {
+            meta: Meta { name: self.snapshot.pods.len().to_string(), created_at: NOW, ..Meta::default() },
+            pool: self.pool.name.clone(),
+            template: self.pool.template.clone(),
+            host_port: Some(port),
+            node: (!matches!(standing, Standing::Unschedulable(_))).then(|| "node".into()),
+            control_address: None,
+            state: if is_ready { PodState::Ready } else { PodState::Starting(None) },
+            pinned: is_ready.then(|| Pinned { public_key, certificate: String::new() }),
+            owner: None,
+        };
+        self.snapshot.pods.push((pod.into(), standing));
+        Arc::make_mut(&mut self.snapshot.pods.last_mut().unwrap().0)
+    }
+
+    fn plan(&self) -> Plan {
+        plan(&Inputs {
+            pools: std::slice::from_ref(&self.pool),
+            snapshot: &self.snapshot,
+            creating: &self.creating,
+            backoff: &self.backoff,
+            starting_since: &BTreeMap::new(),
+            host_ports: Some(&self.ports),
+            start_timeout: Duration::from_secs(300),
+            now: NOW,
+        })
+    }
+
+    fn new_ports(&self) -> Vec<u16> {
+        let port = |action| match action {
+            Action::CreatePod { host_port, .. } => host_port,
+            _ => None,
+        };
+        self.plan().actions.into_iter().filter_map(port).collect()
+    }
+
+    fn retired(&self) -> Vec<String> {
+        let name = |action| match action {
+            Action::RetirePod(pod, _) => Some(pod.meta.name.clone()),
+            _ => None,
+        };
+        self.plan().actions.into_iter().filter_map(name).collect()
+    }
+}
+
+#[test]
+fn a_pool_at_its_target_needs_nothing_now_or_later() {
+    let mut scene = Scene::new(1);
+    scene.pod(1, Standing::Available);
+    scene.pod(2, Standing::Claimed);
+    assert_eq!(scene.plan(), Plan::default());
+}
+
+#[test]
+fn a_create_in_flight_counts_once_whether_or_not_the_snapshot_shows_its_pod() {
+    let mut scene = Scene::new(3);
+    scene.pod(1, Standing::Starting(None));
+    for (name, port) in [("0", 1), ("unseen", 2)] {
+        scene.creating.push(NewPod { name: name.into(), pool: scene.pool.clone(), host_port: Some(port) });
+    }
+    assert_eq!(scene.new_ports(), [3]);
+}
+
+#[test]
+fn a_pool_that_backs_off_tries_one_pod_when_its_time_comes() {
+    let (mut scene, later) = (Scene::new(3), after(NOW, Duration::from_secs(8)));
+    scene.backoff.insert("pool".into(), later);
+    assert_eq!(scene.plan(), Plan { actions: Vec::new(), wake_at: Some(later) });
+    scene.backoff.insert("pool".into(), NOW);
+    assert_eq!(scene.new_ports().len(), 1);
+}
+
+#[test]
+fn scale_down_takes_pods_that_are_not_ready_first_and_never_a_claimed_one() {
+    let mut scene = Scene::new(1);
+    scene.pod(1, Standing::Starting(None));
+    scene.pod(2, Standing::Available);
+    scene.pod(3, Standing::Claimed);
+    assert_eq!(scene.retired(), ["0"]);
+    scene.pool.target = 0;
+    assert_eq!(scene.retired(), ["1", "0"]);
+}
+
+#[test]
+fn an_outdated_pod_stays_until_its_successor_is_available() {
+    let mut scene = Scene::new(1);
+    scene.pod(1, Standing::Available).template = "old".into();
+    assert_eq!((scene.new_ports().len(), scene.retired().len()), (1, 0));
+    scene.pod(2, Standing::Available);
+    assert_eq!(scene.retired(), ["0"]);
+}
+
+#[test]
+fn the_port_that_has_been_free_longest_is_taken_first() {
+    let mut scene = Scene::new(3);
+    scene.snapshot.freed_ports = [(1, 9), (2, 4)].into();
+    assert_eq!(scene.new_ports(), [3, 2, 1]);
+}
+
+#[test]
+fn a_terminating_pod_keeps_its_port_but_not_its_place_in_the_pool() {
+    let mut scene = Scene::new(1);
+    scene.pod(1, Standing::Terminating).state = PodState::Terminating;
+    assert_eq!(scene.new_ports(), [2]);
+}
+
+#[test]
+fn the_least_used_port_is_taken_when_all_are_in_use() {
+    let mut scene = Scene::new(3);
+    for port in [1, 1, 1, 2, 3, 3] {
+        scene.pod(port, Standing::Claimed);
+    }
+    assert_eq!(scene.new_ports(), [2, 2, 3]);
+}
+
+#[test]
+fn a_pod_whose_port_is_taken_is_given_up_only_for_a_less_crowded_port() {
+    let mut scene = Scene::new(1);
+    let pod = scene.pod(1, Standing::Unschedulable(String::new()));
+    pod.state = PodState::Unschedulable { reason: String::new(), port_conflict: true };
+    pod.meta.created_at = Timestamp::UNIX_EPOCH;
+    for port in [1, 1, 2, 2, 3] {
+        scene.pod(port, Standing::Claimed);
+    }
+    assert_eq!(scene.retired(), ["0"]);
+    // Every node is full, and the pod that waits is what makes an autoscaler add one.
+    scene.pod(3, Standing::Claimed);
+    assert_eq!(scene.plan(), Plan::default());
+}

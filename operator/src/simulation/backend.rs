@@ -1,0 +1,332 @@
+//! The backend, with a network between it and the cluster on which any call can go wrong in any way.
+
+use std::{future::pending, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use playpen_api::{
+    Access,
+    claim::{ClaimSpec, ClaimStatus},
+    runner::Bind,
+};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    audit::Author,
+    clients::REQUEST,
+    scheduler::pause,
+    watches,
+    world::{Milestone, State, World, short},
+};
+use crate::{
+    backend::{Backend, Fault, NewPod, Outcome},
+    cache::Cache,
+    model::{Claim, Meta, Pinned, Pod, PoolFailures},
+    store::CALL_TIMEOUT,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Call {
+    GetClaim,
+    CreateClaim,
+    UpdateClaim,
+    DeleteClaim,
+    GetPod,
+    CreatePod,
+    PinPod,
+    AssignPod,
+    DeletePod,
+    Identify,
+    BindRunner,
+}
+
+/// What becomes of a call.
+#[derive(Debug, Clone, Copy)]
+pub enum Fate {
+    /// It takes this long to arrive, and its answer that long to come back.
+    Answered(Duration, Duration),
+    Fails(Landing, Failure),
+}
+
+/// When a call that fails takes effect.
+#[derive(Debug, Clone, Copy)]
+pub enum Landing {
+    Never,
+    AtOnce,
+    After(Duration),
+}
+
+/// What the maker of a call that fails sees.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Failure {
+    Error,
+    Silence,
+    /// Nothing: the client hangs up, and its request is dropped.
+    HangUp,
+    /// Nothing: the replica is killed.
+    Crash,
+}
+
+pub struct Faulty {
+    pub world: World,
+    pub replica: usize,
+}
+
+impl State {
+    fn fate(&mut self, call: Call, in_request: bool) -> Fate {
+        if let Some(index) = self.traps.iter().position(|(trapped, _)| *trapped == call) {
+            return self.traps.remove(index).1;
+        }
+        let (dice, none) = (&mut self.dice, Duration::ZERO);
+        if dice.percent(self.odds.failed_call) {
+            let late = Landing::After(dice.delay());
+            let dropped = if in_request { Failure::HangUp } else { Failure::Error };
+            let failure =
+                dice.pick(&[Failure::Error, Failure::Error, Failure::Silence, dropped, Failure::Crash]);
+            Fate::Fails(dice.pick(&[Landing::Never, Landing::AtOnce, late]), failure)
+        } else if dice.percent(self.odds.slow_call) {
+            let delay = dice.delay();
+            dice.pick(&[Fate::Answered(delay, none), Fate::Answered(none, delay)])
+        } else {
+            Fate::Answered(none, none)
+        }
+    }
+
+    /// Takes the version out of a precondition, if this history is to show what that leads to.
+    fn unguard(&self, call: Call, read: &mut Meta) {
+        if self.options.unguarded == Some(call) {
+            let ledger = &self.cluster.ledger;
+            let pod = ledger.pods.get(&read.name).map(|pod| &pod.meta);
+            let stored = pod.or(ledger.claims.get(&read.name).map(|claim| &claim.meta));
+            read.version = stored.map_or(read.version, |stored| stored.version);
+        }
+    }
+
+    /// Stores a claim's next state, or with `None` its deletion.
+    fn write_claim(&mut self, name: &str, next: Option<&Claim>, author: Author) {
+        let verdict = self.audit.claim_written(&self.cluster, name, next, author, self.now());
+        self.judge(verdict);
+        if let Some(claim) = next {
+            self.cluster.ledger.put_claim(claim.clone());
+        }
+    }
+}
+
+impl Faulty {
+    /// Sends a call on its way, and decides its fate.
+    fn send(&self, call: Call, object: &str) -> (Fate, Author) {
+        let mut state = self.world.lock();
+        let request =
+            REQUEST.try_with(|request| (request.author, state.audit.asked(&request.claim, call, object)));
+        let (author, verdict) = request.unwrap_or((Author::Reconciler, Ok(())));
+        state.judge(verdict);
+        state.calls.push((call, author != Author::Reconciler));
+        let (fate, replica) = (state.fate(call, author != Author::Reconciler), self.replica);
+        if !matches!(fate, Fate::Answered(Duration::ZERO, Duration::ZERO)) {
+            state.note(format_args!(
+                "replica {replica} {author:?} sends {call:?} {}: {fate:?}",
+                short(object)
+            ));
+        }
+        (fate, author)
+    }
+
+    async fn call<T: Send>(
+        &self,
+        call: Call,
+        object: &str,
+        effect: impl FnOnce(&mut State, &str, Author) -> Outcome<T> + Send + 'static,
+    ) -> Outcome<T> {
+        self.carry(call, object, self.send(call, object), effect).await
+    }
+
+    async fn carry<T: Send>(
+        &self,
+        call: Call,
+        object: &str,
+        (fate, author): (Fate, Author),
+        effect: impl FnOnce(&mut State, &str, Author) -> Outcome<T> + Send + 'static,
+    ) -> Outcome<T> {
+        let (world, replica, object) = (&self.world, self.replica, object.to_owned());
+        let land = move |state: &mut State, milestone: Option<Milestone>| {
+            let outcome = effect(state, &object, author);
+            let shown = outcome.as_ref().map(drop);
+            state.note(format_args!("replica {replica} {author:?} {call:?} {}: {shown:?}", short(&object)));
+            match (shown, milestone) {
+                (Ok(()), Some(milestone)) => state.reach(milestone),
+                (Err(Fault::Conflict), _) => state.reach(Milestone::Conflict(call)),
+                _ => {}
+            }
+            outcome
+        };
+        match fate {
+            Fate::Answered(there, back) => {
+                pause(there).await;
+                let outcome = world.change(|state| land(state, None));
+                pause(back).await;
+                outcome
+            }
+            Fate::Fails(landing, failure) => {
+                pause(Duration::ZERO).await;
+                world.change(|state| match landing {
+                    Landing::Never => {}
+                    Landing::AtOnce => drop(land(state, Some(Milestone::LandedUnreported(call)))),
+                    Landing::After(delay) => {
+                        let late =
+                            move |state: &mut State| drop(land(state, Some(Milestone::LandedLate(call))));
+                        state.scheduler.spawn(world.change_after(delay, late));
+                    }
+                });
+                world.lock().reach(Milestone::Failed(call, failure));
+                match failure {
+                    Failure::Error => return Err(Fault::Failed("connection reset".into())),
+                    Failure::Silence => {}
+                    Failure::HangUp => REQUEST.with(|request| request.hang_up.abort()),
+                    Failure::Crash => world.restart(replica),
+                }
+                pending().await
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Backend for Faulty {
+    async fn watch(&self, cache: Arc<Cache>, _stop: CancellationToken) {
+        let (world, replica) = (&self.world, self.replica);
+        futures::join!(
+            watches::PODS.follow(world, replica, &cache),
+            watches::CLAIMS.follow(world, replica, &cache),
+            watches::NODES.follow(world, replica, &cache),
+        );
+    }
+
+    async fn lead(
+        &self,
+        cache: Arc<Cache>,
+        mut failures: watch::Receiver<PoolFailures>,
+        _: CancellationToken,
+    ) {
+        cache.set_leading(self.world.lock().replicas[self.replica].leads);
+        while failures.changed().await.is_ok() {
+            if let Some(other) = self.world.lock().replicas[1 - self.replica].cache()
+                && cache.is_leading()
+            {
+                other.set_failures(failures.borrow().clone());
+            }
+        }
+    }
+
+    fn now(&self) -> Timestamp {
+        self.world.lock().now()
+    }
+
+    async fn get_claim(&self, name: &str) -> Outcome<Option<Claim>> {
+        self.call(Call::GetClaim, name, |state, name, _| Ok(state.cluster.ledger.claims.get(name).cloned()))
+            .await
+    }
+
+    async fn create_claim(&self, name: &str, spec: &ClaimSpec, status: &ClaimStatus) -> Outcome<Claim> {
+        self.world.lock().audit.claim_proposed(name, spec, status);
+        let (spec, status) = (spec.clone(), status.clone());
+        self.call(Call::CreateClaim, name, move |state, name, author| {
+            let (uid, now) = (state.cluster.new_uid(), state.now());
+            let claim = state.cluster.ledger.new_claim((name, uid), &spec, &status, now)?;
+            state.write_claim(name, Some(&claim), author);
+            Ok(claim)
+        })
+        .await
+    }
+
+    async fn update_claim(&self, claim: &Claim, status: &ClaimStatus) -> Outcome<Claim> {
+        self.world.lock().audit.claim_proposed(&claim.meta.name, &claim.spec, status);
+        let (mut read, status) = (claim.clone(), status.clone());
+        self.call(Call::UpdateClaim, &claim.meta.name, move |state, name, author| {
+            state.unguard(Call::UpdateClaim, &mut read.meta);
+            let claim = state.cluster.ledger.next_claim(&read, &status)?;
+            state.write_claim(name, Some(&claim), author);
+            Ok(claim)
+        })
+        .await
+    }
+
+    async fn delete_claim(&self, claim: &Claim) -> Outcome<()> {
+        let mut read = claim.clone();
+        self.call(Call::DeleteClaim, &claim.meta.name, move |state, name, author| {
+            state.unguard(Call::DeleteClaim, &mut read.meta);
+            let last = state.cluster.ledger.next_claim(&read, &read.status)?;
+            state.write_claim(name, None, author);
+            state.cluster.ledger.remove_claim(last);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn get_pod(&self, name: &str) -> Outcome<Option<Pod>> {
+        self.call(Call::GetPod, name, |state, name, _| Ok(state.cluster.ledger.pods.get(name).cloned())).await
+    }
+
+    async fn create_pod(&self, pod: &NewPod) -> Outcome<Pod> {
+        let (sent, new) = (self.send(Call::CreatePod, &pod.name), pod.clone());
+        let answered = matches!(sent.0, Fate::Answered(there, back) if there + back < CALL_TIMEOUT);
+        self.world.with(|state| {
+            let verdict = state.audit.pod_ordered(&state.cluster, self.replica, pod, answered, state.now());
+            state.judge(verdict);
+        });
+        self.carry(Call::CreatePod, &pod.name, sent, move |state, _, _| Ok(state.create_pod(&new))).await
+    }
+
+    async fn pin_pod(&self, pod: &Pod, pinned: &Pinned) -> Outcome<Pod> {
+        let (read, pinned) = (pod.clone(), pinned.clone());
+        self.call(Call::PinPod, &pod.meta.name, move |state, _, _| {
+            state.cluster.ledger.swap_pod(&read, |pod| pod.pinned = Some(pinned))
+        })
+        .await
+    }
+
+    async fn assign_pod(&self, pod: &Pod, claim: &Claim) -> Outcome<Pod> {
+        let (mut read, owner) = (pod.clone(), claim.into());
+        self.call(Call::AssignPod, &pod.meta.name, move |state, name, _| {
+            state.unguard(Call::AssignPod, &mut read.meta);
+            let before = state.cluster.ledger.pods.get(name).cloned().ok_or(Fault::Conflict)?;
+            let after = state.cluster.ledger.swap_pod(&read, |pod| pod.owner = Some(owner))?;
+            let verdict = state.audit.pod_assigned(&state.cluster, &before, &after);
+            state.judge(verdict);
+            Ok(after)
+        })
+        .await
+    }
+
+    async fn delete_pod(&self, pod: &Pod) -> Outcome<Option<Pod>> {
+        self.world.lock().audit.excuse(&pod.meta.name);
+        let mut read = pod.clone();
+        self.call(Call::DeletePod, &pod.meta.name, move |state, name, _| {
+            state.unguard(Call::DeletePod, &mut read.meta);
+            let pod = state.cluster.ledger.terminate_pod(&read)?;
+            state.judge(state.audit.pod_deleted(&state.cluster, &pod));
+            // A pod that no kubelet has to stop goes at once.
+            if pod.node.is_none() {
+                state.cluster.ledger.remove_pod(name);
+                return Ok(None);
+            }
+            Ok(Some(pod))
+        })
+        .await
+    }
+
+    async fn identify(&self, pod: &Pod) -> Outcome<Pinned> {
+        self.call(Call::Identify, &pod.meta.name, |state, name, _| state.cluster.identify(name)).await
+    }
+
+    async fn bind_runner(&self, pod: &Pod, bind: &Bind) -> Outcome<Access> {
+        let bind = bind.clone();
+        self.call(Call::BindRunner, &pod.meta.name, move |state, name, _| {
+            let outcome = state.cluster.bind_runner(name, &bind);
+            let verdict = state.audit.runner_told(name, &bind, outcome.is_ok());
+            state.judge(verdict);
+            outcome
+        })
+        .await
+    }
+}

@@ -1,0 +1,116 @@
+//! Places, starts and stops pods, as the scheduler and the kubelets would.
+
+use std::time::Duration;
+
+use super::{
+    cluster::NODES,
+    world::{Milestone, State, World},
+};
+use crate::{
+    backend::{Change, NewPod},
+    model::{Pod, PodState},
+};
+
+const START_TIME: Duration = Duration::from_millis(50);
+
+/// What becomes of a pod once it has a node.
+#[derive(Debug, Clone)]
+pub enum Start {
+    Ready,
+    Ends(&'static str),
+    Hangs(&'static str),
+}
+
+impl State {
+    pub fn create_pod(&mut self, new: &NewPod) -> Pod {
+        let (uid, now, node) = (self.cluster.new_uid(), self.now(), self.node_for(new.host_port));
+        let pod = self.cluster.ledger.create_pod(new, uid, node.unwrap_or_default(), now);
+        if node.is_some() {
+            return pod;
+        }
+        self.reach(Milestone::Other("a pod was unschedulable"));
+        let port_conflict = NODES.iter().any(|node| self.cluster.is_up(node));
+        let state = PodState::Unschedulable { reason: "no node fits".into(), port_conflict };
+        // Nobody may see the pod on a node that it never had.
+        self.cluster.ledger.records.pop();
+        self.cluster.ledger.edit_pod(&new.name, |pod| (pod.node, pod.state) = (None, state)).unwrap()
+    }
+
+    fn node_for(&mut self, port: Option<u16>) -> Option<&'static str> {
+        let (first, cluster) = (self.dice.below(NODES.len()), &self.cluster);
+        let fits = |node: &&str| {
+            let clashes = |pod: &Pod| pod.host_port == port && pod.node.as_deref() == Some(node);
+            cluster.is_up(node) && !cluster.ledger.pods.values().any(clashes)
+        };
+        let held = port.is_some_and(|port| cluster.held_ports.contains(&port));
+        NODES.into_iter().cycle().skip(first).take(NODES.len()).find(fits).filter(|_| !held)
+    }
+
+    pub fn place_waiting_pods(&mut self) {
+        let pods = self.cluster.ledger.pods.values();
+        let waiting = pods.filter(|pod| matches!(pod.state, PodState::Unschedulable { .. }));
+        for pod in waiting.cloned().collect::<Vec<_>>() {
+            if let Some(node) = self.node_for(pod.host_port) {
+                let place =
+                    |pod: &mut Pod| (pod.node, pod.state) = (Some(node.into()), PodState::Starting(None));
+                self.cluster.ledger.edit_pod(&pod.meta.name, place).unwrap();
+            }
+        }
+    }
+
+    /// Does what a change to a pod asks of its kubelet.
+    pub fn tend(&mut self, change: &Change<Pod>, world: &World) {
+        let Change::Applied(pod) = change else { return self.place_waiting_pods() };
+        let name = pod.meta.name.clone();
+        match pod.state {
+            PodState::Starting(None) if pod.pinned.is_none() => {
+                let state = self.state_after_start();
+                self.scheduler.spawn(world.change_after(START_TIME, move |world| {
+                    if world
+                        .cluster
+                        .ledger
+                        .pods
+                        .get(&name)
+                        .is_some_and(|pod| pod.state == PodState::Starting(None))
+                    {
+                        world.set_pod_state(&name, state);
+                    }
+                }));
+            }
+            PodState::Terminating if self.cluster.stopping.insert(name.clone()) => {
+                let mut delay = Duration::ZERO;
+                if self.dice.percent(self.odds.bad_pod) {
+                    self.reach(Milestone::Other("a pod was stuck terminating"));
+                    delay = Duration::from_secs(45);
+                }
+                self.scheduler
+                    .spawn(world.change_after(delay, move |world| world.cluster.ledger.remove_pod(&name)));
+            }
+            _ => {}
+        }
+    }
+
+    fn state_after_start(&mut self) -> PodState {
+        let start = match self.start.clone() {
+            Some(start) => start,
+            None if self.dice.percent(self.odds.bad_pod) => {
+                self.reach(Milestone::Other("a pod did not start"));
+                self.dice.pick(&[Start::Ends("no KVM"), Start::Hangs("ErrImagePull")])
+            }
+            None => Start::Ready,
+        };
+        match start {
+            Start::Ready => PodState::Ready,
+            Start::Ends(reason) => PodState::Failed(reason.into()),
+            Start::Hangs(reason) => PodState::Starting(Some(reason.into())),
+        }
+    }
+
+    /// Does nothing to a pod that is gone.
+    pub fn set_pod_state(&mut self, name: &str, state: PodState) {
+        if state != PodState::Ready {
+            self.audit.excuse(name);
+        }
+        let _ = self.cluster.ledger.edit_pod(name, |pod| pod.state = state);
+    }
+}

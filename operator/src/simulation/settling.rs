@@ -1,0 +1,96 @@
+//! What must come true once nothing goes wrong any more: invariant 5, and the rest of invariant 7.
+
+use std::{sync::Arc, time::Duration};
+
+use playpen_api::claim::Phase;
+use tokio::time::sleep;
+
+use super::{
+    audit::{Verdict, require},
+    cluster::NODES,
+    world::{Odds, State, World, short},
+};
+use crate::model::{Pod, PodState, Pool, after};
+
+/// Longer than any call takes to land and any watch lags.
+const LOOK_INTERVAL: Duration = Duration::from_secs(32);
+
+/// Enough for an outage, the back-off that follows it and a lease to run out, one after the other.
+const MAX_LOOKS: usize = 8;
+
+impl World {
+    /// Stops the faults, and leaves one leader and two replicas that agree on the settings.
+    pub fn heal(&self) {
+        let outdated = self.with(|state| {
+            state.note(format_args!("the faults stop"));
+            state.odds = Odds::default();
+            let leader = state.replicas[1].leads;
+            state.set_leaders([!leader, leader]);
+            let pools = state.pools();
+            [0, 1].map(|index| *state.replicas[index].allocator.as_ref().unwrap().pools != *pools)
+        });
+        (0..2).filter(|index| outdated[*index]).for_each(|index| self.restart(index));
+    }
+
+    /// Waits until all is as it should be, and then for long enough to see that the operator rests.
+    pub async fn settle(&self) {
+        let (mut verdict, mut calls_when_settled) = (Ok(()), None);
+        for _ in 0..=MAX_LOOKS {
+            sleep(LOOK_INTERVAL).await;
+            let state = self.lock();
+            verdict = state.check_settled();
+            if verdict.is_ok() && calls_when_settled == Some(state.calls.len()) {
+                return;
+            }
+            calls_when_settled = verdict.is_ok().then_some(state.calls.len());
+        }
+        let complaint = verdict.err().unwrap_or("the operator keeps making calls".into());
+        self.lock().judge(Err(format!("invariant 5: the history does not settle: {complaint}")));
+    }
+}
+
+impl State {
+    pub fn pools(&self) -> Arc<[Pool]> {
+        Pool::built_in(&self.config, |_| self.template.clone())
+    }
+
+    fn check_settled(&self) -> Verdict {
+        let (cluster, horizon) = (&self.cluster, after(self.now(), LOOK_INTERVAL * 2));
+        require!(NODES.iter().all(|node| cluster.is_up(node)), "a node is still down");
+        for claim in cluster.ledger.claims.values() {
+            let (name, phase) = (short(&claim.meta.name), claim.status.phase);
+            require!(!matches!(phase, Phase::Pending | Phase::Released), "claim {name} is still {phase:?}");
+            let runs =
+                |pod: &Pod| claim.holds(pod) && matches!(pod.state, PodState::Ready | PodState::Starting(_));
+            let is_sound = !claim.has_expired(horizon) && cluster.ledger.pods.values().any(runs);
+            require!(phase != Phase::Bound || is_sound, "claim {name} is Bound past its time or its pod");
+        }
+        for pod in cluster.ledger.pods.values() {
+            let name = short(&pod.meta.name);
+            let is_warm =
+                pod.state == PodState::Ready && pod.pinned.is_some() && pod.template == self.template;
+            require!(pod.owner.is_none() || cluster.holder(pod).is_some(), "pod {name} is an orphan");
+            require!(pod.owner.is_some() || is_warm, "idle pod {name} cannot be handed out");
+        }
+        self.pools().iter().try_for_each(|pool| self.check_pool(pool))
+    }
+
+    fn check_pool(&self, pool: &Pool) -> Verdict {
+        let pods = self.cluster.ledger.pods.values().filter(|pod| pod.pool == pool.name);
+        let (all, idle) = (pods.clone().count(), pods.filter(|pod| pod.owner.is_none()).count());
+        require!(idle == pool.target, "pool {} has {idle} idle pods, not {}", pool.name, pool.target);
+        for (index, replica) in self.replicas.iter().enumerate() {
+            let cache = replica.cache().unwrap();
+            let seen = cache.capacity(pool, self.now());
+            let others = seen.starting + seen.unschedulable + seen.failed + seen.terminating + seen.waiting;
+            require!(
+                (seen.ready, seen.claimed, others) == (idle, all - idle, 0),
+                "replica {index} sees {seen:?}"
+            );
+            let claims = cache.snapshot().claims;
+            let agrees = claims.iter().map(|claim| &**claim).eq(self.cluster.ledger.claims.values());
+            require!(agrees, "replica {index} sees claims that are not so");
+        }
+        Ok(())
+    }
+}
