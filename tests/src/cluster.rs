@@ -1,0 +1,200 @@
+//! The chart, installed on the cluster of `hack/cluster`.
+
+use std::{path::PathBuf, process::Command};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use kube::config::AuthInfo;
+use playpen_api::labels;
+use serde_json::Value;
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::{
+    Caller, Exit, Program, Shell,
+    contract::{MAX_WAITING, Site},
+    eventually, repository, when,
+};
+
+/// Tests share one installation.
+static TURN: Mutex<()> = Mutex::const_new(());
+
+/// The cluster, for one test. alice and bob may claim machines, and mallory may not.
+pub struct Cluster {
+    /// An ordinary user.
+    pub alice: Caller,
+    /// alice's environment.
+    pub shell: Shell,
+    /// The administrator's.
+    pub admin: Shell,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Cluster {
+    /// A file of the cluster's state folder.
+    pub fn file(name: &str) -> PathBuf {
+        let folder = std::env::var_os("PLAYPEN_TEST_CLUSTER");
+        PathBuf::from(folder.unwrap_or_else(|| panic!("this needs a cluster: run it through hack/test")))
+            .join(name)
+    }
+
+    /// One of the cluster's users.
+    pub async fn user(name: &str) -> Caller {
+        Caller::of(&Self::file(&format!("{name}.kubeconfig"))).await
+    }
+
+    /// Runs kubectl as the administrator, in Playpen's namespace unless told otherwise.
+    pub async fn try_kubectl(&self, words: &[&str]) -> Exit {
+        self.admin.run(&[&["kubectl", "--namespace=playpen"], words].concat()).await
+    }
+
+    /// The output of a kubectl command that must succeed. Its words are split at spaces.
+    pub async fn kubectl(&self, words: &str) -> String {
+        self.try_kubectl(&words.split(' ').collect::<Vec<_>>()).await.success()
+    }
+
+    /// `kubectl get`, as JSON.
+    pub async fn get(&self, what: &str) -> Value {
+        serde_json::from_str(&self.kubectl(&format!("get {what} --output=json")).await).unwrap()
+    }
+
+    /// Creates or updates an object.
+    pub async fn apply(&self, object: &Value) {
+        std::fs::write(self.admin.path("object.json"), object.to_string()).unwrap();
+        self.admin.run(&["kubectl", "apply", "--filename=object.json"]).await.success();
+    }
+
+    /// Installs or upgrades the chart, with these values added, and waits until it serves.
+    pub async fn install(&self, values: &str) {
+        let chart = repository("manifests/chart");
+        let values = format!(
+            "--set=runner.amd64Count=2,runner.arm64Count=0,runner.requireKVM=false,\
+             runner.cpus=1,runner.memory=512Mi,runner.diskSize=1Gi,maxWaiting={MAX_WAITING},\
+             users[0].kind=User,users[0].name=alice,users[1].kind=User,users[1].name=bob,{values}"
+        );
+        let install =
+            ["helm", "upgrade", "--install", "--namespace=playpen", "--create-namespace", "playpen"];
+        self.admin.run(&[&install[..], &[chart.to_str().unwrap(), &values]].concat()).await.success();
+        self.kubectl("rollout status deployment/playpen-operator").await;
+        self.serving().await;
+    }
+
+    /// Waits until there are two replicas, both ready, and the API server reaches them.
+    pub async fn serving(&self) {
+        let is_ready = |pod: &Value| pod["status"]["containerStatuses"][0]["ready"] == true;
+        let both = |pods: &Vec<Value>| pods.len() == 2 && pods.iter().all(is_ready);
+        eventually("both replicas are ready", async || when(self.operators().await, both)).await;
+        self.kubectl(
+            "wait --for=condition=Available --timeout=3m apiservice/v1alpha1.playpen.unbounded-cloud.io",
+        )
+        .await;
+        self.alice.pool(|_| true).await;
+    }
+
+    async fn pods(&self, name: &str) -> Vec<Value> {
+        self.get(&format!("pods --selector=app.kubernetes.io/name={name}")).await["items"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+
+    /// The operator's pods.
+    pub async fn operators(&self) -> Vec<Value> {
+        self.pods("playpen-operator").await
+    }
+
+    /// The runners' pods.
+    pub async fn runners(&self) -> Vec<Value> {
+        self.pods("playpen-runner").await
+    }
+
+    /// A way past the API server to each replica, with the client certificate `pki/NAME`, if any.
+    pub async fn replicas(&self, certificate: Option<&str>) -> Vec<Caller> {
+        let authority = self.get("secret playpen-operator-tls").await["data"]["tls.crt"].take();
+        let authority =
+            String::from_utf8(BASE64_STANDARD.decode(authority.as_str().unwrap()).unwrap()).unwrap();
+        let file = |extension| {
+            certificate.map(|name| Self::file(&format!("pki/{name}.{extension}")).display().to_string())
+        };
+        let direct = |pod: &Value| {
+            let url = format!("https://{}:8443", pod["status"]["podIP"].as_str().unwrap());
+            let mut config = kube::Config::new(url.parse().unwrap());
+            config.tls_server_name = Some("playpen-operator.playpen.svc".into());
+            config.root_cert = Some(vec![playpen_https::parse_certificates(&authority).unwrap()[0].to_vec()]);
+            config.auth_info = AuthInfo::default();
+            (config.auth_info.client_certificate, config.auth_info.client_key) = (file("crt"), file("key"));
+            Caller::new(config)
+        };
+        self.operators().await.iter().map(direct).collect()
+    }
+
+    /// Runs a command as root in the `lab` or on a node.
+    pub async fn inside(place: &str, words: &[&str]) {
+        let mut command = Command::new(repository("hack/cluster"));
+        command.args(["exec", place]).args(words);
+        Program::start(command).wait().await.success();
+    }
+
+    /// Sends SIGKILL to a pod's container, behind Kubernetes's back.
+    pub async fn kill(&self, pod: &str) {
+        let pod = self.get(&format!("pod {pod}")).await;
+        let id = pod["status"]["containerStatuses"][0]["containerID"].as_str().unwrap();
+        let kill = [
+            "ctr",
+            "--namespace=k8s.io",
+            "task",
+            "kill",
+            "--signal=KILL",
+            id.trim_start_matches("containerd://"),
+        ];
+        Self::inside(pod["spec"]["nodeName"].as_str().unwrap(), &kill).await;
+    }
+
+    /// Waits until Kubernetes itself shows no claim, and exactly `count` runner pods, all idle and ready.
+    pub async fn at_rest(&self, count: usize) {
+        let is_idle = |pod: &Value| {
+            let metadata = &pod["metadata"];
+            metadata["labels"][labels::ALLOCATED] == "false"
+                && metadata["deletionTimestamp"].is_null()
+                && metadata["annotations"][labels::SERVER_WIREGUARD_PUBLIC_KEY].is_string()
+        };
+        let probe = async || {
+            let (claims, pods) = (self.kubectl("get claims --output=name").await, self.runners().await);
+            let rests = claims.is_empty() && pods.len() == count && pods.iter().all(is_idle);
+            if rests { Ok(()) } else { Err(self.kubectl("get claims,pods --output=wide").await) }
+        };
+        eventually("nothing is claimed and the pool is full", probe).await;
+        self.alice.pool_at_rest().await;
+    }
+}
+
+impl Site for Cluster {
+    async fn open() -> Self {
+        let turn = TURN.lock().await;
+        let [shell, admin] = ["alice", "admin"].map(|name| {
+            let mut shell = Shell::default();
+            shell.set("KUBECONFIG", Self::file(&format!("{name}.kubeconfig")));
+            shell
+        });
+        let cluster = Self { alice: Self::user("alice").await, shell, admin, _turn: turn };
+        // Whatever a failed test left behind should not fail the next.
+        cluster.install("").await;
+        cluster.kubectl("delete claims --all").await;
+        cluster.at_rest(2).await;
+        cluster
+    }
+
+    fn caller(&self) -> &Caller {
+        &self.alice
+    }
+
+    fn shell(&self) -> &Shell {
+        &self.shell
+    }
+
+    async fn kill_runner(&self, pod: &str) {
+        self.kill(pod).await;
+    }
+
+    async fn close(self) {
+        self.at_rest(2).await;
+    }
+}

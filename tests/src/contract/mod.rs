@@ -1,0 +1,58 @@
+//! The tests that every backend must pass. Each is named for what it shows.
+
+#![allow(missing_docs, reason = "a test's name is its description")]
+
+pub mod claims;
+pub mod commands;
+pub mod requests;
+
+use crate::{Caller, Shell};
+
+/// The bound of each pool's queue at a site.
+pub const MAX_WAITING: usize = 3;
+
+/// A Playpen with default addresses, a warm amd64 pool, and an arm64 pool that never fills.
+#[expect(async_fn_in_trait, reason = "no test sends these futures to another thread")]
+pub trait Site {
+    async fn open() -> Self;
+    /// A user who may claim machines.
+    fn caller(&self) -> &Caller;
+    /// That user's environment.
+    fn shell(&self) -> &Shell;
+    async fn kill_runner(&self, pod: &str);
+    /// Checks that the test has left no claim and no machine behind.
+    async fn close(self);
+}
+
+/// Declares every test of the contract, against a [`Site`] of this type.
+#[macro_export]
+macro_rules! contract_tests {
+    ($site:ty) => {
+        $crate::contract_tests!($site,
+            claims::the_answer_has_every_field_of_the_protocol,
+            claims::a_key_keeps_its_machine_until_dealloc,
+            claims::an_empty_pool_says_why_and_queues_in_order_up_to_a_bound,
+            claims::a_claim_lasts_as_long_as_it_is_renewed_and_then_answers_410,
+            claims::a_killed_runner_makes_its_claim_answer_410_with_the_reason,
+            claims::claims_are_listed_and_watched_without_secrets,
+            requests::requests_as_people_type_them_mean_the_same,
+            requests::bad_requests_are_refused_with_their_cause,
+            requests::a_dry_run_claims_nothing,
+            requests::the_openapi_document_describes_the_routes,
+            commands::a_claimed_machine_network_boots_linux,
+            commands::the_steps_of_run_work_one_at_a_time,
+            commands::run_leaves_nothing_however_its_command_ends,
+            commands::run_renews_its_lease_and_ends_loudly_if_the_machine_is_lost,
+            commands::a_killed_run_gets_its_machine_back_by_key_or_loses_it_with_the_lease,
+            commands::the_library_drives_a_machine_from_outside_its_namespace
+        );
+    };
+    ($site:ty, $($module:ident::$test:ident),*) => {$(
+        #[tokio::test]
+        async fn $test() {
+            let site = <$site as $crate::contract::Site>::open().await;
+            $crate::contract::$module::$test(&site).await;
+            $crate::contract::Site::close(site).await;
+        }
+    )*};
+}

@@ -1,0 +1,80 @@
+//! `playpen serve`, on a port and in a folder of its own.
+
+use std::fs;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::{
+    Caller, Program, Shell,
+    contract::{MAX_WAITING, Site},
+};
+
+/// A running server, and a user of it.
+pub struct LocalServer {
+    /// The server's process.
+    pub program: Program,
+    /// The token's holder.
+    pub caller: Caller,
+    /// Where the server runs. Its state folder is `state`, and `KUBECONFIG` is set.
+    pub shell: Shell,
+}
+
+impl LocalServer {
+    /// Starts a server with these flags added.
+    pub async fn start(flags: &[&str]) -> Self {
+        Self::start_in(Shell::default(), flags).await
+    }
+
+    /// Starts a server in this environment, with whatever state it has.
+    pub async fn start_in(mut shell: Shell, flags: &[&str]) -> Self {
+        // As on a cluster of amd64 nodes, an arm64 machine never becomes ready.
+        shell.shadow("qemu-system-aarch64", "exit 1").await;
+        shell.set("KUBECONFIG", shell.path("state/kubeconfig"));
+        shell.set("PLAYPEN_LISTEN_ADDR", "127.0.0.1:0");
+        shell.set("PLAYPEN_MAX_WAITING", MAX_WAITING.to_string());
+        let mut program = shell.start(&[&["playpen", "serve", "--state-dir", "state"], flags].concat());
+        program.printed("serving").await;
+        Self { caller: Caller::of(&shell.path("state/kubeconfig")).await, program, shell }
+    }
+
+    /// Ends the server with a signal, and waits until its machines have ended too.
+    pub async fn stop(&mut self, signal: Signal) -> crate::Exit {
+        let footprint = self.program.footprint();
+        self.program.signal(signal);
+        let exit = self.program.wait().await;
+        footprint.fades().await;
+        exit
+    }
+}
+
+impl Site for LocalServer {
+    async fn open() -> Self {
+        Self::start(&[]).await
+    }
+
+    fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    fn shell(&self) -> &Shell {
+        &self.shell
+    }
+
+    async fn kill_runner(&self, pod: &str) {
+        let is_its_runner = |pid: &u32| {
+            let read = |file| {
+                String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default())
+                    .into_owned()
+            };
+            read("comm") == "playpen\n" && read("environ").contains(pod)
+        };
+        let runner = self.program.footprint().pids.into_iter().find(is_its_runner).unwrap();
+        kill_process(Pid::from_raw(runner.try_into().unwrap()).unwrap(), Signal::KILL).unwrap();
+    }
+
+    async fn close(mut self) {
+        self.caller.claims(0).await;
+        self.stop(Signal::TERM).await.success();
+        assert_eq!(fs::read_dir(self.shell.path("state/machines")).unwrap().count(), 0);
+    }
+}

@@ -1,0 +1,49 @@
+//! Two replicas on a real cluster of two nodes, while its parts fail.
+
+mod load;
+mod outages;
+mod upgrades;
+
+use futures::future::join_all;
+use http::Method;
+use playpen_tests::{Cluster, contract::Site, eventually, request, when};
+use serde_json::Value;
+
+/// Sends every request at once, to the two replicas in turn, and repeats those that are told to.
+async fn race(cluster: &Cluster, requests: &[Value]) -> Vec<Value> {
+    let replicas = cluster.replicas(Some("front-proxy-client")).await;
+    let racers = requests.iter().zip(replicas.iter().cycle()).map(async |(request, replica)| {
+        let send = async || {
+            replica.send(Method::POST, "allocs", &[("X-Remote-User", "alice")], request.to_string()).await
+        };
+        eventually("it is answered", async || when(send().await, |answer| answer.code != 503)).await.ok()
+    });
+    join_all(racers).await
+}
+
+#[tokio::test]
+async fn sixty_four_racing_requests_with_one_key_get_one_pod() {
+    let cluster = Cluster::open().await;
+    for _ in 0..3 {
+        let answers = race(&cluster, &vec![request("raced"); 64]).await;
+        assert!(answers.iter().all(|answer| *answer == answers[0]));
+        let claimed = cluster
+            .kubectl("get pods --selector=playpen.unbounded-cloud.io/allocated=true --output=name")
+            .await;
+        assert_eq!(claimed.trim(), format!("pod/{}", answers[0]["pod"]["name"].as_str().unwrap()));
+        cluster.alice.release("raced").await;
+        cluster.at_rest(2).await;
+    }
+    cluster.close().await;
+}
+
+#[tokio::test]
+async fn racing_keys_never_share_a_pod() {
+    let (cluster, keys) = (Cluster::open().await, ["a", "b", "c", "d", "e", "f"]);
+    let answers = race(&cluster, &keys.map(request)).await;
+    let pods: std::collections::BTreeSet<_> =
+        answers.iter().map(|answer| answer["pod"]["name"].as_str()).collect();
+    assert_eq!(pods.len(), keys.len());
+    join_all(keys.map(|key| cluster.alice.release(key))).await;
+    cluster.close().await;
+}

@@ -1,0 +1,9 @@
+//! Playpen on one host.
+
+mod embedded;
+mod observing;
+mod serve;
+
+mod contract {
+    playpen_tests::contract_tests!(playpen_tests::LocalServer);
+}

@@ -1,0 +1,54 @@
+//! Logs, metrics and traces.
+
+use std::sync::{Arc, Mutex};
+
+use playpen_tests::{LocalServer, Shell, request};
+use rustix::process::Signal;
+use serde_json::Value;
+use tokio::net::TcpListener;
+
+/// Stands in for a collector: it keeps the bodies that are posted to the path for traces.
+async fn collector() -> (String, Arc<Mutex<Vec<u8>>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (url, received) =
+        (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<Vec<u8>>>::default());
+    let keep = {
+        let received = received.clone();
+        async move |body: axum::body::Bytes| received.lock().unwrap().extend(body)
+    };
+    let router = axum::Router::new().route("/v1/traces", axum::routing::post(keep));
+    tokio::spawn(playpen_https::serve_plain(listener, router, Default::default()));
+    (url, received)
+}
+
+#[tokio::test]
+async fn logs_metrics_and_traces_tell_of_a_claim_and_keep_its_secrets() {
+    let ((endpoint, traces), mut shell) = (collector().await, Shell::default());
+    shell.set("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint);
+    let mut server = LocalServer::start_in(shell, &["--log-format=json", "--log-level=debug"]).await;
+    server.caller.pool_at_rest().await;
+    let answer = server.caller.claim(&request("the-raw-key")).await;
+    server.caller.post("allocs", &request("the-raw-key")).await.refused(409, &[]);
+    let metrics = server.caller.get("/metrics").await.ok().as_str().unwrap().to_owned();
+    for line in [
+        r#"playpen_request_duration_seconds_count{operation="alloc",result="Success"} 1"#,
+        r#"playpen_request_duration_seconds_count{operation="alloc",result="Conflict"} 1"#,
+        r#"playpen_pods{pool="runner-amd64",state="claimed"} 1"#,
+        r#"playpen_queue_depth{pool="runner-amd64"} 0"#,
+        "playpen_leader 1",
+    ] {
+        assert!(metrics.contains(line), "{line} is not in:\n{metrics}");
+    }
+
+    let log = server.stop(Signal::TERM).await.stderr;
+    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
+    let claim = answer["claim"]["name"].as_str().unwrap();
+    assert!(lines.iter().any(|line| line["message"] == "claim Bound" && line["claim"] == claim), "{log}");
+    let traces = String::from_utf8_lossy(&traces.lock().unwrap()).into_owned();
+    assert!(traces.contains("alloc") && traces.contains(claim), "{traces:?}");
+
+    let token = std::fs::read_to_string(server.shell.path("state/token")).unwrap();
+    for secret in ["the-raw-key", answer["redfish"]["password"].as_str().unwrap(), &token] {
+        assert!(![&log, &metrics, &traces].iter().any(|text| text.contains(secret)), "{secret}");
+    }
+}
