@@ -100,7 +100,7 @@ async fn stop(child: &mut Child, signal: i32, signals: &mut Signals) -> Option<E
     {
         let _ = kill_process(pid, signal);
     }
-    if let Ok(Ok(Ok(status))) = timeout(EXIT_GRACE, signals.race(child.wait())).await {
+    if let Ok(Some(Ok(status))) = timeout(EXIT_GRACE, signals.finish(child.wait())).await {
         return Some(status);
     }
     let _ = child.kill().await;

@@ -75,10 +75,9 @@ impl Log {
             let ours = Targets::new().with_target("playpen", Level::INFO);
             tracing_opentelemetry::layer().with_tracer(provider.tracer("playpen")).with_filter(ours)
         });
-        tracing_subscriber::registry()
-            .with(lines.with_filter(self.levels.parse::<Targets>()?))
-            .with(spans)
-            .try_init()?;
+        // kube logs every failed request as an error. We report those that matter, with their cause.
+        let levels: Targets = format!("kube_client::client::builder=off,{}", self.levels).parse()?;
+        tracing_subscriber::registry().with(lines.with_filter(levels)).with(spans).try_init()?;
         Ok(Traces(provider))
     }
 }

@@ -100,22 +100,22 @@ impl Run {
                 let machine = machine?;
                 progress(format_args!("connected to {}", describe(machine.allocation())));
                 let outcome = self.command.run(machine.connection(), machine.lost(), signals).await;
-                (outcome, signals.race(machine.release()).await)
+                (outcome, signals.finish(machine.release()).await)
             }
             Err(code) => {
                 let once = client.clone().with_patience(Duration::ZERO);
-                (Ok(code), signals.race(once.dealloc(&borrow.key)).await)
+                (Ok(code), signals.finish(once.dealloc(&borrow.key)).await)
             }
         };
         // The command's work is done either way, so none of this changes the exit code.
         let later = "the machine goes back when its lease runs out";
         match released {
-            Ok(Ok(())) => {
+            Some(Ok(())) => {
                 progress("released");
                 stored.and_then(|stored| stored.remove().err()).inspect(|error| output::warn(error));
             }
-            Ok(Err(error)) => output::warn(format_args!("cannot release: {error}; {later}")),
-            Err(_interrupted) => output::warn(later),
+            Some(Err(error)) => output::warn(format_args!("cannot release: {error}; {later}")),
+            None => output::warn(later),
         }
         outcome
     }

@@ -10,7 +10,6 @@ use playpen_operator::{CancellationToken, Config, KubernetesConfig, LocalConfig,
 
 use crate::{
     logging::Log,
-    output::progress,
     settings::Pools,
     signals::Signals,
     values::{self, trimmed, variable},
@@ -69,7 +68,7 @@ async fn serve(server: Server, signals: &mut Signals) -> Result<()> {
     }
     tracing::info!("stopping");
     stop.cancel();
-    Ok(signals.race(serving).await.inspect_err(|_| progress("stopped at once")).unwrap_or(Ok(()))?)
+    Ok(signals.finish(serving).await.unwrap_or(Ok(()))?)
 }
 
 fn defaults() -> KubernetesConfig {

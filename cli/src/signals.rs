@@ -1,11 +1,14 @@
 //! The signals that ask a program to stop.
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, time::Instant};
+
+/// One request to stop can arrive twice, as from `timeout`, or reach us after the child that it ended.
+const ECHO: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct Signal {
@@ -52,6 +55,17 @@ impl Signals {
         tokio::select! {
             result = work => Ok(result),
             signal = self.next() => Err(exit_code(signal.number)),
+        }
+    }
+
+    /// The result of cleaning up, or `None` if a further signal says not to wait for it.
+    pub async fn finish<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let (start, mut work) = (Instant::now(), std::pin::pin!(work));
+        loop {
+            match self.race(&mut work).await {
+                Err(_) if start.elapsed() < ECHO => {}
+                outcome => return outcome.ok(),
+            }
         }
     }
 }

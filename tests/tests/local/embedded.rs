@@ -74,3 +74,13 @@ async fn a_mistake_is_named_before_any_machine_is_claimed() {
         shell.script(&format!("playpen {words}")).await.failure(code, said);
     }
 }
+
+#[tokio::test]
+async fn a_signal_that_arrives_twice_still_leaves_the_command_time_to_clean_up() {
+    let job = "trap 'trap \"\" TERM; kill -TERM $PPID; sleep 0.3; exit 3' TERM; echo up; sleep 600 & wait";
+    let shell = Shell::default();
+    let mut run = shell.start(&["playpen", "run", "--local", "--", "sh", "-c", job]);
+    run.printed("up\n").await;
+    run.signal(Signal::TERM);
+    run.wait().await.failure(3, &["released"]);
+}

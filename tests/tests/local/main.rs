@@ -1,5 +1,7 @@
 //! Playpen on one host.
 
+#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers fail as the tests that call them do")]
+
 mod embedded;
 mod observing;
 mod serve;
