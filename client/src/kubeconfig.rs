@@ -4,7 +4,7 @@ use std::{env, net::IpAddr, path::Path};
 
 use kube::{
     Config,
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
 use crate::{Error, Result};
@@ -13,7 +13,6 @@ use crate::{Error, Result};
 ///
 /// kube's own search takes a broken kubeconfig for a missing one, and would go on to another cluster.
 pub(crate) async fn find(path: Option<&Path>, context: Option<&str>) -> Result<Config> {
-    let unusable = |error| Error::Config(format!("cannot use the kubeconfig: {error}"));
     let named = env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
     let at_home = env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
     let file = match path {
@@ -31,6 +30,14 @@ pub(crate) async fn find(path: Option<&Path>, context: Option<&str>) -> Result<C
     Ok(config)
 }
 
+/// After its first line, a parser's message quotes the file, which holds credentials.
+fn unusable(error: KubeconfigError) -> Error {
+    Error::Config(format!(
+        "cannot use the kubeconfig: {}",
+        error.to_string().lines().next().unwrap_or_default()
+    ))
+}
+
 fn in_cluster() -> Result<Config> {
     if env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
         return Err(Error::Config(
@@ -45,4 +52,19 @@ fn in_cluster() -> Result<Config> {
 
 fn is_loopback(host: &str) -> bool {
     host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_broken_kubeconfig_is_reported_by_line_and_not_quoted() {
+        for user in ["\ttoken: s3cret", "    token: [s3cret]", "    token: \"s3cret", "    token s3cret"] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, format!("users:\n- name: a\n  user:\n{user}\n")).unwrap();
+            let message = find(Some(file.path()), None).await.unwrap_err().to_string();
+            assert!(message.contains("line ") && !message.contains("s3cret"), "{message}");
+        }
+    }
 }

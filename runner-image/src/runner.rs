@@ -162,7 +162,7 @@ impl Runner {
         let router = bmc::router(self.vm.clone(), member, password, self.services.stop.clone());
         self.services.serve("the BMC", listener, &self.credentials, ClientAuth::None, router)?;
 
-        tracing::info!(claim = ?bind.claim_uid, member = bind.member_index, "claimed");
+        tracing::info!(claim_uid = ?bind.claim_uid, member = bind.member_index, "claimed");
         self.claim = Some((bind, access.clone()));
         Ok(Ok(access))
     }
