@@ -12,8 +12,8 @@
 //! kubectl delete testmachine one
 //! ```
 //!
-//! The object's UID is the idempotency key. So the controller stores nothing of its own, and however
-//! often it crashes or reconciles, one object has one machine.
+//! The object's UID is the idempotency key. So however often the controller crashes or reconciles, one
+//! object has one machine.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,7 +23,7 @@ use k8s_openapi::{
 };
 use kube::{
     Api, CustomResource, CustomResourceExt, Resource, ResourceExt,
-    api::{Patch, PatchParams},
+    api::{Patch, PatchParams, PostParams},
     runtime::{
         Controller,
         controller::Action,
@@ -65,24 +65,29 @@ fn key(machine: &TestMachine) -> Result<IdempotencyKey, Invalid> {
     machine.uid().unwrap_or_default().parse()
 }
 
-async fn claim(machine: &TestMachine, playpen: &Client) -> Result<Action, Error> {
-    let public_key = machine.spec.wire_guard_public_key.parse::<PublicKey>();
-    let mut request =
-        AllocRequest::runner(key(machine)?, public_key.map_err(|e| e.at("wireGuardPublicKey"))?);
-    // If the pool is empty this joins its queue, and the next reconcile keeps the place.
-    request.wait_seconds = Some(5);
-    let allocation = playpen.alloc(&request).await?;
-    let lifetime = playpen.renew(&request.idempotency_key, None).await?.ttl_seconds;
+async fn hold(machine: &TestMachine, playpen: &Client) -> Result<Action, Error> {
+    let secrets = Api::<Secret>::namespaced(playpen.kubernetes(), &machine.namespace().unwrap_or_default());
+    let owner = Vec::from_iter(machine.owner_ref(&()));
+    match secrets.get_opt(&machine.name_any()).await? {
+        // With the answer stored there is no more alloc, so a lost machine is never swapped for a blank one.
+        Some(secret) if secret.owner_references() == owner => {}
+        Some(_) => return Err(Invalid::new("a Secret of that name belongs to something else").into()),
+        None => {
+            let public_key = machine.spec.wire_guard_public_key.parse::<PublicKey>();
+            let mut request =
+                AllocRequest::runner(key(machine)?, public_key.map_err(|e| e.at("wireGuardPublicKey"))?);
+            // If the pool is empty this joins its queue, and the next reconcile keeps the place.
+            request.wait_seconds = Some(5);
+            let answer = json!(playpen.alloc(&request).await?).to_string();
 
-    let secret = json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": machine.name_any(), "ownerReferences": [machine.owner_ref(&())]},
-        "stringData": {"alloc.json": json!(allocation).to_string()},
-    });
-    Api::<Secret>::namespaced(playpen.kubernetes(), &machine.namespace().unwrap_or_default())
-        .patch(&machine.name_any(), &PatchParams::apply(NAME), &Patch::Apply(secret))
-        .await?;
+            let mut secret =
+                Secret { string_data: Some([("alloc.json".into(), answer)].into()), ..Secret::default() };
+            (secret.metadata.name, secret.metadata.owner_references) =
+                (Some(machine.name_any()), Some(owner));
+            secrets.create(&PostParams::default(), &secret).await?;
+        }
+    }
+    let lifetime = playpen.renew(&key(machine)?, None).await?.ttl_seconds;
     Ok(lifetime
         .map_or(Action::await_change(), |seconds| Action::requeue(Duration::from_secs(seconds.into()) / 3)))
 }
@@ -94,7 +99,7 @@ async fn reconcile(
     let machines = Api::namespaced(playpen.kubernetes(), &machine.namespace().unwrap_or_default());
     // The finalizer is in place before the first alloc, so no machine can outlive its object.
     finalizer(&machines, &format!("{NAME}/release"), machine, async |event| match event {
-        Event::Apply(machine) => claim(&machine, &playpen).await,
+        Event::Apply(machine) => hold(&machine, &playpen).await,
         Event::Cleanup(machine) => {
             Ok(playpen.dealloc(&key(&machine)?).await.map(|()| Action::await_change())?)
         }
@@ -114,7 +119,7 @@ async fn main() -> anyhow::Result<()> {
 
     let retry = |machine: Arc<TestMachine>, error: &finalizer::Error<Error>, _| {
         eprintln!("{}: {error}", machine.name_any());
-        Action::requeue(Duration::from_secs(2))
+        Action::requeue(Duration::from_secs(5))
     };
     Controller::new(Api::all(playpen.kubernetes()), watcher::Config::default())
         .shutdown_on_signal()

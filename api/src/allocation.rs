@@ -184,15 +184,17 @@ pub struct Redfish {
 pub struct ClaimInfo {
     /// The name of its `Claim` resource.
     pub name: String,
+    /// Tells it from earlier and later claims of the same key, which have the same name.
+    pub uid: String,
     /// When the machine is taken back. Absent if never.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
 }
 
 impl ClaimInfo {
-    /// A claim with this name and end.
-    pub fn new(name: String, expires_at: Option<Timestamp>) -> Self {
-        Self { name, expires_at }
+    /// A claim with this name, UID and end.
+    pub fn new(name: String, uid: String, expires_at: Option<Timestamp>) -> Self {
+        Self { name, uid, expires_at }
     }
 }
 

@@ -64,6 +64,7 @@ impl fmt::Display for Architecture {
 /// The kind of thing that a claim holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub enum ResourceType {
     /// A machine with a BMC.
     #[default]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Architecture, IdempotencyKey, Invalid, PublicKey, ResourceType, body::Body};
 
 const KEY_FIELD: &str = "idempotencyKey";
+const UID_FIELD: &str = "claimUID";
 
 /// Asks for a machine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -92,17 +93,21 @@ impl AllocRequest {
 pub struct DeallocRequest {
     /// The key that the machine was claimed with.
     pub idempotency_key: IdempotencyKey,
+    /// If given, a claim of the key that has another UID counts as none.
+    #[serde(rename = "claimUID", skip_serializing_if = "Option::is_none")]
+    pub claim_uid: Option<String>,
 }
 
 impl DeallocRequest {
     /// Gives back whatever this key holds.
     pub fn new(idempotency_key: IdempotencyKey) -> Self {
-        Self { idempotency_key }
+        Self { idempotency_key, claim_uid: None }
     }
 
     /// Reads a request from its `Idempotency-Key` header, if any, and its body, which may be empty.
     pub fn parse(key_header: Option<&[u8]>, body: &[u8]) -> Result<Self, Invalid> {
-        idempotency_key(key_header, &Body::parse(body, &[KEY_FIELD])?).map(Self::new)
+        let body = Body::parse(body, &[KEY_FIELD, UID_FIELD])?;
+        Ok(Self { idempotency_key: idempotency_key(key_header, &body)?, claim_uid: body.text(UID_FIELD)? })
     }
 }
 
@@ -116,18 +121,25 @@ pub struct RenewRequest {
     /// How long from now the claim should last. Defaults to the lifetime that it was claimed with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl_seconds: Option<u32>,
+    /// If given, a claim of the key that has another UID counts as none.
+    #[serde(rename = "claimUID", skip_serializing_if = "Option::is_none")]
+    pub claim_uid: Option<String>,
 }
 
 impl RenewRequest {
     /// Renews whatever this key holds.
     pub fn new(idempotency_key: IdempotencyKey, ttl_seconds: Option<u32>) -> Self {
-        Self { idempotency_key, ttl_seconds }
+        Self { idempotency_key, ttl_seconds, claim_uid: None }
     }
 
     /// Reads a request from its `Idempotency-Key` header, if any, and its body, which may be empty.
     pub fn parse(key_header: Option<&[u8]>, body: &[u8]) -> Result<Self, Invalid> {
-        let body = Body::parse(body, &[KEY_FIELD, "ttlSeconds"])?;
-        Ok(Self::new(idempotency_key(key_header, &body)?, body.number("ttlSeconds", 1)?))
+        let body = Body::parse(body, &[KEY_FIELD, "ttlSeconds", UID_FIELD])?;
+        Ok(Self {
+            idempotency_key: idempotency_key(key_header, &body)?,
+            ttl_seconds: body.number("ttlSeconds", 1)?,
+            claim_uid: body.text(UID_FIELD)?,
+        })
     }
 }
 

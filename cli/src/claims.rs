@@ -29,6 +29,11 @@ impl Server {
         let client = Client::from_kubeconfig(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         Ok(client.on_retry(output::retries()))
     }
+
+    /// For a server that has given out a claim: if it is silent now, its address is not to blame.
+    async fn known_client(&self) -> Result<Client> {
+        Ok(self.client().await?.with_patience(Client::PATIENCE))
+    }
 }
 
 #[derive(Args)]
@@ -122,7 +127,7 @@ pub struct Renew {
 
 impl Renew {
     pub async fn run(self) -> Result<()> {
-        let renewal = self.server.client().await?.renew(&self.key.key, self.ttl).await?;
+        let renewal = self.server.known_client().await?.renew(&self.key.key, self.ttl).await?;
         match self.output {
             Format::Json => output::json(json!(renewal)),
             Format::Text => output::result(renewal.expires_at.map_or("never".into(), |end| end.to_string())),
@@ -142,7 +147,7 @@ pub struct Dealloc {
 
 impl Dealloc {
     pub async fn run(self) -> Result<()> {
-        let client = self.server.client().await?;
+        let client = self.server.known_client().await?;
         client.dealloc(&self.key.key).await?;
         Ok(stored_key(&client, &self.key.key)?.remove()?)
     }

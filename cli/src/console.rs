@@ -18,6 +18,8 @@ use crate::{output::progress, signals::Signals, values};
 const LEAVE_KEY: u8 = 0x1d;
 
 /// Show the machine's serial console, and type on it. Use it inside `run` or `connect`
+///
+/// It starts with what the machine has printed since it was last powered on or reset.
 #[derive(Args)]
 #[command(after_help = "Example:\n  playpen console --until 'login:' --timeout 5m")]
 pub struct Console {
@@ -27,11 +29,15 @@ pub struct Console {
     /// Stop after this long. With --until, that is a failure
     #[arg(long, value_name = "TIME", value_parser = values::lifetime)]
     timeout: Option<u32>,
+    /// Start with earlier boots too
+    #[arg(long)]
+    history: bool,
 }
 
 impl Console {
     pub async fn run(self) -> Result<ExitCode> {
-        let mut console = Bmc::from_env()?.console().await?;
+        let bmc = Bmc::from_env()?;
+        let mut console = if self.history { bmc.console_with_history().await } else { bmc.console().await }?;
         let limit = self.timeout.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
         let Some(wanted) = &self.until else {
             // Caught, so that the terminal is put back as it was.

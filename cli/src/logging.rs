@@ -7,7 +7,13 @@ use clap::{Args, ValueEnum};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tracing::{Level, level_filters::LevelFilter};
-use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{
+    Layer,
+    filter::{FilterExt, Targets},
+    fmt,
+    layer::SubscriberExt,
+    util::SubscriberInitExt,
+};
 
 use crate::values::variable;
 
@@ -77,6 +83,9 @@ impl Log {
         });
         // kube logs every failed request as an error. We report those that matter, with their cause.
         let levels: Targets = format!("kube_client::client::builder=off,{}", self.levels).parse()?;
+        // Below that level, libraries log what they send, credentials and all.
+        let levels =
+            levels.and(Targets::new().with_default(Level::INFO).with_target("playpen", Level::TRACE));
         tracing_subscriber::registry().with(lines.with_filter(levels)).with(spans).try_init()?;
         Ok(Traces(provider))
     }

@@ -5,7 +5,7 @@ use std::{fs::File, future::pending, process::ExitCode, time::Duration};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{ArgMatches, Args, parser::ValueSource};
 use playpen_api::{Allocation, Architecture, IdempotencyKey};
-use playpen_client::{Borrow, Client, Connection, StoredKey};
+use playpen_client::{ClaimOptions, Client, Connection, StoredKey};
 
 use crate::{
     child::UserCommand,
@@ -32,7 +32,10 @@ pub struct Run {
     /// Start a private server and its machine on this host
     #[arg(long, conflicts_with_all = ["kubeconfig", "context", "pool"])]
     local: bool,
-    /// The claim's idempotency key. A run that was killed gets its machine back with it [default: random]
+    /// The claim's idempotency key [default: random]
+    ///
+    /// With it, a run that was killed gets its machine back from a shared server while the lease lasts.
+    /// After that the key is refused for an hour, or until `playpen dealloc`.
     #[arg(long, env = variable("PLAYPEN_KEY"), hide_env_values = true)]
     key: Option<IdempotencyKey>,
     #[command(flatten)]
@@ -57,18 +60,18 @@ impl Run {
             return Ok(code);
         }
         let mut signals = Signals::catch()?;
-        let mut borrow = Borrow::default();
-        (borrow.architecture, borrow.pool) = (self.choice.arch, self.choice.pool.clone());
-        (borrow.wait, borrow.lease) =
+        let mut options = ClaimOptions::default();
+        (options.architecture, options.pool) = (self.choice.arch, self.choice.pool.clone());
+        (options.wait, options.lease) =
             (Duration::from_secs(self.choice.wait.into()), Duration::from_secs(self.lease.into()));
-        borrow.key = self.key.clone().unwrap_or(borrow.key);
+        options.key = self.key.clone().unwrap_or(options.key);
         if self.local {
             ensure!(self.choice.wait > 0, "--wait: cannot be 0 with --local, whose machine has to start");
-            let architecture = *borrow.architecture.get_or_insert(Architecture::host().unwrap_or_default());
+            let architecture = *options.architecture.get_or_insert(Architecture::host().unwrap_or_default());
             let server = Embedded::start(architecture, &self.machines, log).await?;
             progress("starting a machine on this host");
             let outcome = tokio::select! {
-                outcome = self.lend(&server.client, &borrow, None, &mut signals) => outcome,
+                outcome = self.lend(&server.client, &options, None, &mut signals) => outcome,
                 failure = server.failure() => Err(anyhow!("the machine did not start: {failure}")),
             };
             server.stop().await?;
@@ -83,19 +86,19 @@ impl Run {
         let stored = self.key.as_ref().map(|key| stored_key(&client, key)).transpose()?;
         let _lock = stored.as_ref().map(lock).transpose()?;
         if let Some(stored) = &stored {
-            borrow.private_key = stored.private_key()?;
+            options.private_key = stored.private_key()?;
         }
-        self.lend(&client, &borrow, stored.as_ref(), &mut signals).await
+        self.lend(&client, &options, stored.as_ref(), &mut signals).await
     }
 
     async fn lend(
         &self,
         client: &Client,
-        borrow: &Borrow,
+        options: &ClaimOptions,
         stored: Option<&StoredKey>,
         signals: &mut Signals,
     ) -> Result<ExitCode> {
-        let (outcome, released) = match signals.race(client.borrow(borrow)).await {
+        let (outcome, released) = match signals.race(client.claim(options)).await {
             Ok(machine) => {
                 let machine = machine?;
                 progress(format_args!("connected to {}", describe(machine.allocation())));
@@ -104,7 +107,7 @@ impl Run {
             }
             Err(code) => {
                 let once = client.clone().with_patience(Duration::ZERO);
-                (Ok(code), signals.finish(once.dealloc(&borrow.key)).await)
+                (Ok(code), signals.finish(once.dealloc(&options.key)).await)
             }
         };
         // The command's work is done either way, so none of this changes the exit code.
@@ -112,7 +115,8 @@ impl Run {
         match released {
             Some(Ok(())) => {
                 progress("released");
-                stored.and_then(|stored| stored.remove().err()).inspect(|error| output::warn(error));
+                let ours = stored.filter(|stored| stored.holds(&options.private_key));
+                ours.and_then(|stored| stored.remove().err()).inspect(|error| output::warn(error));
             }
             Some(Err(error)) => output::warn(format_args!("cannot release: {error}; {later}")),
             None => output::warn(later),
@@ -182,7 +186,7 @@ impl Connect {
 
 async fn end_of(client: &Client, allocation: &Allocation) -> playpen_client::Error {
     match &allocation.claim {
-        Some(claim) => client.ended(&claim.name).await,
+        Some(claim) => client.ended(claim).await,
         None => pending().await,
     }
 }

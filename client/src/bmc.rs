@@ -19,7 +19,7 @@ use tokio::{
 };
 use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest};
 
-use crate::{Console, Error, Result, connection::ALLOC_VARIABLE, error::printable};
+use crate::{Console, Error, Refused, Result, connection::ALLOC_VARIABLE, error::printable};
 
 /// How long the BMC may take to accept a connection. Inside a live tunnel it does so at once.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -152,9 +152,19 @@ impl<'a> Bmc<'a> {
         .await
     }
 
-    /// Opens the serial console. It starts with what the machine printed lately.
+    /// Opens the serial console. It starts with what the machine has printed since it was last powered on
+    /// or reset, so an earlier boot is never taken for this one.
     pub async fn console(&self) -> Result<Console> {
-        let url = format!("wss://{}{}", self.address, self.console_path);
+        self.open_console("?since=reset").await
+    }
+
+    /// Like [`console`](Self::console), with earlier boots too, as far as the BMC has kept them.
+    pub async fn console_with_history(&self) -> Result<Console> {
+        self.open_console("").await
+    }
+
+    async fn open_console(&self, query: &str) -> Result<Console> {
+        let url = format!("wss://{}{}{query}", self.address, self.console_path);
         let mut request = url.into_client_request().map_err(failed)?;
         request.headers_mut().insert(AUTHORIZATION, self.authorization.clone());
         within_time(async {
@@ -196,5 +206,5 @@ fn failed(cause: impl std::fmt::Display) -> Error {
 fn refusal(status: StatusCode, body: &[u8]) -> Error {
     let answer: Value = serde_json::from_slice(body).unwrap_or_default();
     let message = printable(answer["error"]["message"].as_str().unwrap_or("it gave no reason"));
-    Error::Bmc(format!("the BMC refused: {message} (HTTP {})", status.as_u16()))
+    Error::BmcRefused(Refused { code: status.as_u16(), message, cause: None })
 }

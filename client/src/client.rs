@@ -28,6 +28,8 @@ use crate::{
     retry::Retry,
 };
 
+const FIRST_CONTACT: Duration = Duration::from_secs(5);
+
 /// How long one try may take, beyond any time for which it asks to be held.
 const TRY_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -41,17 +43,22 @@ type Observer = dyn Fn(&Error) + Send + Sync;
 
 /// Talks to a Playpen server: a cluster's API server, or `playpen serve`. Clones share its connections.
 ///
-/// It repeats a request through an outage, for up to a minute unless [told otherwise](Self::with_patience).
+/// It repeats a request through an outage, for up to a minute, or for 5 s if the server has never
+/// answered: its address is then more likely wrong than down.
 #[derive(Clone)]
 pub struct Client {
     kube: kube::Client,
     server: String,
-    patience: Duration,
+    /// `None` for the default.
+    patience: Option<Duration>,
     observer: Arc<Observer>,
     reached: Arc<AtomicBool>,
 }
 
 impl Client {
+    /// How long an outage of a known server is waited out by default.
+    pub const PATIENCE: Duration = Duration::from_secs(60);
+
     /// Finds the server as kubectl does: `KUBECONFIG`, `~/.kube/config`, or the pod's service account.
     pub async fn infer() -> Result<Self> {
         Self::from_kubeconfig(None, None).await
@@ -70,13 +77,13 @@ impl Client {
         let kube = kube::Client::try_from(config)
             .map_err(|error| Error::Config(format!("cannot use the credentials for {server}: {error}")))?;
         let observer = Arc::new(|error: &Error| tracing::debug!(%error, "trying again"));
-        Ok(Self { kube, server, patience: Duration::from_secs(60), observer, reached: Arc::default() })
+        Ok(Self { kube, server, patience: None, observer, reached: Arc::default() })
     }
 
     /// Sets how long a request is repeated while the server is down. Zero means one try.
     #[must_use]
     pub fn with_patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+        Self { patience: Some(patience), ..self }
     }
 
     /// Shows `observer` each failure that will be tried again, a place in the queue among them.
@@ -101,7 +108,7 @@ impl Client {
     /// the key may hold a machine all the same: repeat the call, or [`dealloc`](Self::dealloc).
     pub async fn alloc(&self, request: &AllocRequest) -> Result<Allocation> {
         let wait = request.wait_seconds.unwrap_or_default();
-        let (start, mut request, mut retry) = (Instant::now(), request.clone(), Retry::new(self.patience));
+        let (start, mut request, mut retry) = (Instant::now(), request.clone(), Retry::default());
         let left = || wait.saturating_sub(start.elapsed().as_secs().try_into().unwrap_or(u32::MAX));
         // The first hold is short, so that the caller soon hears why it waits.
         let mut hold = 1;
@@ -112,7 +119,7 @@ impl Client {
                 Ok(answer) => return parse(&answer),
                 Err(error) if is_crowded(&error) && left() > 0 => {
                     self.report(&error);
-                    (hold, retry) = (HOLD_SECONDS, Retry::new(self.patience));
+                    (hold, retry) = (HOLD_SECONDS, Retry::default());
                     sleep_until(asked + Duration::from_secs(1)).await;
                 }
                 Err(error) if is_crowded(&error) && wait > 0 => return Err(error),
@@ -121,14 +128,24 @@ impl Client {
         }
     }
 
-    /// Moves the end of a claim to `ttl_seconds` from now, or to the lifetime that it was claimed with.
+    /// Moves the end of the key's claim to `ttl_seconds` from now, or to the lifetime that it was claimed with.
     pub async fn renew(&self, key: &IdempotencyKey, ttl_seconds: Option<u32>) -> Result<Renewal> {
-        parse(&self.call("renewals", Some(json!(RenewRequest::new(key.clone(), ttl_seconds)))).await?)
+        self.send_renewal(&RenewRequest::new(key.clone(), ttl_seconds)).await
     }
 
     /// Gives back whatever the key holds. It is no error if that is nothing.
     pub async fn dealloc(&self, key: &IdempotencyKey) -> Result<()> {
-        self.call("deallocs", Some(json!(DeallocRequest::new(key.clone())))).await.map(drop)
+        self.send_dealloc(&DeallocRequest::new(key.clone())).await
+    }
+
+    /// [`renew`](Self::renew), with every field of the request.
+    pub async fn send_renewal(&self, request: &RenewRequest) -> Result<Renewal> {
+        parse(&self.call("renewals", Some(json!(request))).await?)
+    }
+
+    /// [`dealloc`](Self::dealloc), with every field of the request.
+    pub async fn send_dealloc(&self, request: &DeallocRequest) -> Result<()> {
+        self.call("deallocs", Some(json!(request))).await.map(drop)
     }
 
     /// The caller's claims.
@@ -146,7 +163,7 @@ impl Client {
     }
 
     async fn call(&self, resource: &str, body: Option<Value>) -> Result<Bytes> {
-        let mut retry = Retry::new(self.patience);
+        let mut retry = Retry::default();
         loop {
             match self.try_once(resource, body.as_ref(), Duration::ZERO).await {
                 Ok(answer) => return Ok(answer),
@@ -157,7 +174,9 @@ impl Client {
 
     /// Waits for the next try, or returns the error if there is to be none.
     async fn pause(&self, retry: &mut Retry, error: Error) -> Result<()> {
-        let Some(pause) = retry.after(&error, self.reached.load(Relaxed), Instant::now()) else {
+        let patience =
+            self.patience.unwrap_or(if self.reached.load(Relaxed) { Self::PATIENCE } else { FIRST_CONTACT });
+        let Some(pause) = retry.after(&error, patience, Instant::now()) else {
             return Err(error);
         };
         self.report(&error);

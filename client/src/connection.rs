@@ -29,7 +29,7 @@ const CA_FILE: &str = "redfish-ca.pem";
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(18);
 
 /// How long processes in the namespace have between SIGTERM and SIGKILL.
-const EXIT_GRACE: Duration = Duration::from_secs(5);
+const EXIT_GRACE: Duration = Duration::from_secs(3);
 
 /// A live tunnel to one machine, ending in a network namespace of its own that has no other way out.
 ///
@@ -123,7 +123,7 @@ impl Connection {
         self.tunnel.failed().await.into()
     }
 
-    /// Ends every process in the namespace, daemons too: with SIGTERM, and after 5 s with SIGKILL.
+    /// Ends every process in the namespace, daemons too: with SIGTERM, and after 3 s with SIGKILL.
     pub async fn close(self) {
         self.namespace.close(EXIT_GRACE).await;
     }

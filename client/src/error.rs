@@ -48,7 +48,10 @@ pub enum Error {
     /// The tunnel did not start, or stopped.
     #[error(transparent)]
     Tunnel(#[from] playpen_tunnel::Error),
-    /// The BMC said no, or gave no answer.
+    /// The BMC said no.
+    #[error("the BMC refused: {0}")]
+    BmcRefused(Refused),
+    /// The BMC gave no usable answer.
     #[error("{0}")]
     Bmc(String),
     /// A file cannot be read or written.

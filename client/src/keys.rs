@@ -81,6 +81,12 @@ impl StoredKey {
         }
     }
 
+    /// Whether this is the private key that is stored.
+    pub fn holds(&self, key: &PrivateKey) -> bool {
+        fs::read_to_string(self.0.join(KEY_FILE))
+            .is_ok_and(|text| key.to_secret().matches(text.trim().as_bytes()))
+    }
+
     /// Forgets the key and the answer.
     pub fn remove(&self) -> Result<()> {
         match fs::remove_dir_all(&self.0) {

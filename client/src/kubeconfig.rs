@@ -1,6 +1,6 @@
 //! Finds the server as kubectl does.
 
-use std::{env, net::IpAddr, path::Path};
+use std::{env, ffi::OsStr, net::IpAddr, path::Path};
 
 use kube::{
     Config,
@@ -13,12 +13,13 @@ use crate::{Error, Result};
 ///
 /// kube's own search takes a broken kubeconfig for a missing one, and would go on to another cluster.
 pub(crate) async fn find(path: Option<&Path>, context: Option<&str>) -> Result<Config> {
-    let named = env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+    let named = env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
     let at_home = env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-    let file = match path {
-        Some(path) => Kubeconfig::read_from(path),
-        None if named || at_home || context.is_some() => Kubeconfig::read(),
-        None => return in_cluster(),
+    let file = match (path, named) {
+        (Some(path), _) => Kubeconfig::read_from(path),
+        (None, Some(paths)) => merge(&paths),
+        (None, None) if at_home || context.is_some() => Kubeconfig::read(),
+        (None, None) => return in_cluster(),
     };
     let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
     let mut config =
@@ -28,6 +29,14 @@ pub(crate) async fn find(path: Option<&Path>, context: Option<&str>) -> Result<C
         config.proxy_url = None;
     }
     Ok(config)
+}
+
+/// As in kubectl, files that are missing are passed over. If all are, that is the error.
+fn merge(paths: &OsStr) -> Result<Kubeconfig, KubeconfigError> {
+    let none_exists = !env::split_paths(paths).any(|path| path.exists());
+    env::split_paths(paths)
+        .filter(|path| none_exists || path.exists())
+        .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
 }
 
 /// After its first line, a parser's message quotes the file, which holds credentials.

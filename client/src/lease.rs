@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use playpen_api::{Cause, IdempotencyKey};
+use playpen_api::{Cause, ClaimInfo, IdempotencyKey, RenewRequest};
 use tokio::time::{Instant, sleep};
 
 use crate::{Client, Error, error::printable};
@@ -13,16 +13,18 @@ const LONGEST_PERIOD: Duration = Duration::from_secs(15);
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
 
 impl Client {
-    /// Renews the key's claim, for `ttl_seconds` at a time, until this is dropped. It returns only to say
+    /// Renews this claim of the key, for `ttl_seconds` at a time, until this is dropped. It returns only to say
     /// why the claim is lost. An outage is no loss unless it outlasts the lease.
-    pub async fn keep(&self, key: &IdempotencyKey, ttl_seconds: u32) -> Error {
+    pub async fn keep(&self, key: &IdempotencyKey, claim: &ClaimInfo, ttl_seconds: u32) -> Error {
         let once = self.clone().with_patience(Duration::ZERO);
         let lifetime = |seconds: u32| Duration::from_secs(seconds.into());
         // By our own clock: the server's may differ.
         let (mut asked_ttl, mut end) = (ttl_seconds, Instant::now() + lifetime(ttl_seconds));
         loop {
             let asked_at = Instant::now();
-            let pause = match once.renew(key, Some(asked_ttl)).await {
+            let mut request = RenewRequest::new(key.clone(), Some(asked_ttl));
+            request.claim_uid = Some(claim.uid.clone());
+            let pause = match once.send_renewal(&request).await {
                 Ok(renewal) => {
                     let ttl = lifetime(renewal.ttl_seconds.unwrap_or(asked_ttl));
                     end = asked_at + ttl;
@@ -52,17 +54,17 @@ impl Client {
         }
     }
 
-    /// Resolves, with the reason, once the claim of this name has ended. It renews nothing, and a server
+    /// Resolves, with the reason, once the claim has ended. It renews nothing, and a server
     /// that cannot be asked is no end: tunnels do not need it.
-    pub async fn ended(&self, name: &str) -> Error {
+    pub async fn ended(&self, claim: &ClaimInfo) -> Error {
         let once = self.clone().with_patience(Duration::ZERO);
         // A replica's list may be a moment behind a claim that another has just made.
         let mut pause = Duration::from_secs(2);
         loop {
             sleep(std::mem::replace(&mut pause, LONGEST_PERIOD)).await;
             let Ok(list) = once.allocs().await else { continue };
-            let claim = list.items.into_iter().find(|claim| claim.metadata.name.as_deref() == Some(name));
-            let reason = match claim.map(|claim| claim.status) {
+            let listed = list.items.into_iter().find(|item| item.metadata.uid.as_ref() == Some(&claim.uid));
+            let reason = match listed.map(|item| item.status) {
                 Some(status) if !status.phase.has_ended() => continue,
                 status => status.and_then(|status| status.reason),
             };

@@ -1,12 +1,12 @@
 //! Borrows Playpen machines from a test harness.
 //!
-//! Start at [`Client::borrow`], which claims a machine, connects to it and keeps its lease:
+//! Start at [`Client::claim`], which claims a machine, connects to it and keeps its lease:
 //!
 //! ```no_run
-//! use playpen_client::{BootSource, Borrow, Client, Reset};
+//! use playpen_client::{BootSource, ClaimOptions, Client, Reset};
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let machine = Client::infer().await?.borrow(&Borrow::default()).await?;
+//! let machine = Client::infer().await?.claim(&ClaimOptions::default()).await?;
 //! let connection = machine.connection();
 //! // The command runs in a network namespace that holds the machine's cable.
 //! let _provisioner = connection.command("./my-provisioner").spawn()?;
@@ -21,6 +21,8 @@
 //!
 //! The steps are there one at a time too: [`Client::alloc`], [`Connection::open`], [`Client::keep`] and
 //! [`Client::dealloc`]. A controller that only hands machines on needs just the first and the last.
+//!
+//! Turn on the feature `latest`, unless your program already chooses a version for `k8s-openapi`.
 
 mod bmc;
 mod client;
@@ -39,6 +41,6 @@ pub use connection::Connection;
 pub use console::Console;
 pub use error::{Error, Refused, Result};
 pub use keys::{KeyStore, StoredKey};
-pub use machine::{Borrow, Machine};
+pub use machine::{ClaimOptions, Machine};
 /// The types of requests and answers.
 pub use playpen_api as api;

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use playpen_api::{AllocRequest, Allocation, Architecture, Cause, IdempotencyKey, PrivateKey};
+use playpen_api::{
+    AllocRequest, Allocation, Architecture, Cause, DeallocRequest, IdempotencyKey, PrivateKey,
+};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -11,7 +13,7 @@ use crate::{Client, Connection, Error, Result};
 /// What to borrow. The default is one amd64 machine, under keys made for the occasion.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Borrow {
+pub struct ClaimOptions {
     /// Names the claim. With the same two keys, a job that is retried gets its machine back.
     pub key: IdempotencyKey,
     /// Our end of the tunnel.
@@ -26,7 +28,7 @@ pub struct Borrow {
     pub lease: Duration,
 }
 
-impl Default for Borrow {
+impl Default for ClaimOptions {
     fn default() -> Self {
         Self {
             key: IdempotencyKey::random(),
@@ -61,23 +63,23 @@ impl Client {
     ///
     /// If it fails, it gives back what it may have claimed. If it is dropped, [`dealloc`](Self::dealloc)
     /// the key, or let the lease run out.
-    pub async fn borrow(&self, borrow: &Borrow) -> Result<Machine> {
-        let outcome = self.claim_and_connect(borrow).await;
+    pub async fn claim(&self, options: &ClaimOptions) -> Result<Machine> {
+        let outcome = self.claim_and_connect(options).await;
         // After any other refusal the key holds nothing, or something that is not this call's to end.
         if let Err(error) = &outcome
             && !matches!(error.code(), Some(400..500))
         {
             // One try, as the first failure is the one to report soon. The lease covers the rest.
-            let _ = self.clone().with_patience(Duration::ZERO).dealloc(&borrow.key).await;
+            let _ = self.clone().with_patience(Duration::ZERO).dealloc(&options.key).await;
         }
         outcome
     }
 
-    async fn claim_and_connect(&self, borrow: &Borrow) -> Result<Machine> {
-        let mut request = AllocRequest::runner(borrow.key.clone(), borrow.private_key.public_key());
-        (request.architecture, request.pool) = (borrow.architecture, borrow.pool.clone());
-        let mut ttl = seconds(borrow.lease).max(1);
-        (request.wait_seconds, request.ttl_seconds) = (Some(seconds(borrow.wait)), Some(ttl));
+    async fn claim_and_connect(&self, options: &ClaimOptions) -> Result<Machine> {
+        let mut request = AllocRequest::runner(options.key.clone(), options.private_key.public_key());
+        (request.architecture, request.pool) = (options.architecture, options.pool.clone());
+        let mut ttl = seconds(options.lease).max(1);
+        (request.wait_seconds, request.ttl_seconds) = (Some(seconds(options.wait)), Some(ttl));
         let mut answer = self.alloc(&request).await;
         if let Some(Cause::TtlOverLimit { limit }) = answer.as_ref().err().and_then(Error::refusal_cause) {
             (ttl, request.ttl_seconds) = (limit, Some(limit));
@@ -87,14 +89,14 @@ impl Client {
 
         let (report, loss) = watch::channel(None);
         // Other servers of this protocol have no leases.
-        let (client, key, leased) = (self.clone(), borrow.key.clone(), allocation.claim.is_some());
+        let (client, key, claim) = (self.clone(), options.key.clone(), allocation.claim.clone());
         let keeper = AbortOnDropHandle::new(tokio::spawn(async move {
-            if leased {
-                report.send_replace(Some(client.keep(&key, ttl).await.to_string()));
+            if let Some(claim) = claim {
+                report.send_replace(Some(client.keep(&key, &claim, ttl).await.to_string()));
             }
         }));
-        let connection = Connection::open(&allocation, &borrow.private_key).await?;
-        Ok(Machine { client: self.clone(), key: borrow.key.clone(), allocation, connection, loss, keeper })
+        let connection = Connection::open(&allocation, &options.private_key).await?;
+        Ok(Machine { client: self.clone(), key: options.key.clone(), allocation, connection, loss, keeper })
     }
 }
 
@@ -121,8 +123,11 @@ impl Machine {
 
     /// Ends whatever still runs in the namespace, and gives the machine back.
     pub async fn release(self) -> Result<()> {
-        self.connection.close().await;
         drop(self.keeper);
-        self.client.dealloc(&self.key).await
+        let mut request = DeallocRequest::new(self.key);
+        // Somebody may have released the key and used it again.
+        request.claim_uid = self.allocation.claim.map(|claim| claim.uid);
+        // Together, as a job that is being cancelled has only seconds left.
+        tokio::join!(self.client.send_dealloc(&request), self.connection.close()).0
     }
 }

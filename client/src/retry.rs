@@ -11,28 +11,20 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// Well inside the time for which a waiter keeps its place.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-/// The patience with a server that has never answered: its address is more likely wrong than down.
-const FIRST_CONTACT: Duration = Duration::from_secs(5);
-
 /// An API server that has just started answers 401, 403 and 404 until its caches have filled.
 const WARM_UP: Duration = Duration::from_secs(10);
 
 /// One run of failures.
+#[derive(Default)]
 pub(crate) struct Retry {
-    patience: Duration,
     pause: Duration,
     /// When the first and the latest sign of an outage came.
     outage: Option<(Instant, Instant)>,
 }
 
 impl Retry {
-    pub fn new(patience: Duration) -> Self {
-        Self { patience, pause: FIRST_PAUSE, outage: None }
-    }
-
-    /// How long to wait before the next try, or `None` to give up. `reached` says whether the server has
-    /// ever answered.
-    pub fn after(&mut self, error: &Error, reached: bool, now: Instant) -> Option<Duration> {
+    /// How long to wait before the next try, or `None` to give up.
+    pub fn after(&mut self, error: &Error, patience: Duration, now: Instant) -> Option<Duration> {
         let (first, latest) = match (error, error.code()) {
             _ if error.refusal_cause().is_some() => return None,
             (Error::Unreachable { .. }, _) | (_, Some(408 | 429 | 500 | 502..=504)) => {
@@ -41,14 +33,12 @@ impl Retry {
             (_, Some(401 | 403 | 404)) => self.outage?,
             _ => return None,
         };
-        let patience = if reached { self.patience } else { self.patience.min(FIRST_CONTACT) };
         if now - first >= patience || now - latest >= WARM_UP {
             return None;
         }
+        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         // Callers that failed together should not all come back together.
-        let pause = self.pause.mul_f64(rand::random_range(0.5..=1.0));
-        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
-        Some(pause)
+        Some(self.pause.mul_f64(rand::random_range(0.5..=1.0)))
     }
 }
 
@@ -70,27 +60,26 @@ mod tests {
     }
 
     /// For how many seconds `error` is put up with, if it comes once a second from `start` on.
-    fn endured(retry: &mut Retry, error: &Error, reached: bool, start: Instant) -> u64 {
-        (0..).find(|s| retry.after(error, reached, start + Duration::from_secs(*s)).is_none()).unwrap()
+    fn endured(retry: &mut Retry, error: &Error, start: Instant) -> u64 {
+        (0..).find(|s| retry.after(error, PATIENCE, start + Duration::from_secs(*s)).is_none()).unwrap()
     }
 
     #[test]
     fn an_outage_is_waited_out_and_a_verdict_is_not() {
-        let seconds = |error, reached| endured(&mut Retry::new(PATIENCE), &error, reached, Instant::now());
-        assert_eq!(seconds(unreachable(), true), 60);
-        assert_eq!(seconds(unreachable(), false), 5);
-        assert_eq!(seconds(refused(503, None), true), 60);
-        assert_eq!(seconds(refused(503, Some(Cause::NoMachineReady)), true), 0);
+        let seconds = |error| endured(&mut Retry::default(), &error, Instant::now());
+        assert_eq!(seconds(unreachable()), 60);
+        assert_eq!(seconds(refused(503, None)), 60);
+        assert_eq!(seconds(refused(503, Some(Cause::NoMachineReady))), 0);
         for code in [400, 401, 403, 404, 409, 410, 413] {
-            assert_eq!(seconds(refused(code, None), true), 0, "{code}");
+            assert_eq!(seconds(refused(code, None)), 0, "{code}");
         }
     }
 
     #[test]
     fn a_server_that_is_back_gets_a_moment_to_learn_who_may_do_what() {
-        let (mut retry, start) = (Retry::new(PATIENCE), Instant::now());
-        assert!(retry.after(&unreachable(), true, start).is_some());
-        assert_eq!(retry.after(&refused(404, Some(Cause::NoSuchClaim)), true, start), None);
-        assert_eq!(endured(&mut retry, &refused(403, None), true, start), 10);
+        let (mut retry, start) = (Retry::default(), Instant::now());
+        assert!(retry.after(&unreachable(), PATIENCE, start).is_some());
+        assert_eq!(retry.after(&refused(404, Some(Cause::NoSuchClaim)), PATIENCE, start), None);
+        assert_eq!(endured(&mut retry, &refused(403, None), start), 10);
     }
 }

@@ -163,7 +163,7 @@ pub struct KubernetesConfig {
     pub image: String,
     /// `Always`, `IfNotPresent` or `Never`.
     pub image_pull_policy: String,
-    /// Labels that every runner pod gets, and by which the operator finds them.
+    /// Labels that every runner pod gets.
     pub labels: BTreeMap<String, String>,
     /// The service account of runner pods. Its token is never mounted.
     pub service_account_name: String,
@@ -202,12 +202,9 @@ fn is_label_part(text: &str) -> bool {
 }
 
 impl KubernetesConfig {
-    /// The values that `endpoint_address_types` may hold.
-    pub const ADDRESS_TYPES: [&str; 5] =
-        ["ExternalIP", "InternalIP", "ExternalDNS", "InternalDNS", "Hostname"];
+    const ADDRESS_TYPES: [&str; 5] = ["ExternalIP", "InternalIP", "ExternalDNS", "InternalDNS", "Hostname"];
 
-    /// The values that `image_pull_policy` may have.
-    pub const PULL_POLICIES: [&str; 3] = ["Always", "IfNotPresent", "Never"];
+    const PULL_POLICIES: [&str; 3] = ["Always", "IfNotPresent", "Never"];
 
     /// Checks that an operator can run with these settings and those of `config`.
     pub fn validate(&self, config: &Config) -> Result<(), Invalid> {

@@ -162,9 +162,15 @@ impl Operator {
     }
 
     /// The HTTP API, with its authentication. On Kubernetes that needs the client's certificate, so
-    /// serve it with [`playpen_https::serve`].
+    /// serve it with [`playpen_https::serve`] and [`tls_config`](Self::tls_config).
     pub fn router(&self) -> Router {
         http::router(self.clone())
+    }
+
+    /// TLS settings with a certificate that callers trust, and that is renewed as it ages.
+    pub fn tls_config(&self) -> Result<rustls::ServerConfig, Error> {
+        let pki = self.0.pki.clone();
+        Ok(playpen_https::server_config(move || pki.leaves().server, self.0.gate.client_auth())?)
     }
 
     /// Binds the listeners. On one host it also writes the kubeconfig, which names the port.
@@ -233,8 +239,7 @@ impl Server {
     /// places kept, and finishes the other requests.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
         let Self { operator, api, probes, address } = self;
-        let (pki, draining) = (operator.0.pki.clone(), &operator.0.allocator.draining);
-        let tls = playpen_https::server_config(move || pki.leaves().server, operator.0.gate.client_auth())?;
+        let (tls, draining) = (operator.tls_config()?, &operator.0.allocator.draining);
         tracing::info!(%address, "serving");
         let drained = CancellationToken::new();
         let serve_probes = async {

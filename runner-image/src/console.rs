@@ -78,6 +78,11 @@ impl Console {
         self.history.send_modify(|history| history.push(output));
     }
 
+    /// Notes that what follows is of a new boot.
+    pub fn mark_reset(&self) {
+        self.history.send_modify(|history| history.reset_at = history.end());
+    }
+
     /// Types on the console. Nothing is kept for later if the machine is off.
     pub async fn send_input(&self, keys: Bytes) {
         let keyboard = self.keyboard.lock().clone();
@@ -110,6 +115,11 @@ pub(crate) struct Viewer {
 }
 
 impl Viewer {
+    /// Passes over what came before the BMC last started the machine.
+    pub fn skip_to_reset(&mut self) {
+        self.position = self.history.borrow().reset_at;
+    }
+
     /// The next output, or `None` once the console is gone. It is cancel-safe.
     pub async fn next(&mut self) -> Option<Bytes> {
         let history = self.history.wait_for(|history| history.end() > self.position).await.ok()?;
@@ -126,6 +136,8 @@ struct History {
     /// How many bytes came before `bytes`.
     dropped: u64,
     bytes: VecDeque<u8>,
+    /// How many bytes came before the BMC last started the machine.
+    reset_at: u64,
 }
 
 impl History {

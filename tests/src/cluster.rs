@@ -89,21 +89,18 @@ impl Cluster {
         self.alice.pool(|_| true).await;
     }
 
-    async fn pods(&self, name: &str) -> Vec<Value> {
-        self.get(&format!("pods --selector=app.kubernetes.io/name={name}")).await["items"]
-            .as_array()
-            .unwrap()
-            .clone()
+    async fn pods(&self, selector: &str) -> Vec<Value> {
+        self.get(&format!("pods --selector={selector}")).await["items"].as_array().unwrap().clone()
     }
 
     /// The operator's pods.
     pub async fn operators(&self) -> Vec<Value> {
-        self.pods("playpen-operator").await
+        self.pods("app.kubernetes.io/name=playpen-operator").await
     }
 
     /// The runners' pods.
     pub async fn runners(&self) -> Vec<Value> {
-        self.pods("playpen-runner").await
+        self.pods(labels::POOL).await
     }
 
     /// A way past the API server to each replica, with the client certificate `pki/NAME`, if any.

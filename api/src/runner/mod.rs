@@ -8,6 +8,8 @@
 //! | `GET` [`IDENTITY_PATH`] | | [`Identity`] |
 //! | `PUT` [`CLAIM_PATH`] | [`Bind`] | [`Access`](crate::Access); 409 if it belongs to another claim |
 //!
+//! Only [`RunnerSettings`] is meant for other programs.
+//!
 //! Refusals are plain text. Runners outlive operators, so fields may be added but never changed.
 
 mod settings;

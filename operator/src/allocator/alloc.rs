@@ -316,7 +316,7 @@ impl Attempt<'_> {
         (pod.namespace, pod.name) = (self.allocator.config.runner_namespace.clone(), member.pod_name.clone());
         (pod.node_name, pod.node_public_ip) = (member.node_name.clone(), host.clone());
         (pod.resource_type, pod.architecture) = (claim.spec.resource_type, claim.spec.architecture);
-        let info = ClaimInfo::new(claim.meta.name.clone(), claim.status.expires_at);
+        let info = ClaimInfo::new(claim.meta.name.clone(), claim.meta.uid.clone(), claim.status.expires_at);
         Step::Granted(Box::new(Allocation::runner(pod, Endpoint::host_port(host, member.port), access, info)))
     }
 }

@@ -13,16 +13,23 @@ use crate::{
 
 impl Allocator {
     /// Runs `write` on the claim until it wins its race. The cache is good for the first try, because
-    /// a write from a stale claim fails.
-    async fn write<T, F>(&self, name: &str, write: impl Fn(Option<Arc<Claim>>) -> F) -> Outcome<T>
+    /// a write from a stale claim fails. Given a `uid`, any other claim of that name counts as none.
+    async fn write<T, F>(
+        &self,
+        name: &str,
+        uid: Option<&str>,
+        write: impl Fn(Option<Arc<Claim>>) -> F,
+    ) -> Outcome<T>
     where
         F: Future<Output = Outcome<T>>,
     {
-        let mut cached = self.store.cache.claim(name).filter(|claim| claim.status.phase == Phase::Bound);
+        let is_meant = |claim: &Arc<Claim>| uid.is_none_or(|uid| uid == claim.meta.uid);
+        let mut cached =
+            self.store.cache.claim(name).filter(is_meant).filter(|claim| claim.status.phase == Phase::Bound);
         for _ in 0..MAX_ATTEMPTS {
             let claim = match cached.take() {
                 Some(claim) => Some(claim),
-                None => self.store.read_claim(name).await?,
+                None => self.store.read_claim(name).await?.filter(is_meant),
             };
             match write(claim).await {
                 Err(Fault::Conflict) => {}
@@ -35,7 +42,8 @@ impl Allocator {
     pub async fn renew(&self, caller: &str, request: &RenewRequest) -> Result<Renewal, Refusal> {
         self.check_ttl(request.ttl_seconds)?;
         let name = request.idempotency_key.digest(caller);
-        self.write(&name, |claim| self.extend(claim, request.ttl_seconds)).await?
+        self.write(&name, request.claim_uid.as_deref(), |claim| self.extend(claim, request.ttl_seconds))
+            .await?
     }
 
     async fn extend(
@@ -64,7 +72,11 @@ impl Allocator {
     /// Changes the claim, deletes its pods, and removes it.
     pub async fn dealloc(&self, caller: &str, request: &DeallocRequest) -> Result<(), Refusal> {
         let name = request.idempotency_key.digest(caller);
-        let Some(claim) = self.write(&name, |claim| self.mark_released(claim)).await? else { return Ok(()) };
+        let Some(claim) =
+            self.write(&name, request.claim_uid.as_deref(), |claim| self.mark_released(claim)).await?
+        else {
+            return Ok(());
+        };
         for member in &claim.status.members {
             // The pod of a claim that was still Pending may be idle, or somebody else's.
             let pod = self.store.pod_of(member).await?;

@@ -17,8 +17,9 @@ use axum::{
     routing::{get, post},
 };
 use http::{Method, Uri, header::CONTENT_TYPE, request::Parts};
-use playpen_api::{BASE_PATH, Capacity, GROUP, Invalid};
+use playpen_api::{BASE_PATH, GROUP, Invalid, VERSION};
 use playpen_https::ClientAuth;
+use serde_json::{Value, json};
 
 use crate::{Error, Operator, Refusal, RefusalKind};
 
@@ -118,11 +119,15 @@ async fn metrics(State(operator): State<Operator>) -> impl IntoResponse {
     ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }
 
-async fn capacity(State(operator): State<Operator>, caller: Caller) -> Result<Json<Capacity>, Refusal> {
+async fn capacity(State(operator): State<Operator>, caller: Caller) -> Result<Json<Value>, Refusal> {
     // The API server takes a GET of a collection for a list, and has checked that verb already.
     operator.0.gate.authorize(&caller, "list", "capacity").await?;
     operator.synced().await?;
-    Ok(Json(operator.capacity()))
+    // kubectl prints only what looks like an object.
+    let mut object = json!(operator.capacity());
+    (object["apiVersion"], object["kind"]) = (format!("{GROUP}/{VERSION}").into(), "Capacity".into());
+    object["metadata"] = json!({"name": "playpen"});
+    Ok(Json(object))
 }
 
 async fn no_such_path(_: Caller, uri: Uri) -> Refusal {

@@ -13,6 +13,7 @@ use kube::{
 use playpen_api::{
     Access,
     claim::{self, ClaimSpec, ClaimStatus},
+    labels,
     runner::Bind,
 };
 use serde_json::{Value, json};
@@ -95,9 +96,8 @@ impl Kubernetes {
 #[async_trait]
 impl Backend for Kubernetes {
     async fn watch(&self, cache: Arc<Cache>, stop: CancellationToken) {
-        let terms: Vec<_> = self.cluster.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let (all, runners) =
-            (watcher::Config::default(), watcher::Config::default().labels(&terms.join(",")));
+        // By our own label, since an upgrade may change the configured ones.
+        let (all, runners) = (watcher::Config::default(), watcher::Config::default().labels(labels::POOL));
         let pods = watches::changes(self.pods.clone(), runners, observe::pod);
         let claims = watches::changes(self.claims.clone(), all.clone(), Claim::from_stored);
         let types = self.cluster.endpoint_address_types.clone();

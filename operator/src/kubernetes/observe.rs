@@ -73,11 +73,12 @@ fn state(status: &core::PodStatus) -> PodState {
             ended.reason.as_deref().unwrap_or("Error"),
             ended.exit_code
         );
-        // The message is the end of the log. Only a runner that chose to exit has said why there.
+        // The message is the end of the log, or with code 128 the reason why the runtime could not start it.
+        // A runner that a signal ended has not said why.
         let last_words = ended
             .message
             .as_deref()
-            .filter(|_| ended.exit_code < 128)
+            .filter(|_| ended.exit_code <= 128)
             .and_then(|log| log.trim().lines().last());
         return PodState::Failed(sentence(Some(&how), last_words));
     }

@@ -29,7 +29,9 @@ pub(super) struct PodTemplate<'a> {
 impl PodTemplate<'_> {
     /// Changes whenever a pod made now would differ from an earlier one.
     pub fn hash(&self, architecture: Architecture) -> String {
-        hex::encode(&Sha256::digest(self.spec(architecture, 0).to_string())[..8])
+        hex::encode(
+            &Sha256::digest(json!([self.cluster.labels, self.spec(architecture, 0)]).to_string())[..8],
+        )
     }
 
     pub fn pod(&self, new: &NewPod, owner: &OwnerReference) -> Value {

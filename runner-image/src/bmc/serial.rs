@@ -1,10 +1,12 @@
-//! The serial console as a two-way WebSocket.
+//! The serial console as a two-way WebSocket. It starts with its history or, given `?since=reset`, with
+//! what followed the last power-on or reset.
 
 use std::time::Duration;
 
 use axum::extract::State;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::http::Uri;
 use axum::response::Response;
 use axum::routing::get;
 use bytes::Bytes;
@@ -34,11 +36,15 @@ pub(super) fn routes(path: &str) -> Routes {
 
 async fn open(
     State(bmc): Shared,
+    uri: Uri,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Refusal> {
     let upgrade = upgrade.map_err(|rejection| Refusal::NotWebSocket(rejection.body_text()))?;
     let full = || Refusal::Unavailable(format!("the console already has {MAX_VIEWERS} viewers"));
-    let viewer = bmc.vm.console.view().ok_or_else(full)?;
+    let mut viewer = bmc.vm.console.view().ok_or_else(full)?;
+    if uri.query().is_some_and(|query| query.split('&').any(|term| term == "since=reset")) {
+        viewer.skip_to_reset();
+    }
     let upgrade = upgrade.max_frame_size(MAX_INPUT_BYTES).max_message_size(MAX_INPUT_BYTES);
     Ok(upgrade.on_upgrade(async move |socket| {
         let (mut sink, stream) = socket.split();

@@ -185,6 +185,10 @@ impl Supervisor {
         while let Some(action) = next.and_then(|event| self.state.step(event)) {
             next = match action {
                 Action::Start(order) => {
+                    // Not when the guest reboots itself: its last words may be what a caller waits for.
+                    if matches!(event, Event::Reset(_)) {
+                        self.console.mark_reset();
+                    }
                     let started =
                         Instance::start(&self.chassis, self.accelerator, order, &self.console).await;
                     outcome = started.map(|instance| self.instance = Some(instance));

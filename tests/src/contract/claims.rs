@@ -47,7 +47,7 @@ pub async fn the_answer_has_every_field_of_the_protocol(site: &impl Site) {
             "systemURL": "https://10.88.0.1:8443/redfish/v1/Systems/1",
             "serialConsoleStreamURI": "/redfish/v1/Systems/1/Oem/Unbounded/SerialConsole/Stream",
         },
-        "claim": {"name": text("/claim/name"), "expiresAt": text("/claim/expiresAt")},
+        "claim": {"name": text("/claim/name"), "uid": text("/claim/uid"), "expiresAt": text("/claim/expiresAt")},
     });
     assert_eq!(answer, expected);
     assert!(text("/network/guestMAC").starts_with("52:54:00:"));
@@ -168,6 +168,9 @@ pub async fn claims_are_listed_and_watched_without_secrets(site: &impl Site) {
             .contains(answer["claim"]["name"].as_str().unwrap())
     );
     caller.pool(|pool| pool["claimed"] == 1).await;
+    assert!(
+        site.shell().script("kubectl get capacity -o yaml").await.success().contains("name: runner-amd64")
+    );
     caller.release("a secret key").await;
 
     let mut lines = String::new();

@@ -1,8 +1,8 @@
 //! The client's commands and its library.
 
-use std::{fs, process::Command};
+use std::{fs, io::Write, process::Command};
 
-use playpen_client::{BootSource, Borrow, Client, Reset};
+use playpen_client::{BootSource, ClaimOptions, Client, Error, Reset};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -158,20 +158,45 @@ pub async fn a_killed_run_gets_its_machine_back_by_key_or_loses_it_with_the_leas
     shell.run(&["playpen", "dealloc", "--key=retried"]).await.success();
 }
 
+pub async fn a_run_whose_key_was_reused_ends_and_leaves_the_new_claim_alone(site: &impl Site) {
+    let shell = site.shell();
+    let mut old =
+        shell.start(&["playpen", "run", "--key=reused", "--", "sh", "-c", "echo up; exec sleep 600"]);
+    old.printed("up\n").await;
+    // Stopped, so that it next renews when the key is in use again.
+    old.signal(Signal::STOP);
+    let new = shell.script("playpen dealloc --key reused; playpen alloc --key reused").await.json();
+    old.signal(Signal::CONT);
+    old.wait().await.failure(125, &["released by someone else"]);
+    assert_eq!(shell.script("playpen alloc --key reused").await.json(), new);
+    shell.script("playpen dealloc --key reused").await.success();
+}
+
 pub async fn the_library_drives_a_machine_from_outside_its_namespace(site: &impl Site) {
     let client = Client::from_config(site.caller().config.clone()).unwrap();
-    let mut borrow = Borrow::default();
-    borrow.lease = std::time::Duration::from_secs(100 * 60 * 60);
-    let machine = client.borrow(&borrow).await.unwrap();
+    let mut options = ClaimOptions::default();
+    options.lease = std::time::Duration::from_secs(100 * 60 * 60);
+    let machine = client.claim(&options).await.unwrap();
     let bmc = machine.connection().bmc().unwrap();
     assert!(!bmc.is_on().await.unwrap());
     let refusal = bmc.request(http::Method::GET, "/redfish/v1/Systems/none", None).await.unwrap_err();
-    assert!(refusal.to_string().contains("404"), "{refusal}");
+    assert!(matches!(&refusal, Error::BmcRefused(refused) if refused.code == 404), "{refusal}");
 
     bmc.boot_once(BootSource::Pxe).await.unwrap();
     bmc.reset(Reset::On).await.unwrap();
     let mut console = bmc.console().await.unwrap();
     tokio::time::timeout(DEADLINE, console.read_until("Start PXE", |_| Ok(()))).await.unwrap().unwrap();
     assert!(bmc.is_on().await.unwrap());
+
+    // The firmware now tries the blank disk before the network, and the first boot did not.
+    bmc.boot_once(BootSource::Hdd).await.unwrap();
+    bmc.reset(Reset::PowerCycle).await.unwrap();
+    for (console, tried_disk) in [(bmc.console().await, true), (bmc.console_with_history().await, false)] {
+        let (mut console, mut seen) = (console.unwrap(), Vec::new());
+        let reading = console.read_until("Start PXE", |text| seen.write_all(text));
+        tokio::time::timeout(DEADLINE, reading).await.unwrap().unwrap();
+        let seen = String::from_utf8_lossy(&seen);
+        assert_eq!(seen.contains("failed to load"), tried_disk, "{seen}");
+    }
     machine.release().await.unwrap();
 }

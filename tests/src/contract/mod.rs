@@ -44,6 +44,7 @@ macro_rules! contract_tests {
             commands::run_leaves_nothing_however_its_command_ends,
             commands::run_renews_its_lease_and_ends_loudly_if_the_machine_is_lost,
             commands::a_killed_run_gets_its_machine_back_by_key_or_loses_it_with_the_lease,
+            commands::a_run_whose_key_was_reused_ends_and_leaves_the_new_claim_alone,
             commands::the_library_drives_a_machine_from_outside_its_namespace
         );
     };

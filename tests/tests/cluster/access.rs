@@ -158,6 +158,7 @@ async fn the_example_controller_claims_by_uid_and_releases_in_its_finalizer() {
     assert_eq!(cluster.get("claims").await["items"][0]["status"]["phase"], "Bound");
     let _second = start().await;
     cluster.kubectl("wait --for=delete --timeout=3m --namespace=default testmachine/one").await;
+    cluster.kubectl("delete crd testmachines.examples.playpen.unbounded-cloud.io").await;
     cluster.close().await;
 }
 

@@ -8,7 +8,11 @@ use crate::load::{Pinger, under_load};
 async fn a_rolling_upgrade_fails_no_client_and_keeps_running_claims() {
     let cluster = Cluster::open().await;
     let (pinger, before) = (Pinger::start(&cluster, "3m").await, cluster.operators().await);
-    under_load(&cluster, cluster.install("runner.vxlan.vni=7,runner.amd64Count=3")).await;
+    under_load(
+        &cluster,
+        cluster.install("runner.vxlan.vni=7,runner.amd64Count=3,runner.labelSelector=team=lab"),
+    )
+    .await;
     let after = cluster.operators().await;
     assert!(
         after.iter().all(|new| before.iter().all(|old| old["metadata"]["uid"] != new["metadata"]["uid"]))
@@ -16,6 +20,7 @@ async fn a_rolling_upgrade_fails_no_client_and_keeps_running_claims() {
     pinger.finish().await;
 
     cluster.at_rest(3).await;
+    assert!(cluster.runners().await.iter().all(|pod| pod["metadata"]["labels"]["team"] == "lab"));
     assert_eq!(cluster.alice.claim(&request("k")).await["vxlan"]["vni"], 7);
     cluster.alice.release("k").await;
     cluster.install("").await;

@@ -25,7 +25,7 @@ async fn collector() -> (String, Arc<Mutex<Vec<u8>>>) {
 async fn logs_metrics_and_traces_tell_of_a_claim_and_keep_its_secrets() {
     let ((endpoint, traces), mut shell) = (collector().await, Shell::default());
     shell.set("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint);
-    let mut server = LocalServer::start_in(shell, &["--log-format=json", "--log-level=debug"]).await;
+    let mut server = LocalServer::start_in(shell, &["--log-format=json", "--log-level=trace"]).await;
     server.caller.pool_at_rest().await;
     let answer = server.caller.claim(&request("the-raw-key")).await;
     server.caller.post("allocs", &request("the-raw-key")).await.refused(409, &[]);
@@ -51,4 +51,16 @@ async fn logs_metrics_and_traces_tell_of_a_claim_and_keep_its_secrets() {
     for secret in ["the-raw-key", answer["redfish"]["password"].as_str().unwrap(), &token] {
         assert!(![&log, &metrics, &traces].iter().any(|text| text.contains(secret)), "{secret}");
     }
+}
+
+#[tokio::test]
+async fn the_most_verbose_client_log_holds_no_credentials() {
+    let script = r#"printf '%s' "admin:$PLAYPEN_REDFISH_PASSWORD" | base64 | cut -c 9-40
+        echo "$PLAYPEN_REDFISH_PASSWORD"; playpen power on; playpen console --timeout 1s >/dev/null"#;
+    let mut shell = Shell::default();
+    shell.set("PLAYPEN_LOG_LEVEL", "trace");
+    let exit = shell.run(&["playpen", "run", "--local", "--", "sh", "-ec", script]).await;
+    let log = exit.stderr.clone();
+    assert!(log.contains("DEBUG"), "{log}");
+    assert_eq!(exit.success().lines().filter(|secret| !log.contains(secret)).count(), 2, "{log}");
 }

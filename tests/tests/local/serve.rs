@@ -39,7 +39,7 @@ async fn every_setting_shapes_both_the_answer_and_the_machine() {
         ("/network/dns", json!(["192.0.2.1", "192.0.2.2"])),
         ("/redfish/username", json!("operator")),
         ("/redfish/systemURL", json!("https://10.9.0.9:8443/redfish/v1/Systems/System.1")),
-        ("/claim", json!({"name": answer["claim"]["name"]})),
+        ("/claim", json!({"name": answer["claim"]["name"], "uid": answer["claim"]["uid"]})),
     ] {
         assert_eq!(answer.pointer(path), Some(&value), "{path}");
     }
@@ -176,4 +176,26 @@ async fn a_certificate_of_another_server_is_reported_and_not_retried() {
     exit.failure(1, &["certificate", "check the kubeconfig"]);
     assert!(!exit.stderr.contains("waiting"), "{}", exit.stderr);
     tokio::join!(one.close(), other.close());
+}
+
+#[tokio::test]
+async fn a_missing_file_among_kubeconfigs_is_passed_over() {
+    let server = LocalServer::start(&["--runner-amd64-count=0"]).await;
+    server.shell.script("KUBECONFIG=missing:state/kubeconfig playpen status").await.success();
+    server.shell.script("KUBECONFIG=missing playpen status").await.failure(1, &["missing"]);
+    server.close().await;
+}
+
+#[tokio::test]
+async fn a_cancelled_run_releases_without_waiting_for_a_daemon_that_will_not_end() {
+    let server = LocalServer::start(&[]).await;
+    // The daemon ends only once the claim is gone, and is killed if that has to wait for it.
+    let daemon = r#"trap 'until grep -q gone state.txt; do sleep 0.1; done; echo outlived' TERM; echo up; sleep 600 & wait"#;
+    let mut run = server.shell.start(&["playpen", "run", "--", "sh", "-c", r#"sh -c "$0" & wait"#, daemon]);
+    run.printed("up\n").await;
+    run.signal(Signal::TERM);
+    server.caller.claims(0).await;
+    fs::write(server.shell.path("state.txt"), "gone").unwrap();
+    assert!(run.wait().await.stdout.contains("outlived"));
+    server.close().await;
 }
