@@ -44,6 +44,8 @@ struct State {
     standings: BTreeMap<String, (String, Standing)>,
     /// How many live claims, and requests of this replica, have chosen each pod.
     chosen: BTreeMap<String, usize>,
+    /// Waiters that have reserved a pod, and have not written that yet.
+    served: BTreeSet<String>,
     by_caller: BTreeMap<String, BTreeSet<String>>,
     /// Host ports that pods have given up, with a number that grows each time.
     freed_ports: BTreeMap<u16, u64>,
@@ -56,11 +58,17 @@ struct State {
 pub(crate) struct Reservation<'a> {
     cache: &'a Cache,
     pub member: Member,
+    waiter: Option<String>,
 }
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        self.cache.update(|state| state.choose(&self.member.pod_name, false));
+        self.cache.update(|state| {
+            state.choose(&self.member.pod_name, false);
+            if let Some(name) = &self.waiter {
+                state.served.remove(name);
+            }
+        });
     }
 }
 
@@ -88,6 +96,7 @@ impl Cache {
             pools: BTreeMap::new(),
             standings: BTreeMap::new(),
             chosen: BTreeMap::new(),
+            served: BTreeSet::new(),
             by_caller: BTreeMap::new(),
             freed_ports: BTreeMap::new(),
             ports_freed: 0,
@@ -232,7 +241,9 @@ impl Cache {
         (member.node_name, member.host, member.port) =
             (node.name.clone(), node.address.clone()?, pod.host_port?);
         state.choose(&member.pod_name, true);
-        Some(Reservation { cache: self, member })
+        let waiter = place.map(|(_, name)| name.clone());
+        state.served.extend(waiter.clone());
+        Some(Reservation { cache: self, member, waiter })
     }
 
     /// Makes room for a newcomer in the pool's queue, unless `limit` are there already.
@@ -255,6 +266,7 @@ impl Cache {
         Snapshot {
             pods: state.pods.values().cloned().zip(standings).collect(),
             claims: state.claims.values().cloned().collect(),
+            served: state.served.clone(),
             nodes: state.nodes.clone().unwrap_or_default(),
             freed_ports: state.freed_ports.clone(),
             refused_ports: state.refused_ports.clone(),

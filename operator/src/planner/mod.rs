@@ -27,6 +27,8 @@ pub(crate) struct Snapshot {
     pub pods: Vec<(Arc<Pod>, Standing)>,
     /// Ordered by name.
     pub claims: Vec<Arc<Claim>>,
+    /// Names of waiting claims that are about to name a pod, which already counts as claimed.
+    pub served: BTreeSet<String>,
     pub nodes: BTreeMap<String, Node>,
     /// Host ports that pods have given up. A greater number is more recent.
     pub freed_ports: BTreeMap<u16, u64>,

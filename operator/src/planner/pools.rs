@@ -1,8 +1,8 @@
 //! Keeps each pool at its target plus its queue.
 
-use std::{cell::LazyCell, sync::Arc, time::Duration};
+use std::{cell::LazyCell, collections::BTreeSet, sync::Arc, time::Duration};
 
-use super::{Action, Inputs, Plan, Retirement, host_ports::HostPorts};
+use super::{Action, Inputs, Plan, Retirement, Snapshot, host_ports::HostPorts};
 use crate::model::{Pod, PodState, Pool, Standing, after};
 
 /// Bounds the creates in flight for one pool.
@@ -71,6 +71,19 @@ fn defect(
     }
 }
 
+/// How many claims still need a pod. One that seems to wait has its pod if that names it: the two caches
+/// lag separately.
+fn waiting(pool: &Pool, snapshot: &Snapshot) -> usize {
+    let owners = LazyCell::new(|| {
+        BTreeSet::from_iter(snapshot.pods.iter().filter_map(|(pod, _)| Some(&pod.owner.as_ref()?.uid)))
+    });
+    let queue =
+        snapshot.claims.iter().filter(|claim| claim.spec.pool == pool.name && claim.status.is_waiting());
+    queue
+        .filter(|claim| !snapshot.served.contains(&claim.meta.name) && !owners.contains(&claim.meta.uid))
+        .count()
+}
+
 /// Pins and retires the pool's viable pods, and returns how many to create.
 fn balance(
     pool: &Pool,
@@ -78,12 +91,7 @@ fn balance(
     inputs: &Inputs<'_>,
     plan: &mut Plan,
 ) -> usize {
-    let waiting = inputs
-        .snapshot
-        .claims
-        .iter()
-        .filter(|claim| claim.spec.pool == pool.name && claim.status.is_waiting());
-    let wanted = pool.target + waiting.count();
+    let wanted = pool.target + waiting(pool, inputs.snapshot);
 
     // Those most worth keeping come first.
     pods.sort_by_key(|(pod, standing)| (*standing, pod.meta.created_at));

@@ -191,3 +191,22 @@ fn a_host_port_that_another_program_holds_does_not_stall_a_pool_whose_other_port
         }
     });
 }
+
+#[test]
+fn a_waiter_that_is_being_served_does_not_start_a_second_machine() {
+    for replica in 0..2 {
+        script(move |world| async move {
+            world.warm(0).await;
+            world.trap(Call::UpdateClaim, delayed(2 * SECOND));
+            let client = world.client("job").waiting(30);
+            // If it asks the follower, the leader hears of the pod's owner before the claim's pod.
+            let lag = async {
+                sleep(SECOND).await;
+                world.stall(0, Kind::Claims, 10 * SECOND);
+            };
+            granted(futures::join!(client.alloc(replica), lag).0);
+            sleep(MINUTE).await;
+            assert_eq!(world.calls_of(Call::CreatePod), 1);
+        });
+    }
+}
