@@ -9,6 +9,10 @@ pub(super) const MAX_CONNECTIONS: usize = 640;
 /// Connections to one plain port, which only kubelets and scrapers use.
 pub(super) const MAX_PLAIN_CONNECTIONS: usize = 64;
 
+/// Connections that the kernel queues for the accept loop. A burst overflows the default of 128, and a
+/// caller whose first packet is dropped loses a second.
+pub(super) const BACKLOG: i32 = 4096;
+
 /// How long a new connection counts as a caller on its way, and not as a silent one.
 pub(super) const ARRIVAL: Duration = Duration::from_secs(1);
 

@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 use self::{
     activity::Activity,
     connection::converse,
-    limits::{DRAIN_TIMEOUT, MAX_CONNECTIONS, MAX_PLAIN_CONNECTIONS},
+    limits::{BACKLOG, DRAIN_TIMEOUT, MAX_CONNECTIONS, MAX_PLAIN_CONNECTIONS},
     seats::Seats,
     tls::PeerCertificates,
 };
@@ -83,6 +83,8 @@ async fn accept<F>(
 ) where
     F: Future<Output = ()> + Send + 'static,
 {
+    // Listening again only lengthens the queue, and the server works without that.
+    let _ = socket2::SockRef::from(&listener).listen(BACKLOG);
     let mut connections = JoinSet::new();
     loop {
         let accepted = tokio::select! {
