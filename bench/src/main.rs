@@ -16,7 +16,7 @@ use anyhow::Context;
 use clap::Parser;
 
 /// Bounds a whole run.
-const DEADLINE: Duration = Duration::from_secs(20 * 60);
+const DEADLINE: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Parser)]
 #[command(about = "Run this through hack/bench")]

@@ -24,15 +24,17 @@ pub fn name(index: u32) -> String {
 /// The nodes take the first addresses of `network`.
 pub async fn create(admin: &Client, network: Ipv4Addr) -> Result<()> {
     let room = json!({"cpu": "256", "memory": "1Ti", "ephemeral-storage": "4Ti", "pods": "110"});
+    let labels = json!({"kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux"});
     for index in 0..COUNT {
         let (name, now) = (name(index), Timestamp::now());
+        let address = Ipv4Addr::from(network.to_bits() + 1 + index);
         let node: Node = from_value(json!({
-            "metadata": {"name": name, "labels": {"kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux"}},
+            "metadata": {"name": name, "labels": labels},
             "status": {
                 "capacity": room,
                 "allocatable": room,
-                "addresses": [{"type": "ExternalIP", "address": Ipv4Addr::from(network.to_bits() + 1 + index)}],
-                "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": now, "lastTransitionTime": now}],
+                "addresses": [{"type": "ExternalIP", "address": address}],
+                "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": now}],
             },
         }))?;
         let created = Api::all(admin.clone()).create(&PostParams::default(), &node).await;
@@ -50,6 +52,7 @@ pub async fn keep_alive(admin: Client) -> Result<()> {
         let lease = Patch::Apply(json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
+            "metadata": {"name": name},
             "spec": {"holderIdentity": name, "renewTime": format!("{:.6}", Timestamp::now())},
         }));
         let renewed = leases.patch(&name, &PatchParams::apply("bench"), &lease).await;
