@@ -188,15 +188,16 @@ pub async fn the_library_drives_a_machine_from_outside_its_namespace(site: &impl
     tokio::time::timeout(DEADLINE, console.read_until("Start PXE", |_| Ok(()))).await.unwrap().unwrap();
     assert!(bmc.is_on().await.unwrap());
 
-    // The firmware now tries the blank disk before the network, and the first boot did not.
+    // From the blank disk this boot falls to the firmware's shell, and never tries the network.
     bmc.boot_once(BootSource::Hdd).await.unwrap();
     bmc.reset(Reset::PowerCycle).await.unwrap();
-    for (console, tried_disk) in [(bmc.console().await, true), (bmc.console_with_history().await, false)] {
+    for (console, has_first_boot) in [(bmc.console().await, false), (bmc.console_with_history().await, true)]
+    {
         let (mut console, mut seen) = (console.unwrap(), Vec::new());
-        let reading = console.read_until("Start PXE", |text| seen.write_all(text));
+        let reading = console.read_until("UEFI Interactive Shell", |text| seen.write_all(text));
         tokio::time::timeout(DEADLINE, reading).await.unwrap().unwrap();
         let seen = String::from_utf8_lossy(&seen);
-        assert_eq!(seen.contains("failed to load"), tried_disk, "{seen}");
+        assert_eq!(seen.contains("Start PXE"), has_first_boot, "{seen}");
     }
     machine.release().await.unwrap();
 }
