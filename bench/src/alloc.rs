@@ -83,20 +83,25 @@ impl Bench {
         eprintln!("Growing the pool to {LARGE}");
         operator::install(settings, admin, LARGE).await?;
         let large = self.latencies(LARGE).await?;
-        let (patches, allocs) = self.rates().await?;
+        let (patches, allocs, sustained) = self.rates().await?;
         self.settle(LARGE).await?;
-        Ok(Report { small, large, patches, allocs, memory: operator::memory(admin).await? })
+        Ok(Report { small, large, patches, allocs, sustained, memory: operator::memory(admin).await? })
     }
 
     /// Waits until there are exactly `size` runner pods, all of them warm.
     async fn settle(&self, size: usize) -> Result<()> {
+        self.full(size, 0).await?;
+        sleep(SETTLING).await;
+        Ok(())
+    }
+
+    async fn full(&self, size: usize, claimed: usize) -> Result<()> {
         let mut census = self.census.clone();
-        let full = census.wait_for(|census| census.all.len() == size && census.warm.len() == size);
+        let full = census.wait_for(|census| census.all.len() == size + claimed && census.warm.len() == size);
         timeout(PATIENCE, full).await.with_context(|| {
             let census = self.census.borrow();
             format!("the pool has {} warm pods among {}, not {size}", census.warm.len(), census.all.len())
         })??;
-        sleep(SETTLING).await;
         Ok(())
     }
 
@@ -133,21 +138,26 @@ impl Bench {
         Ok(())
     }
 
-    async fn rates(&self) -> Result<(Rate, Rate)> {
+    /// The rates of PATCHes, of allocs, and of allocs counted until the pool has made up for them.
+    async fn rates(&self) -> Result<(Rate, Rate, Rate)> {
         eprintln!("Timing {BURSTS} bursts from {CLIENTS} clients");
-        let (mut patches, mut allocs) = (Rate::default(), Rate::default());
+        let (mut patches, mut allocs, mut sustained) = <(Rate, Rate, Rate)>::default();
         // This opens the clients' connections.
         burst(&mut Rate::default(), 1, |client| self.caller.patch(client)).await?;
         for _ in 0..BURSTS {
             self.settle(LARGE).await?;
             burst(&mut patches, BURST_PATCHES, |client| self.caller.patch(client)).await?;
+            let started = Instant::now();
             let claims = burst(&mut allocs, BURST_ALLOCS, |_| self.caller.alloc()).await?;
+            self.full(LARGE, claims.len()).await?;
+            sustained.took += started.elapsed();
+            sustained.requests += claims.len();
             for some in claims.chunks(CLIENTS) {
                 try_join_all(some.iter().map(|claim| self.caller.dealloc(&claim.key))).await?;
             }
             self.gone(&claims).await?;
         }
-        Ok((patches, allocs))
+        Ok((patches, allocs, sustained))
     }
 }
 

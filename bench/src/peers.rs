@@ -32,6 +32,7 @@ pub async fn create(admin: &Client, clients: usize, address: Ipv4Addr) -> Result
     let listed = pods.list(&ListParams::default().labels(kubelet::SELECTOR).limit(1)).await?;
     let mut model = listed.items.into_iter().next().context("there is no runner pod to copy")?;
     model.labels_mut().insert("app.kubernetes.io/name".into(), "peer".into());
+    model.labels_mut().remove(playpen_api::labels::POOL);
     let mut spec = model.spec.context("a runner pod has no spec")?;
     spec.node_name = Some(nodes::name(0));
     for port in spec.containers.iter_mut().flat_map(|container| &mut container.ports).flatten() {

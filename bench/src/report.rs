@@ -35,6 +35,8 @@ pub struct Report {
     pub large: Latencies,
     pub patches: Rate,
     pub allocs: Rate,
+    /// The same allocs, until the pool was full again.
+    pub sustained: Rate,
     pub memory: Memory,
 }
 
@@ -53,7 +55,7 @@ fn percentile(timings: &[Duration], percent: usize) -> f64 {
 
 impl Report {
     fn figures(&self) -> Vec<(String, f64, Option<Target>)> {
-        let Self { small, large, patches, allocs, memory } = self;
+        let Self { small, large, patches, allocs, sustained, memory } = self;
         let ratio = |over: &[_], under: &[_]| percentile(over, 50) / percentile(under, 50);
         let worse = ratio(&small.allocs, &small.patches).max(ratio(&large.allocs, &large.patches));
         let mut figures = Vec::from(
@@ -64,6 +66,7 @@ impl Report {
                 ("operator_rss_mib", memory.resident_mib, Some(Target::AtMost(80.0))),
                 ("patch_growth", ratio(&large.patches, &small.patches), None),
                 ("allocs_per_second", allocs.per_second(), None),
+                ("allocs_per_second_with_refill", sustained.per_second(), None),
                 ("patches_per_second", patches.per_second(), None),
                 ("operator_peak_rss_mib", memory.peak_mib, None),
                 ("operator_replicas", memory.replicas as f64, None),

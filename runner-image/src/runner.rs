@@ -23,6 +23,9 @@ use crate::launch::{self, Launch, Sockets};
 use crate::network::Network;
 use crate::vm::{self, Chassis, Hardware, Vm};
 
+/// Bounds the connections to each TLS port, so that both fit within the usual 1,024 descriptors.
+const MAX_CONNECTIONS: usize = 256;
+
 pub(crate) fn run(launch: &Launch) -> Result<(), Failure> {
     let (spec, pod_uid) = launch::read_spec()?;
     let host = Host::find(spec.architecture)?;
@@ -202,7 +205,10 @@ impl Services {
             playpen_https::server_config(move || credentials.clone(), clients).map_err(Failure::Tls)?;
         // As on real BMCs. A client that agreed to HTTP/2 could not open the console's WebSocket.
         tls.alpn_protocols = vec![b"http/1.1".to_vec()];
-        self.spawn(name, playpen_https::serve(listener, tls, router, self.stop.clone()));
+        self.spawn(
+            name,
+            playpen_https::serve_at_most(MAX_CONNECTIONS, listener, tls, router, self.stop.clone()),
+        );
         Ok(())
     }
 

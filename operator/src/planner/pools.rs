@@ -2,6 +2,8 @@
 
 use std::{cell::LazyCell, collections::BTreeSet, sync::Arc, time::Duration};
 
+use playpen_api::claim::Phase;
+
 use super::{Action, Inputs, Plan, Retirement, Snapshot, host_ports::HostPorts};
 use crate::model::{Pod, PodState, Pool, Standing, after};
 
@@ -10,6 +12,9 @@ const MAX_CREATING: usize = 16;
 
 /// How long a pod waits for its host port, which a terminating pod may be about to give up.
 const PORT_GRACE: Duration = Duration::from_secs(10);
+
+/// How long one bind may hold back new pods. One that takes longer has probably lost its request.
+const BIND_PRIORITY: Duration = Duration::from_secs(1);
 
 /// A pod that ends at less than this age says more about its template than about its luck.
 const YOUTH: Duration = Duration::from_secs(60);
@@ -84,6 +89,13 @@ fn waiting(pool: &Pool, snapshot: &Snapshot) -> usize {
         .count()
 }
 
+/// Whether some request is in the middle of its writes.
+fn is_binding(inputs: &Inputs<'_>, plan: &mut Plan) -> bool {
+    let statuses = inputs.snapshot.claims.iter().map(|claim| &claim.status);
+    let mut binds = statuses.filter(|status| status.phase == Phase::Pending && !status.is_waiting());
+    binds.any(|status| !plan.is_due(after(status.since, BIND_PRIORITY), inputs.now))
+}
+
 /// Pins and retires the pool's viable pods, and returns how many to create.
 fn balance(
     pool: &Pool,
@@ -99,7 +111,8 @@ fn balance(
         pods.into_iter().partition(|(pod, _)| pod.template == pool.template);
     let is_available = |(_, standing): &&(_, &Standing)| **standing == Standing::Available;
     // An outdated pod goes only once its successor is ready, so a bad image cannot empty the pool.
-    let gap = wanted.saturating_sub(current.iter().filter(is_available).count());
+    let available = current.iter().filter(is_available).count();
+    let gap = wanted.saturating_sub(available);
     let stand_ins = outdated.iter().filter(is_available).count().min(gap);
     for (pod, _) in current.iter().skip(wanted).chain(&outdated[stand_ins..]) {
         plan.actions.push(Action::RetirePod(Arc::clone(pod), Retirement::Surplus));
@@ -121,6 +134,8 @@ fn balance(
     let allowed = match inputs.backoff.get(&pool.name) {
         Some(&retry_at) => usize::from(missing > 0 && plan.is_due(retry_at, inputs.now)),
         None if failing => 0,
+        // A new pod costs the API server more than a bind does, and nobody is waiting for it.
+        None if missing > 0 && available > gap && is_binding(inputs, plan) => 0,
         None => MAX_CREATING,
     };
     missing.min(allowed.saturating_sub(creating.count()))

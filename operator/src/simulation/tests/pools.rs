@@ -210,3 +210,21 @@ fn a_waiter_that_is_being_served_does_not_start_a_second_machine() {
         });
     }
 }
+
+#[test]
+fn new_pods_wait_for_a_bind_only_briefly_and_only_while_most_of_the_pool_is_ready() {
+    for (target, created_at_once) in [(2, 1), (4, 0)] {
+        script(move |world| async move {
+            world.warm(target).await;
+            world.trap(Call::AssignPod, delayed(3 * SECOND));
+            let created = async {
+                sleep(SECOND / 2).await;
+                let at_once = world.calls_of(Call::CreatePod);
+                sleep(SECOND).await;
+                (at_once - target, world.calls_of(Call::CreatePod) - target)
+            };
+            let client = world.client("job");
+            assert_eq!(futures::join!(client.alloc(0), created).1, (created_at_once, 1));
+        });
+    }
+}
