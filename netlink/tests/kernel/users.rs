@@ -1,9 +1,9 @@
-//! Runs the other tests again with less privilege. Giving privilege up takes root, so without it these pass
-//! unrun: the other tests are then unprivileged already.
+//! Runs the other tests again with less privilege. Giving privilege up takes root, so without it these say
+//! that they are skipped: the other tests are then unprivileged already.
 
 #![allow(unsafe_code, reason = "privilege is given up between fork and exec")]
 
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -16,7 +16,14 @@ use rustix::thread::{CapabilitySet, UnshareFlags};
 use crate::output;
 
 fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
+    let is_root = rustix::process::geteuid().is_root();
+    if !is_root {
+        // Not `eprintln!`, whose output the harness hides when a test passes.
+        let test = std::thread::current();
+        writeln!(io::stderr(), "SKIPPED: {}, because it needs root", test.name().unwrap_or_default())
+            .unwrap();
+    }
+    is_root
 }
 
 /// This program, set to run the tests that `arguments` select.

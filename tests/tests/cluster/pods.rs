@@ -41,6 +41,8 @@ async fn a_claim_shows_in_its_pod_in_kubectl_and_in_events_but_its_secrets_nowhe
     })
     .await;
 
+    // A pod has no log until it has started, and the claimed one's replacement is new.
+    cluster.alice.pool(|pool| pool["ready"] == 2).await;
     let everything = cluster.kubectl("get claims,pods,events,leases,configmaps --output=json").await
         + &cluster.kubectl("logs --tail=-1 --selector=app.kubernetes.io/name").await;
     assert!(everything.contains("claim Bound"));
