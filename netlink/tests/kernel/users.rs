@@ -20,8 +20,8 @@ fn is_root() -> bool {
     if !is_root {
         // Not `eprintln!`, whose output the harness hides when a test passes.
         let test = std::thread::current();
-        writeln!(io::stderr(), "SKIPPED: {}, because it needs root", test.name().unwrap_or_default())
-            .unwrap();
+        let line = format!("SKIPPED: {}, because it needs root\n", test.name().unwrap_or_default());
+        io::stderr().write_all(line.as_bytes()).unwrap();
     }
     is_root
 }

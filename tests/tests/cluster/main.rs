@@ -1,5 +1,7 @@
 //! The images and the chart, on a real Kubernetes with one node.
 
+#![allow(clippy::unwrap_used, reason = "helpers fail as the tests that call them do")]
+
 mod access;
 mod pods;
 

@@ -1,5 +1,7 @@
 //! Two replicas on a real cluster of two nodes, while its parts fail.
 
+#![allow(clippy::unwrap_used, reason = "helpers fail as the tests that call them do")]
+
 mod load;
 mod outages;
 mod upgrades;
