@@ -9,6 +9,10 @@ async fn the_installed_program_runs_a_machine_outside_the_checkout() {
     let mut shell = Shell::default();
     // Beside the other builds, so that a second run need not compile the dependencies again.
     let target = built("playpen").ancestors().nth(2).unwrap().to_owned();
+    // Cargo takes a git checkout for unchanged, and would install what it built from an earlier commit.
+    let mut clean = Command::new(env!("CARGO"));
+    clean.args(["clean", "--release", "--workspace", "--target-dir"]).arg(&target);
+    assert!(clean.status().unwrap().success());
     let url = format!("file://{}", repository("").display());
     let mut install = Command::new(env!("CARGO"));
     install.args(["install", "--locked", "--git", &url, "playpen", "--root"]).arg(shell.path("installed"));
