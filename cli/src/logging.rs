@@ -3,7 +3,7 @@
 use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tracing::{Level, level_filters::LevelFilter};
@@ -15,7 +15,7 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use crate::values::variable;
+use crate::{output::Format, values::variable};
 
 /// OpenTelemetry's own variables, the more specific first. Either turns traces on.
 const ENDPOINT_VARIABLES: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
@@ -31,12 +31,6 @@ pub struct Settings {
     /// [default: json in pods, else text]
     #[arg(long, global = true, env = variable("PLAYPEN_LOG_FORMAT"), value_name = "FORMAT", ignore_case = true)]
     log_format: Option<Format>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
 }
 
 pub struct Log {

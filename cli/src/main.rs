@@ -20,7 +20,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
-use logging::Format;
+use output::Format;
 
 /// The exit code of `run` and `connect` when they fail, and not the command that they were given.
 const OWN_FAILURE: u8 = 125;
