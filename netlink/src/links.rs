@@ -14,6 +14,7 @@ use rtnetlink::packet_route::link::{
 use rtnetlink::packet_route::route::{
     RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteMetric, RouteScope, RouteType,
 };
+use rtnetlink::packet_route::rule::RuleAction;
 use rtnetlink::sys::TokioSocket;
 use rtnetlink::{Handle, LinkMessageBuilder, LinkUnspec, RouteMessageBuilder};
 use tokio::task::JoinHandle;
@@ -23,6 +24,9 @@ use crate::{Error, Result};
 
 /// Bounds each request. The kernel answers at once, unless the whole host is waiting for its routing lock.
 const DEADLINE: Duration = Duration::from_secs(30);
+
+/// The routing table of [`Links::route_all_from`]. Any number that a pod's network plugin leaves free would do.
+const SOURCE_TABLE: u32 = 28784;
 
 // From <linux/if_link.h> and <linux/ip.h>.
 const IFLA_INET_CONF: u16 = 1;
@@ -86,6 +90,21 @@ impl Links {
             }
             outcome => outcome,
         }
+    }
+
+    /// Sends everything that comes from the address `source` out of an interface, which must be up, whatever
+    /// the other routes say. A namespace has room for one such interface.
+    pub async fn route_all_from(&self, name: &str, source: Ipv4Addr) -> Result<()> {
+        let operation = || format!("route all that comes from {source} to {name}");
+        let route = RouteMessageBuilder::<Ipv4Addr>::new()
+            .output_interface(self.index(name).await?)
+            .scope(RouteScope::Link)
+            .table_id(SOURCE_TABLE)
+            .build();
+        request(operation(), self.handle.route().add(route).execute()).await?;
+        let rule = self.handle.rule().add().v4().source_prefix(source, 32);
+        let rule = rule.priority(1).action(RuleAction::ToTable).table_id(SOURCE_TABLE);
+        request(operation(), rule.execute()).await
     }
 
     /// Stops an interface from giving itself an IPv6 link-local address, and so from announcing one and from

@@ -68,6 +68,7 @@ impl Network {
         // Two single addresses and not the subnet, which a cluster's pods may be using too.
         self.links.add_address(self.tun.name(), server.into()).await?;
         self.links.add_route(self.tun.name(), client.into()).await?;
+        self.links.route_all_from(self.tun.name(), server).await?;
 
         let address = (server, REDFISH_PORT).into();
         let listener = listen_on(&self.tun, address)

@@ -23,7 +23,9 @@ pub struct Config {
     /// With an endpoint we are the client: we start handshakes, and keep NAT mappings alive. Without one we
     /// are the server, and answer to wherever the last authenticated packet came from.
     pub endpoint: Option<SocketAddr>,
-    /// Our address inside the tunnel. Only packets between this and `peer_address` are carried.
+    /// Our address inside the tunnel. Only packets to and from the server's address are carried. Their other
+    /// end may be any address on the client's side, so a server must route all that it sends from its address
+    /// into the tunnel, or a client could have it answer to a third party.
     pub local_address: Ipv4Addr,
     /// The peer's address inside the tunnel.
     pub peer_address: Ipv4Addr,

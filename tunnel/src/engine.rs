@@ -7,6 +7,7 @@ use std::net::Ipv4Addr;
 use std::time::Instant;
 
 use crate::Config;
+use crate::loss::FrameLoss;
 use crate::outbox::{Outbox, Path};
 use crate::packet::coalesce::Coalescer;
 use crate::packet::fragment::fragment;
@@ -26,6 +27,7 @@ pub(crate) trait Host {
 pub(crate) struct Engine {
     local: Ipv4Addr,
     peer: Ipv4Addr,
+    is_client: bool,
     mtu: usize,
     vxlan: Vxlan,
     session: Session,
@@ -44,6 +46,7 @@ impl Engine {
         Self {
             local: config.local_address,
             peer: config.peer_address,
+            is_client: config.endpoint.is_some(),
             mtu: config.mtu.into(),
             vxlan,
             session: Session::new(config, now),
@@ -51,8 +54,16 @@ impl Engine {
             next_id: 0,
             plaintext: Plaintext::new(),
             reassembler: Reassembler::default(),
-            demultiplexer: Demultiplexer { vxlan, coalescer: host_has_offload.then(Coalescer::new) },
+            demultiplexer: Demultiplexer {
+                vxlan,
+                coalescer: host_has_offload.then(Coalescer::new),
+                loss: FrameLoss::default(),
+            },
         }
+    }
+
+    pub(crate) fn frame_loss(&self) -> FrameLoss {
+        self.demultiplexer.loss.clone()
     }
 
     pub(crate) fn is_established(&self) -> bool {
@@ -64,13 +75,15 @@ impl Engine {
         self.session.tick(now, outbox);
     }
 
-    /// Sends an IP packet, if it is from our address to the peer's.
+    /// Sends an IP packet, if the server's address is at its proper end.
     pub(crate) fn send_packet(&mut self, packet: &[u8], outbox: &mut Outbox) {
+        let is_carried = |header: ipv4::Header| match self.is_client {
+            true => header.destination == self.peer,
+            false => header.source == self.local,
+        };
         match ipv4::Header::parse(packet) {
-            Some((header, _)) if (header.source, header.destination) == (self.local, self.peer) => {
-                self.session.send(packet, outbox);
-            }
-            _ => tracing::trace!("dropped a packet that is not from us to the peer"),
+            Some((header, _)) if is_carried(header) => self.session.send(packet, outbox),
+            _ => tracing::trace!("dropped a packet that is not to or from the server"),
         }
     }
 
@@ -78,6 +91,9 @@ impl Engine {
     pub(crate) fn send_frame(&mut self, offload: Offload, frame: &[u8], outbox: &mut Outbox) {
         let limit = self.mtu - vxlan::OVERHEAD;
         let sent = segment(frame, offload, limit, &mut self.outgoing, vxlan::OVERHEAD, |packet| {
+            if self.demultiplexer.loss.strikes() {
+                return;
+            }
             self.vxlan.write(&mut packet[ipv4::HEADER_LEN..]);
             self.next_id = self.next_id.wrapping_add(1);
             let header = ipv4::Header::new(self.local, self.peer, ipv4::UDP, self.next_id);
@@ -101,9 +117,10 @@ impl Engine {
             return;
         };
         let Some((header, payload)) = ipv4::Header::parse(packet) else { return };
-        if (header.source, header.destination) != (self.peer, self.local) {
-            tracing::trace!(?header, "dropped a packet that is not from the peer to us");
-        } else if header.protocol != ipv4::UDP {
+        let (from_peer, to_us) = (header.source == self.peer, header.destination == self.local);
+        if !(if self.is_client { from_peer } else { to_us }) {
+            tracing::trace!(?header, "dropped a packet that is not to or from the server");
+        } else if header.protocol != ipv4::UDP || !(from_peer && to_us) {
             host.deliver_packet(packet);
         } else if !header.is_fragment() {
             self.demultiplexer.deliver(packet, payload, host);
@@ -126,12 +143,16 @@ impl Engine {
 struct Demultiplexer {
     vxlan: Vxlan,
     coalescer: Option<Coalescer>,
+    loss: FrameLoss,
 }
 
 impl Demultiplexer {
     fn deliver(&mut self, packet: &[u8], datagram: &[u8], host: &mut impl Host) {
         if !self.vxlan.claims(datagram) {
             return host.deliver_packet(packet);
+        }
+        if self.loss.strikes() {
+            return;
         }
         match (self.vxlan.parse(datagram), &mut self.coalescer) {
             (Some(frame), Some(coalescer)) => {
@@ -203,20 +224,41 @@ mod tests {
     }
 
     #[test]
-    fn only_packets_between_the_two_addresses_are_sent_or_accepted() {
+    fn the_server_may_talk_to_any_address_behind_the_client_but_has_only_its_own() {
         let mut link = Link::new(1370, true);
         link.arrivals();
-        let (proper, stranger) = (udp_header(1), Ipv4Addr::new(10, 1, 0, 9));
-        for header in
-            [ipv4::Header { source: stranger, ..proper }, ipv4::Header { destination: stranger, ..proper }]
-        {
-            link.client.send_packet(&ipv4_packet(header, b"datagram"), &mut link.outbox);
-            assert_eq!(link.outbox.used(), 0);
-            link.client.session.send(&ipv4_packet(header, b"datagram"), &mut link.outbox);
-            assert!(link.arrivals().packets.is_empty());
+        let (inward, stranger) = (udp_header(1), Ipv4Addr::new(10, 1, 0, 9));
+        let outward = ipv4::Header { source: inward.destination, destination: inward.source, ..inward };
+        let Link { client, server, outbox } = &mut link;
+        let mut check = |from: &mut Engine, to: &mut Engine, header, is_carried: bool| {
+            let packet = ipv4_packet(header, b"datagram");
+            from.send_packet(&packet, outbox);
+            assert_eq!(outbox.used() > 0, is_carried, "{header:?}");
+            // As a peer that has no such scruples would.
+            from.session.send(&packet, outbox);
+            assert_eq!(carry(outbox, to).packets.len(), if is_carried { 2 } else { 0 }, "{header:?}");
+        };
+        check(client, server, inward, true);
+        check(client, server, ipv4::Header { source: stranger, ..inward }, true);
+        check(client, server, ipv4::Header { destination: stranger, ..inward }, false);
+        check(server, client, outward, true);
+        check(server, client, ipv4::Header { destination: stranger, ..outward }, true);
+        check(server, client, ipv4::Header { source: stranger, ..outward }, false);
+    }
+
+    #[test]
+    fn loss_at_either_end_takes_frames_and_spares_ip() {
+        for lossy in [|link: &Link| link.client.frame_loss(), |link: &Link| link.server.frame_loss()] {
+            let mut link = Link::new(1370, false);
+            for (share, arrive) in [(1.0, 0..1), (0.5, 50..150), (0.0, 200..201)] {
+                lossy(&link).set(share);
+                link.client.send_packet(&ipv4_packet(udp_header(1), b"datagram"), &mut link.outbox);
+                (0..200).for_each(|_| link.client.send_frame(Offload::default(), &[0; 60], &mut link.outbox));
+                let arrivals = link.arrivals();
+                assert!(arrive.contains(&arrivals.frames.len()), "{} at {share}", arrivals.frames.len());
+                assert_eq!(arrivals.packets.len(), 1);
+            }
         }
-        link.client.send_packet(&ipv4_packet(proper, b"datagram"), &mut link.outbox);
-        assert_eq!(link.arrivals().packets, [ipv4_packet(proper, b"datagram")]);
     }
 
     #[test]

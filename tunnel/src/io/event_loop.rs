@@ -17,7 +17,7 @@ use crate::engine::Engine;
 use crate::outbox::Outbox;
 use crate::packet::MAX_PACKET;
 use crate::session::TICK;
-use crate::{Config, Error, Result};
+use crate::{Config, Error, FrameLoss, Result};
 
 /// A source's turn ends after this many bytes, so that a bulk transfer cannot starve its own acknowledgements
 /// or the other interface.
@@ -55,6 +55,10 @@ impl EventLoop {
     pub(super) fn new(config: &Config, socket: Socket, interfaces: Interfaces) -> Self {
         let engine = Engine::new(config, interfaces.ethernet.has_offload(), Instant::now());
         Self { engine, socket, interfaces, outbox: Outbox::new(), buffer: vec![0; READ_BYTES].into() }
+    }
+
+    pub(super) fn frame_loss(&self) -> FrameLoss {
+        self.engine.frame_loss()
     }
 
     /// Runs until `stop` is readable.

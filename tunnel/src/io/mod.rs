@@ -17,7 +17,7 @@ use self::event_loop::EventLoop;
 use self::interfaces::Interfaces;
 use self::socket::Socket;
 pub use self::socket::path_mtu;
-use crate::{Config, Error, Result};
+use crate::{Config, Error, FrameLoss, Result};
 
 /// A running tunnel. Dropping it stops its thread, and closes its socket and devices.
 ///
@@ -25,6 +25,7 @@ use crate::{Config, Error, Result};
 #[derive(Debug)]
 pub struct Tunnel {
     status: watch::Receiver<Status>,
+    frame_loss: FrameLoss,
     stop: Arc<OwnedFd>,
     thread: Option<JoinHandle<()>>,
 }
@@ -44,6 +45,7 @@ impl Tunnel {
         config.check()?;
         let socket = Socket::new(socket, config.endpoint)?;
         let event_loop = EventLoop::new(&config, socket, Interfaces { ip, ethernet });
+        let frame_loss = event_loop.frame_loss();
 
         let stop =
             Arc::new(eventfd(0, EventfdFlags::CLOEXEC).map_err(|errno| Error::io("open an eventfd", errno))?);
@@ -61,7 +63,12 @@ impl Tunnel {
             .name("tunnel".to_owned())
             .spawn(run)
             .map_err(|cause| Error::io("start its thread", cause))?;
-        Ok(Self { status, stop, thread: Some(thread) })
+        Ok(Self { status, frame_loss, stop, thread: Some(thread) })
+    }
+
+    /// The means to make the cable lose frames.
+    pub fn frame_loss(&self) -> FrameLoss {
+        self.frame_loss.clone()
     }
 
     /// Resolves once the first handshake is confirmed.
