@@ -46,6 +46,54 @@ apt_unpack() {
     -exec ln --symbolic --relative --force --target-directory "$CACHE/bin" {} +
 }
 
+# apt_private ARCHITECTURE COMMAND...: runs apt-get or apt-cache on package lists of
+# these scripts' own, so that the machine need not learn of another architecture.
+apt_private() {
+  "$2" --config-file "$CACHE/apt/$1/apt.conf" "${@:3}"
+}
+
+# apt_private_update ARCHITECTURE RELEASE: fetches the lists for apt_private, of that
+# release of Debian, from the mirror that this machine uses.
+apt_private_update() {
+  local state=$CACHE/apt/$1 mirror
+  [[ -n $(apt_distribution_sources) ]] || apt_update
+  mirror=$(apt_distribution_sources | awk '$3 !~ /-/ && !found++ { print $2 }')
+  [[ -n $mirror ]] || die "none of this machine's apt sources is a Debian mirror" "Add one, and run this again."
+
+  mkdir -p "$state"/{lists/partial,empty}
+  echo "deb $mirror $2 main" >"$state/sources.list"
+  cat >"$state/apt.conf" <<CONFIG
+#clear APT::Architectures;
+#clear APT::Update;
+APT::Architecture "$1";
+APT::Architectures { "$1"; };
+Acquire::Languages "none";
+Acquire::IndexTargets::deb::DEP-11::DefaultEnabled "false";
+Dir::Cache "$state";
+Dir::Etc::SourceList "$state/sources.list";
+Dir::Etc::SourceParts "$state/empty";
+Dir::State::Lists "$state/lists";
+Dir::State::status "/dev/null";
+CONFIG
+  say "Fetching the package lists of $2 for $1"
+  quietly apt_private "$1" apt-get update --error-on=any ||
+    die "apt-get could not fetch the package lists" "Fix what it reports above, and run this again."
+}
+
+# apt_private_unpack ARCHITECTURE PACKAGE FOLDER: the folder appears whole or not at all.
+apt_private_unpack() (
+  say "Unpacking $2:$1 into $3"
+  mkdir -p "${3%/*}"
+  download=$(mktemp --directory "$3.XXXXXX")
+  trap 'rm -rf "$download"' EXIT
+  cd "$download" || exit
+  quietly apt_private "$1" apt-get download "$2" ||
+    die "apt-get could not download $2 for $1" "Fix what it reports above, and run this again."
+  dpkg --extract ./*.deb root
+  rm -rf "$3"
+  mv root "$3"
+)
+
 # Prints the distribution's own entries among the machine's apt sources, in the
 # form of sources.list. Backports and third parties are left out.
 apt_distribution_sources() {

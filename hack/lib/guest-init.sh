@@ -1,7 +1,7 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
 # PID 1 of the guest that hack/guest builds. It reports on the serial console
-# how far its network works, then offers a shell there.
+# what it booted from and how far its network works, then offers a shell there.
 
 report() {
   echo "playpen-guest: $*"
@@ -48,6 +48,36 @@ answers() {
   return 1
 }
 
+load_drivers() {
+  while read -r module; do
+    case $module in
+      # Otherwise /dev/sr0 may appear only after the shell does.
+      scsi_mod) insmod "/modules/$module.ko" scan=sync ;;
+      *) insmod "/modules/$module.ko" ;;
+    esac
+  done </modules/order
+}
+
+# Waits in the background for an event on descriptor 3. The caller opens it, so
+# that no press is missed while this starts.
+power_off_at_event() {
+  {
+    dd bs=24 count=1 <&3 >/dev/null 2>&1 || exit
+    report "powering off"
+    # Setting the terminal waits until the line above has left the serial port.
+    stty onlcr </dev/console
+    poweroff -f
+  } &
+}
+
+watch_power_button() {
+  for event in /sys/class/input/event*; do
+    if grep -qs 'Power Button' "$event/device/name"; then
+      power_off_at_event 3<"/dev/input/${event##*/}"
+    fi
+  done
+}
+
 /bin/busybox --install -s /bin
 export PATH=/bin
 mount -t devtmpfs devtmpfs /dev
@@ -56,9 +86,18 @@ mount -t sysfs sysfs /sys
 hostname playpen-guest
 ip link set lo up
 
-depmod
-modprobe -a virtio_pci virtio_net
-check_network
+load_drivers
+# A legacy BIOS has no variables, and the installer's kernel no driver for them.
+mount -t efivarfs efivarfs /sys/firmware/efi/efivars 2>/dev/null
+watch_power_button
+
+# The loader sets this on the kernel's command line.
+report "booted from ${booted_from:=unknown}"
+case $booted_from in
+  *cd | disk) ip link set eth0 up ;; # There may be no DHCP server to wait for.
+  *) check_network ;;
+esac
+report ready
 
 # The kernel panics if PID 1 ends, so a shell that exits gets a successor.
 while true; do
