@@ -13,6 +13,7 @@ mod invalid;
 mod kinds;
 pub mod labels;
 mod mac;
+pub mod oem;
 mod overview;
 mod request;
 pub mod runner;

@@ -1,10 +1,15 @@
-//! `power` and `boot`.
+//! `power`, `boot`, `screenshot` and `log`.
 
-use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
-use playpen_client::{Bmc, BootSource, Reset};
+use std::{
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
+};
 
-use crate::output;
+use anyhow::{Context, Result, ensure};
+use clap::{ArgGroup, Args, ValueEnum, builder::BoolishValueParser};
+use playpen_client::{Bmc, BootMode, BootSource, Reset};
+
+use crate::output::{self, Format};
 
 /// Change or show the machine's power. Use it inside `run` or `connect`
 #[derive(Args)]
@@ -30,6 +35,12 @@ enum Action {
     /// Press the power button, and leave the rest to the operating system
     #[value(alias = "soft")]
     Shutdown,
+    /// The same, and turn it on again once it has shut down
+    Reboot,
+    /// Press the power button, which turns it on if it is off
+    Button,
+    /// Send a non-maskable interrupt (amd64 only)
+    Nmi,
 }
 
 impl Power {
@@ -42,44 +53,155 @@ impl Power {
             Action::Cycle => Reset::PowerCycle,
             Action::Restart => Reset::ForceRestart,
             Action::Shutdown => Reset::GracefulShutdown,
+            Action::Reboot => Reset::GracefulRestart,
+            Action::Button => Reset::PushPowerButton,
+            Action::Nmi => Reset::Nmi,
         };
         Ok(bmc.reset(reset).await?)
     }
 }
 
-/// Choose where the machine boots from next. Use it inside `run` or `connect`
+/// Choose how the machine boots next. Use it inside `run` or `connect`
 #[derive(Args)]
-#[command(after_help = "Example:\n  playpen boot pxe && playpen power on")]
+#[command(after_help = "Examples:\n  playpen boot pxe && playpen power on\n  \
+    playpen boot http --uri http://192.168.200.1/shim.efi --secure-boot on")]
+#[command(group = ArgGroup::new("change").required(true).multiple(true))]
 pub struct Boot {
-    #[arg(ignore_case = true)]
-    source: Source,
+    #[arg(ignore_case = true, group = "change")]
+    source: Option<Source>,
     /// Every time, and not only the next
-    #[arg(long)]
+    #[arg(long, requires = "source")]
     continuous: bool,
+    /// What `http` boots [default: what DHCP names]
+    #[arg(long, value_name = "URL", requires = "source")]
+    uri: Option<String>,
+    /// The firmware, from now on
+    #[arg(long, ignore_case = true, group = "change")]
+    mode: Option<Mode>,
+    /// Whether only signed loaders may start, from now on
+    #[arg(long, value_name = "on|off", group = "change", hide_possible_values = true)]
+    #[arg(value_parser = BoolishValueParser::new())]
+    secure_boot: Option<bool>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Source {
     /// The network
     Pxe,
     /// The disk
     #[value(alias = "disk")]
     Hdd,
+    /// The virtual CD: see `playpen media`
+    #[value(alias = "cdrom")]
+    Cd,
+    /// The network, by HTTP
+    #[value(alias = "uefihttp")]
+    Http,
+    /// The firmware's own menu
+    #[value(alias = "bios", alias = "biossetup")]
+    Setup,
     /// Leave it to the firmware
     None,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Mode {
+    Uefi,
+    /// A legacy BIOS (amd64 only)
+    Legacy,
+}
+
 impl Boot {
     pub async fn run(self) -> Result<()> {
+        let needs_source = "--continuous needs a source; `none` ends any override";
+        ensure!(!self.continuous || self.source != Some(Source::None), needs_source);
+        ensure!(
+            self.uri.is_none() || self.source == Some(Source::Http),
+            "--uri is only for `playpen boot http`"
+        );
+        let needs_uefi =
+            matches!(self.source, Some(Source::Http | Source::Setup)) || self.secure_boot == Some(true);
+        ensure!(
+            !needs_uefi || self.mode != Some(Mode::Legacy),
+            "`http`, `setup` and Secure Boot need --mode uefi"
+        );
+
+        // In an order that never asks a legacy BIOS for what only UEFI has.
         let bmc = Bmc::from_env()?;
-        let source = match self.source {
+        if self.mode == Some(Mode::Uefi) {
+            bmc.set_boot_mode(BootMode::Uefi).await?;
+        }
+        if let Some(enabled) = self.secure_boot {
+            bmc.set_secure_boot(enabled).await?;
+        }
+        if let Some(source) = self.source {
+            self.set_override(&bmc, source).await?;
+        }
+        if self.mode == Some(Mode::Legacy) {
+            bmc.set_boot_mode(BootMode::Legacy).await?;
+        }
+        Ok(())
+    }
+
+    async fn set_override(&self, bmc: &Bmc<'_>, source: Source) -> playpen_client::Result<()> {
+        let source = match source {
             Source::Pxe => BootSource::Pxe,
             Source::Hdd => BootSource::Hdd,
-            Source::None => {
-                ensure!(!self.continuous, "--continuous needs a source; `none` ends any override");
-                return Ok(bmc.boot_normally().await?);
+            Source::Cd => BootSource::Cd,
+            Source::Setup => BootSource::BiosSetup,
+            Source::Http => {
+                bmc.set_http_boot_uri(self.uri.as_deref()).await.map(|()| BootSource::UefiHttp)?
             }
+            Source::None => return bmc.boot_normally().await,
         };
-        Ok(if self.continuous { bmc.boot_always(source).await } else { bmc.boot_once(source).await }?)
+        if self.continuous { bmc.boot_always(source).await } else { bmc.boot_once(source).await }
+    }
+}
+
+/// Save the machine's screen as a PNG. Use it inside `run` or `connect`
+#[derive(Args)]
+#[command(after_help = "Example:\n  playpen screenshot panic.png")]
+pub struct Screenshot {
+    /// Where to, or `-` for stdout
+    #[arg(default_value = "screenshot.png")]
+    file: PathBuf,
+}
+
+impl Screenshot {
+    pub async fn run(self) -> Result<()> {
+        let to_stdout = self.file.as_os_str() == "-";
+        ensure!(
+            !to_stdout || !io::stdout().is_terminal(),
+            "stdout is a terminal; name a file, or redirect it"
+        );
+        let png = Bmc::from_env()?.screenshot().await?;
+        if to_stdout {
+            return Ok(io::stdout().write_all(&png).and_then(|()| io::stdout().flush())?);
+        }
+        std::fs::write(&self.file, png).with_context(|| format!("cannot write {}", self.file.display()))?;
+        output::progress(format_args!("saved {}", self.file.display()));
+        Ok(())
+    }
+}
+
+/// Show the BMC's event log: resets, crashes, media and faults. Use it inside `run` or `connect`
+#[derive(Args)]
+#[command(after_help = "Example:\n  playpen log")]
+pub struct Log {
+    /// How to print it
+    #[arg(long, short, default_value = "text", ignore_case = true)]
+    output: Format,
+}
+
+impl Log {
+    pub async fn run(self) -> Result<()> {
+        let entries = Bmc::from_env()?.log().await?;
+        if self.output == Format::Json {
+            return output::json(serde_json::json!(entries));
+        }
+        entries.iter().try_for_each(|entry| {
+            let line = format!("{}  {:8}  {}", entry.created, entry.severity, entry.message);
+            output::result(line.replace(char::is_control, " "))
+        })
     }
 }

@@ -7,7 +7,9 @@ mod child;
 mod claims;
 mod console;
 mod embedded;
+mod fault;
 mod logging;
+mod media;
 mod output;
 mod run;
 mod servers;
@@ -49,7 +51,11 @@ enum Command {
     Status(status::Status),
     Power(bmc::Power),
     Boot(bmc::Boot),
+    Media(media::Media),
     Console(console::Console),
+    Screenshot(bmc::Screenshot),
+    Log(bmc::Log),
+    Fault(fault::Fault),
     Serve(Box<servers::Serve>),
     Operator(Box<servers::InCluster>),
     /// Run one machine. The operator starts this, in a pod or as a child process
@@ -104,6 +110,10 @@ fn execute(cli: Cli, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Power(power) => block_on(power.run()).map(done),
         Command::Boot(boot) => block_on(boot.run()).map(done),
         Command::Console(console) => block_on(console.run()),
+        Command::Media(media) => block_on(media.run()).map(done),
+        Command::Screenshot(screenshot) => block_on(screenshot.run()).map(done),
+        Command::Log(entries) => block_on(entries.run()).map(done),
+        Command::Fault(fault) => block_on(fault.run()).map(done),
         Command::Serve(serve) => block_on(serve.run(&log)).map(done),
         Command::Operator(operator) => block_on(operator.run()).map(done),
         // It enters a namespace before it starts a runtime, while it has one thread.

@@ -117,6 +117,14 @@ pub struct InCluster {
     #[arg(long, env = variable("PLAYPEN_RUNNER_PRIVILEGED"), value_name = "BOOL", hide_possible_values = true)]
     #[arg(num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     runner_privileged: Option<bool>,
+    /// The architecture of the nodes for amd64 machines. On arm64 they are emulated
+    #[arg(long, env = variable("PLAYPEN_RUNNER_AMD64_NODE_ARCHITECTURE"), value_name = "ARCH")]
+    #[arg(default_value_t = Architecture::Amd64)]
+    runner_amd64_node_architecture: Architecture,
+    /// The architecture of the nodes for arm64 machines. On amd64 they are emulated
+    #[arg(long, env = variable("PLAYPEN_RUNNER_ARM64_NODE_ARCHITECTURE"), value_name = "ARCH")]
+    #[arg(default_value_t = Architecture::Arm64)]
+    runner_arm64_node_architecture: Architecture,
     /// Let runner pods run on control-plane nodes
     #[arg(long, env = variable("PLAYPEN_RUNNER_CONTROL_PLANE_TOLERATIONS"), value_name = "BOOL")]
     #[arg(num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
@@ -141,6 +149,11 @@ impl InCluster {
             self.runner_label_selector.map_or(cluster.labels, |terms| terms.into_iter().collect());
         cluster.service_account_name = self.runner_service_account_name;
         cluster.privileged = self.runner_privileged;
+        cluster.node_architectures = [
+            (Architecture::Amd64, self.runner_amd64_node_architecture),
+            (Architecture::Arm64, self.runner_arm64_node_architecture),
+        ]
+        .into();
         cluster.control_plane_tolerations = self.runner_control_plane_tolerations;
         cluster.validate(&config)?;
 

@@ -113,6 +113,10 @@ pub struct Machines {
     #[arg(long, env = variable("PLAYPEN_RUNNER_DISK_SIZE"), value_name = "SIZE")]
     #[arg(default_value_t = machine().disk_size, value_parser = trimmed::<ByteSize>)]
     runner_disk_size: ByteSize,
+    /// The largest image that its BMC fetches as virtual media
+    #[arg(long, env = variable("PLAYPEN_RUNNER_MEDIA_LIMIT"), value_name = "SIZE")]
+    #[arg(default_value_t = machine().media_limit, value_parser = trimmed::<ByteSize>)]
+    runner_media_limit: ByteSize,
     /// The name of the WireGuard link
     #[arg(long, env = variable("PLAYPEN_RUNNER_WIREGUARD_INTERFACE"), value_name = "NAME")]
     #[arg(default_value_t = machine().wireguard_interface, value_parser = trimmed::<String>)]
@@ -177,6 +181,7 @@ impl Machines {
         settings.cpus = self.runner_cpus;
         settings.memory = self.runner_memory;
         settings.disk_size = self.runner_disk_size;
+        settings.media_limit = self.runner_media_limit;
         settings.wireguard_interface = self.runner_wireguard_interface.clone();
         settings.wireguard_server_address = self.runner_wireguard_server_address;
         settings.wireguard_client_address = self.runner_wireguard_client_address;

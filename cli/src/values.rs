@@ -37,6 +37,15 @@ pub fn lifetime(text: &str) -> Result<u32, &'static str> {
     Some(seconds(text)?).filter(|seconds| *seconds > 0).ok_or("use at least 1s")
 }
 
+/// The sign is required, since 0.5 could mean half or half a percent.
+pub fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = match text.trim() {
+        "0" => Some(0.0),
+        text => text.strip_suffix('%').and_then(|number| number.trim().parse().ok()),
+    };
+    number.filter(|number| (0.0..=100.0).contains(number)).ok_or("use from 0% to 100%, with the sign")
+}
+
 /// `HOST:PORT`, or `:PORT` for every address.
 pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = text.trim();
@@ -84,6 +93,12 @@ mod tests {
             assert!(duration(text).is_err(), "{text}");
         }
         assert_eq!(seconds("1100ms"), Ok(2));
+    }
+
+    #[test]
+    fn a_share_is_a_percentage_that_says_so() {
+        assert_eq!(["0", "0.5%", " 100 % "].map(percent), [Ok(0.0), Ok(0.5), Ok(100.0)]);
+        assert!(["0.5", "5", "101%", "-1%", "NaN%"].into_iter().all(|text| percent(text).is_err()));
     }
 
     #[test]

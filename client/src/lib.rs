@@ -35,7 +35,7 @@ mod lease;
 mod machine;
 mod retry;
 
-pub use bmc::{Bmc, BootSource, Reset};
+pub use bmc::{Bmc, BootMode, BootSource, Fault, LogEntry, Reset};
 pub use client::Client;
 pub use connection::Connection;
 pub use console::Console;

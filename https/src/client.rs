@@ -1,15 +1,15 @@
-//! A client for servers that no authority vouches for: a runner makes its own certificate.
+//! A client for servers that no public authority vouches for: a runner makes its own certificate.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::TokioIo;
 use rustls::{
-    CertificateError, ClientConfig,
+    CertificateError, ClientConfig, RootCertStore,
     client::{
-        Resumption,
+        Resumption, WebPkiServerVerifier,
         danger::{ServerCertVerified, ServerCertVerifier},
     },
     crypto::WebPkiSupportedAlgorithms,
@@ -21,29 +21,46 @@ use tokio_rustls::{TlsConnector, client::TlsStream};
 
 use crate::{Credentials, Error, parse_certificates};
 
-/// Bounds the memory that an answer can take.
+/// Bounds the memory that an answer can take, unless the caller expects more.
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 /// Speaks TLS and HTTP/1.1 on connections that the caller opens, in whatever namespace it likes.
 ///
 /// The caller also sets the deadline, by dropping the future.
 #[derive(Clone)]
-pub struct Connector(TlsConnector);
+pub struct Connector {
+    tls: TlsConnector,
+    answer_limit: usize,
+}
 
 impl Connector {
     /// Trusts only the server that holds the key of exactly this certificate.
     pub fn pinned(certificate_pem: &str, client: Option<&Credentials>) -> Result<Self, Error> {
-        Self::new(parse_certificates(certificate_pem)?.into_iter().next(), client)
+        Self::new(Some(parse_certificates(certificate_pem)?.into_iter().take(1).collect()), None, client)
     }
 
     /// Trusts any server. It is for learning the certificate to pin, and for sending nothing secret.
     pub fn first_contact(client: Option<&Credentials>) -> Result<Self, Error> {
-        Self::new(None, client)
+        Self::new(None, None, client)
     }
 
-    fn new(pinned: Option<CertificateDer<'static>>, client: Option<&Credentials>) -> Result<Self, Error> {
+    /// Trusts a server that has one of these certificates, or one for its name that they vouch for.
+    pub fn trusting(certificates: Vec<CertificateDer<'static>>) -> Result<Self, Error> {
+        let mut roots = RootCertStore::empty();
+        certificates.iter().try_for_each(|certificate| roots.add(certificate.clone()))?;
+        // This fails only without roots, and then nobody is trusted.
+        let authorities =
+            WebPkiServerVerifier::builder_with_provider(roots.into(), crate::provider()).build().ok();
+        Self::new(Some(certificates), authorities, None)
+    }
+
+    fn new(
+        pinned: Option<Vec<CertificateDer<'static>>>,
+        authorities: Option<Arc<WebPkiServerVerifier>>,
+        client: Option<&Credentials>,
+    ) -> Result<Self, Error> {
         let provider = crate::provider();
-        let verifier = Pin { pinned, algorithms: provider.signature_verification_algorithms };
+        let verifier = Pin { pinned, authorities, algorithms: provider.signature_verification_algorithms };
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .dangerous()
@@ -55,14 +72,26 @@ impl Connector {
             None => builder.with_no_client_auth(),
         };
         config.resumption = Resumption::disabled();
-        Ok(Self(Arc::new(config).into()))
+        Ok(Self { tls: Arc::new(config).into(), answer_limit: MAX_ANSWER_BYTES })
+    }
+
+    /// Lets [`send`](Self::send) read answers of up to this many bytes.
+    pub fn with_answer_limit(self, answer_limit: usize) -> Self {
+        Self { answer_limit, ..self }
     }
 
     /// Does the handshake, for a caller that speaks its own protocol afterwards.
     pub async fn connect(&self, stream: TcpStream) -> Result<TlsStream<TcpStream>, Error> {
         let address = stream.peer_addr().map_err(Error::Handshake)?.ip();
+        self.connect_to(&address.to_string(), stream).await
+    }
+
+    /// Like [`connect`](Self::connect), with the DNS name or the address that the server is known by.
+    pub async fn connect_to(&self, host: &str, stream: TcpStream) -> Result<TlsStream<TcpStream>, Error> {
+        let name = ServerName::try_from(host.to_owned())
+            .map_err(|error| Error::Handshake(io::Error::other(error)))?;
         stream.set_nodelay(true).map_err(Error::Handshake)?;
-        self.0.connect(ServerName::from(address), stream).await.map_err(Error::Handshake)
+        self.tls.connect(name, stream).await.map_err(Error::Handshake)
     }
 
     /// Sends one request, whose URI is a path, and reads the whole answer.
@@ -80,7 +109,7 @@ impl Connector {
             let answer = sender.send_request(request.map(Full::new)).await.map_err(|error| failed(&error))?;
             let (head, body) = answer.into_parts();
             let body =
-                Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(|error| failed(&*error))?;
+                Limited::new(body, self.answer_limit).collect().await.map_err(|error| failed(&*error))?;
             Ok(Response::from_parts(head, body.to_bytes()))
         };
         // The connection ends once the exchange has dropped its sender, and passes its errors to it.
@@ -88,15 +117,21 @@ impl Connector {
     }
 }
 
-/// hyper's own messages are vague, so this keeps the causes.
 fn failed(error: &(dyn std::error::Error + 'static)) -> Error {
+    Error::Http(with_causes(error))
+}
+
+/// An error's message followed by those of its sources. hyper's own are vague without them.
+pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
-    Error::Http(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 #[derive(Debug)]
 struct Pin {
-    pinned: Option<CertificateDer<'static>>,
+    /// `None` trusts anybody.
+    pinned: Option<Vec<CertificateDer<'static>>>,
+    authorities: Option<Arc<WebPkiServerVerifier>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -104,15 +139,16 @@ impl ServerCertVerifier for Pin {
     fn verify_server_cert(
         &self,
         offered: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        match &self.pinned {
-            Some(pinned) if pinned != offered => Err(CertificateError::UnknownIssuer.into()),
-            _ => Ok(ServerCertVerified::assertion()),
+        if self.pinned.as_ref().is_none_or(|pinned| pinned.contains(offered)) {
+            return Ok(ServerCertVerified::assertion());
         }
+        let authorities = self.authorities.as_ref().ok_or(CertificateError::UnknownIssuer)?;
+        authorities.verify_server_cert(offered, intermediates, name, ocsp, now)
     }
 
     crate::verify_signatures_with!(algorithms);

@@ -11,7 +11,7 @@ mod server;
 use std::sync::Arc;
 
 pub use certificates::{Authority, Credentials, parse_certificates};
-pub use client::Connector;
+pub use client::{Connector, with_causes};
 pub use rustls::pki_types::CertificateDer;
 pub use server::{
     serve, serve_at_most, serve_plain,

@@ -60,6 +60,10 @@ runner:
   # How many machines of each architecture to keep.
   amd64Count: null # 1
   arm64Count: null # 1
+  # The architecture of the nodes that each pool runs on. On the other one its
+  # machines are emulated, whatever requireKVM says, and their pods are not privileged.
+  amd64NodeArchitecture: null # amd64
+  arm64NodeArchitecture: null # arm64
   # How long a pod may take to become ready before it is replaced.
   startTimeout: null # 5m
 
@@ -67,6 +71,8 @@ runner:
   cpus: null # 2
   memory: null # 4Gi
   diskSize: null # 20Gi, sparse
+  # The largest image that a BMC fetches as virtual media. It is kept beside the disk.
+  mediaLimit: null # 16Gi
 
   # false: use KVM where it works, and emulate elsewhere.
   requireKVM: null # true

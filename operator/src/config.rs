@@ -169,6 +169,9 @@ pub struct KubernetesConfig {
     pub service_account_name: String,
     /// Whether runner pods are privileged, which is how they reach `/dev/kvm`. `None`: if KVM is required.
     pub privileged: Option<bool>,
+    /// The architecture of the nodes that machines of an architecture run on, where it is not their own. Such
+    /// machines are emulated, whether or not KVM is required.
+    pub node_architectures: BTreeMap<Architecture, Architecture>,
     /// Whether runner pods may run on control-plane nodes.
     pub control_plane_tolerations: bool,
     /// The types of node address to give callers, the preferred one first.
@@ -187,6 +190,7 @@ impl Default for KubernetesConfig {
             labels: [("app.kubernetes.io/name".into(), "playpen-runner".into())].into(),
             service_account_name: "playpen-runner".into(),
             privileged: None,
+            node_architectures: BTreeMap::new(),
             control_plane_tolerations: false,
             endpoint_address_types: vec!["ExternalIP".into(), "InternalIP".into()],
         }

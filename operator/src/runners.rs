@@ -26,9 +26,11 @@ pub(crate) struct Runners {
 
 impl Runners {
     /// The value of the variable that a runner is started with.
-    pub fn spec(&self, architecture: Architecture) -> String {
+    pub fn spec(&self, architecture: Architecture, is_meant_to_emulate: bool) -> String {
         let authority = self.pki.authority().certificate_pem().to_owned();
-        json!(RunnerSpec::new(architecture, authority, self.settings.clone())).to_string()
+        let mut settings = self.settings.clone();
+        settings.require_kvm &= !is_meant_to_emulate;
+        json!(RunnerSpec::new(architecture, authority, settings)).to_string()
     }
 
     pub async fn identify(&self, pod: &Pod) -> Outcome<Pinned> {

@@ -29,26 +29,44 @@ pub(crate) struct Firmware {
     pub code: PathBuf,
     /// The variable store as it leaves the factory.
     pub variables: PathBuf,
+    pub secure: Option<SecureFirmware>,
 }
+
+/// A build that can enforce Secure Boot, and takes the same variable store.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct SecureFirmware {
+    pub code: PathBuf,
+    /// A store that holds the default keys.
+    pub variables: PathBuf,
+}
+
+/// The names of a build's code and variable store.
+type Chips = (&'static str, &'static str);
 
 /// What an architecture needs, and the Debian packages that have it.
 struct Needs {
     qemu: &'static str,
     qemu_package: &'static str,
     firmware_package: &'static str,
-    /// Folder, code and variable store, as Debian and Ubuntu, Fedora, and Arch install them.
-    firmware: &'static [(&'static str, &'static str, &'static str)],
+    /// The folder, the plain build and the secure one, as Debian and Ubuntu, Fedora, and Arch install them.
+    firmware: &'static [(&'static str, Chips, Option<Chips>)],
 }
+
+const OVMF: Chips = ("OVMF_CODE.fd", "OVMF_VARS.fd");
 
 const AMD64: Needs = Needs {
     qemu: "qemu-system-x86_64",
     qemu_package: "qemu-system-x86",
     firmware_package: "ovmf",
     firmware: &[
-        ("/usr/share/OVMF", "OVMF_CODE_4M.fd", "OVMF_VARS_4M.fd"),
-        ("/usr/share/OVMF", "OVMF_CODE.fd", "OVMF_VARS.fd"),
-        ("/usr/share/edk2/ovmf", "OVMF_CODE.fd", "OVMF_VARS.fd"),
-        ("/usr/share/edk2/x64", "OVMF_CODE.4m.fd", "OVMF_VARS.4m.fd"),
+        (
+            "/usr/share/OVMF",
+            ("OVMF_CODE_4M.fd", "OVMF_VARS_4M.fd"),
+            Some(("OVMF_CODE_4M.ms.fd", "OVMF_VARS_4M.ms.fd")),
+        ),
+        ("/usr/share/OVMF", OVMF, Some(("OVMF_CODE.secboot.fd", "OVMF_VARS.secboot.fd"))),
+        ("/usr/share/edk2/ovmf", OVMF, Some(("OVMF_CODE.secboot.fd", "OVMF_VARS.secboot.fd"))),
+        ("/usr/share/edk2/x64", ("OVMF_CODE.4m.fd", "OVMF_VARS.4m.fd"), None),
     ],
 };
 
@@ -57,9 +75,13 @@ const ARM64: Needs = Needs {
     qemu_package: "qemu-system-arm",
     firmware_package: "qemu-efi-aarch64",
     firmware: &[
-        ("/usr/share/AAVMF", "AAVMF_CODE.fd", "AAVMF_VARS.fd"),
-        ("/usr/share/edk2/aarch64", "QEMU_EFI-pflash.raw", "vars-template-pflash.raw"),
-        ("/usr/share/edk2/aarch64", "QEMU_CODE.fd", "QEMU_VARS.fd"),
+        (
+            "/usr/share/AAVMF",
+            ("AAVMF_CODE.fd", "AAVMF_VARS.fd"),
+            Some(("AAVMF_CODE.ms.fd", "AAVMF_VARS.ms.fd")),
+        ),
+        ("/usr/share/edk2/aarch64", ("QEMU_EFI-pflash.raw", "vars-template-pflash.raw"), None),
+        ("/usr/share/edk2/aarch64", ("QEMU_CODE.fd", "QEMU_VARS.fd"), None),
     ],
 };
 
@@ -91,13 +113,17 @@ fn find_program(name: &str, package: &str) -> Result<PathBuf, String> {
 }
 
 fn find_firmware(needs: &Needs, chosen_folder: Option<&Path>) -> Result<Firmware, String> {
-    let found = needs.firmware.iter().find_map(|(usual_folder, code, variables)| {
+    let found = needs.firmware.iter().find_map(|(usual_folder, plain, secure)| {
         let folder = path::absolute(chosen_folder.unwrap_or(Path::new(usual_folder))).ok()?;
-        let firmware = Firmware { code: folder.join(code), variables: folder.join(variables) };
-        (firmware.code.is_file() && firmware.variables.is_file()).then_some(firmware)
+        let find = |(code, variables): Chips| {
+            Some((folder.join(code), folder.join(variables)))
+                .filter(|(code, variables)| code.is_file() && variables.is_file())
+        };
+        let secure = secure.and_then(find).map(|(code, variables)| SecureFirmware { code, variables });
+        find(*plain).map(|(code, variables)| Firmware { code, variables, secure })
     });
     found.ok_or_else(|| {
-        let ((_, code, variables), package) = (needs.firmware[0], needs.firmware_package);
+        let ((_, (code, variables), _), package) = (needs.firmware[0], needs.firmware_package);
         match chosen_folder {
             Some(folder) => format!(
                 "{FIRMWARE_VARIABLE} is {}, which has no UEFI firmware (put {code} and {variables} there, or \
@@ -135,6 +161,9 @@ mod tests {
         assert!(problem.contains(FIRMWARE_VARIABLE) && problem.contains("apt install ovmf"), "{problem}");
 
         let variables = put("OVMF_VARS.4m.fd");
-        assert_eq!(find_firmware(&AMD64, Some(folder.path())), Ok(Firmware { code, variables }));
+        assert_eq!(
+            find_firmware(&AMD64, Some(folder.path())),
+            Ok(Firmware { code, variables, secure: None })
+        );
     }
 }

@@ -15,15 +15,19 @@
 //! - `launch.rs` reads the environment, and has all that differs between a pod and a child process.
 //! - `control.rs` is the operator's API, and `network.rs` the links and the tunnel.
 //! - `vm/` is the machine, `bmc/` its Redfish service, and `console.rs` the serial line between them.
+//! - `media/` is the virtual CD drive, which fetches its images through the tunnel.
 
 mod bmc;
 mod console;
 mod control;
 mod error;
+mod event_log;
 mod host;
 mod launch;
+mod media;
 mod network;
 mod runner;
+mod trust;
 mod vm;
 
 use playpen_api::Architecture;

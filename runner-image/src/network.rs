@@ -1,7 +1,8 @@
 //! The runner's links, and the tunnel that joins them to the holder of its claim.
 //!
 //! The guest's frames cross a sealed bridge and never meet this namespace's IP stack. The holder's packets do
-//! meet it, but the tunnel passes only those to the server address, and the TUN forwards nothing.
+//! meet it, but the tunnel passes only those to the server address, the TUN forwards nothing, and all
+//! that comes from that address is routed back into the tunnel.
 
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
@@ -18,6 +19,9 @@ use crate::error::Failure;
 use crate::vm::TAP;
 
 const BRIDGE: &str = "br0";
+
+/// Some clients cannot be given a port.
+const BMC_PORTS: [u16; 2] = [REDFISH_PORT, 443];
 
 /// Bounds the connections that wait for the BMC to accept them.
 const BACKLOG: i32 = 128;
@@ -56,13 +60,13 @@ impl Network {
         Ok(Self { links, socket, tun, tap, mtu })
     }
 
-    /// Starts the tunnel for the one key that it will answer, and opens the BMC's port inside it.
+    /// Starts the tunnel for the one key that it will answer, and opens the BMC's ports inside it.
     pub async fn connect(
         self,
         member: &RunnerSettings,
         key: &PrivateKey,
         client_key: PublicKey,
-    ) -> Result<(Tunnel, TcpListener), Failure> {
+    ) -> Result<(Tunnel, Vec<TcpListener>), Failure> {
         let (server, client) =
             (member.wireguard_server_address.addr(), member.wireguard_client_address.addr());
         // Two single addresses and not the subnet, which a cluster's pods may be using too.
@@ -70,9 +74,16 @@ impl Network {
         self.links.add_route(self.tun.name(), client.into()).await?;
         self.links.route_all_from(self.tun.name(), server).await?;
 
-        let address = (server, REDFISH_PORT).into();
-        let listener = listen_on(&self.tun, address)
-            .map_err(Failure::io(format!("open the BMC's port, {address} on {}", self.tun.name())))?;
+        let listen = |port| {
+            let address = (server, port).into();
+            listen_on(&self.tun, address).map_err(|cause| Failure::Bind {
+                what: "the BMC",
+                protocol: "TCP",
+                address,
+                cause,
+            })
+        };
+        let listeners = BMC_PORTS.into_iter().map(listen).collect::<Result<_, _>>()?;
         let config = Config {
             private_key: key.to_bytes(),
             peer_public_key: client_key.to_bytes(),
@@ -83,7 +94,7 @@ impl Network {
             vxlan_port: member.vxlan_port,
             mtu: self.mtu,
         };
-        Ok((Tunnel::start(config, self.socket, self.tun, self.tap)?, listener))
+        Ok((Tunnel::start(config, self.socket, self.tun, self.tap)?, listeners))
     }
 }
 

@@ -15,15 +15,16 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::bmc;
+use crate::bmc::{self, Board};
 use crate::control::{self, BindRequest, Refusal};
 use crate::error::Failure;
 use crate::host::Host;
 use crate::launch::{self, Launch, Sockets};
+use crate::media::{Drive, Uplink};
 use crate::network::Network;
 use crate::vm::{self, Chassis, Hardware, Vm};
 
-/// Bounds the connections to each TLS port, so that both fit within the usual 1,024 descriptors.
+/// Bounds the connections to each TLS port, so that all three fit within the usual 1,024 descriptors.
 const MAX_CONNECTIONS: usize = 256;
 
 pub(crate) fn run(launch: &Launch) -> Result<(), Failure> {
@@ -77,7 +78,7 @@ async fn live(
     let link_mtu = launch.link_mtu(&links).await?;
     let network = Network::prepare(&namespace, links, &settings, sockets.tunnel, link_mtu).await?;
 
-    let hardware = Hardware::generate(architecture, &settings);
+    let hardware = Hardware::generate(architecture, &settings, &host.firmware);
     let chassis =
         Chassis { host, hardware, work_dir: launch.work_dir().into(), namespace, stop: stop.clone() };
     let (vm, supervisor) = Vm::commission(chassis, settings.require_kvm).await?;
@@ -160,10 +161,15 @@ impl Runner {
             password.clone(),
             certificate,
         );
-        let (tunnel, listener) = network.connect(&member, &self.key, bind.client_public_key).await?;
+        let (tunnel, listeners) = network.connect(&member, &self.key, bind.client_public_key).await?;
+        let (drive, drive_task) = Drive::new(self.vm.clone(), Uplink::new(&member), member.media_limit);
+        let board = Board { vm: self.vm.clone(), drive, frame_loss: tunnel.frame_loss() };
         self.services.tasks.spawn(async move { Err(tunnel.failed().await.into()) });
-        let router = bmc::router(self.vm.clone(), member, password, self.services.stop.clone());
-        self.services.serve("the BMC", listener, &self.credentials, ClientAuth::None, router)?;
+        self.services.spawn("the CD drive", drive_task);
+        let router = bmc::router(board, member, password, self.services.stop.clone());
+        for listener in listeners {
+            self.services.serve("the BMC", listener, &self.credentials, ClientAuth::None, router.clone())?;
+        }
 
         tracing::info!(claim_uid = ?bind.claim_uid, member = bind.member_index, "claimed");
         self.claim = Some((bind, access.clone()));

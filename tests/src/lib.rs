@@ -6,6 +6,7 @@
 #![allow(clippy::panic, clippy::unwrap_used, reason = "a harness fails its test by panicking")]
 
 mod caller;
+mod claimed;
 mod cluster;
 pub mod contract;
 mod local_server;
@@ -18,6 +19,7 @@ use std::{
 };
 
 pub use caller::{Answer, Caller, request};
+pub use claimed::{Claimed, GATEWAY, SYSTEM, Served, Terminal, guest_media, refusal};
 pub use cluster::Cluster;
 pub use local_server::LocalServer;
 pub use program::{Exit, Footprint, Program, Shell};

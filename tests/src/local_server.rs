@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use playpen_api::Architecture;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
-    Caller, Program, Shell,
+    Caller, Claimed, Program, Shell,
     contract::{MAX_WAITING, Site},
 };
 
@@ -26,13 +27,31 @@ impl LocalServer {
     }
 
     /// Starts a server in this environment, with whatever state it has.
-    pub async fn start_in(mut shell: Shell, flags: &[&str]) -> Self {
+    pub async fn start_in(shell: Shell, flags: &[&str]) -> Self {
         // As on a cluster of amd64 nodes, an arm64 machine never becomes ready.
         shell.shadow("qemu-system-aarch64", "exit 1").await;
+        Self::launch(shell, &[], flags).await
+    }
+
+    /// Starts a server that keeps no machine warm, and claims one from it.
+    pub async fn lend(architecture: Architecture, flags: &[&str]) -> (Self, Claimed) {
+        Self::lend_under(&[], architecture, flags).await
+    }
+
+    /// The same, with the server's command line added to that of `wrapper`.
+    pub async fn lend_under(wrapper: &[&str], architecture: Architecture, flags: &[&str]) -> (Self, Claimed) {
+        let flags = [&["--runner-amd64-count=0", "--runner-arm64-count=0"], flags].concat();
+        let server = Self::launch(Shell::default(), wrapper, &flags).await;
+        let claimed = Claimed::new(&server.caller, architecture).await;
+        (server, claimed)
+    }
+
+    async fn launch(mut shell: Shell, wrapper: &[&str], flags: &[&str]) -> Self {
         shell.set("KUBECONFIG", shell.path("state/kubeconfig"));
         shell.set("PLAYPEN_LISTEN_ADDR", "127.0.0.1:0");
         shell.set("PLAYPEN_MAX_WAITING", MAX_WAITING.to_string());
-        let mut program = shell.start(&[&["playpen", "serve", "--state-dir", "state"], flags].concat());
+        let mut program =
+            shell.start(&[wrapper, &["playpen", "serve", "--state-dir", "state"], flags].concat());
         program.printed("serving").await;
         Self { caller: Caller::of(&shell.path("state/kubeconfig")).await, program, shell }
     }

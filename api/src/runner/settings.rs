@@ -30,6 +30,8 @@ pub struct RunnerSettings {
     pub memory: ByteSize,
     /// The size of its sparse disk.
     pub disk_size: ByteSize,
+    /// The largest image that its BMC fetches as virtual media.
+    pub media_limit: ByteSize,
     /// The name of the WireGuard link.
     pub wireguard_interface: String,
     /// The runner's address on that link, and its subnet.
@@ -67,6 +69,7 @@ impl Default for RunnerSettings {
             cpus: 2,
             memory: ByteSize::mib(4 << 10),
             disk_size: ByteSize::mib(20 << 10),
+            media_limit: ByteSize::mib(16 << 10),
             wireguard_interface: "wg0".into(),
             wireguard_server_address: Ipv4Net::new_assert(Ipv4Addr::new(10, 88, 0, 1), 24),
             wireguard_client_address: Ipv4Net::new_assert(Ipv4Addr::new(10, 88, 0, 2), 32),
@@ -110,6 +113,7 @@ impl RunnerSettings {
         require(sizes.contains(&self.memory), "memory", "must be from 128Mi to 1Ti")?;
         let sizes = ByteSize::mib(1)..=ByteSize::mib(8 << 20);
         require(sizes.contains(&self.disk_size), "disk-size", "must be from 1Mi to 8Ti")?;
+        require(sizes.contains(&self.media_limit), "media-limit", "must be from 1Mi to 8Ti")?;
         for (setting, name) in
             [("wireguard-interface", &self.wireguard_interface), ("vxlan-interface", &self.vxlan_interface)]
         {
@@ -239,6 +243,7 @@ mod tests {
             (json!({"cpus": 0}), "cpus"),
             (json!({"memory": "512"}), "memory"),
             (json!({"diskSize": "0"}), "disk-size"),
+            (json!({"mediaLimit": "0"}), "media-limit"),
             (json!({"wireguardInterface": "a b"}), "wireguard-interface"),
             (json!({"vxlanInterface": "eth0"}), "vxlan-interface"),
             (json!({"vxlanInterface": "wg0"}), "vxlan-interface"),

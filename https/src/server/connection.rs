@@ -3,7 +3,12 @@
 use std::{io, pin::pin, sync::Arc};
 
 use axum::Router;
-use hyper::{Request, StatusCode, body::Incoming, service::service_fn};
+use hyper::{
+    Request, StatusCode, Version,
+    body::Incoming,
+    header::{CONNECTION, HeaderValue},
+    service::service_fn,
+};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::conn::auto,
@@ -14,6 +19,7 @@ use tower::ServiceExt;
 
 use super::{
     activity::Activity,
+    leftover,
     limits::{CONNECTION_BUFFER_BYTES, IDLE_TIMEOUT, MAX_HEAD_BYTES, MAX_STREAMS, STREAM_BUFFER_BYTES},
     observed::{Answer, Socket},
     tls::PeerCertificates,
@@ -49,7 +55,12 @@ pub(super) async fn converse<S>(
         request.extensions_mut().insert(peer.clone());
         async move {
             let in_progress = begun.ok_or(io::ErrorKind::ConnectionAborted)?;
-            let Ok(response) = router.oneshot(request).await;
+            let (head, body) = request.into_parts();
+            let (is_http1, (body, leftover)) = (head.version < Version::HTTP_2, leftover::lend(body));
+            let Ok(mut response) = router.oneshot(Request::from_parts(head, body)).await;
+            if is_http1 && !leftover.discard().await {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
             if response.status() == StatusCode::SWITCHING_PROTOCOLS {
                 in_progress.upgrade();
             }

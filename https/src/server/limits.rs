@@ -43,3 +43,9 @@ pub(super) const STREAM_BUFFER_BYTES: u32 = 64 << 10;
 
 /// Bounds the unread bodies of one HTTP/2 connection. A few of those must not hold up its other streams.
 pub(super) const CONNECTION_BUFFER_BYTES: u32 = 16 * STREAM_BUFFER_BYTES;
+
+/// Bounds what is discarded of a body that its handler did not read, to keep the connection open.
+pub(super) const LEFTOVER_BYTES: usize = 64 << 10;
+
+/// Bounds the wait for that, which delays the answer.
+pub(super) const LEFTOVER_TIMEOUT: Duration = Duration::from_secs(1);

@@ -6,6 +6,7 @@
 mod activity;
 mod connection;
 mod frames;
+mod leftover;
 mod limits;
 mod observed;
 mod seats;

@@ -2,8 +2,9 @@
 
 use futures::future::try_join_all;
 use http::{Request, StatusCode};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::rig::{Outcome, PROTOCOLS, Protocol, Server, head, text};
+use crate::rig::{Outcome, PROTOCOLS, Protocol, Server, head, soon, text};
 
 #[tokio::test]
 async fn a_head_over_32_kib_is_refused() -> Outcome {
@@ -36,4 +37,27 @@ async fn one_http2_connection_carries_1024_requests_and_the_next_waits() -> Outc
 
     server.release();
     try_join_all(held.into_iter().chain([next]).map(text)).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_body_that_is_refused_unread_costs_the_connection_only_if_the_answer_says_so() -> Outcome {
+    let server = Server::start(4).await?;
+    // More than hyper reads with the head, and so has at hand when the refusal is ready.
+    for (declared, sent, stays_open) in [(60_000, 60_000, true), (60_000, 10, false)] {
+        let (mut stream, mut answers) = (server.tls().await?, String::new());
+        let refused =
+            format!("POST / HTTP/1.1\r\nhost: a\r\ncontent-length: {declared}\r\n\r\n{}", "a".repeat(sent));
+        stream
+            .write_all(format!("{refused}GET / HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n").as_bytes())
+            .await?;
+        soon("the answers", stream.read_to_string(&mut answers)).await??;
+        let (refusal, rest) = answers.split_once("\r\n\r\n").ok_or("no answer")?;
+        assert!(refusal.starts_with("HTTP/1.1 405"), "{answers}");
+        assert_eq!(
+            (rest.ends_with("ok"), refusal.contains("connection: close")),
+            (stays_open, !stays_open),
+            "{answers}"
+        );
+    }
+    Ok(())
 }

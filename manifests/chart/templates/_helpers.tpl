@@ -67,10 +67,13 @@ false are settings.
   "runner-control-plane-tolerations" $runner.controlPlaneTolerations
   "runner-amd64-count" $runner.amd64Count
   "runner-arm64-count" $runner.arm64Count
+  "runner-amd64-node-architecture" $runner.amd64NodeArchitecture
+  "runner-arm64-node-architecture" $runner.arm64NodeArchitecture
   "runner-start-timeout" $runner.startTimeout
   "runner-cpus" $runner.cpus
   "runner-memory" $runner.memory
   "runner-disk-size" $runner.diskSize
+  "runner-media-limit" $runner.mediaLimit
   "runner-require-kvm" $runner.requireKVM
   "runner-privileged" $runner.privileged
 

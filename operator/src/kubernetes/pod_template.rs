@@ -63,7 +63,9 @@ impl PodTemplate<'_> {
 
     fn spec(&self, architecture: Architecture, host_port: u16) -> Value {
         let (cluster, settings) = (self.cluster, &self.runners.settings);
-        let security = if cluster.privileged.unwrap_or(settings.require_kvm) {
+        let node_architecture = *cluster.node_architectures.get(&architecture).unwrap_or(&architecture);
+        let is_foreign = node_architecture != architecture;
+        let security = if !is_foreign && cluster.privileged.unwrap_or(settings.require_kvm) {
             json!({"privileged": true, "readOnlyRootFilesystem": true})
         } else {
             json!({
@@ -89,7 +91,7 @@ impl PodTemplate<'_> {
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "terminationGracePeriodSeconds": 5,
-            "nodeSelector": {"kubernetes.io/arch": architecture, "kubernetes.io/os": "linux"},
+            "nodeSelector": {"kubernetes.io/arch": node_architecture, "kubernetes.io/os": "linux"},
             "tolerations": tolerations,
             "containers": [{
                 "name": "runner",
@@ -98,7 +100,7 @@ impl PodTemplate<'_> {
                 "command": ["playpen", "runner"],
                 "env": [
                     // A kubelet expands $(NAME) in a value, and reads $$ as a plain dollar.
-                    {"name": SPEC_VARIABLE, "value": self.runners.spec(architecture).replace('$', "$$")},
+                    {"name": SPEC_VARIABLE, "value": self.runners.spec(architecture, is_foreign).replace('$', "$$")},
                     field(POD_UID_VARIABLE, "metadata.uid"),
                     field(POD_IP_VARIABLE, "status.podIP"),
                 ],

@@ -184,7 +184,7 @@ impl Backend for Local {
         let process = Process {
             program: self.host.program.clone(),
             arguments: self.host.runner_arguments.clone(),
-            spec: self.runners.spec(new.pool.architecture),
+            spec: self.runners.spec(new.pool.architecture, false),
             pod_uid: pod.meta.uid.clone(),
             launch: LocalLaunch::new(tunnel_address, self.state.machine(&new.name)),
         };

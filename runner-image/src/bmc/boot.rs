@@ -1,83 +1,72 @@
 //! The System's `Boot` property: how it reads, and what a PATCH may say.
 
-use serde::Serialize;
 use serde_json::{Value, json};
+use url::Url;
 
+use super::body::Body;
 use super::error::Refusal;
-use super::payload::{NotAllowed, choose, properties, text};
-use crate::vm::{BootChange, BootEnabled, BootOverride, BootTarget};
+use super::resource::link;
+use crate::vm::{BootEnabled, BootMode, BootTarget, Hardware, Setup};
 
-const MODES: [&str; 1] = ["UEFI"];
+/// Below the System's path: the authorities that the firmware trusts for HTTPS.
+pub(super) const CERTIFICATES: &str = "/Boot/Certificates";
 
-pub(super) fn render(boot: BootOverride) -> Value {
+/// Bounds `HttpBootUri`, which goes into a UEFI variable.
+const MAX_URI_BYTES: usize = 1024;
+
+fn name_of(mode: BootMode) -> &'static str {
+    match mode {
+        BootMode::Uefi => "UEFI",
+        BootMode::LegacyBios => "Legacy",
+    }
+}
+
+fn mode_names(hardware: &Hardware) -> Vec<&'static str> {
+    hardware.boot_modes().iter().copied().map(name_of).collect()
+}
+
+pub(super) fn render(system: &str, hardware: &Hardware, setup: &Setup) -> Value {
     json!({
-        "BootSourceOverrideTarget": boot.target,
+        "BootSourceOverrideTarget": setup.target,
         "BootSourceOverrideTarget@Redfish.AllowableValues": BootTarget::ALL,
-        "BootSourceOverrideEnabled": boot.enabled,
+        "BootSourceOverrideEnabled": setup.enabled,
         "BootSourceOverrideEnabled@Redfish.AllowableValues": BootEnabled::ALL,
-        "BootSourceOverrideMode": MODES[0],
-        "BootSourceOverrideMode@Redfish.AllowableValues": MODES,
+        "BootSourceOverrideMode": name_of(setup.bios.boot_mode),
+        "BootSourceOverrideMode@Redfish.AllowableValues": mode_names(hardware),
+        "HttpBootUri": setup.http_boot_uri,
+        "Certificates": link(&format!("{system}{CERTIFICATES}")),
     })
 }
 
-/// All of it is understood, or all of it is refused.
-pub(super) fn parse(boot: &Value) -> Result<BootChange, Refusal> {
-    let object = boot.as_object().ok_or_else(|| Refusal::NotAnObject { name: "Boot", value: text(boot) })?;
-    let mut change = BootChange::default();
-    for (name, value) in properties(object) {
-        match name {
-            "BootSourceOverrideTarget" => change.target = Some(one_of(name, value, &BootTarget::ALL)?),
-            "BootSourceOverrideEnabled" => change.enabled = Some(one_of(name, value, &BootEnabled::ALL)?),
-            "BootSourceOverrideMode" => _ = one_of(name, value, &MODES)?,
-            _ => return Err(Refusal::UnknownProperty(format!("Boot/{name}"))),
-        }
-    }
-    Ok(change)
+/// The mode outlasts the override, since what was installed in one mode does not boot in the other.
+pub(super) fn change(
+    mut boot: Body,
+    current: &Value,
+    hardware: &Hardware,
+    setup: &mut Setup,
+) -> Result<(), Refusal> {
+    boot.set("BootSourceOverrideTarget", &mut setup.target, |value| value.one_of(&BootTarget::ALL))?;
+    boot.set("BootSourceOverrideEnabled", &mut setup.enabled, |value| value.one_of(&BootEnabled::ALL))?;
+    boot.set("BootSourceOverrideMode", &mut setup.bios.boot_mode, |value| {
+        let is_uefi = value.one_of(&mode_names(hardware))? == name_of(BootMode::Uefi);
+        Ok(if is_uefi { BootMode::Uefi } else { BootMode::LegacyBios })
+    })?;
+    boot.set("HttpBootUri", &mut setup.http_boot_uri, |value| value.or_none(|value| value.parse(parse_uri)))?;
+    boot.finish_over(current)
 }
 
-fn one_of<T: Serialize + Copy>(name: &str, value: &Value, allowed: &[T]) -> Result<T, Refusal> {
-    choose(value, allowed).map_err(|NotAllowed { value, allowed }| Refusal::PropertyValue {
-        name: name.into(),
-        value,
-        allowed,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn whatever_was_read_can_be_written_back() {
-        for target in BootTarget::ALL {
-            for enabled in BootEnabled::ALL {
-                let change = parse(&render(BootOverride { target, enabled }));
-                assert_eq!(change, Ok(BootChange { target: Some(target), enabled: Some(enabled) }));
-            }
+/// The firmware gets the text as it is, so it must need no mending.
+fn parse_uri(text: &str) -> Result<String, String> {
+    let text = text.trim();
+    let is_plain = text.len() <= MAX_URI_BYTES && text.bytes().all(|byte| byte.is_ascii_graphic());
+    let has_scheme = text.starts_with("http://") || text.starts_with("https://");
+    match Url::parse(text) {
+        Ok(url) if is_plain && has_scheme && url.username().is_empty() && url.password().is_none() => {
+            Ok(text.into())
         }
-    }
-
-    #[test]
-    fn a_patch_changes_only_what_it_names() {
-        let change = parse(&json!({"BootSourceOverrideEnabled": "Disabled"}));
-        assert_eq!(change, Ok(BootChange { target: None, enabled: Some(BootEnabled::Disabled) }));
-        assert_eq!(parse(&json!({"BootSourceOverrideMode": "UEFI"})), Ok(BootChange::default()));
-    }
-
-    #[test]
-    fn what_the_machine_cannot_do_is_refused_with_what_it_can() {
-        for (boot, advice) in [
-            (json!({"BootSourceOverrideTarget": "Floppy"}), "use one of None, Pxe, Hdd"),
-            (json!({"BootSourceOverrideTarget": "pxe"}), "use one of None, Pxe, Hdd"),
-            (json!({"BootSourceOverrideEnabled": true}), "use one of Disabled, Once, Continuous"),
-            (json!({"BootSourceOverrideEnabled": null}), "use one of Disabled, Once, Continuous"),
-            (json!({"BootSourceOverrideTarget": "Pxe", "BootSourceOverrideMode": "Legacy"}), "one of UEFI"),
-            (json!({"BootOrder": []}), "\"Boot/BootOrder\" is not supported"),
-            (json!({"@Redfish.SettingsApplyTime": {}}), "is not supported"),
-            (json!("Pxe"), "must be an object"),
-        ] {
-            let refusal = parse(&boot).unwrap_err().to_string();
-            assert!(refusal.contains(advice), "{boot}: {refusal}");
-        }
+        _ => Err(format!(
+            "an http:// or https:// URL of at most {MAX_URI_BYTES} bytes, percent-encoded and without a user, \
+             or null to take one from DHCP"
+        )),
     }
 }

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
@@ -15,6 +16,8 @@ use futures::{SinkExt, StreamExt};
 use tokio::time::timeout;
 
 use super::error::Refusal;
+use super::login::Caller;
+use super::users::Role;
 use super::{Routes, Shared};
 use crate::console::{Console, MAX_VIEWERS, Viewer};
 
@@ -36,9 +39,12 @@ pub(super) fn routes(path: &str) -> Routes {
 
 async fn open(
     State(bmc): Shared,
+    Extension(caller): Extension<Caller>,
     uri: Uri,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Refusal> {
+    // Whoever watches can type.
+    caller.must_have(Role::Operator)?;
     let upgrade = upgrade.map_err(|rejection| Refusal::NotWebSocket(rejection.body_text()))?;
     let full = || Refusal::Unavailable(format!("the console already has {MAX_VIEWERS} viewers"));
     let mut viewer = bmc.vm.console.view().ok_or_else(full)?;

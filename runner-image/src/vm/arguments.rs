@@ -1,6 +1,6 @@
-//! The command lines of QEMU and swtpm.
+//! QEMU's command line.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::fd::RawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
@@ -8,8 +8,19 @@ use std::path::Path;
 use playpen_api::Architecture;
 
 use super::hardware::Hardware;
-use super::state::{BootDevice, BootOrder};
+use super::setup::{Bios, BootDevice, BootMode, IpVersion, SecureBoot};
 use super::{TAP, storage};
+use crate::host::Firmware;
+
+/// The NIC's place on the PCI bus, which boot entries name. It is fixed so that the guest's name for it is too.
+pub(super) const NIC_SLOT: u8 = 2;
+
+// What QMP calls the parts that change while the machine runs.
+pub(super) const NIC: &str = "nic";
+pub(super) const CD_DRIVE: &str = "cd";
+pub(super) const DISK: &str = "disk";
+pub(super) const SOUND_PLATTER: &str = "sound";
+pub(super) const FAILED_PLATTER: &str = "failed";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Accelerator {
@@ -17,87 +28,156 @@ pub(super) enum Accelerator {
     Emulation,
 }
 
+/// What may differ from one run of a machine to the next.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub accelerator: Accelerator,
+    pub bios: Bios,
+    pub order: &'a [BootDevice],
+    pub secure_boot: SecureBoot,
+}
+
 /// Everything that decides one run of QEMU.
 pub(super) struct Qemu<'a> {
     pub hardware: &'a Hardware,
-    pub firmware: &'a Path,
-    pub accelerator: Accelerator,
-    pub order: BootOrder,
+    pub firmware: &'a Firmware,
+    pub run: Run<'a>,
     pub qmp: RawFd,
-    pub tpm: RawFd,
+    pub tpm: Option<RawFd>,
+}
+
+struct Line(Vec<OsString>);
+
+impl Line {
+    fn add(&mut self, option: &str, value: impl AsRef<OsStr>) {
+        self.0.extend([option.into(), value.as_ref().to_owned()]);
+    }
 }
 
 impl Qemu<'_> {
     /// QEMU starts paused, because it sends no event until the QMP handshake is done.
     pub fn arguments(&self) -> Vec<OsString> {
-        let Hardware { architecture, cores, memory_mib, mac, uuid, serial_number, .. } = self.hardware;
-        let (manufacturer, model) = (Hardware::MANUFACTURER, Hardware::MODEL);
-        let mut arguments: Vec<OsString> = ["-S", "-nodefaults", "-no-user-config"].map(Into::into).into();
-        let mut add = |option: &str, value: &dyn AsRef<std::ffi::OsStr>| {
-            arguments.extend([option.into(), value.as_ref().to_owned()]);
-        };
+        let mut line = Line(["-S", "-nodefaults", "-no-user-config"].map(Into::into).into());
+        self.add_board(&mut line);
+        self.add_identity(&mut line);
+        self.add_firmware(&mut line);
+        self.add_boot_devices(&mut line);
+        line.add("-display", "none");
+        line.add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny");
+        // A reboot ends the run, so that the next one can have another setup. QEMU then waits to be killed:
+        // if it left by itself, it would take the TPM down without a shutdown.
+        line.add("-action", "reboot=shutdown,shutdown=pause");
+        line.add("-chardev", "stdio,id=serial,signal=off");
+        line.add("-serial", "chardev:serial");
+        line.add("-chardev", format!("socket,id=qmp,fd={}", self.qmp));
+        line.add("-mon", "chardev=qmp,mode=control");
+        line.0
+    }
 
-        let (accelerator, cpu) = match (self.accelerator, architecture) {
+    fn add_board(&self, line: &mut Line) {
+        let (accelerator, cpu) = match (self.run.accelerator, self.hardware.architecture) {
             (Accelerator::Kvm, _) => ("kvm", "host"),
             (Accelerator::Emulation, Architecture::Amd64) => ("tcg", "max"),
             // The architected algorithm for pointer authentication is very slow to emulate.
             (Accelerator::Emulation, Architecture::Arm64) => ("tcg", "max,pauth-impdef=on"),
         };
-        let tpm_device = match architecture {
+        line.add("-accel", accelerator);
+        let (display, tpm) = match self.hardware.architecture {
             Architecture::Amd64 => {
-                add("-machine", &"q35");
+                line.add("-cpu", format!("{cpu},model-id={}", Hardware::PROCESSOR));
+                // Without `graphics`, a legacy BIOS shows its screen on the serial port too.
+                line.add("-machine", "q35,graphics=off");
                 // Servers do not suspend, and the BMC could not wake this one.
-                add("-global", &"ICH9-LPC.disable_s3=1");
-                "tpm-tis"
+                line.add("-global", "ICH9-LPC.disable_s3=1");
+                ("VGA,addr=1", "tpm-tis")
             }
             Architecture::Arm64 => {
-                add("-machine", &"virt,gic-version=max");
-                "tpm-tis-device"
+                line.add("-cpu", cpu);
+                line.add("-machine", "virt,gic-version=max");
+                ("ramfb", "tpm-tis-device")
             }
         };
-        add("-accel", &accelerator);
-        add("-cpu", &cpu);
-        add("-smp", &format!("{cores},sockets=1,cores={cores},threads=1"));
-        add("-m", &format!("{memory_mib}M"));
-        add("-uuid", &uuid.to_string());
-        add("-smbios", &format!("type=1,manufacturer={manufacturer},product={model},serial={serial_number}"));
-        add("-display", &"none");
-        add("-sandbox", &"on,obsolete=deny,elevateprivileges=deny,spawn=deny");
-
-        // A reboot ends the process, so that the next one can have another boot order.
-        add("-action", &"reboot=shutdown");
-        // UEFI takes its wait for the boot menu from this. Some builds otherwise wait for seconds.
-        add("-boot", &"menu=on,splash-time=0");
-        add("-drive", &with_path("if=pflash,unit=0,format=raw,readonly=on,file=", self.firmware));
-        add("-drive", &format!("if=pflash,unit=1,format=raw,file={}", storage::VARIABLES));
-
-        // Without an option ROM the firmware's own PXE runs, as on a server, and not iPXE.
-        let boot_index = self.boot_index(BootDevice::Network);
-        add("-netdev", &format!("tap,id=nic,ifname={TAP},script=no,downscript=no"));
-        add("-device", &format!("virtio-net-pci,netdev=nic,mac={mac},romfile={boot_index}"));
-
-        let boot_index = self.boot_index(BootDevice::Disk);
-        add("-drive", &format!("if=none,id=disk,format=raw,discard=unmap,file={}", storage::DISK));
-        add("-device", &format!("virtio-blk-pci,drive=disk,serial={serial_number}{boot_index}"));
-
+        let cores = self.run.bios.active_cores;
+        line.add("-smp", format!("{cores},sockets=1,cores={cores},threads=1"));
+        line.add("-m", format!("{}M", self.hardware.memory_mib));
+        line.add("-device", display);
         // Recent firmware offers no network boot without a source of randomness.
-        add("-device", &"virtio-rng-pci");
-
-        add("-chardev", &format!("socket,id=swtpm,fd={}", self.tpm));
-        add("-tpmdev", &"emulator,id=tpm,chardev=swtpm");
-        add("-device", &format!("{tpm_device},tpmdev=tpm"));
-
-        add("-chardev", &"stdio,id=serial,signal=off");
-        add("-serial", &"chardev:serial");
-        add("-chardev", &format!("socket,id=qmp,fd={}", self.qmp));
-        add("-mon", &"chardev=qmp,mode=control");
-        arguments
+        line.add("-device", "virtio-rng-pci,addr=5");
+        if let Some(socket) = self.tpm {
+            line.add("-chardev", format!("socket,id=swtpm,fd={socket}"));
+            line.add("-tpmdev", "emulator,id=tpm,chardev=swtpm");
+            line.add("-device", format!("{tpm},tpmdev=tpm"));
+        }
     }
 
-    /// UEFI ignores `-boot order`. It does drop the boot entries of a device that has no index.
-    fn boot_index(&self, device: BootDevice) -> String {
-        let index = self.order.iter().position(|listed| *listed == device);
-        index.map(|index| format!(",bootindex={index}")).unwrap_or_default()
+    fn add_identity(&self, line: &mut Line) {
+        let Hardware { uuid, serial_number: serial, .. } = self.hardware;
+        let (maker, model, version) = (Hardware::MANUFACTURER, Hardware::MODEL, Hardware::FIRMWARE_VERSION);
+        let is_uefi = if self.run.bios.boot_mode == BootMode::Uefi { "on" } else { "off" };
+        line.add("-uuid", uuid.to_string());
+        for table in [
+            format!("type=0,vendor={maker},version={version},date=01/01/2026,uefi={is_uefi}"),
+            format!("type=1,manufacturer={maker},product={model},serial={serial}"),
+            format!("type=2,manufacturer={maker},product={model},serial={serial}"),
+            format!("type=3,manufacturer={maker},serial={serial}"),
+            format!("type=4,manufacturer={maker},version={}", Hardware::PROCESSOR),
+            format!("type=17,manufacturer={maker}"),
+        ] {
+            line.add("-smbios", table);
+        }
+    }
+
+    fn add_firmware(&self, line: &mut Line) {
+        if self.run.bios.boot_mode == BootMode::LegacyBios {
+            // QEMU brings its own SeaBIOS, which would otherwise go on to devices that are not in the order.
+            return line.add("-boot", "strict=on");
+        }
+        // Some hosts' KVM cannot run the build that has Secure Boot, so it is used only when it is needed.
+        let secure = self.firmware.secure.as_ref().filter(|_| self.run.secure_boot != SecureBoot::Disabled);
+        if secure.is_some() && self.hardware.architecture == Architecture::Amd64 {
+            line.add("-machine", "smm=on");
+            line.add("-global", "driver=cfi.pflash01,property=secure,value=on");
+        }
+        let code = secure.map_or(&self.firmware.code, |secure| &secure.code);
+        line.add("-drive", with_path("if=pflash,unit=0,format=raw,readonly=on,file=", code));
+        line.add("-drive", format!("if=pflash,unit=1,format=raw,file={}", storage::VARIABLES));
+        // UEFI takes its wait for the boot menu from this. Some builds otherwise wait for seconds.
+        line.add("-boot", "menu=on,splash-time=0");
+        let unwanted = if self.run.bios.network_boot_protocol == IpVersion::IPv4 { "IPv6" } else { "IPv4" };
+        line.add("-fw_cfg", format!("name=opt/org.tianocore/{unwanted}PXESupport,string=no"));
+        line.add("-fw_cfg", format!("name=etc/edk2/https/cacerts,file={}", storage::BOOT_AUTHORITIES));
+    }
+
+    fn add_boot_devices(&self, line: &mut Line) {
+        let Hardware { mac, serial_number, .. } = self.hardware;
+        // UEFI ignores `-boot order`. It does drop the boot entries of a device that has no index.
+        let [disk_index, nic_index, cd_index] =
+            [BootDevice::Hdd, BootDevice::Pxe, BootDevice::Cd].map(|device| {
+                let index = self.run.order.iter().position(|listed| *listed == device);
+                index.map(|index| format!(",bootindex={index}")).unwrap_or_default()
+            });
+
+        // Without an option ROM, UEFI's own PXE runs, as on a server, and not iPXE. A legacy BIOS has none.
+        let rom = if self.run.bios.boot_mode == BootMode::Uefi { ",romfile=" } else { "" };
+        line.add("-netdev", format!("tap,id=cable,ifname={TAP},script=no,downscript=no"));
+        line.add(
+            "-device",
+            format!("virtio-net-pci,id={NIC},addr={NIC_SLOT},netdev=cable,mac={mac}{rom}{nic_index}"),
+        );
+
+        line.add(
+            "-blockdev",
+            format!("file,node-name={SOUND_PLATTER},discard=unmap,filename={}", storage::DISK),
+        );
+        let errors = ["read_aio", "write_aio", "flush_to_disk"].iter().enumerate();
+        let errors: String =
+            errors.map(|(index, event)| format!(",inject-error.{index}.event={event}")).collect();
+        line.add("-blockdev", format!("blkdebug,node-name={FAILED_PLATTER},image={SOUND_PLATTER}{errors}"));
+        line.add("-blockdev", format!("raw,node-name={DISK},discard=unmap,file={SOUND_PLATTER}"));
+        line.add("-device", format!("virtio-blk-pci,addr=3,drive={DISK},serial={serial_number}{disk_index}"));
+
+        line.add("-device", "virtio-scsi-pci,addr=4");
+        line.add("-device", format!("scsi-cd,id={CD_DRIVE}{cd_index}"));
     }
 }
 
@@ -107,66 +187,43 @@ fn with_path(options: &str, path: &Path) -> OsString {
     OsString::from_vec([options.as_bytes(), &parts.join(&b",,"[..])].concat())
 }
 
-pub(super) fn swtpm(control: RawFd) -> Vec<OsString> {
-    let (state, control) = (format!("dir={}", storage::TPM), format!("type=unixio,clientfd={control}"));
-    ["socket", "--tpm2", "--tpmstate", &state, "--ctrl", &control, "--terminate"].map(Into::into).into()
-}
-
 #[cfg(test)]
 mod tests {
     use playpen_api::runner::RunnerSettings;
 
     use super::*;
-    use crate::vm::state::{BootEnabled, BootOverride, BootTarget};
+    use crate::host::SecureFirmware;
 
-    fn hardware(architecture: Architecture) -> Hardware {
-        Hardware::generate(architecture, &RunnerSettings::default())
-    }
-
-    fn line(hardware: &Hardware, accelerator: Accelerator, target: BootTarget) -> String {
-        let order = BootOverride { target, enabled: BootEnabled::Once }.order();
-        let qemu = Qemu { hardware, firmware: Path::new("/a,b/code.fd"), accelerator, order, qmp: 7, tpm: 8 };
+    fn line(architecture: Architecture, accelerator: Accelerator, secure_boot: SecureBoot) -> String {
+        let secure = Some(SecureFirmware { code: "/secure.fd".into(), variables: "/keys.fd".into() });
+        let firmware = Firmware { code: "/a,b/code.fd".into(), variables: "/blank.fd".into(), secure };
+        let hardware = Hardware::generate(architecture, &RunnerSettings::default(), &firmware);
+        let run = Run { accelerator, bios: Bios::factory(2), order: &BootDevice::ALL, secure_boot };
+        let qemu = Qemu { hardware: &hardware, firmware: &firmware, run, qmp: 7, tpm: Some(8) };
         qemu.arguments().join(" ".as_ref()).into_string().unwrap()
-    }
-
-    #[test]
-    fn an_override_changes_the_boot_indexes() {
-        let hardware = hardware(Architecture::Amd64);
-        for (target, nic, disk) in [
-            (BootTarget::None, ",bootindex=1", ",bootindex=0"),
-            (BootTarget::Pxe, ",bootindex=0", ",bootindex=1"),
-            (BootTarget::Hdd, "", ",bootindex=0"),
-        ] {
-            let line = line(&hardware, Accelerator::Emulation, target);
-            assert!(line.contains(&format!("mac={},romfile={nic} ", hardware.mac)), "{line}");
-            assert!(line.contains(&format!("disk,serial={}{disk} ", hardware.serial_number)), "{line}");
-        }
-    }
-
-    #[test]
-    fn the_guest_is_given_the_hardware_that_the_bmc_reports() {
-        let hardware = hardware(Architecture::Amd64);
-        let line = line(&hardware, Accelerator::Kvm, BootTarget::None);
-        let (uuid, serial_number) = (hardware.uuid, &hardware.serial_number);
-        assert!(
-            line.contains(&format!("-smp 2,sockets=1,cores=2,threads=1 -m 4096M -uuid {uuid}")),
-            "{line}"
-        );
-        assert!(line.contains(&format!("product={},serial={serial_number}", Hardware::MODEL)), "{line}");
     }
 
     #[test]
     fn only_kvm_passes_the_hosts_processor_through() {
         for architecture in Architecture::ALL {
-            let with = |accelerator| line(&hardware(architecture), accelerator, BootTarget::None);
-            assert!(with(Accelerator::Kvm).contains("-accel kvm -cpu host "));
+            let with = |accelerator| line(architecture, accelerator, SecureBoot::Disabled);
+            assert!(with(Accelerator::Kvm).contains("-accel kvm -cpu host"));
             assert!(with(Accelerator::Emulation).contains("-accel tcg -cpu max"));
         }
     }
 
     #[test]
+    fn system_management_mode_is_asked_of_kvm_only_for_secure_boot() {
+        let with = |secure_boot| line(Architecture::Amd64, Accelerator::Kvm, secure_boot).contains("smm=on");
+        assert_eq!(
+            [SecureBoot::Disabled, SecureBoot::Enabled, SecureBoot::SetupMode].map(with),
+            [false, true, true]
+        );
+    }
+
+    #[test]
     fn a_comma_in_the_firmwares_path_is_escaped() {
-        let line = line(&hardware(Architecture::Arm64), Accelerator::Emulation, BootTarget::None);
+        let line = line(Architecture::Arm64, Accelerator::Emulation, SecureBoot::Disabled);
         assert!(line.contains("readonly=on,file=/a,,b/code.fd "), "{line}");
     }
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use playpen_api::Architecture;
 
-use super::arguments::Accelerator;
+use super::arguments::{Accelerator, Run};
 use super::instance::{Chassis, Instance};
 use super::qmp::Ending;
-use super::state::{BootDevice, BootOverride};
-use super::{Error, storage};
+use super::state::Devices;
+use super::{Bios, BootDevice, Error, SecureBoot, storage, uefi};
 use crate::console::Console;
 
 /// How long firmware may stay silent under KVM. It needs about a second, and a KVM that cannot run it
@@ -17,10 +17,13 @@ use crate::console::Console;
 const KVM_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Chooses an accelerator, starts the machine once with it, and leaves its storage as new.
-pub(super) async fn commission(chassis: &Chassis, require_kvm: bool) -> Result<Accelerator, Error> {
-    let make_pristine = || {
-        let variables = &chassis.host.firmware.variables;
-        storage::make_pristine(&chassis.work_dir, chassis.hardware.disk_bytes, variables)
+pub(super) async fn commission(
+    chassis: &Chassis,
+    require_kvm: bool,
+) -> Result<(Accelerator, SecureBoot), Error> {
+    let make_pristine = async || {
+        storage::make_pristine(&chassis.work_dir, chassis.hardware.disk_bytes).await?;
+        uefi::make_pristine(chassis).await
     };
     make_pristine().await?;
 
@@ -30,16 +33,20 @@ pub(super) async fn commission(chassis: &Chassis, require_kvm: bool) -> Result<A
     }
     let accelerator = if obstacle.is_none() { Accelerator::Kvm } else { Accelerator::Emulation };
     // A fault that has nothing to do with KVM shows here too, and must not be blamed on KVM.
-    let order = BootOverride::default().order();
-    Instance::start_paused(chassis, accelerator, order, &Console::new()).await?.stop().await;
+    Instance::start_paused(chassis, trial(chassis, accelerator), &Console::new()).await?.stop().await;
     match obstacle {
         None => tracing::info!("the machine runs under KVM"),
         Some(obstacle) if require_kvm => return Err(Error::KvmRequired(obstacle)),
         Some(obstacle) => tracing::info!("the machine is emulated, which is slower than KVM: {obstacle}"),
     }
 
-    make_pristine().await?;
-    Ok(accelerator)
+    Ok((accelerator, make_pristine().await?))
+}
+
+/// Not from the network: the holder must not find requests from a machine that has never been on.
+fn trial(chassis: &Chassis, accelerator: Accelerator) -> Run<'static> {
+    let bios = Bios::factory(chassis.hardware.cores);
+    Run { accelerator, bios, order: &[BootDevice::Hdd], secure_boot: SecureBoot::Disabled }
 }
 
 /// Runs the firmware under KVM until it speaks, since on some nested hosts `/dev/kvm` opens but cannot run
@@ -52,9 +59,9 @@ async fn try_kvm(chassis: &Chassis) -> Result<(), String> {
     let device = OpenOptions::new().read(true).write(true).open("/dev/kvm");
     device.map_err(|cause| format!("cannot open /dev/kvm: {cause}"))?;
 
-    // Not from the network: the holder must not find requests from a machine that has never been on.
     let console = Console::new();
-    let started = Instance::start(chassis, Accelerator::Kvm, &[BootDevice::Disk], &console).await;
+    let started =
+        Instance::start(chassis, trial(chassis, Accelerator::Kvm), Devices::default(), &console).await;
     let mut instance = started.map_err(|error| error.to_string())?;
     let outcome = tokio::select! {
         () = console.first_output() => Ok(()),

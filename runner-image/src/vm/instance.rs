@@ -1,23 +1,23 @@
 //! One run of a machine, from power-on to power-off or reboot: a QEMU process and its swtpm.
 
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use futures::future::OptionFuture;
 use playpen_netlink::Namespace;
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::arguments::{self, Accelerator};
+use super::arguments::{self, Run};
 use super::process::{DRAIN_TIMEOUT, Process, Spawn};
 use super::qmp::{self, Qmp};
-use super::state::BootOrder;
-use super::{Error, Hardware};
+use super::state::{Devices, Disc};
+use super::tpm::Tpm;
+use super::{Error, Hardware, Switch, storage};
 use crate::console::Console;
 use crate::host::Host;
 
@@ -36,7 +36,9 @@ pub(crate) struct Chassis {
 pub(super) struct Instance {
     pub qmp: Qmp,
     qemu: Process,
-    swtpm: Process,
+    tpm: Option<Tpm>,
+    /// As QEMU has them.
+    devices: Devices,
     serial: AbortOnDropHandle<()>,
 }
 
@@ -48,39 +50,21 @@ struct Wires {
 }
 
 impl Chassis {
-    fn spawn_swtpm(&self) -> io::Result<(Process, OwnedFd)> {
-        let (for_swtpm, for_qemu) = UnixStream::pair()?;
-        let spawn = Spawn {
-            program: &self.host.swtpm,
-            arguments: arguments::swtpm(for_swtpm.as_raw_fd()),
-            sockets: vec![for_swtpm.into()],
-            stdin: Stdio::null(),
-            stdout: Stdio::null(),
-        };
-        Ok((Process::spawn(spawn, &self.namespace, &self.work_dir)?, for_qemu.into()))
-    }
-
-    fn spawn_qemu(
-        &self,
-        accelerator: Accelerator,
-        order: BootOrder,
-        tpm: OwnedFd,
-    ) -> io::Result<(Process, Wires)> {
+    fn spawn_qemu(&self, run: Run<'_>, tpm: Option<OwnedFd>) -> io::Result<(Process, Wires)> {
         let (qmp, monitor) = tokio::net::UnixStream::pair()?;
         let (stdout, serial_output) = pipe::pipe()?;
         let (serial_input, stdin) = pipe::pipe()?;
         let qemu = arguments::Qemu {
             hardware: &self.hardware,
-            firmware: &self.host.firmware.code,
-            accelerator,
-            order,
+            firmware: &self.host.firmware,
+            run,
             qmp: monitor.as_raw_fd(),
-            tpm: tpm.as_raw_fd(),
+            tpm: tpm.as_ref().map(AsRawFd::as_raw_fd),
         };
         let spawn = Spawn {
             program: &self.host.qemu,
             arguments: qemu.arguments(),
-            sockets: vec![monitor.into_std()?.into(), tpm],
+            sockets: [monitor.into_std()?.into()].into_iter().chain(tpm).collect(),
             stdin: stdin.into_blocking_fd()?.into(),
             stdout: stdout.into_blocking_fd()?.into(),
         };
@@ -93,34 +77,38 @@ impl Instance {
     /// Builds the machine and runs its firmware.
     pub async fn start(
         chassis: &Chassis,
-        accelerator: Accelerator,
-        order: BootOrder,
+        run: Run<'_>,
+        devices: Devices,
         console: &Arc<Console>,
     ) -> Result<Self, Error> {
-        let mut instance = Self::start_paused(chassis, accelerator, order, console).await?;
-        let resumed = chassis.stop.run_until_cancelled(instance.qmp.resume()).await;
+        let mut instance = Self::start_paused(chassis, run, console).await?;
+        let resume = async {
+            instance.change_devices(devices).await?;
+            instance.qmp.resume().await
+        };
+        let resumed = chassis.stop.run_until_cancelled(resume).await;
         instance.keep_if(resumed).await
     }
 
     /// Builds the machine, but runs none of its code.
     pub async fn start_paused(
         chassis: &Chassis,
-        accelerator: Accelerator,
-        order: BootOrder,
+        run: Run<'_>,
         console: &Arc<Console>,
     ) -> Result<Self, Error> {
         let cannot_run = |program: &Path, cause| Error::Spawn { program: program.to_owned(), cause };
-        let (swtpm, tpm) = chassis.spawn_swtpm().map_err(|cause| cannot_run(&chassis.host.swtpm, cause))?;
-        let (qemu, wires) = match chassis.spawn_qemu(accelerator, order, tpm) {
+        let tpm = (run.bios.tpm_state == Switch::Enabled).then(|| Tpm::spawn(chassis)).transpose();
+        let (tpm, tpm_socket) = tpm.map_err(|cause| cannot_run(&chassis.host.swtpm, cause))?.unzip();
+        let (qemu, wires) = match chassis.spawn_qemu(run, tpm_socket) {
             Ok(spawned) => spawned,
             Err(cause) => {
-                swtpm.kill().await;
+                OptionFuture::from(tpm.map(Tpm::stop)).await;
                 return Err(cannot_run(&chassis.host.qemu, cause));
             }
         };
         let serial = Arc::clone(console).attach(wires.serial_output, wires.serial_input);
         let serial = AbortOnDropHandle::new(tokio::spawn(serial));
-        let mut instance = Self { qmp: Qmp::new(wires.qmp), qemu, swtpm, serial };
+        let mut instance = Self { qmp: Qmp::new(wires.qmp), qemu, tpm, devices: Devices::default(), serial };
         let negotiated = chassis.stop.run_until_cancelled(instance.qmp.negotiate()).await;
         instance.keep_if(negotiated).await
     }
@@ -136,10 +124,32 @@ impl Instance {
         }
     }
 
+    pub async fn change_devices(&mut self, wanted: Devices) -> Result<(), qmp::Error> {
+        let Self { qmp, devices, .. } = self;
+        match (devices.disc == Disc::Present, wanted.disc == Disc::Present) {
+            (false, true) => qmp.insert_disc(arguments::CD_DRIVE, storage::DISC).await?,
+            (true, false) => qmp.eject_disc(arguments::CD_DRIVE).await?,
+            _ => {}
+        }
+        devices.disc = wanted.disc;
+        if devices.cable_pulled != wanted.cable_pulled {
+            qmp.set_link(arguments::NIC, !wanted.cable_pulled).await?;
+            devices.cable_pulled = wanted.cable_pulled;
+        }
+        if devices.disk_failed != wanted.disk_failed {
+            let platter =
+                if wanted.disk_failed { arguments::FAILED_PLATTER } else { arguments::SOUND_PLATTER };
+            qmp.move_disk(arguments::DISK, platter).await?;
+            devices.disk_failed = wanted.disk_failed;
+        }
+        Ok(())
+    }
+
     /// Cuts the power. Nothing that the guest was told is written can be lost by this: QEMU has no cache of
     /// its own for raw files, and swtpm saves its state before it answers.
     pub async fn stop(self) -> LastWords {
-        let (qemu, swtpm) = tokio::join!(self.qemu.kill(), self.swtpm.kill());
+        let qemu = self.qemu.kill().await;
+        let swtpm = OptionFuture::from(self.tpm.map(Tpm::stop)).await.unwrap_or_default();
         // This run's output must be in the history before any of the next one's.
         let _ = timeout(DRAIN_TIMEOUT, self.serial).await;
         LastWords { qemu, swtpm }

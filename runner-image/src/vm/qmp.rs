@@ -1,4 +1,4 @@
-//! As much of QEMU's machine protocol as a power supply needs: a few commands, and how a run ends.
+//! As much of QEMU's machine protocol as a BMC needs: a few commands, and how a run ends.
 
 use std::time::Duration;
 
@@ -84,15 +84,45 @@ impl Qmp {
 
     /// Must come first. QEMU answers once it has built the whole machine.
     pub async fn negotiate(&mut self) -> Result<(), Error> {
-        self.execute("qmp_capabilities").await.map(|IgnoredAny| ())
+        self.order("qmp_capabilities", json!({})).await
     }
 
     pub async fn resume(&mut self) -> Result<(), Error> {
-        self.execute("cont").await.map(|IgnoredAny| ())
+        self.order("cont", json!({})).await
     }
 
     pub async fn press_power_button(&mut self) -> Result<(), Error> {
-        self.execute("system_powerdown").await.map(|IgnoredAny| ())
+        self.order("system_powerdown", json!({})).await
+    }
+
+    pub async fn interrupt(&mut self) -> Result<(), Error> {
+        self.order("inject-nmi", json!({})).await
+    }
+
+    pub async fn set_link(&mut self, nic: &str, up: bool) -> Result<(), Error> {
+        self.order("set_link", json!({"name": nic, "up": up})).await
+    }
+
+    /// The format is named, since QEMU would follow a qcow2 header to any file that it names.
+    pub async fn insert_disc(&mut self, drive: &str, file: &str) -> Result<(), Error> {
+        // The guest may have locked the empty tray.
+        self.eject_disc(drive).await?;
+        let disc = json!({"id": drive, "filename": file, "format": "raw", "read-only-mode": "read-only"});
+        self.order("blockdev-change-medium", disc).await
+    }
+
+    pub async fn eject_disc(&mut self, drive: &str) -> Result<(), Error> {
+        self.order("eject", json!({"id": drive, "force": true})).await
+    }
+
+    /// Puts another block node under a raw one.
+    pub async fn move_disk(&mut self, disk: &str, onto: &str) -> Result<(), Error> {
+        let options = json!({"driver": "raw", "node-name": disk, "discard": "unmap", "file": onto});
+        self.order("blockdev-reopen", json!({"options": [options]})).await
+    }
+
+    pub async fn save_screen(&mut self, file: &str) -> Result<(), Error> {
+        self.order("screendump", json!({"filename": file})).await
     }
 
     /// Such as `running`, `internal-error` or `io-error`.
@@ -101,7 +131,7 @@ impl Qmp {
         struct Answer {
             status: String,
         }
-        self.execute("query-status").await.map(|Answer { status }| status)
+        self.execute("query-status", json!({})).await.map(|Answer { status }| status)
     }
 
     /// Waits for the guest to stop running. It is cancel-safe.
@@ -116,11 +146,19 @@ impl Qmp {
         }
     }
 
-    async fn execute<T: DeserializeOwned>(&mut self, command: &'static str) -> Result<T, Error> {
+    async fn order(&mut self, command: &'static str, arguments: Value) -> Result<(), Error> {
+        self.execute(command, arguments).await.map(|IgnoredAny| ())
+    }
+
+    async fn execute<T: DeserializeOwned>(
+        &mut self,
+        command: &'static str,
+        arguments: Value,
+    ) -> Result<T, Error> {
         self.last_id += 1;
         let id = self.last_id;
         let exchange = async {
-            let request = json!({"execute": command, "id": id}).to_string();
+            let request = json!({"execute": command, "arguments": arguments, "id": id}).to_string();
             self.lines.send(request).await.map_err(|_| Error::Closed)?;
             loop {
                 let message = self.receive().await?;

@@ -1,18 +1,21 @@
-//! Power and boot order, as a state machine without I/O.
+//! Power and boots, as a state machine without I/O.
 //!
 //! ```text
-//!           On, ForceRestart, PowerCycle
-//!   ┌─────┐ ───────────────────────────▶ ┌──────────┐   Started (spends Once)   ┌────┐ ──┐ GracefulShutdown
-//!   │ Off │                              │ Starting │ ────────────────────────▶ │ On │   │ presses the
-//!   └─────┘ ◀─────────────────────────── └──────────┘                           └────┘ ◀─┘ power button
-//!      ▲      StartFailed (keeps Once)        ▲                                  │  │
-//!      │                                      │ Stopped                          │  │
-//!      │                               ┌────────────┐  ForceRestart, PowerCycle, │  │
-//!      │                               │ Restarting │ ◀──────────────────────────┘  │
-//!      │ Stopped                       └────────────┘  Rebooted                     │
-//!   ┌──────────┐                                                                    │
-//!   │ Stopping │ ◀──────────────────────────────────────────────────────────────────┘
-//!   └──────────┘   ForceOff, Halted (the guest powered off, or QEMU failed)
+//!                                 ┌─────────┐ while the CD that it would boot from is being fetched
+//!                  ForceOff  ┌─── │ Waiting │
+//!                            │    └─────────┘
+//!      ┌─────────────────────┘       ▲   │
+//!      ▼      On, or any restart     │   ▼
+//!   ┌─────┐ ─────────────────────▶ ┌──────────┐   Started (spends Once)   ┌────┐ ──┐ Nmi, the power button,
+//!   │ Off │                        │ Starting │ ────────────────────────▶ │ On │   │ a disc or a fault
+//!   └─────┘ ◀───────────────────── └──────────┘                           └────┘ ◀─┘
+//!      ▲   StartFailed (keeps Once)     ▲ Stopped                          │  │
+//!      │                         ┌────────────┐  ForceRestart, PowerCycle, │  │
+//!      │                         │ Restarting │ ◀──────────────────────────┘  │
+//!      │ Stopped                 └────────────┘  Rebooted, or PoweredOff      │
+//!   ┌──────────┐                                 after a GracefulRestart      │
+//!   │ Stopping │ ◀────────────────────────────────────────────────────────────┘
+//!   └──────────┘   ForceOff, PoweredOff, Crashed
 //! ```
 //!
 //! Any other event changes nothing, which makes `On` and `ForceOff` idempotent. Every boot passes through
@@ -20,79 +23,34 @@
 
 use serde::Serialize;
 
+use super::setup::{Bios, BootDevice, BootEnabled, BootPlan, BootTarget, SecureBoot, Setup};
+
 /// What a BMC can do to the power. The names are Redfish's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub(crate) enum Reset {
     On,
+    ForceOn,
     ForceOff,
     ForceRestart,
     PowerCycle,
     GracefulShutdown,
+    GracefulRestart,
+    PushPowerButton,
+    Nmi,
 }
 
 impl Reset {
-    pub const ALL: [Self; 5] =
-        [Self::On, Self::ForceOff, Self::ForceRestart, Self::PowerCycle, Self::GracefulShutdown];
-}
-
-/// What an override boots from.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub(crate) enum BootTarget {
-    #[default]
-    None,
-    Pxe,
-    Hdd,
-}
-
-impl BootTarget {
-    pub const ALL: [Self; 3] = [Self::None, Self::Pxe, Self::Hdd];
-}
-
-/// How many boots an override applies to.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub(crate) enum BootEnabled {
-    #[default]
-    Disabled,
-    Once,
-    Continuous,
-}
-
-impl BootEnabled {
-    pub const ALL: [Self; 3] = [Self::Disabled, Self::Once, Self::Continuous];
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct BootOverride {
-    pub target: BootTarget,
-    pub enabled: BootEnabled,
-}
-
-/// The parts of a [`BootOverride`] to replace.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct BootChange {
-    pub target: Option<BootTarget>,
-    pub enabled: Option<BootEnabled>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum BootDevice {
-    Disk,
-    Network,
-}
-
-/// The devices that the firmware tries, first to last.
-pub(super) type BootOrder = &'static [BootDevice];
-
-impl BootOverride {
-    pub(super) fn order(self) -> BootOrder {
-        use BootDevice::{Disk, Network};
-        match (self.enabled, self.target) {
-            (BootEnabled::Disabled, _) | (_, BootTarget::None) => &[Disk, Network],
-            // A network loader that has nothing to install exits, and expects the disk to come next.
-            (_, BootTarget::Pxe) => &[Network, Disk],
-            (_, BootTarget::Hdd) => &[Disk],
-        }
-    }
+    pub const ALL: [Self; 9] = [
+        Self::On,
+        Self::ForceOn,
+        Self::ForceOff,
+        Self::ForceRestart,
+        Self::PowerCycle,
+        Self::GracefulShutdown,
+        Self::GracefulRestart,
+        Self::PushPowerButton,
+        Self::Nmi,
+    ];
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -101,138 +59,258 @@ pub(crate) enum Power {
     On,
 }
 
+/// What the CD drive holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Disc {
+    #[default]
+    Absent,
+    OnItsWay,
+    Present,
+}
+
+/// What can be changed under a running guest. It lasts through power cycles.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Devices {
+    pub disc: Disc,
+    pub cable_pulled: bool,
+    pub disk_failed: bool,
+}
+
 /// What can be seen from outside.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Status {
     pub power: Power,
-    pub boot: BootOverride,
+    pub setup: Setup,
+    /// What the latest boot began with.
+    pub bios: Bios,
+    pub secure_boot: SecureBoot,
+    pub devices: Devices,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Event {
     Reset(Reset),
-    ChangeBoot(BootChange),
-    Started,
+    Configure(Setup),
+    Disc(Disc),
+    Damage {
+        cable_pulled: Option<bool>,
+        disk_failed: Option<bool>,
+    },
+    /// With what the variable store says.
+    Started(SecureBoot),
     StartFailed,
     Rebooted,
-    Halted,
-    Stopped,
+    PoweredOff,
+    Crashed,
+    /// With what the variable store says now, if it can be read.
+    Stopped(Option<SecureBoot>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Action {
     /// Run QEMU, and report [`Event::Started`] or [`Event::StartFailed`].
-    Start(BootOrder),
+    Start(BootPlan),
     /// End QEMU, and report [`Event::Stopped`].
     Stop,
     /// The guest decides what follows.
     PressPowerButton,
+    Interrupt,
+    ChangeDevices,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Phase {
-    #[default]
     Off,
+    Waiting,
     Starting,
-    On,
+    On { is_to_restart: bool },
     Restarting,
     Stopping,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct State {
     phase: Phase,
-    boot: BootOverride,
+    status: Status,
 }
 
 impl State {
-    pub fn status(&self) -> Status {
-        let power = if self.phase == Phase::Off { Power::Off } else { Power::On };
-        Status { power, boot: self.boot }
+    pub fn new(bios: Bios, secure_boot: SecureBoot) -> Self {
+        let (setup, devices) = (Setup::new(bios, secure_boot), Devices::default());
+        Self { phase: Phase::Off, status: Status { power: Power::Off, setup, bios, secure_boot, devices } }
+    }
+
+    pub fn status(&self) -> &Status {
+        &self.status
     }
 
     pub fn step(&mut self, event: Event) -> Option<Action> {
-        use Reset::{ForceOff, ForceRestart, GracefulShutdown, On, PowerCycle};
+        use Reset::{
+            ForceOff, ForceOn, ForceRestart, GracefulRestart, GracefulShutdown, Nmi, On, PowerCycle,
+            PushPowerButton,
+        };
+        self.take_note(&event);
         let (phase, action) = match (self.phase, event) {
-            (Phase::Off, Event::Reset(On | ForceRestart | PowerCycle))
-            | (Phase::Restarting, Event::Stopped) => {
-                (Phase::Starting, Some(Action::Start(self.boot.order())))
-            }
-            (Phase::Starting, Event::Started) => {
-                if self.boot.enabled == BootEnabled::Once {
-                    self.boot = BootOverride::default();
-                }
-                (Phase::On, None)
-            }
-            (Phase::Starting, Event::StartFailed) | (Phase::Stopping, Event::Stopped) => (Phase::Off, None),
-            (Phase::On, Event::Reset(ForceRestart | PowerCycle) | Event::Rebooted) => {
+            (
+                Phase::Off,
+                Event::Reset(On | ForceOn | ForceRestart | PowerCycle | GracefulRestart | PushPowerButton),
+            )
+            | (Phase::Waiting, Event::Disc(_) | Event::Configure(_))
+            | (Phase::Restarting, Event::Stopped(_)) => self.boot(),
+            (Phase::Starting, Event::Started(_)) => (Phase::On { is_to_restart: false }, None),
+            (Phase::Waiting, Event::Reset(ForceOff | GracefulShutdown | PushPowerButton))
+            | (Phase::Starting, Event::StartFailed)
+            | (Phase::Stopping, Event::Stopped(_)) => (Phase::Off, None),
+            (Phase::On { .. }, Event::Reset(ForceRestart | PowerCycle) | Event::Rebooted)
+            | (Phase::On { is_to_restart: true }, Event::PoweredOff) => {
                 (Phase::Restarting, Some(Action::Stop))
             }
-            (Phase::On, Event::Reset(ForceOff) | Event::Halted) => (Phase::Stopping, Some(Action::Stop)),
-            (Phase::On, Event::Reset(GracefulShutdown)) => (Phase::On, Some(Action::PressPowerButton)),
-            (phase, Event::ChangeBoot(change)) => {
-                self.boot.target = change.target.unwrap_or(self.boot.target);
-                self.boot.enabled = change.enabled.unwrap_or(self.boot.enabled);
-                (phase, None)
+            (Phase::On { .. }, Event::Reset(ForceOff) | Event::PoweredOff | Event::Crashed) => {
+                (Phase::Stopping, Some(Action::Stop))
+            }
+            (
+                Phase::On { .. },
+                Event::Reset(reset @ (GracefulShutdown | GracefulRestart | PushPowerButton)),
+            ) => (Phase::On { is_to_restart: reset == GracefulRestart }, Some(Action::PressPowerButton)),
+            (on @ Phase::On { .. }, Event::Reset(Nmi)) => (on, Some(Action::Interrupt)),
+            (on @ Phase::On { .. }, Event::Disc(_) | Event::Damage { .. }) => {
+                (on, Some(Action::ChangeDevices))
             }
             (phase, _) => (phase, None),
         };
         self.phase = phase;
+        self.status.power = if phase == Phase::Off { Power::Off } else { Power::On };
         action
+    }
+
+    fn boot(&self) -> (Phase, Option<Action>) {
+        let plan = self.status.setup.plan();
+        if plan.order.first() == Some(&BootDevice::Cd) && self.status.devices.disc == Disc::OnItsWay {
+            return (Phase::Waiting, None);
+        }
+        (Phase::Starting, Some(Action::Start(plan)))
+    }
+
+    /// What an event changes apart from the phase.
+    fn take_note(&mut self, event: &Event) {
+        let Status { setup, bios, secure_boot, devices, .. } = &mut self.status;
+        match *event {
+            Event::Configure(ref chosen) => *setup = chosen.clone(),
+            Event::Disc(disc) => devices.disc = disc,
+            Event::Damage { cable_pulled, disk_failed } => {
+                devices.cable_pulled = cable_pulled.unwrap_or(devices.cable_pulled);
+                devices.disk_failed = disk_failed.unwrap_or(devices.disk_failed);
+            }
+            Event::Started(found) => {
+                if setup.enabled == BootEnabled::Once {
+                    (setup.target, setup.enabled) = (BootTarget::None, BootEnabled::Disabled);
+                }
+                setup.key_resets.clear();
+                (*bios, *secure_boot, setup.secure_boot) = (setup.bios, found, found);
+            }
+            // The guest may have enrolled keys. What the BMC's user has asked for since the boot comes first.
+            Event::Stopped(Some(found))
+                if setup.secure_boot == *secure_boot && setup.key_resets.is_empty() =>
+            {
+                setup.secure_boot = found;
+                if setup.check().is_err() {
+                    setup.secure_boot = SecureBoot::Disabled;
+                }
+            }
+            _ => {}
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::BootDevice::{Disk, Network};
+    use super::super::setup::{BootMode, Detour};
     use super::*;
 
-    const USUAL: Action = Action::Start(&[Disk, Network]);
-    const PXE: Action = Action::Start(&[Network, Disk]);
     const RESTARTS: [Event; 3] =
         [Event::Reset(Reset::ForceRestart), Event::Reset(Reset::PowerCycle), Event::Rebooted];
+
+    fn off() -> State {
+        State::new(Bios::factory(2), SecureBoot::Disabled)
+    }
+
+    fn running() -> State {
+        let mut state = off();
+        settle(&mut state, Event::Reset(Reset::On));
+        state
+    }
 
     /// The actions that follow from an event when each of them succeeds.
     fn settle(state: &mut State, event: Event) -> Vec<Action> {
         let first = state.step(event);
         let next = |action: &Action| match action {
-            Action::Start(_) => state.step(Event::Started),
-            Action::Stop => state.step(Event::Stopped),
-            Action::PressPowerButton => None,
+            Action::Start(_) => state.step(Event::Started(state.status.setup.secure_boot)),
+            Action::Stop => state.step(Event::Stopped(None)),
+            _ => None,
         };
         std::iter::successors(first, next).collect()
     }
 
-    fn running() -> State {
-        State { phase: Phase::On, ..State::default() }
+    /// Where the boot that follows from an event goes first.
+    fn detour(state: &mut State, event: Event) -> Detour {
+        match settle(state, event).pop() {
+            Some(Action::Start(plan)) => plan.detour,
+            other => panic!("{other:?}"),
+        }
     }
 
-    fn change(state: &mut State, target: Option<BootTarget>, enabled: Option<BootEnabled>) {
-        assert_eq!(state.step(Event::ChangeBoot(BootChange { target, enabled })), None);
+    fn set(state: &mut State, target: BootTarget, enabled: BootEnabled) {
+        assert_eq!(
+            state.step(Event::Configure(Setup { target, enabled, ..state.status.setup.clone() })),
+            None
+        );
     }
 
     #[test]
     fn each_reset_does_only_what_is_needed_to_reach_its_state() {
+        use Action::{Interrupt, PressPowerButton, Stop};
+        let start = || Action::Start(off().status.setup.plan());
         for (reset, when_off, when_on, power) in [
-            (Reset::On, &[USUAL][..], &[][..], (Power::On, Power::On)),
-            (Reset::ForceOff, &[], &[Action::Stop], (Power::Off, Power::Off)),
-            (Reset::ForceRestart, &[USUAL], &[Action::Stop, USUAL], (Power::On, Power::On)),
-            (Reset::PowerCycle, &[USUAL], &[Action::Stop, USUAL], (Power::On, Power::On)),
-            (Reset::GracefulShutdown, &[], &[Action::PressPowerButton], (Power::Off, Power::On)),
+            (Reset::On, vec![start()], vec![], (Power::On, Power::On)),
+            (Reset::ForceOn, vec![start()], vec![], (Power::On, Power::On)),
+            (Reset::ForceOff, vec![], vec![Stop], (Power::Off, Power::Off)),
+            (Reset::ForceRestart, vec![start()], vec![Stop, start()], (Power::On, Power::On)),
+            (Reset::PowerCycle, vec![start()], vec![Stop, start()], (Power::On, Power::On)),
+            (Reset::GracefulShutdown, vec![], vec![PressPowerButton], (Power::Off, Power::On)),
+            (Reset::GracefulRestart, vec![start()], vec![PressPowerButton], (Power::On, Power::On)),
+            (Reset::PushPowerButton, vec![start()], vec![PressPowerButton], (Power::On, Power::On)),
+            (Reset::Nmi, vec![], vec![Interrupt], (Power::Off, Power::On)),
         ] {
-            let (mut off, mut on) = (State::default(), running());
+            let (mut off, mut on) = (off(), running());
             assert_eq!(settle(&mut off, Event::Reset(reset)), when_off, "{reset:?}");
             assert_eq!(settle(&mut on, Event::Reset(reset)), when_on, "{reset:?}");
-            assert_eq!((off.status().power, on.status().power), power, "{reset:?}");
+            assert_eq!((off.status.power, on.status.power), power, "{reset:?}");
         }
     }
 
     #[test]
     fn a_machine_is_off_only_once_qemu_has_gone() {
-        for event in [Event::Reset(Reset::ForceOff), Event::Halted] {
+        for event in [Event::Reset(Reset::ForceOff), Event::PoweredOff, Event::Crashed] {
             let mut state = running();
-            assert_eq!((state.step(event), state.status().power), (Some(Action::Stop), Power::On));
-            assert_eq!((state.step(Event::Stopped), state.status().power), (None, Power::Off));
+            assert_eq!((state.step(event), state.status.power), (Some(Action::Stop), Power::On));
+            assert_eq!((state.step(Event::Stopped(None)), state.status.power), (None, Power::Off));
+        }
+    }
+
+    #[test]
+    fn a_graceful_restart_follows_one_shutdown_unless_it_is_overruled() {
+        let (restart, shutdown) =
+            (Event::Reset(Reset::GracefulRestart), Event::Reset(Reset::GracefulShutdown));
+        for (events, power) in [
+            (vec![Event::PoweredOff], Power::On),
+            (vec![Event::PoweredOff, Event::PoweredOff], Power::Off),
+            (vec![Event::Rebooted, Event::PoweredOff], Power::Off),
+            (vec![shutdown, Event::PoweredOff], Power::Off),
+            (vec![Event::Crashed], Power::Off),
+        ] {
+            let mut state = running();
+            [&restart].into_iter().chain(&events).for_each(|event| _ = settle(&mut state, event.clone()));
+            assert_eq!(state.status.power, power, "{events:?}");
         }
     }
 
@@ -240,35 +318,65 @@ mod tests {
     fn once_applies_to_the_next_boot_only_whatever_causes_it() {
         for restart in RESTARTS {
             let mut state = running();
-            change(&mut state, Some(BootTarget::Pxe), Some(BootEnabled::Once));
-            assert_eq!(settle(&mut state, restart), [Action::Stop, PXE]);
-            assert_eq!(state.status().boot, BootOverride::default());
-            assert_eq!(settle(&mut state, restart), [Action::Stop, USUAL]);
+            set(&mut state, BootTarget::Pxe, BootEnabled::Once);
+            assert_eq!(detour(&mut state, restart.clone()), Detour::Pxe);
+            assert_eq!(state.status.setup, off().status.setup);
+            assert_eq!(detour(&mut state, restart), Detour::GuestsChoice);
         }
     }
 
     #[test]
     fn once_outlasts_everything_that_is_not_a_boot() {
         let mut state = running();
-        change(&mut state, Some(BootTarget::Pxe), Some(BootEnabled::Once));
+        set(&mut state, BootTarget::Pxe, BootEnabled::Once);
         settle(&mut state, Event::Reset(Reset::On));
         settle(&mut state, Event::Reset(Reset::ForceOff));
-        assert_eq!(state.step(Event::Reset(Reset::On)), Some(PXE));
-        assert_eq!((state.step(Event::StartFailed), state.status().power), (None, Power::Off));
-        assert_eq!(settle(&mut state, Event::Reset(Reset::On)), [PXE]);
+        assert!(state.step(Event::Reset(Reset::On)).is_some());
+        assert_eq!((state.step(Event::StartFailed), state.status.power), (None, Power::Off));
+        assert_eq!(detour(&mut state, Event::Reset(Reset::On)), Detour::Pxe);
     }
 
     #[test]
-    fn continuous_applies_to_every_boot_and_partial_changes_merge() {
+    fn continuous_applies_to_every_boot_until_it_is_disabled() {
         let mut state = running();
-        change(&mut state, Some(BootTarget::Pxe), Some(BootEnabled::Continuous));
+        set(&mut state, BootTarget::Pxe, BootEnabled::Continuous);
         for restart in RESTARTS {
-            assert_eq!(settle(&mut state, restart), [Action::Stop, PXE]);
+            assert_eq!(detour(&mut state, restart), Detour::Pxe);
         }
-        change(&mut state, Some(BootTarget::Hdd), None);
-        assert_eq!(settle(&mut state, Event::Rebooted), [Action::Stop, Action::Start(&[Disk])]);
-        change(&mut state, None, Some(BootEnabled::Disabled));
-        assert_eq!(settle(&mut state, Event::Rebooted), [Action::Stop, USUAL]);
-        assert_eq!(state.status().boot.target, BootTarget::Hdd);
+        set(&mut state, BootTarget::Pxe, BootEnabled::Disabled);
+        assert_eq!(detour(&mut state, Event::Rebooted), Detour::GuestsChoice);
+    }
+
+    #[test]
+    fn only_a_boot_from_the_cd_waits_for_a_disc_that_is_on_its_way() {
+        for outcome in [Disc::Present, Disc::Absent] {
+            let mut state = off();
+            state.step(Event::Disc(Disc::OnItsWay));
+            assert_eq!(detour(&mut state, Event::Reset(Reset::On)), Detour::GuestsChoice);
+            set(&mut state, BootTarget::Cd, BootEnabled::Once);
+            assert_eq!(
+                (settle(&mut state, Event::Rebooted), state.status.power),
+                (vec![Action::Stop], Power::On)
+            );
+            assert_eq!((state.step(Event::Reset(Reset::ForceOff)), state.status.power), (None, Power::Off));
+            assert_eq!((state.step(Event::Reset(Reset::On)), state.status.power), (None, Power::On));
+            let actions = settle(&mut state, Event::Disc(outcome));
+            assert!(matches!(&actions[..], [Action::Start(plan)] if plan.order[0] == BootDevice::Cd));
+        }
+    }
+
+    #[test]
+    fn keys_that_the_guest_enrols_count_unless_the_bmc_has_been_told_otherwise() {
+        let after = |edit: fn(&mut Setup)| {
+            let mut state = State::new(Bios::factory(2), SecureBoot::SetupMode);
+            settle(&mut state, Event::Reset(Reset::On));
+            edit(&mut state.status.setup);
+            state.step(Event::Reset(Reset::ForceOff));
+            state.step(Event::Stopped(Some(SecureBoot::Enabled)));
+            state.status.setup.secure_boot
+        };
+        assert_eq!(after(|_| {}), SecureBoot::Enabled);
+        assert_eq!(after(|setup| setup.reset_keys(crate::vm::KeyReset::DeletePK)), SecureBoot::SetupMode);
+        assert_eq!(after(|setup| setup.bios.boot_mode = BootMode::LegacyBios), SecureBoot::Disabled);
     }
 }

@@ -1,37 +1,39 @@
-//! The files that last through power cycles. Their names are relative to the work folder.
+//! The machine's files. Their names are relative to the work folder.
 
-use std::fs::Permissions;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use tokio::fs;
 
 use super::Error;
 
+// These last through power cycles.
 pub(super) const DISK: &str = "disk.raw";
 pub(super) const VARIABLES: &str = "uefi-variables.fd";
 pub(super) const TPM: &str = "tpm";
+pub(super) const DISC: &str = "disc.iso";
 
-/// Makes a blank sparse disk, a factory-fresh variable store and an unused TPM, replacing any others.
-pub(super) async fn make_pristine(folder: &Path, disk_bytes: u64, variables: &Path) -> Result<(), Error> {
-    let failed = |name: &str| {
+// These only pass between us and QEMU.
+pub(super) const BOOT_AUTHORITIES: &str = "boot-authorities.esl";
+pub(super) const SCREEN: &str = "screen.ppm";
+
+/// Makes a blank sparse disk and an unused TPM, replacing any others.
+pub(super) async fn make_pristine(folder: &Path, disk_bytes: u64) -> Result<(), Error> {
+    for (name, bytes) in [(DISK, disk_bytes), (BOOT_AUTHORITIES, 0)] {
         let path = folder.join(name);
-        move |cause| Error::Storage { path, cause }
-    };
-    make_disk(&folder.join(DISK), disk_bytes).await.map_err(failed(DISK))?;
-    copy_writable(variables, &folder.join(VARIABLES)).await.map_err(failed(VARIABLES))?;
-    make_empty_folder(&folder.join(TPM)).await.map_err(failed(TPM))
+        make_sparse(&path, bytes).await.map_err(failed(&path))?;
+    }
+    let path = folder.join(TPM);
+    make_empty_folder(&path).await.map_err(failed(&path))
 }
 
-async fn make_disk(path: &Path, bytes: u64) -> io::Result<()> {
-    let disk = fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path).await?;
-    disk.set_len(bytes).await
+pub(super) fn failed(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::Storage { path: path.into(), cause }
 }
 
-async fn copy_writable(from: &Path, to: &Path) -> io::Result<()> {
-    fs::copy(from, to).await?;
-    fs::set_permissions(to, Permissions::from_mode(0o600)).await
+pub(super) async fn make_sparse(path: &Path, bytes: u64) -> io::Result<fs::File> {
+    let file = fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path).await?;
+    file.set_len(bytes).await.map(|()| file)
 }
 
 async fn make_empty_folder(path: &Path) -> io::Result<()> {

@@ -1,7 +1,8 @@
 //! What an administrator sees and does with kubectl.
 
 use http::Method;
-use playpen_tests::{Cluster, contract::Site, eventually, request, when};
+use playpen_api::Architecture;
+use playpen_tests::{Claimed, Cluster, contract::Site, eventually, request, when};
 use serde_json::json;
 
 #[tokio::test]
@@ -84,5 +85,19 @@ async fn an_arm64_request_on_amd64_nodes_says_that_no_node_fits() {
         .await
         .refused(503, &["no arm64 machine is ready", "node affinity/selector"]);
     cluster.alice.release("k").await;
+    cluster.close().await;
+}
+
+#[tokio::test]
+async fn an_arm64_pool_runs_emulated_on_amd64_nodes_if_told_to_even_where_kvm_is_required() {
+    let cluster = Cluster::open().await;
+    cluster.install("runner.arm64NodeArchitecture=amd64,runner.requireKVM=true,runner.amd64Count=0").await;
+    let claimed = Claimed::new(&cluster.alice, Architecture::Arm64).await;
+    claimed.script("playpen power on; playpen console --until 'Start PXE' --timeout 3m").await.success();
+    assert_eq!(claimed.get("/Processors/1").await["InstructionSet"], "ARM-A64");
+    let pod = cluster.get(&format!("pod {}", claimed.machine.allocation().pod.name)).await;
+    assert!(pod["spec"]["containers"][0]["securityContext"]["privileged"].is_null());
+    claimed.release().await;
+    cluster.install("").await;
     cluster.close().await;
 }

@@ -82,8 +82,9 @@ async fn an_arm64_machine_follows_its_bmc() {
 async fn a_new_machine_is_untouched_by_its_trial_runs_and_boots_from_the_network() {
     let machine = Machine::new(Architecture::Amd64).await;
     let file = |name| machine.work_dir.path().join(name);
-    let factory = Host::find(Architecture::Amd64).unwrap().firmware.variables;
-    assert!(std::fs::read(file("uefi-variables.fd")).unwrap() == std::fs::read(factory).unwrap());
+    // Firmware that has run leaves this behind.
+    let variables = std::fs::read(file("uefi-variables.fd")).unwrap();
+    assert!(!variables.windows(12).any(|name| name == b"C\0o\0n\0O\0u\0t\0"));
     assert_eq!(std::fs::read_dir(file("tpm")).unwrap().count(), 0);
     let disk = file("disk.raw").metadata().unwrap();
     assert_eq!(disk.len(), settings().disk_size.0);
@@ -118,6 +119,8 @@ async fn a_crash_shows_as_off_and_the_next_power_on_works() {
     kill_process(machine.processes("qemu")[0], Signal::KILL).unwrap();
     wait_for("the crash to show", async || machine.power().await == "Off").await;
     assert_eq!(machine.processes(""), []);
+    let entry = machine.last_log_entry().await;
+    assert!(entry["Severity"] == "Critical" && entry["Message"].to_string().contains("SIGKILL"), "{entry}");
     machine.reset("On").await;
     assert_eq!(machine.power().await, "On");
     machine.end().await;
@@ -139,5 +142,16 @@ async fn a_failed_power_on_is_a_passing_failure_that_says_why_and_keeps_the_over
 
     std::fs::rename(&elsewhere, &disk).unwrap();
     machine.reset("On").await;
+    machine.end().await;
+}
+
+#[tokio::test]
+async fn a_guest_that_ruins_the_variable_store_gets_a_new_one_and_the_override_still_applies() {
+    let machine = Machine::new(Architecture::Amd64).await;
+    std::fs::write(machine.work_dir.path().join("uefi-variables.fd"), vec![7; 540_672]).unwrap();
+    machine.set_boot("BiosSetup", "Once").await;
+    machine.reset("On").await;
+    assert!(machine.last_log_entry().await["Message"].to_string().contains("reset to the factory's"));
+    machine.terminal(admin()).await.unwrap().expect("Boot Maintenance Manager").await;
     machine.end().await;
 }

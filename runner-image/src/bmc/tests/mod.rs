@@ -2,6 +2,8 @@
 
 mod booting;
 mod protocol;
+mod settings;
+mod users;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,11 +12,12 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use axum::body::Body;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures::{SinkExt, StreamExt};
+use futures::{FutureExt, SinkExt, StreamExt};
 use http::{HeaderMap, Request, StatusCode};
 use playpen_api::runner::RunnerSettings;
 use playpen_api::{Architecture, ByteSize};
 use playpen_netlink::{Device, Namespace};
+use playpen_tunnel::FrameLoss;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::{TcpSocket, TcpStream};
@@ -26,6 +29,7 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use crate::host::Host;
+use crate::media::{Drive, Uplink};
 use crate::vm::{Chassis, Hardware, TAP, Vm};
 
 /// Bounds every wait for something that should happen, such as an emulated boot on a busy host.
@@ -101,16 +105,19 @@ impl Machine {
 
         // Too long for the path of a Unix socket, and with QEMU's separator in it.
         let work_dir = TempDir::with_prefix(format!("playpen,{}", "x".repeat(110))).unwrap();
-        let (hardware, stop) = (Hardware::generate(architecture, &settings()), CancellationToken::new());
+        let (host, stop) = (Host::find(architecture).unwrap(), CancellationToken::new());
+        let hardware = Hardware::generate(architecture, &settings(), &host.firmware);
         let chassis = Chassis {
-            host: Host::find(architecture).unwrap(),
+            host,
             hardware: hardware.clone(),
             work_dir: work_dir.path().into(),
             namespace: Arc::clone(&namespace),
             stop: stop.clone(),
         };
         let (vm, supervisor) = Vm::commission(chassis, false).await.unwrap();
-        let router = super::router(vm, settings(), PASSWORD.to_owned().into(), stop.clone());
+        let (drive, drive_task) = Drive::new(vm.clone(), Uplink::new(&settings()), settings().media_limit);
+        let board = super::Board { vm, drive, frame_loss: FrameLoss::default() };
+        let router = super::router(board, settings(), PASSWORD.to_owned().into(), stop.clone());
 
         let socket = socket_in(&namespace);
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
@@ -118,6 +125,7 @@ impl Machine {
         let address = listener.local_addr().unwrap();
         let mut tasks = JoinSet::new();
         tasks.spawn(supervisor.run());
+        tasks.spawn(stop.clone().run_until_cancelled_owned(drive_task).map(drop));
         tasks.spawn(playpen_https::serve_plain(listener, router.clone(), stop.clone()));
         Self { router, hardware, cable, address, stop, tasks, namespace, work_dir }
     }
@@ -137,7 +145,7 @@ impl Machine {
         Answer {
             status: head.status,
             headers: head.headers,
-            body: serde_json::from_slice(&body).unwrap_or_default(),
+            body: serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into()),
         }
     }
 
@@ -164,6 +172,11 @@ impl Machine {
     async fn boot(&self) -> [Value; 2] {
         let boot = self.get(SYSTEM).await.body["Boot"].take();
         ["BootSourceOverrideTarget", "BootSourceOverrideEnabled"].map(|name| boot[name].clone())
+    }
+
+    async fn last_log_entry(&self) -> Value {
+        let entries = self.get(&format!("{SYSTEM}/LogServices/EventLog/Entries")).await.body;
+        entries["Members"].as_array().unwrap().last().unwrap().clone()
     }
 
     async fn terminal(&self, (name, value): (&'static str, String)) -> Result<Terminal, StatusCode> {

@@ -27,6 +27,8 @@ async fn every_link_leads_to_a_resource_and_only_the_root_is_public() {
     let machine = Machine::new(Architecture::Arm64).await;
     log_in(&machine, PASSWORD).await;
     let root = machine.send("GET", "/redfish", &[], "").await.body["v1"].as_str().unwrap().to_owned();
+    let metadata =
+        machine.send("GET", "/redfish/v1/$metadata", &[], "").await.body.as_str().unwrap().to_owned();
     let (mut queue, mut seen) = (vec![root.clone()], BTreeSet::new());
     while let Some(path) = queue.pop() {
         if !seen.insert(path.clone()) {
@@ -38,12 +40,17 @@ async fn every_link_leads_to_a_resource_and_only_the_root_is_public() {
             assert_eq!(answer.body["@odata.id"], path, "{answer:?}");
             assert_eq!(answer.body["@odata.etag"], answer.header("etag"));
             assert_eq!(answer.header("odata-version"), "4.0");
+            let kind = answer.body["@odata.type"].as_str().unwrap().trim_start_matches('#');
+            assert!(
+                metadata.contains(&format!("Namespace=\"{}\"", kind.rsplit_once('.').unwrap().0)),
+                "{kind}"
+            );
             queue.extend(links(&answer.body));
             let anonymous = machine.send("GET", &spelling, &[], "").await;
             assert_eq!(anonymous.status, if path == root { 200 } else { 401 }, "{spelling}");
         }
     }
-    assert_eq!(seen.len(), 10, "{seen:?}");
+    assert_eq!(seen.len(), 54, "{seen:?}");
     let nic = machine.get(&format!("{SYSTEM}/EthernetInterfaces/1")).await.body;
     assert_eq!(nic["MACAddress"], machine.hardware.mac.to_string());
     machine.end().await;
@@ -113,7 +120,9 @@ async fn a_request_that_cannot_be_done_in_full_is_refused_in_redfishs_format() {
         ("GET", RESET, "", (405, "OperationNotAllowed")),
         ("DELETE", SESSIONS, "", (405, "OperationNotAllowed")),
         ("POST", SESSIONS, r#"{"UserName": "admin"}"#, (400, "PropertyMissing")),
-        ("POST", RESET, "", (400, "MalformedJSON")),
+        ("POST", RESET, "{", (400, "MalformedJSON")),
+        ("GET", "/redfish/v1/Systems?$expand=*", "", (501, "QueryNotSupported")),
+        ("POST", RESET, r#"{"ResetType": "Nmi"}"#, (400, "ActionParameterValueNotInList")),
         ("POST", RESET, "[]", (400, "MalformedJSON")),
         ("POST", RESET, &huge, (413, "PayloadTooLarge")),
         ("POST", RESET, "{}", (400, "ActionParameterMissing")),

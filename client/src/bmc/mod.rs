@@ -1,17 +1,20 @@
-//! The few Redfish calls that every test needs. For the rest, run a real Redfish client in the namespace.
+//! The Redfish calls that most tests need. For the rest, run a real Redfish client in the namespace.
+
+mod faults;
+mod media;
 
 use std::{env, fs, net::SocketAddrV4, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use http::{
-    HeaderValue, Method, Request, StatusCode, Uri,
-    header::{AUTHORIZATION, CONTENT_TYPE},
+    HeaderValue, Method, Request, Response, StatusCode, Uri,
+    header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER},
 };
-use playpen_api::{Allocation, Redfish};
+use playpen_api::{Allocation, Redfish, oem};
 use playpen_https::Connector;
 use playpen_netlink::Namespace;
-use serde::Serialize;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::{
     net::{TcpSocket, TcpStream},
@@ -19,6 +22,7 @@ use tokio::{
 };
 use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest};
 
+pub use self::faults::Fault;
 use crate::{Console, Error, Refused, Result, connection::ALLOC_VARIABLE, error::printable};
 
 /// How long the BMC may take to accept a connection. Inside a live tunnel it does so at once.
@@ -26,6 +30,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// How long one call may take. Powering on starts QEMU, on a host that may be busy.
 const CALL_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// Bounds an answer. The largest is a screenshot.
+const MAX_ANSWER_BYTES: usize = 32 << 20;
 
 /// What to do with the power. Each is Redfish's `ResetType` of the same name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -41,6 +48,12 @@ pub enum Reset {
     ForceRestart,
     /// Cut the power, and turn it on again.
     PowerCycle,
+    /// Press the power button, and turn it on again once the operating system has shut down.
+    GracefulRestart,
+    /// Press the power button, which turns it on if it is off.
+    PushPowerButton,
+    /// Send a non-maskable interrupt. Only amd64 machines have one.
+    Nmi,
 }
 
 /// Where to boot from. Each is Redfish's `BootSourceOverrideTarget` of the same name.
@@ -51,6 +64,36 @@ pub enum BootSource {
     Pxe,
     /// The disk.
     Hdd,
+    /// The virtual CD: see [`Bmc::insert_media`].
+    Cd,
+    /// The firmware's own menu.
+    BiosSetup,
+    /// The network, by HTTP: see [`Bmc::set_http_boot_uri`].
+    UefiHttp,
+}
+
+/// The kind of firmware.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum BootMode {
+    /// What a new machine has.
+    #[serde(rename = "UEFI")]
+    Uefi,
+    /// A legacy BIOS. Only amd64 machines have one.
+    Legacy,
+}
+
+/// Something that happened to the machine, such as a reset or a crash.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct LogEntry {
+    /// When, in the form of RFC 3339.
+    pub created: String,
+    /// `OK`, `Warning` or `Critical`.
+    pub severity: String,
+    /// What.
+    pub message: String,
 }
 
 /// A machine's BMC, known by the certificate in the alloc answer.
@@ -88,7 +131,8 @@ impl<'a> Bmc<'a> {
         Ok(Self {
             namespace,
             connector: Connector::pinned(&redfish.cert_pem, None)
-                .map_err(|e| Error::Answer(e.to_string()))?,
+                .map_err(|e| Error::Answer(e.to_string()))?
+                .with_answer_limit(MAX_ANSWER_BYTES),
             address: SocketAddrV4::new(ip, url.port_u16().unwrap_or(443)),
             authorization,
             system_path: url.path().to_owned(),
@@ -103,8 +147,7 @@ impl<'a> Bmc<'a> {
 
     /// Changes the power.
     pub async fn reset(&self, reset: Reset) -> Result<()> {
-        let path = format!("{}/Actions/ComputerSystem.Reset", self.system_path);
-        self.request(Method::POST, &path, Some(json!({"ResetType": reset}))).await.map(drop)
+        self.write(Method::POST, "/Actions/ComputerSystem.Reset", json!({"ResetType": reset})).await
     }
 
     /// Makes the next boot, and only that, start from `source`.
@@ -123,15 +166,67 @@ impl<'a> Bmc<'a> {
     }
 
     async fn set_override(&self, target: Value, enabled: &str) -> Result<()> {
-        let boot =
-            json!({"Boot": {"BootSourceOverrideTarget": target, "BootSourceOverrideEnabled": enabled}});
-        self.request(Method::PATCH, &self.system_path, Some(boot)).await.map(drop)
+        self.change_boot(json!({"BootSourceOverrideTarget": target, "BootSourceOverrideEnabled": enabled}))
+            .await
+    }
+
+    /// Sets what [`BootSource::UefiHttp`] boots. With `None`, the firmware asks DHCP.
+    pub async fn set_http_boot_uri(&self, uri: Option<&str>) -> Result<()> {
+        self.change_boot(json!({"HttpBootUri": uri})).await
+    }
+
+    /// Chooses the firmware for every boot from the next.
+    pub async fn set_boot_mode(&self, mode: BootMode) -> Result<()> {
+        self.change_boot(json!({"BootSourceOverrideMode": mode})).await
+    }
+
+    /// Turns Secure Boot on or off, for every boot from the next.
+    pub async fn set_secure_boot(&self, enabled: bool) -> Result<()> {
+        self.write(Method::PATCH, "/SecureBoot", json!({"SecureBootEnable": enabled})).await
+    }
+
+    async fn change_boot(&self, boot: Value) -> Result<()> {
+        self.write(Method::PATCH, "", json!({"Boot": boot})).await
+    }
+
+    /// The machine's screen, as a PNG. The machine must be on.
+    pub async fn screenshot(&self) -> Result<Bytes> {
+        Ok(self.call(Method::GET, &self.below_system(oem::SCREENSHOT), None).await?.into_body())
+    }
+
+    /// The machine's event log, oldest first.
+    pub async fn log(&self) -> Result<Vec<LogEntry>> {
+        let mut entries: Value = self.read("/LogServices/EventLog/Entries").await?;
+        serde_json::from_value(entries.get_mut("Members").map(Value::take).unwrap_or_default())
+            .map_err(failed)
     }
 
     /// Any Redfish call. It is repeated while the BMC says that it is busy. An empty answer is `null`.
     pub async fn request(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value> {
+        match self.call(method, path, body).await?.body() {
+            body if body.is_empty() => Ok(Value::Null),
+            body => serde_json::from_slice(body).map_err(failed),
+        }
+    }
+
+    fn below_system(&self, part: &str) -> String {
+        format!("{}{part}", self.system_path)
+    }
+
+    async fn read<T: DeserializeOwned>(&self, part: &str) -> Result<T> {
+        serde_json::from_value(self.request(Method::GET, &self.below_system(part), None).await?)
+            .map_err(failed)
+    }
+
+    async fn write(&self, method: Method, part: &str, body: Value) -> Result<()> {
+        self.call(method, &self.below_system(part), Some(body)).await.map(drop)
+    }
+
+    /// A successful answer.
+    async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Response<Bytes>> {
         let body = Bytes::from(body.map(|body| body.to_string()).unwrap_or_default());
-        within_time(async {
+        let mut busy = None;
+        let repeat = async {
             loop {
                 let request = Request::builder()
                     .method(&method)
@@ -141,15 +236,21 @@ impl<'a> Bmc<'a> {
                     .body(body.clone())
                     .map_err(failed)?;
                 let answer = self.connector.send(self.dial().await?, request).await.map_err(failed)?;
-                match answer.status() {
-                    StatusCode::SERVICE_UNAVAILABLE => sleep(Duration::from_secs(1)).await,
-                    status if !status.is_success() => return Err(refusal(status, answer.body())),
-                    _ if answer.body().is_empty() => return Ok(Value::Null),
-                    _ => return serde_json::from_slice(answer.body()).map_err(failed),
+                if answer.status().is_success() {
+                    return Ok(answer);
                 }
+                let refused = refusal(answer.status(), answer.body());
+                // Without that header the trouble is not the BMC's own, but an image server's, say.
+                if answer.status() != StatusCode::SERVICE_UNAVAILABLE
+                    || !answer.headers().contains_key(RETRY_AFTER)
+                {
+                    return Err(refused);
+                }
+                busy = Some(refused);
+                sleep(Duration::from_secs(1)).await;
             }
-        })
-        .await
+        };
+        timeout(CALL_TIMEOUT, repeat).await.unwrap_or_else(|_| Err(busy.unwrap_or_else(silent)))
     }
 
     /// Opens the serial console. It starts with what the machine has printed since it was last powered on
@@ -167,7 +268,7 @@ impl<'a> Bmc<'a> {
         let url = format!("wss://{}{}{query}", self.address, self.console_path);
         let mut request = url.into_client_request().map_err(failed)?;
         request.headers_mut().insert(AUTHORIZATION, self.authorization.clone());
-        within_time(async {
+        let open = async {
             let stream = self.connector.connect(self.dial().await?).await.map_err(failed)?;
             match tokio_tungstenite::client_async(request, stream).await {
                 Ok((socket, _)) => Ok(Console::new(socket)),
@@ -176,14 +277,18 @@ impl<'a> Bmc<'a> {
                 }
                 Err(error) => Err(failed(error)),
             }
-        })
-        .await
+        };
+        timeout(CALL_TIMEOUT, open).await.unwrap_or_else(|_| Err(silent()))
+    }
+
+    fn socket(&self) -> Result<TcpSocket> {
+        let socket = std::net::TcpStream::from(self.namespace.unwrap_or(&Namespace::current()).tcp_socket()?);
+        socket.set_nonblocking(true).map_err(failed)?;
+        Ok(TcpSocket::from_std_stream(socket))
     }
 
     async fn dial(&self) -> Result<TcpStream> {
-        let socket = std::net::TcpStream::from(self.namespace.unwrap_or(&Namespace::current()).tcp_socket()?);
-        socket.set_nonblocking(true).map_err(failed)?;
-        let connecting = TcpSocket::from_std_stream(socket).connect(self.address.into());
+        let connecting = self.socket()?.connect(self.address.into());
         let cause = match timeout(CONNECT_TIMEOUT, connecting).await {
             Ok(Ok(stream)) => return Ok(stream),
             Ok(Err(error)) => error.to_string(),
@@ -193,10 +298,8 @@ impl<'a> Bmc<'a> {
     }
 }
 
-async fn within_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(CALL_TIMEOUT, call)
-        .await
-        .unwrap_or_else(|_| Err(failed(format!("it was busy or silent for {CALL_TIMEOUT:?}"))))
+fn silent() -> Error {
+    failed(format!("it was silent for {CALL_TIMEOUT:?}"))
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {

@@ -1,0 +1,60 @@
+//! Breaks a machine on purpose.
+
+use std::time::Duration;
+
+use http::Method;
+use playpen_api::oem::{self, Faults};
+use serde_json::json;
+
+use crate::{Bmc, Result};
+
+/// One part to break or to mend. A fault lasts through power cycles.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// With `true`, the machine's NIC has no carrier.
+    CablePulled(bool),
+    /// The cable loses this many of a hundred frames, in each direction. The BMC's link is not touched.
+    FrameLossPercent(f64),
+    /// With `true`, every read and write of the disk fails. Its contents are kept.
+    DiskFailed(bool),
+    /// The BMC waits before it looks at a call.
+    BmcSlow {
+        /// For how long, at most ten minutes. Zero ends the fault.
+        delay: Duration,
+        /// For how many calls. `None`: for all.
+        calls: Option<u32>,
+    },
+    /// The BMC answers 503. This library's own calls count too, and are repeated until they get through.
+    BmcUnavailable {
+        /// For how many calls.
+        calls: u32,
+    },
+}
+
+impl Bmc<'_> {
+    /// Sets one fault, and leaves the others as they are. The BMC's faults never hold up this call.
+    pub async fn set_fault(&self, fault: Fault) -> Result<()> {
+        let parameters = match fault {
+            Fault::CablePulled(pulled) => json!({"CablePulled": pulled}),
+            Fault::FrameLossPercent(percent) => json!({"FrameLossPercent": percent}),
+            Fault::DiskFailed(failed) => json!({"DiskFailed": failed}),
+            Fault::BmcSlow { delay, calls } => {
+                let milliseconds = u64::try_from(delay.as_millis()).unwrap_or(u64::MAX);
+                json!({"BmcDelayMilliseconds": milliseconds, "BmcDelayedCalls": calls})
+            }
+            Fault::BmcUnavailable { calls } => json!({"BmcUnavailableCalls": calls}),
+        };
+        self.write(Method::POST, oem::SET_FAULTS, parameters).await
+    }
+
+    /// Ends every fault.
+    pub async fn clear_faults(&self) -> Result<()> {
+        self.write(Method::POST, oem::CLEAR_FAULTS, json!({})).await
+    }
+
+    /// The faults in force.
+    pub async fn faults(&self) -> Result<Faults> {
+        self.read(oem::FAULTS).await
+    }
+}

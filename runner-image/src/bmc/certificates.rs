@@ -1,0 +1,67 @@
+//! A collection of trusted certificates, as virtual media and HTTP boot each have.
+
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use http::{StatusCode, Uri, header};
+use playpen_https::{Connector, parse_certificates};
+use serde_json::json;
+
+use super::body::Body;
+use super::error::Refusal;
+use super::resource::{Resource, find};
+use super::{Bmc, Routes, Shared};
+use crate::trust::{Certificate, MAX_CERTIFICATES, TrustStore};
+
+const TYPES: [&str; 1] = ["PEM"];
+
+pub(super) fn routes(path: &str, store: fn(&Bmc) -> &TrustStore) -> Routes {
+    let list = async move |State(bmc): Shared, uri: Uri| {
+        Resource::collection(
+            uri.path(),
+            "Certificate",
+            "Trusted certificates",
+            store(&bmc).list().into_keys(),
+        )
+    };
+    let create = async move |State(bmc): Shared, uri: Uri, body: Body| {
+        add(store(&bmc), uri.path().trim_end_matches("/Members"), body)
+    };
+    let read = async move |State(bmc): Shared, uri: Uri| {
+        find(&uri, |id| store(&bmc).list().remove(&id)).map(|(id, found)| render(uri.path(), id, &found.pem))
+    };
+    let delete = async move |State(bmc): Shared, uri: Uri| {
+        find(&uri, |id| store(&bmc).remove(id)).map(|_| StatusCode::NO_CONTENT)
+    };
+    Routes::new()
+        .route(path, get(list).post(create))
+        .route(&format!("{path}/Members"), post(create))
+        .route(&format!("{path}/{{id}}"), get(read).delete(delete))
+}
+
+fn add(store: &TrustStore, collection: &str, mut body: Body) -> Result<Response, Refusal> {
+    body.take("CertificateType", |value| value.one_of(&TYPES))?;
+    let certificate = body.require("CertificateString", |value| value.parse(parse))?;
+    body.finish()?;
+    let pem = certificate.pem.clone();
+    let id =
+        store.add(certificate).ok_or_else(|| Refusal::Full(format!("{MAX_CERTIFICATES} certificates")))?;
+    let path = format!("{collection}/{id}");
+    Ok((StatusCode::CREATED, [(header::LOCATION, &path)], render(&path, id, &pem)).into_response())
+}
+
+fn parse(pem: &str) -> Result<Certificate, String> {
+    let must = || "one X.509 certificate in PEM, without its key".to_owned();
+    let certificates = parse_certificates(pem).map_err(|_| must())?;
+    match (&certificates[..], pem.matches("-----BEGIN").count()) {
+        ([der], 1) if Connector::trusting(certificates.clone()).is_ok() => {
+            Ok(Certificate { pem: pem.into(), der: der.clone() })
+        }
+        _ => Err(must()),
+    }
+}
+
+fn render(path: &str, id: u64, pem: &str) -> Resource {
+    let properties = json!({"Id": id.to_string(), "Name": "Trusted certificate", "CertificateType": TYPES[0], "CertificateString": pem});
+    Resource::new(path, "Certificate", properties)
+}

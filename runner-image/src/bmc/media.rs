@@ -1,0 +1,141 @@
+//! Virtual media. Clients look for it under the System or under the Manager, so the one drive is under both.
+
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use http::{HeaderMap, StatusCode, Uri};
+use serde_json::json;
+
+use super::body::{Body, Member};
+use super::error::Refusal;
+use super::resource::{Resource, healthy, link};
+use super::{Bmc, Routes, Shared, certificates, tasks};
+use crate::media::{Change, Failure, Login, Protocol, Source};
+
+// Below the owner's path.
+pub(super) const DRIVES: &str = "/VirtualMedia";
+const DRIVE_ID: &str = "Cd";
+
+// Below the drive's.
+const INSERT: &str = "/Actions/VirtualMedia.InsertMedia";
+const EJECT: &str = "/Actions/VirtualMedia.EjectMedia";
+const CERTIFICATES: &str = "/Certificates";
+
+/// How long an insert waits for its image before it answers with a task. Some clients give up at 10 s.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+/// The guest cannot tell them apart, so an image is uploaded whichever is asked for.
+const METHODS: [&str; 2] = ["Stream", "Upload"];
+
+pub(super) fn routes(owner: &str) -> Routes {
+    let drive = format!("{owner}{DRIVES}/{DRIVE_ID}");
+    let list = async |uri: Uri| Resource::collection(uri.path(), "VirtualMedia", "Virtual media", [DRIVE_ID]);
+    Routes::new()
+        .route(&format!("{owner}{DRIVES}"), get(list))
+        .route(&drive, get(async |State(bmc): Shared, uri: Uri| render(&bmc, uri.path())).patch(change))
+        .route(&format!("{drive}{INSERT}"), post(insert))
+        .route(&format!("{drive}{EJECT}"), post(eject))
+        .merge(certificates::routes(&format!("{drive}{CERTIFICATES}"), |bmc| &bmc.drive.trust))
+}
+
+fn render(bmc: &Bmc, path: &str) -> Resource {
+    let status = bmc.drive.status();
+    let source = status.source.as_ref();
+    let properties = json!({
+        "Id": DRIVE_ID,
+        "Name": "Virtual CD",
+        "Status": healthy(),
+        "MediaTypes": ["CD", "DVD"],
+        "Image": source.map(|source| &source.image),
+        "ImageName": source.map(Source::file_name),
+        "Inserted": status.is_inserted,
+        "WriteProtected": true,
+        "ConnectedVia": if source.is_some() { "URI" } else { "NotConnected" },
+        "TransferMethod": "Upload",
+        "TransferProtocolType": source.map(|source| source.protocol),
+        "UserName": source.and_then(|source| Some(&source.login.as_ref()?.username)),
+        "Password": null,
+        "VerifyCertificate": status.verifies_certificate,
+        "Certificates": link(&format!("{path}{CERTIFICATES}")),
+        "Actions": {
+            "#VirtualMedia.InsertMedia": {
+                "target": format!("{path}{INSERT}"),
+                "TransferProtocolType@Redfish.AllowableValues": Protocol::ALL,
+                "TransferMethod@Redfish.AllowableValues": METHODS,
+            },
+            "#VirtualMedia.EjectMedia": {"target": format!("{path}{EJECT}")},
+        },
+    });
+    Resource::new(path, "VirtualMedia", properties)
+}
+
+/// Takes what an insert and a PATCH have in common.
+fn take_change(body: &mut Body) -> Result<Change, Refusal> {
+    let mut text = |name| body.take(name, |value| value.or_none(Member::text)).map(Option::flatten);
+    let (username, password) = (text("UserName")?, text("Password")?);
+    let login = match (username, password) {
+        (Some(username), password) => Some(Login { username, password: password.unwrap_or_default().into() }),
+        (None, Some(_)) => return Err(Refusal::Missing(body.place("UserName"))),
+        (None, None) => None,
+    };
+    let protocol =
+        body.take("TransferProtocolType", |value| value.or_none(|value| value.one_of(&Protocol::ALL)))?;
+    body.take("TransferMethod", |value| value.or_none(|value| value.one_of(&METHODS)))?;
+    body.take("WriteProtected", |value| value.exactly(&json!(true), "true, as the drive is a CD-ROM"))?;
+
+    let describes_an_image = login.is_some() || protocol.flatten().is_some();
+    let parse = |text: &str| Source::parse(text, protocol.flatten(), login);
+    let source = body.take("Image", |value| value.or_none(|value| value.parse(parse)))?;
+    if describes_an_image && source.is_none() {
+        return Err(Refusal::Missing(body.place("Image")));
+    }
+    Ok(Change { source, is_inserted: body.take("Inserted", Member::boolean)?, verifies_certificate: None })
+}
+
+async fn insert(State(bmc): Shared, body: Body) -> Result<Response, Refusal> {
+    let mut body = body.of_action("VirtualMedia.InsertMedia");
+    let change = take_change(&mut body)?;
+    let missing = Refusal::Missing(body.place("Image"));
+    body.finish()?;
+    if matches!(change.source, Some(Some(_))) { carry_out(&bmc, change).await } else { Err(missing) }
+}
+
+async fn eject(State(bmc): Shared, body: Body) -> Result<Response, Refusal> {
+    body.of_action("VirtualMedia.EjectMedia").finish()?;
+    carry_out(&bmc, Change { source: Some(None), ..Change::default() }).await
+}
+
+async fn change(
+    State(bmc): Shared,
+    uri: Uri,
+    headers: HeaderMap,
+    mut body: Body,
+) -> Result<Response, Refusal> {
+    let current = render(&bmc, uri.path());
+    current.check_if_match(&headers)?;
+    let mut change = take_change(&mut body)?;
+    change.verifies_certificate = body.take("VerifyCertificate", Member::boolean)?;
+    let will_have_image = change.source.as_ref().map_or(!current.json["Image"].is_null(), Option::is_some);
+    if change.is_inserted == Some(true) && !will_have_image {
+        return Err(Refusal::Missing(body.place("Image")));
+    }
+    body.finish_patch(&current.json)?;
+    carry_out(&bmc, change).await
+}
+
+async fn carry_out(bmc: &Bmc, change: Change) -> Result<Response, Refusal> {
+    let source = change.source.clone().flatten();
+    let Some((id, source)) = bmc.drive.change(change).await?.zip(source) else {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    };
+    match tokio::time::timeout(PATIENCE, bmc.drive.outcome(id)).await {
+        Ok(outcome) => tasks::conclusion(&source, outcome),
+        Err(_still_going) => bmc
+            .drive
+            .status()
+            .transfer(id)
+            .map_or(Err(Refusal::media(&source, Failure::Cancelled)), tasks::progress),
+    }
+}

@@ -1,0 +1,171 @@
+//! Fetches an image into a file.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, Empty};
+use hyper::body::{Body, Incoming};
+use hyper_util::rt::TokioIo;
+use playpen_api::ByteSize;
+use playpen_https::{CertificateDer, Connector, with_causes};
+use tokio::fs::File;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+use url::{Host, Position};
+
+use super::{Protocol, Source, Uplink};
+
+const MAX_REDIRECTS: usize = 5;
+
+/// How long the server may send nothing. There is no bound on the whole: an eject ends a download.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Each write goes to another thread, so small ones are slow.
+const WRITE_BYTES: usize = 1 << 20;
+
+/// Why an image was not fetched.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Failure {
+    /// Asking again would not help.
+    #[error("{0}")]
+    Unusable(String),
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("the server answered {0}")]
+    Answer(StatusCode),
+    #[error("the download was cut after {received} bytes: {cause}")]
+    Cut { received: u64, cause: String },
+    #[error("it is larger than the limit of {0}, which --runner-media-limit sets")]
+    TooLarge(ByteSize),
+    #[error("the runner's disk is full")]
+    DiskFull,
+    #[error("{0}")]
+    Local(String),
+    #[error("it was ejected or replaced before it had arrived")]
+    Cancelled,
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::DiskFull,
+            _ => Self::Local(format!("the runner cannot store it: {error}")),
+        }
+    }
+}
+
+pub(super) struct Download {
+    pub source: Source,
+    pub uplink: Uplink,
+    /// `None`: an HTTPS server is not checked.
+    pub trusted: Option<Vec<CertificateDer<'static>>>,
+    pub limit: ByteSize,
+}
+
+/// An answer whose body is still to come, and the task that drives its connection.
+type Opened = (Response<Incoming>, AbortOnDropHandle<hyper::Result<()>>);
+
+impl Download {
+    /// Tells `progress` the percentage done, if the server gives a length.
+    pub async fn save(self, path: &Path, progress: impl Fn(u8)) -> Result<(), Failure> {
+        let (answer, _connection) = self.follow_redirects().await?;
+        let mut body = answer.into_body();
+        let length = body.size_hint().exact();
+        let check_size =
+            |bytes| if bytes > self.limit.0 { Err(Failure::TooLarge(self.limit)) } else { Ok(()) };
+        check_size(length.unwrap_or_default())?;
+
+        let file = File::create(path).await?;
+        // Filling the disk would stop the machine too.
+        let room = rustix::fs::fstatvfs(&file).map_err(io::Error::from)?;
+        if length.is_some_and(|length| length > room.f_bavail.saturating_mul(room.f_frsize)) {
+            return Err(Failure::DiskFull);
+        }
+        let (mut file, mut received) = (BufWriter::with_capacity(WRITE_BYTES, file), 0);
+        loop {
+            let cut = |cause| Failure::Cut { received, cause };
+            let next = timeout(STALL_TIMEOUT, body.frame()).await;
+            let Some(frame) = next.map_err(|_| cut(format!("nothing came for {STALL_TIMEOUT:?}")))? else {
+                break;
+            };
+            let data = frame.map_err(|error| cut(with_causes(&error)))?.into_data().unwrap_or_default();
+            received += data.len() as u64;
+            check_size(received)?;
+            file.write_all(&data).await?;
+            if let Some(percent) = length.and_then(|length| (received * 100).checked_div(length)) {
+                progress(percent as u8);
+            }
+        }
+        if received == 0 {
+            return Err(Failure::Unusable("it is empty".into()));
+        }
+        Ok(file.flush().await?)
+    }
+
+    async fn follow_redirects(&self) -> Result<Opened, Failure> {
+        let mut source = self.source.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let silent = |_| Failure::Unreachable(format!("the server did not answer in {STALL_TIMEOUT:?}"));
+            let (answer, connection) = timeout(STALL_TIMEOUT, self.open(&source)).await.map_err(silent)??;
+            let location = answer.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
+            match (answer.status(), location) {
+                (StatusCode::OK, _) => return Ok((answer, connection)),
+                (status, Some(location)) if status.is_redirection() => {
+                    let bad =
+                        |must| Failure::Unusable(format!("it redirects to something that is not {must}"));
+                    source = source.redirect(location).map_err(bad)?;
+                }
+                (status, _) => return Err(Failure::Answer(status)),
+            }
+        }
+        Err(Failure::Unusable(format!("it redirects more than {MAX_REDIRECTS} times")))
+    }
+
+    async fn open(&self, source: &Source) -> Result<Opened, Failure> {
+        let (url, host) = (&source.url, source.url.host_str().unwrap_or_default());
+        let address = match url.host() {
+            Some(Host::Ipv4(address)) => address,
+            _ => {
+                let found = self.uplink.resolve(host).await;
+                found.map_err(|error| Failure::Unreachable(format!("cannot look up {host}: {error}")))?
+            }
+        };
+        if let Some(objection) = self.uplink.objection(address) {
+            return Err(Failure::Unusable(objection));
+        }
+        let port = url.port_or_known_default().unwrap_or_default();
+        let refused = |error| Failure::Unreachable(format!("cannot connect to {address}:{port}: {error}"));
+        let stream = self.uplink.connect(address, port).await.map_err(refused)?;
+
+        let mut request = Request::get(&url[Position::BeforePath..Position::AfterQuery])
+            .header(header::HOST, &url[Position::BeforeHost..Position::AfterPort])
+            .header(header::USER_AGENT, concat!("playpen-bmc/", env!("CARGO_PKG_VERSION")));
+        if let Some(authorization) = source.authorization() {
+            request = request.header(header::AUTHORIZATION, authorization);
+        }
+        let request = request.body(Empty::new()).map_err(|error| Failure::Unusable(error.to_string()))?;
+        if source.protocol == Protocol::Http {
+            return send(stream, request).await;
+        }
+        let connector =
+            self.trusted.clone().map_or_else(|| Connector::first_contact(None), Connector::trusting);
+        let secured = async { connector?.connect_to(host, stream).await }.await;
+        send(secured.map_err(|error| Failure::Unusable(error.to_string()))?, request).await
+    }
+}
+
+async fn send<S>(stream: S, request: Request<Empty<Bytes>>) -> Result<Opened, Failure>
+where
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
+    let failed =
+        |error| Failure::Unreachable(format!("the server gave no answer in HTTP: {}", with_causes(&error)));
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(failed)?;
+    let connection = AbortOnDropHandle::new(tokio::spawn(connection));
+    Ok((sender.send_request(request).await.map_err(failed)?, connection))
+}

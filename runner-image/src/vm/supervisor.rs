@@ -1,0 +1,171 @@
+//! The task that owns the machine, and carries out what its state machine decides.
+
+use tokio::sync::{mpsc, watch};
+
+use super::arguments::{Accelerator, Run};
+use super::instance::{Chassis, Instance};
+use super::qmp::Ending;
+use super::setup::{BootPlan, SecureBoot};
+use super::state::{Action, Event, Power, Reset, State, Status};
+use super::{Error, Request, Vm, screen, uefi};
+use crate::event_log::Severity;
+
+pub(crate) struct Supervisor {
+    pub(super) chassis: Chassis,
+    pub(super) accelerator: Accelerator,
+    pub(super) vm: Vm,
+    pub(super) state: State,
+    pub(super) instance: Option<Instance>,
+    pub(super) queue: mpsc::Receiver<Request>,
+    pub(super) published: watch::Sender<Status>,
+}
+
+impl Supervisor {
+    /// Runs until the chassis's `stop`. When it returns, its processes have been reaped.
+    pub async fn run(mut self) {
+        loop {
+            let ending = async {
+                match &mut self.instance {
+                    Some(instance) => instance.qmp.ending().await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                // A request must not be judged by a run that has already ended.
+                biased;
+                () = self.chassis.stop.cancelled() => break,
+                ending = ending => self.run_ended(ending).await,
+                Some(request) = self.queue.recv() => self.serve(request).await,
+            }
+        }
+        self.stop().await;
+    }
+
+    /// The caller may have given up, before or after.
+    async fn serve(&mut self, request: Request) {
+        match request {
+            Request::Event { reply, .. } if reply.is_closed() => {}
+            Request::Event { only_if: Some(status), reply, .. } if status != *self.state.status() => {
+                let _ = reply.send(Err(Error::Changed));
+            }
+            Request::Event { event: Event::Reset(Reset::Nmi), reply, .. } if self.instance.is_none() => {
+                let _ = reply.send(Err(Error::NotRunning));
+            }
+            Request::Event { event, reply, .. } => {
+                if let Event::Reset(reset) = event {
+                    self.vm.log.add(Severity::Ok, format!("The BMC was asked for {reset:?}."));
+                }
+                let _ = reply.send(self.settle(event).await);
+            }
+            Request::Screen(reply) => {
+                let folder = self.chassis.work_dir.clone();
+                let _ = reply
+                    .send(self.with_instance(async |run| screen::capture(&mut run.qmp, &folder).await).await);
+            }
+        }
+    }
+
+    async fn run_ended(&mut self, ending: Ending) {
+        let Some(mut instance) = self.instance.take() else { return };
+        let (event, severity, message) = match ending {
+            Ending::Rebooted => {
+                self.instance = Some(instance);
+                (Event::Rebooted, Severity::Ok, "The guest rebooted.".into())
+            }
+            Ending::PoweredOff => {
+                self.instance = Some(instance);
+                (Event::PoweredOff, Severity::Ok, "The guest powered off.".into())
+            }
+            Ending::Paused => {
+                let asked = self.chassis.stop.run_until_cancelled(instance.qmp.run_state()).await;
+                let state = asked.and_then(Result::ok).unwrap_or_else(|| "unknown".into());
+                let hint = if state == "io-error" { ", as it does when the host's disk is full" } else { "" };
+                let stderr = instance.stop().await;
+                let message =
+                    format!("The machine failed and is off: QEMU paused it in state {state}{hint}{stderr}");
+                (Event::Crashed, Severity::Critical, message)
+            }
+            Ending::Lost(cause) => {
+                let error = instance.fail(cause).await;
+                (Event::Crashed, Severity::Critical, format!("The machine failed and is off: {error}"))
+            }
+        };
+        self.vm.log.add(severity, message);
+        // Nobody waits for this, and a failure has been logged.
+        let _ = self.settle(event).await;
+    }
+
+    /// Steps the state machine until it has nothing more to do, and then shows the result.
+    async fn settle(&mut self, event: Event) -> Result<(), Error> {
+        let (is_asked_for, was) = (matches!(event, Event::Reset(_)), self.state.status().power);
+        let mut outcome = Ok(());
+        let mut action = self.state.step(event);
+        // Not when the guest reboots itself: its last words may be what a caller waits for.
+        let mut starts_afresh = is_asked_for && was == Power::Off;
+        while let Some(this) = action.take() {
+            match this {
+                Action::Start(plan) => {
+                    self.mark_reset_if(std::mem::take(&mut starts_afresh));
+                    let started = self.start(plan).await;
+                    action = self
+                        .state
+                        .step(started.as_ref().map_or(Event::StartFailed, |found| Event::Started(*found)));
+                    outcome = started.map(drop);
+                }
+                Action::Stop => {
+                    self.stop().await;
+                    starts_afresh = is_asked_for;
+                    action = self.state.step(Event::Stopped(uefi::secure_boot(&self.chassis).await));
+                }
+                Action::PressPowerButton => {
+                    outcome = self.with_instance(async |run| Ok(run.qmp.press_power_button().await?)).await;
+                }
+                Action::Interrupt => {
+                    outcome = self.with_instance(async |run| Ok(run.qmp.interrupt().await?)).await
+                }
+                Action::ChangeDevices => {
+                    let devices = self.state.status().devices;
+                    outcome = self.with_instance(async |run| Ok(run.change_devices(devices).await?)).await;
+                }
+            }
+        }
+        // A boot that waits for its disc has begun, as far as the console is concerned.
+        self.mark_reset_if(starts_afresh && self.state.status().power == Power::On);
+        self.published.send_replace(self.state.status().clone());
+        if let Err(error) = &outcome
+            && !matches!(error, Error::Stopping)
+        {
+            self.vm.log.add(Severity::Critical, format!("The machine did not do as it was asked: {error}"));
+        }
+        outcome
+    }
+
+    fn mark_reset_if(&self, starts_afresh: bool) {
+        if starts_afresh {
+            self.vm.console.mark_reset();
+        }
+    }
+
+    async fn start(&mut self, plan: BootPlan) -> Result<SecureBoot, Error> {
+        let secure_boot = uefi::prepare(&self.chassis, &plan, &self.vm.boot_trust, &self.vm.log).await?;
+        let run = Run { accelerator: self.accelerator, bios: plan.bios, order: &plan.order, secure_boot };
+        let devices = self.state.status().devices;
+        self.instance = Some(Instance::start(&self.chassis, run, devices, &self.vm.console).await?);
+        Ok(secure_boot)
+    }
+
+    async fn stop(&mut self) {
+        if let Some(instance) = self.instance.take() {
+            let stderr = instance.stop().await;
+            tracing::debug!("QEMU has gone{stderr}");
+        }
+    }
+
+    async fn with_instance<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&mut Instance) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let instance = self.instance.as_mut().ok_or(Error::NotRunning)?;
+        self.chassis.stop.run_until_cancelled(work(instance)).await.unwrap_or(Err(Error::Stopping))
+    }
+}

@@ -1,0 +1,190 @@
+//! A claimed machine, with the servers that a provisioner would run beside it.
+
+use std::{
+    io::Write,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use axum::Router;
+use http::Method;
+use playpen_api::Architecture;
+use playpen_client::{Bmc, ClaimOptions, Client, Console, Error, Machine, Refused};
+use playpen_https::{ClientAuth, Credentials};
+use serde_json::Value;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    time::timeout,
+};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use crate::{Caller, DEADLINE, Exit, Program, built, repository};
+
+/// The machine's `ComputerSystem`.
+pub const SYSTEM: &str = "/redfish/v1/Systems/1";
+
+/// The test's address on the machine's link.
+pub const GATEWAY: &str = "192.168.200.1";
+
+/// The folder that `hack/guest --media` makes.
+pub async fn guest_media(architecture: Architecture) -> PathBuf {
+    let mut command = Command::new(repository("hack/guest"));
+    command.args(["--media", architecture.as_str()]);
+    Program::start(command).wait().await.success().trim().into()
+}
+
+/// A machine that a test holds.
+pub struct Claimed {
+    /// The loan.
+    pub machine: Machine,
+}
+
+/// A server in a machine's namespace. Dropping it ends it.
+pub struct Served {
+    /// Its port, on every address there.
+    pub port: u16,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Served {
+    /// The URL of a path on it, by HTTP and the gateway's address.
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{GATEWAY}:{}{path}", self.port)
+    }
+}
+
+impl Claimed {
+    /// Claims a machine and connects to it.
+    pub async fn new(caller: &Caller, architecture: Architecture) -> Self {
+        let mut options = ClaimOptions::default();
+        options.architecture = Some(architecture);
+        Self { machine: Client::from_config(caller.config.clone()).unwrap().claim(&options).await.unwrap() }
+    }
+
+    /// Its BMC.
+    pub fn bmc(&self) -> Bmc<'_> {
+        self.machine.connection().bmc().unwrap()
+    }
+
+    /// Reads a resource below the System.
+    pub async fn get(&self, part: &str) -> Value {
+        self.bmc().request(Method::GET, &format!("{SYSTEM}{part}"), None).await.unwrap()
+    }
+
+    /// Sends a body to a path below the System.
+    pub async fn send(&self, method: Method, part: &str, body: Value) -> Result<Value, Refused> {
+        self.bmc().request(method, &format!("{SYSTEM}{part}"), Some(body)).await.map_err(refusal)
+    }
+
+    /// Starts a program in the namespace, with `playpen` on its `PATH`.
+    pub fn start(&self, words: &[&str]) -> Program {
+        let inherited = std::env::var("PATH").unwrap();
+        let mut command = self.machine.connection().command(words[0]);
+        command
+            .args(&words[1..])
+            .env("PATH", format!("{}:{inherited}", built("playpen").parent().unwrap().display()));
+        // Python's `requests` would prefer these to the BMC's own certificate.
+        command.env_remove("REQUESTS_CA_BUNDLE").env_remove("CURL_CA_BUNDLE");
+        Program::start(command)
+    }
+
+    /// Runs a script in the namespace. It stops at its first error.
+    pub async fn script(&self, script: &str) -> Exit {
+        self.start(&["bash", "-euo", "pipefail", "-c", script]).wait().await
+    }
+
+    /// Starts dnsmasq with a lease for the machine, DNS for `images.test`, TFTP from `root`, and these options.
+    pub async fn dnsmasq(&self, root: &Path, options: &[&str]) -> Program {
+        let script = r#"exec dnsmasq --no-daemon --conf-file=/dev/null --leasefile-ro --log-facility=- \
+            --no-resolv --no-hosts --address="/images.test/$PLAYPEN_GATEWAY_IP" \
+            --interface="$PLAYPEN_INTERFACE" --bind-interfaces --dhcp-range="$PLAYPEN_GUEST_IP,static" \
+            --dhcp-host="$PLAYPEN_GUEST_MAC,$PLAYPEN_GUEST_IP" --enable-tftp --tftp-root="$0" "$@""#;
+        let mut dnsmasq = self.start(&[&["sh", "-c", script, root.to_str().unwrap()], options].concat());
+        dnsmasq.printed("started, version").await;
+        dnsmasq
+    }
+
+    /// A free port in the namespace.
+    pub fn listen(&self) -> TcpListener {
+        let socket = std::net::TcpStream::from(self.machine.connection().namespace().tcp_socket().unwrap());
+        socket.set_nonblocking(true).unwrap();
+        let socket = TcpSocket::from_std_stream(socket);
+        socket.bind(SocketAddr::from(([0; 4], 0))).unwrap();
+        socket.listen(16).unwrap()
+    }
+
+    /// Serves HTTP in the namespace or, given credentials, HTTPS.
+    pub fn serve(&self, router: Router, credentials: Option<Credentials>) -> Served {
+        let (listener, never) = (self.listen(), CancellationToken::new());
+        let port = listener.local_addr().unwrap().port();
+        let task = tokio::spawn(async move {
+            let Some(credentials) = credentials else {
+                return playpen_https::serve_plain(listener, router, never).await;
+            };
+            let tls = playpen_https::server_config(move || credentials.clone(), ClientAuth::None).unwrap();
+            playpen_https::serve(listener, tls, router, never).await;
+        });
+        Served { port, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// The console, from the last power-on or reset.
+    pub async fn terminal(&self) -> Terminal {
+        Terminal(self.bmc().console().await.unwrap())
+    }
+
+    /// Gives the machine back.
+    pub async fn release(self) {
+        self.machine.release().await.unwrap();
+    }
+}
+
+/// What the BMC said, if it refused.
+#[track_caller]
+pub fn refusal(error: Error) -> Refused {
+    match error {
+        Error::BmcRefused(refused) => refused,
+        other => panic!("{other}"),
+    }
+}
+
+/// A machine's console.
+pub struct Terminal(Console);
+
+impl Terminal {
+    /// Waits for `text`, and returns what came since the last call, with it.
+    pub async fn expect(&mut self, text: &str) -> String {
+        let mut seen = Vec::new();
+        let outcome = timeout(DEADLINE, self.0.read_until(text, |piece| seen.write_all(piece))).await;
+        let seen = String::from_utf8_lossy(&seen).into_owned();
+        assert!(matches!(outcome, Ok(Ok(()))), "{outcome:?} before {text:?} in:\n{seen}");
+        seen
+    }
+
+    /// Types a line.
+    pub async fn enter(&mut self, line: &str) {
+        self.0.write(format!("{line}\r").as_bytes()).await.unwrap();
+    }
+
+    /// Waits for the guest's shell, and checks where it says that it booted from. Returns all that came before.
+    pub async fn booted_from(&mut self, medium: &str) -> String {
+        let seen = self.expect("playpen-guest: ready").await;
+        assert!(
+            seen.contains(&format!("playpen-guest: booted from {medium}\r")),
+            "not from {medium}:\n{seen}"
+        );
+        // Keys that are typed before the shell has set up its terminal may be lost.
+        self.expect("# ").await;
+        seen
+    }
+
+    /// The output of a command in the guest's shell.
+    pub async fn run(&mut self, command: &str) -> String {
+        // The quotes keep the marks out of the echo of the line.
+        self.enter(&format!("echo BE''GIN; {command}; echo E''ND")).await;
+        self.expect("BEGIN\r\n").await;
+        let output = self.expect("END\r\n").await;
+        self.expect("# ").await;
+        output.trim_end_matches("END\r\n").trim().replace("\r\n", "\n")
+    }
+}

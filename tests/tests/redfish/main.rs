@@ -1,0 +1,25 @@
+//! The BMC as its clients see it, through the tunnel.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers fail as the tests that call them do")]
+
+mod clients;
+mod faults;
+mod media;
+mod validators;
+
+use playpen_tests::{Claimed, built};
+
+/// A program of the Python environment that `hack/setup` makes.
+fn python_tool(name: &str) -> String {
+    built("../hack/redfish/bin").join(name).to_str().unwrap().into()
+}
+
+/// Runs curl as the holder. `$path` in the arguments is the System's URL, and stdout ends with the status.
+async fn curl(claimed: &Claimed, arguments: &str) -> String {
+    let script = format!(
+        r#"path=$PLAYPEN_REDFISH_URL/redfish/v1/Systems/1
+        curl -sS --cacert "$PLAYPEN_REDFISH_CA" -u "$PLAYPEN_REDFISH_USERNAME:$PLAYPEN_REDFISH_PASSWORD" \
+            -w '%{{http_code}}' {arguments}"#
+    );
+    claimed.script(&script).await.success()
+}

@@ -1,0 +1,210 @@
+//! Virtual media, from servers that behave and from those that do not.
+
+use std::time::Duration;
+
+use axum::{
+    Router,
+    body::Body,
+    response::{IntoResponse, Redirect},
+    routing::get,
+};
+use futures::stream;
+use http::{HeaderMap, Method, StatusCode};
+use playpen_api::Architecture;
+use playpen_client::Reset;
+use playpen_https::Authority;
+use playpen_tests::{Claimed, GATEWAY, LocalServer, eventually, refusal, when};
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+const DRIVE: &str = "/VirtualMedia/Cd";
+const INSERT: &str = "/VirtualMedia/Cd/Actions/VirtualMedia.InsertMedia";
+
+/// With no length, so that only counting can find it too large.
+fn endless() -> Body {
+    Body::from_stream(stream::repeat(Ok::<_, std::convert::Infallible>(&[0; 1 << 16][..])))
+}
+
+fn images() -> Router {
+    let private = async |headers: HeaderMap| match headers.get("authorization") {
+        Some(login) if login == "Basic bWU6c2VjcmV0" => "an image".into_response(),
+        _ => StatusCode::UNAUTHORIZED.into_response(),
+    };
+    Router::new()
+        .route("/good.iso", get("an image"))
+        .route("/moved.iso", get(Redirect::temporary("good.iso")))
+        .route("/private.iso", get(private))
+        .route("/empty.iso", get(""))
+        .route("/loop.iso", get(Redirect::temporary("loop.iso")))
+        .route("/local.iso", get(Redirect::temporary("http://127.0.0.1:8443/redfish")))
+        .route("/broken.iso", get(StatusCode::BAD_GATEWAY))
+        .route("/large.iso", get(async || vec![0; 40 << 20]))
+        .route("/endless.iso", get(async || endless()))
+}
+
+async fn assert_holds(claimed: &Claimed, image: Option<&str>) {
+    let drive = claimed.get(DRIVE).await;
+    assert_eq!(json!([drive["Image"], drive["Inserted"]]), json!([image, image.is_some()]));
+    assert_eq!(drive["ImageName"].is_null(), image.is_none());
+}
+
+/// Checks that an insert is refused with this status and these words, and leaves the drive empty.
+async fn assert_refused(claimed: &Claimed, url: &str, code: u16, words: &str) {
+    let refused = refusal(claimed.bmc().insert_media(url, |_| {}).await.unwrap_err());
+    assert!(refused.code == code && refused.message.contains(words), "{url}: {refused}");
+    assert_holds(claimed, None).await;
+}
+
+#[tokio::test]
+async fn an_image_is_fetched_by_address_or_by_name_through_redirects_and_with_a_password() {
+    let (server, claimed) = LocalServer::lend(Architecture::Amd64, &[]).await;
+    let web = claimed.serve(images(), None);
+    let _dnsmasq = claimed.dnsmasq(&server.shell.path("tmp"), &[]).await;
+    let at = |host: &str, path: &str| format!("http://{host}:{}{path}", web.port);
+    for url in [at("10.88.0.2", "/good.iso"), at(GATEWAY, "/moved.iso"), at("images.test", "/good.iso?a=b")] {
+        claimed.send(Method::POST, INSERT, json!({"Image": url})).await.unwrap();
+        assert_holds(&claimed, Some(&url)).await;
+    }
+
+    let url = web.url("/private.iso");
+    let every_field = json!({
+        "Image": url, "Inserted": true, "WriteProtected": true, "UserName": "me", "Password": "secret",
+        "TransferMethod": "Stream", "TransferProtocolType": "HTTP",
+    });
+    for body in [every_field, json!({"Image": url.replace("//", "//me:secret@")})] {
+        claimed.send(Method::POST, INSERT, body).await.unwrap();
+        assert_holds(&claimed, Some(&url)).await;
+    }
+    let shown =
+        format!("{} {:?} {}", claimed.get(DRIVE).await, claimed.bmc().log().await, server.program.output());
+    assert!(!shown.contains("secret"), "{shown}");
+
+    let system = claimed.get("").await;
+    assert_eq!(
+        json!([system["PowerState"], system["Boot"]["BootSourceOverrideTarget"]]),
+        json!(["Off", "None"])
+    );
+    claimed.send(Method::PATCH, DRIVE, json!({"Image": null, "Inserted": false})).await.unwrap();
+    assert_holds(&claimed, None).await;
+}
+
+#[tokio::test]
+async fn an_image_that_cannot_be_had_is_refused_with_the_reason_and_leaves_the_drive_empty() {
+    let (_server, claimed) = LocalServer::lend(Architecture::Amd64, &["--runner-media-limit=32Mi"]).await;
+    let web = claimed.serve(images(), None);
+    for (url, words) in
+        [("a.iso", "http:// or https://"), ("nfs://host/a.iso", "http:// or https://"), ("", "required")]
+    {
+        assert_refused(&claimed, url, 400, words).await;
+    }
+
+    let cutter = claimed.listen();
+    let cut = format!("http://{GATEWAY}:{}/cut.iso", cutter.local_addr().unwrap().port());
+    let cutter = tokio::spawn(async move {
+        let (mut stream, _) = cutter.accept().await.unwrap();
+        assert_ne!(stream.read(&mut [0; 4096]).await.unwrap(), 0);
+        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 1000\r\n\r\nonly this").await.unwrap();
+    });
+    for (url, code, words) in [
+        (web.url("/missing.iso"), 400, "404 Not Found"),
+        (web.url("/private.iso"), 400, "401 Unauthorized"),
+        (web.url("/empty.iso"), 400, "it is empty"),
+        (web.url("/loop.iso"), 400, "redirects more than 5 times"),
+        (web.url("/local.iso"), 400, "is the BMC itself"),
+        (web.url("/large.iso"), 400, "limit of 32Mi"),
+        (web.url("/endless.iso"), 400, "limit of 32Mi"),
+        ("http://localhost/a.iso".into(), 400, "you are 10.88.0.2"),
+        (web.url("/broken.iso"), 503, "502 Bad Gateway"),
+        (cut, 503, "cut after 9 bytes"),
+        (format!("http://{GATEWAY}:1/a.iso"), 503, "Connection refused"),
+        ("http://images.test/a.iso".into(), 503, "cannot look up images.test"),
+    ] {
+        claimed.bmc().insert_media(&web.url("/good.iso"), |_| {}).await.unwrap();
+        assert_refused(&claimed, &url, code, words).await;
+        assert!(claimed.bmc().log().await.unwrap().last().unwrap().message.contains(words));
+    }
+    cutter.await.unwrap();
+}
+
+#[tokio::test]
+async fn a_full_disk_is_named_and_gets_its_room_back() {
+    let mount = "mkdir -p state/machines && mount -t tmpfs -o size=16m none state/machines && exec \"$@\"";
+    let small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"];
+    let (_server, claimed) = LocalServer::lend_under(&small_disk, Architecture::Amd64, &[]).await;
+    let web = claimed.serve(images(), None);
+    for path in ["/large.iso", "/endless.iso"] {
+        assert_refused(&claimed, &web.url(path), 503, "disk is full").await;
+    }
+    claimed.bmc().insert_media(&web.url("/good.iso"), |_| {}).await.unwrap();
+    claimed.bmc().reset(Reset::On).await.unwrap();
+}
+
+#[tokio::test]
+async fn https_is_checked_only_on_request_and_then_against_the_drives_certificates() {
+    let (_server, claimed) = LocalServer::lend(Architecture::Amd64, &[]).await;
+    let authority = Authority::generate("images").unwrap();
+    let credentials = authority.issue_server("images", &[GATEWAY.into()], Duration::from_secs(3600)).unwrap();
+    let web = claimed.serve(images(), Some(credentials));
+    let url = web.url("/good.iso").replace("http:", "https:");
+    claimed.bmc().insert_media(&url, |_| {}).await.unwrap();
+
+    claimed.send(Method::PATCH, DRIVE, json!({"VerifyCertificate": true})).await.unwrap();
+    assert_holds(&claimed, Some(&url)).await;
+    assert_refused(&claimed, &url, 400, "UnknownIssuer").await;
+
+    let certificate = json!({"CertificateType": "PEM", "CertificateString": authority.certificate_pem()});
+    claimed.send(Method::POST, &format!("{DRIVE}/Certificates"), certificate).await.unwrap();
+    claimed.bmc().insert_media(&url, |_| {}).await.unwrap();
+    assert_refused(&claimed, &url.replace(GATEWAY, "10.88.0.2"), 400, "not valid for name").await;
+
+    claimed.send(Method::DELETE, &format!("{DRIVE}/Certificates/1"), Value::Null).await.unwrap();
+    assert_refused(&claimed, &url, 400, "UnknownIssuer").await;
+}
+
+#[tokio::test]
+async fn a_slow_download_becomes_a_task_that_holds_up_nothing_and_reports_its_end() {
+    let (_server, claimed) = LocalServer::lend(Architecture::Amd64, &[]).await;
+    let (bmc, server) = (claimed.bmc(), claimed.listen());
+    let url = format!("http://{GATEWAY}:{}/slow.iso", server.local_addr().unwrap().port());
+    let begin = async || {
+        let serve_half = async {
+            let (mut stream, _) = server.accept().await.unwrap();
+            assert_ne!(stream.read(&mut [0; 4096]).await.unwrap(), 0);
+            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 8\r\n\r\nhalf").await.unwrap();
+            // While the insert itself still waits.
+            bmc.reset(Reset::PowerCycle).await.unwrap();
+            stream
+        };
+        let (task, stream) =
+            tokio::join!(claimed.send(Method::POST, INSERT, json!({"Image": url})), serve_half);
+        let task = task.unwrap();
+        assert_eq!(json!([task["TaskState"], task["PercentComplete"]]), json!(["Running", 50]));
+        assert_holds(&claimed, Some(&url)).await;
+        (task, stream)
+    };
+    let read =
+        async |task: &Value, link: &str| bmc.request(Method::GET, task[link].as_str().unwrap(), None).await;
+    let ends_as = async |task: &Value, state: &str| {
+        eventually(state, async || {
+            when(read(task, "@odata.id").await.unwrap(), |now| now["TaskState"] == state)
+        })
+        .await
+    };
+
+    let (task, mut stream) = begin().await;
+    stream.write_all(b"rest").await.unwrap();
+    ends_as(&task, "Completed").await;
+    assert_eq!(read(&task, "TaskMonitor").await.unwrap(), Value::Null);
+
+    let (task, stream) = begin().await;
+    drop(stream);
+    assert!(ends_as(&task, "Exception").await["Messages"].to_string().contains("cut after 4 bytes"));
+    assert_eq!(refusal(read(&task, "TaskMonitor").await.unwrap_err()).code, 503);
+    assert_holds(&claimed, None).await;
+
+    let (task, mut stream) = begin().await;
+    bmc.eject_media().await.unwrap();
+    ends_as(&task, "Cancelled").await;
+    assert_eq!(stream.read(&mut [0]).await.unwrap_or_default(), 0, "the download went on");
+    assert_holds(&claimed, None).await;
+}

@@ -1,0 +1,82 @@
+//! DMTF's validators. They run in the machine's namespace, which has no way out: one sends multicast.
+
+use std::path::{Path, PathBuf};
+
+use http::Method;
+use playpen_api::Architecture;
+use playpen_client::Reset;
+use playpen_https::Authority;
+use playpen_tests::{Claimed, LocalServer, repository};
+use serde_json::json;
+
+use crate::python_tool;
+
+/// `hack/test` leaves out the tests that need this, and says so, if it is not set.
+fn published_data(name: &str) -> PathBuf {
+    let folder =
+        std::env::var_os("PLAYPEN_REDFISH_DATA").expect("see PLAYPEN_REDFISH_DATA in `hack/test --help`");
+    Path::new(&folder).join(name)
+}
+
+/// Runs a validator against a new machine of each architecture, and again once every collection has members.
+async fn validate(name: &str, arguments: &str, check: fn(&str)) {
+    let folder = tempfile::tempdir().unwrap();
+    let script = format!(
+        r#"cd '{}'; '{}' --rhost "$PLAYPEN_REDFISH_URL" --user "$PLAYPEN_REDFISH_USERNAME" \
+            --password="$PLAYPEN_REDFISH_PASSWORD" {arguments} 2>&1 || grep -rh FAIL --include '*.log' --include '*.tsv'"#,
+        folder.path().display(),
+        python_tool(name)
+    );
+    for (architecture, is_used) in [(Architecture::Amd64, true), (Architecture::Arm64, false)] {
+        let (_server, claimed) = LocalServer::lend(architecture, &[]).await;
+        if is_used {
+            use_everything(&claimed).await;
+        }
+        check(&claimed.script(&script).await.success());
+    }
+}
+
+async fn use_everything(claimed: &Claimed) {
+    let bmc = claimed.bmc();
+    bmc.insert_media("http://10.88.0.2:1/refused.iso", |_| {}).await.unwrap_err();
+    bmc.insert_media_file(&repository("LICENSE"), |_| {}).await.unwrap();
+    let certificate = json!({"CertificateString": Authority::generate("images").unwrap().certificate_pem()});
+    for collection in ["/Boot/Certificates", "/VirtualMedia/Cd/Certificates"] {
+        claimed.send(Method::POST, collection, certificate.clone()).await.unwrap();
+    }
+    bmc.set_http_boot_uri(Some("http://192.168.200.1/boot.efi")).await.unwrap();
+    bmc.reset(Reset::On).await.unwrap();
+}
+
+/// Reads the table that two of the validators end with: passes, warnings, failures and checks not made.
+fn assert_no_failure(report: &str, least_passes: u32) {
+    let counts =
+        |line: &str| line.trim_matches('|').split('|').map(|cell| cell.trim().parse().ok()).collect();
+    let row: Option<Vec<u32>> = report.lines().find_map(counts);
+    assert!(matches!(row.as_deref(), Some(&[passes, _, 0, _]) if passes >= least_passes), "{report}");
+}
+
+#[tokio::test]
+async fn the_protocol_validator_finds_no_failure() {
+    validate("rf_protocol_validator", r#"--ca-bundle "$PLAYPEN_REDFISH_CA" --report-type tsv"#, |report| {
+        let passes = report.split_once("PASS: ").and_then(|(_, rest)| rest.split_once(", WARN: 0, FAIL: 0,"));
+        assert!(passes.is_some_and(|(passes, _)| passes.parse::<u32>().unwrap() >= 300), "{report}");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn with_published_data_the_service_validator_finds_no_failure() {
+    let schemas = tempfile::tempdir().unwrap();
+    let mut unpack = std::process::Command::new("tar");
+    unpack.arg("-xf").arg(published_data("csdl.tar.gz")).current_dir(&schemas);
+    assert!(unpack.status().unwrap().success());
+    let arguments = format!("--skipschema --schema_directory '{}/csdl'", schemas.path().display());
+    validate("rf_service_validator", &arguments, |report| assert_no_failure(report, 600)).await;
+}
+
+#[tokio::test]
+async fn with_published_data_ironics_profile_is_met() {
+    let profile = format!("'{}'", published_data("OpenStackIronicProfile.v1_2_0.json").display());
+    validate("rf_interop_validator", &profile, |report| assert_no_failure(report, 80)).await;
+}
