@@ -1,0 +1,51 @@
+//! The tunnel against stock WireGuard. `hack/bench` runs this; `docs/performance.md` has the method.
+//!
+//! Each round joins two new [`hosts`] by each of the [`stacks`] in turn, and sends [`traffic`] between them.
+
+mod hosts;
+mod report;
+mod stacks;
+mod traffic;
+
+use anyhow::Context;
+use clap::Parser;
+
+use crate::hosts::Hosts;
+use crate::report::Report;
+use crate::stacks::Stack;
+
+#[derive(Parser)]
+#[command(name = "hack/bench tunnel", bin_name = "hack/bench tunnel")]
+struct Settings {
+    /// Use IPv6 for the path and for the guest's traffic
+    #[arg(long)]
+    ipv6: bool,
+    /// How many rounds each median is taken from
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
+    /// How long each transfer lasts
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..))]
+    seconds: u8,
+    /// Leave out stock WireGuard, as when profiling
+    #[arg(long)]
+    alone: bool,
+}
+
+fn main() -> anyhow::Result<()> {
+    let Settings { ipv6, rounds, seconds, alone } = Settings::parse();
+    let mut report = Report::default();
+    for round in 1..=rounds {
+        for stack in Stack::ALL.into_iter().filter(|stack| !alone || *stack == Stack::Playpen) {
+            let measure = || {
+                let hosts = Hosts::new(ipv6)?;
+                let _link = stack.connect(&hosts)?;
+                traffic::measure(&hosts, seconds)
+            };
+            let sample = measure().with_context(|| format!("cannot measure {}", stack.name()))?;
+            eprintln!("round {round} of {rounds}, {}: {sample}", stack.name());
+            report.add(stack, sample);
+        }
+    }
+    report.print();
+    Ok(())
+}

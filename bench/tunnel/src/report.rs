@@ -1,0 +1,85 @@
+//! Turns the rounds into figures, and prints them as a table and as one line of JSON.
+
+use comfy_table::{Table, presets};
+use serde_json::{Map, Value};
+
+use crate::stacks::Stack;
+use crate::traffic::Sample;
+
+#[derive(Default)]
+pub struct Report(Vec<(Stack, Sample)>);
+
+enum Target {
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    let at = |index: usize| values.get(index).copied().unwrap_or(f64::NAN);
+    f64::midpoint(at(values.len().saturating_sub(1) / 2), at(values.len() / 2))
+}
+
+impl Report {
+    pub fn add(&mut self, stack: Stack, sample: Sample) {
+        self.0.push((stack, sample));
+    }
+
+    fn median(&self, stack: Stack, figure: impl Fn(&Sample) -> f64) -> f64 {
+        median(self.0.iter().filter(|(of, _)| *of == stack).map(|(_, sample)| figure(sample)).collect())
+    }
+
+    /// That of the slower direction.
+    fn rate(&self, stack: Stack) -> f64 {
+        self.median(stack, |sample| sample.rates[0]).min(self.median(stack, |sample| sample.rates[1]))
+    }
+
+    fn rtt(&self, stack: Stack) -> f64 {
+        self.median(stack, |sample| sample.rtt_ms)
+    }
+
+    fn figures(&self) -> Vec<(String, f64, Option<Target>)> {
+        let over = |stack| self.rate(Stack::Playpen) / self.rate(stack);
+        let ratios = [
+            ("over_stock_vxlan", over(Stack::StockVxlan), Target::AtLeast(8.0)),
+            ("over_plain_wireguard", over(Stack::PlainWireguard), Target::AtLeast(1.6)),
+            ("rtt_over_stock", self.rtt(Stack::Playpen) / self.rtt(Stack::StockVxlan), Target::AtMost(1.0)),
+        ];
+        let ratios = ratios.map(|(name, value, target)| (name.to_owned(), value, Some(target)));
+        let rates = Stack::ALL.map(|stack| (format!("{}_gbit_per_s", stack.name()), self.rate(stack), None));
+        let rtts = Stack::ALL.map(|stack| (format!("{}_rtt_ms", stack.name()), self.rtt(stack), None));
+        ratios.into_iter().chain(rates).chain(rtts).filter(|(_, value, _)| !value.is_nan()).collect()
+    }
+
+    pub fn print(&self) {
+        let (mut table, mut json) = (Table::new(), Map::new());
+        table.load_style(presets::NOTHING).set_header(["FIGURE", "VALUE", "TARGET"]);
+        for (name, value, target) in self.figures() {
+            let verdict = |met| if met { "met" } else { "MISSED" };
+            let target = match target {
+                Some(Target::AtMost(most)) => format!("at most {most}: {}", verdict(value <= most)),
+                Some(Target::AtLeast(least)) => format!("at least {least}: {}", verdict(value >= least)),
+                None => String::new(),
+            };
+            let value = (value * 1000.0).round() / 1000.0;
+            table.add_row([name.clone(), value.to_string(), target]);
+            json.insert(name, value.into());
+        }
+        println!("{}\n{}", table.trim_fmt(), Value::Object(json));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_is_the_median_of_the_slower_direction() {
+        let mut report = Report::default();
+        for rates in [[9.0, 1.0], [8.0, 5.0], [2.0, 7.0]] {
+            report.add(Stack::Playpen, Sample { rates, rtt_ms: 0.0 });
+            report.add(Stack::StockVxlan, Sample { rates: [0.5; 2], rtt_ms: 0.0 });
+        }
+        assert_eq!([Stack::Playpen, Stack::StockVxlan].map(|stack| report.rate(stack)), [5.0, 0.5]);
+    }
+}
