@@ -7,7 +7,7 @@ use crate::packet::vxlan;
 use crate::{Error, Result};
 
 /// The smallest inner MTU. Below it, little but headers would be sent.
-const MIN_MTU: u16 = 256;
+pub(crate) const MIN_MTU: u16 = 256;
 /// The largest inner MTU, and so the largest packet that is ever encrypted.
 pub(crate) const MAX_MTU: u16 = 9000;
 /// What WireGuard adds at most: 40 bytes of IPv6, 8 of UDP and 32 of its own.
@@ -34,6 +34,9 @@ pub struct Config {
     /// The UDP port of VXLAN inside the tunnel, the same at both ends.
     pub vxlan_port: u16,
     /// The MTU of the WireGuard link: see [`inner_mtu`]. Give the TUN the same, and leave the TAP at 1500.
+    ///
+    /// It is an upper bound, and the two ends need not agree: each finds out whether the path and the peer
+    /// take this much, and sends less if not.
     pub mtu: u16,
 }
 

@@ -11,10 +11,11 @@
 //!  TUN ◀─────────────────────────────┘
 //! ```
 //!
-//! To use it, start at [`Tunnel::start`]. To read it, start at `engine.rs`, which is the picture above:
+//! To use it, start at [`Tunnel::start`]. To read it, start at `engine/`, which is the picture above:
 //!
 //! - `packet/` has the formats, and the cutting and joining.
-//! - `session.rs` is WireGuard: handshakes, timers, and where the peer is.
+//! - `session/` is WireGuard: handshakes, timers, and where the peer is.
+//! - `mtu.rs` finds out how large a packet the path and the peer take.
 //! - `io/` is the thread that drives the engine. Nothing outside it touches a socket or a device.
 //!
 //! # What the cable promises
@@ -24,16 +25,21 @@
 //! whose checksums are right may be handed to the kernel as one, as a network card would; the kernel cuts and
 //! sums it again for any receiver, such as firmware, that has not asked for offload.
 
+mod capture;
 mod config;
+mod diagnostics;
 mod engine;
 mod error;
 mod io;
 mod loss;
+mod mtu;
 mod outbox;
 mod packet;
 mod session;
 
+pub use capture::{Capture, Captured};
 pub use config::{Config, inner_mtu};
+pub use diagnostics::{Diagnostics, Unreachable};
 pub use error::{Error, Result};
 pub use io::{Tunnel, path_mtu};
 pub use loss::FrameLoss;

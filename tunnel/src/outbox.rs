@@ -17,6 +17,14 @@ pub(crate) struct Path {
     /// The address that the peer knows us by. A host with several must answer from that one, or NAT on the
     /// way back will not recognise the answer. `None` leaves the choice to the kernel.
     pub(crate) local: Option<IpAddr>,
+    /// Whether the datagram tests the path's MTU, and so must travel alone and never in fragments.
+    pub(crate) is_probe: bool,
+}
+
+impl Path {
+    pub(crate) fn to(remote: SocketAddr) -> Self {
+        Self { remote, local: None, is_probe: false }
+    }
 }
 
 /// Datagrams back to back, each `size` bytes long but for the last, which may be shorter.
@@ -37,6 +45,7 @@ impl Span {
     fn can_take(&self, path: Path, length: usize) -> bool {
         let held = self.end - self.start;
         self.path == path
+            && !path.is_probe
             && length <= self.size
             && held.is_multiple_of(self.size)
             && held < self.size * MAX_BATCH_DATAGRAMS
@@ -120,7 +129,7 @@ mod tests {
     use crate::packet::samples::seeded;
 
     fn path(port: u16) -> Path {
-        Path { remote: ([192, 0, 2, 1], port).into(), local: None }
+        Path::to(([192, 0, 2, 1], port).into())
     }
 
     #[test]

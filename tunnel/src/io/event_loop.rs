@@ -17,7 +17,7 @@ use crate::engine::Engine;
 use crate::outbox::Outbox;
 use crate::packet::MAX_PACKET;
 use crate::session::TICK;
-use crate::{Config, Error, FrameLoss, Result};
+use crate::{Config, Diagnostics, Error, Result};
 
 /// A source's turn ends after this many bytes, so that a bulk transfer cannot starve its own acknowledgements
 /// or the other interface.
@@ -26,7 +26,7 @@ const TURN_BYTES: usize = 256 * 1024;
 const TURN_CALLS: usize = 64;
 /// The outbox is sent on within a turn once it holds about a batch, so that the peer can work meanwhile.
 const FLUSH_BYTES: usize = 48 * 1024;
-/// The largest IP packet, with room to spare for the virtio-net, Ethernet and VLAN headers.
+/// The largest IP packet, with room to spare for our own, the Ethernet and VLAN headers.
 const READ_BYTES: usize = MAX_PACKET + 512;
 
 pub(super) struct EventLoop {
@@ -47,6 +47,7 @@ enum Side {
 struct Ready {
     stop: bool,
     socket: bool,
+    socket_error: bool,
     ip: bool,
     ethernet: bool,
 }
@@ -57,23 +58,39 @@ impl EventLoop {
         Self { engine, socket, interfaces, outbox: Outbox::new(), buffer: vec![0; READ_BYTES].into() }
     }
 
-    pub(super) fn frame_loss(&self) -> FrameLoss {
-        self.engine.frame_loss()
+    pub(super) fn engine(&self) -> &Engine {
+        &self.engine
     }
 
-    /// Runs until `stop` is readable.
-    pub(super) fn run(mut self, stop: &OwnedFd, on_established: impl FnOnce()) -> Result<()> {
-        let mut on_established = Some(on_established);
-        let mut next_tick = Instant::now();
+    pub(super) fn diagnostics(&self) -> Diagnostics {
+        let session = self.engine.session();
+        Diagnostics {
+            established: session.is_established(),
+            last_heard: session.last_heard(),
+            rejected: session.rejected(),
+            send_error: self.socket.send_error(),
+            unreachable: self.socket.unreachable(),
+            mtu: self.engine.mtu() as u16,
+        }
+    }
+
+    /// Runs until `stop` is readable. Calls `report` at each tick, and when the first handshake is through.
+    pub(super) fn run(mut self, stop: &OwnedFd, mut report: impl FnMut(Diagnostics)) -> Result<()> {
+        let (mut next_tick, mut established) = (Instant::now(), false);
         loop {
             let ready = self.wait(stop, next_tick.saturating_duration_since(Instant::now()))?;
             if ready.stop {
                 return Ok(());
             }
             let now = Instant::now();
-            if now >= next_tick {
+            let mut has_news = now >= next_tick;
+            if has_news {
                 self.engine.tick(now, &mut self.outbox);
                 next_tick = now + TICK;
+            }
+            if ready.socket_error {
+                self.socket.take_errors();
+                has_news = true;
             }
             if ready.socket {
                 self.receive(now)?;
@@ -85,8 +102,12 @@ impl EventLoop {
             if ready.ethernet {
                 self.send_from(Side::Ethernet, now)?;
             }
-            if let Some(report) = on_established.take_if(|_| self.engine.is_established()) {
-                report();
+            if !established && self.engine.session().is_established() {
+                self.socket.ignore_errors();
+                (established, has_news) = (true, true);
+            }
+            if has_news {
+                report(self.diagnostics());
             }
         }
     }
@@ -112,6 +133,7 @@ impl EventLoop {
         Ok(Ready {
             stop: !stop_events.is_empty(),
             socket: socket_events.intersects(PollFlags::IN | PollFlags::ERR),
+            socket_error: socket_events.contains(PollFlags::ERR),
             ip: is_readable(ip, ip_events)?,
             ethernet: is_readable(ethernet, ethernet_events)?,
         })
@@ -128,23 +150,23 @@ impl EventLoop {
                 break;
             }
         }
-        engine.finish_receiving(outbox, interfaces);
+        engine.finish_receiving(now, outbox, interfaces);
         Ok(())
     }
 
     fn send_from(&mut self, side: Side, now: Instant) -> Result<()> {
         let Self { engine, socket, interfaces, outbox, buffer } = self;
-        let device = match side {
-            Side::Ip => &interfaces.ip,
-            Side::Ethernet => &interfaces.ethernet,
+        let (device, offset) = match side {
+            Side::Ip => (&interfaces.ip, 0),
+            Side::Ethernet => (&interfaces.ethernet, interfaces.read_offset()),
         };
         let mut bytes = 0;
         for _ in 0..TURN_CALLS {
             if bytes >= TURN_BYTES || outbox.used() >= FLUSH_BYTES {
                 break;
             }
-            let read = match device.read(buffer) {
-                Ok(length) => &buffer[..length.min(READ_BYTES)],
+            let read = match device.read(&mut buffer[offset..]) {
+                Ok(length) => &mut buffer[..(offset + length).min(READ_BYTES)],
                 Err(error) => match error.raw_os_error() {
                     _ if error.kind() == ErrorKind::WouldBlock => break,
                     // The kernel has dropped a frame that it could not describe in a virtio-net header.
@@ -157,8 +179,8 @@ impl EventLoop {
             match side {
                 Side::Ip => engine.send_packet(read, outbox),
                 Side::Ethernet => {
-                    if let Some((offload, frame)) = interfaces.parse_frame(read) {
-                        engine.send_frame(offload, frame, outbox);
+                    if let Some(offload) = interfaces.offload(read) {
+                        engine.send_frame(offload, read, outbox);
                     }
                 }
             }

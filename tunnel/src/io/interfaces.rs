@@ -4,8 +4,8 @@ use std::io::{self, IoSlice};
 
 use playpen_netlink::Device;
 
-use crate::engine::Host;
-use crate::packet::virtio::Offload;
+use crate::engine::{HEADROOM, Host};
+use crate::packet::virtio::{self, Offload};
 
 pub(super) struct Interfaces {
     pub(super) ip: Device,
@@ -13,13 +13,17 @@ pub(super) struct Interfaces {
 }
 
 impl Interfaces {
-    /// Splits what was read from the TAP into a frame and the work left on it.
-    pub(super) fn parse_frame<'a>(&self, read: &'a [u8]) -> Option<(Offload, &'a [u8])> {
-        if !self.ethernet.has_offload() {
-            return Some((Offload::default(), read));
+    /// Where in a buffer to read the TAP to, so that the frame starts at [`HEADROOM`].
+    pub(super) fn read_offset(&self) -> usize {
+        if self.ethernet.has_offload() { HEADROOM - virtio::HEADER_LEN } else { HEADROOM }
+    }
+
+    /// The work that is left on the frame that was read there.
+    pub(super) fn offload(&self, buffer: &[u8]) -> Option<Offload> {
+        match self.ethernet.has_offload() {
+            true => Offload::parse(buffer.get(..HEADROOM)?.last_chunk()?),
+            false => Some(Offload::default()),
         }
-        let (header, frame) = read.split_first_chunk()?;
-        Some((Offload::parse(header)?, frame))
     }
 }
 

@@ -2,8 +2,10 @@
 
 mod event_loop;
 mod interfaces;
+mod options;
 mod socket;
 
+use std::io::Write;
 use std::net::UdpSocket;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -17,7 +19,8 @@ use self::event_loop::EventLoop;
 use self::interfaces::Interfaces;
 use self::socket::Socket;
 pub use self::socket::path_mtu;
-use crate::{Config, Error, FrameLoss, Result};
+use crate::capture::Recorder;
+use crate::{Capture, Config, Diagnostics, Error, FrameLoss, Result};
 
 /// A running tunnel. Dropping it stops its thread, and closes its socket and devices.
 ///
@@ -26,13 +29,14 @@ use crate::{Config, Error, FrameLoss, Result};
 pub struct Tunnel {
     status: watch::Receiver<Status>,
     frame_loss: FrameLoss,
+    recorder: Recorder,
     stop: Arc<OwnedFd>,
     thread: Option<JoinHandle<()>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Status {
-    established: bool,
+    diagnostics: Diagnostics,
     failure: Option<Error>,
 }
 
@@ -45,16 +49,24 @@ impl Tunnel {
         config.check()?;
         let socket = Socket::new(socket, config.endpoint)?;
         let event_loop = EventLoop::new(&config, socket, Interfaces { ip, ethernet });
-        let frame_loss = event_loop.frame_loss();
+        let (frame_loss, recorder) = (event_loop.engine().frame_loss(), event_loop.engine().recorder());
 
         let stop =
             Arc::new(eventfd(0, EventfdFlags::CLOEXEC).map_err(|errno| Error::io("open an eventfd", errno))?);
-        let (report, status) = watch::channel(Status::default());
+        let (report, status) =
+            watch::channel(Status { diagnostics: event_loop.diagnostics(), failure: None });
         let run = {
             let stop = Arc::clone(&stop);
             move || {
-                let on_established = || report.send_modify(|status| status.established = true);
-                if let Err(error) = event_loop.run(&stop, on_established) {
+                // Only a change that someone can be waiting for wakes anyone.
+                let update = |new: Diagnostics| {
+                    report.send_if_modified(|status| {
+                        let is_news = new.established != status.diagnostics.established;
+                        status.diagnostics = new;
+                        is_news
+                    });
+                };
+                if let Err(error) = event_loop.run(&stop, update) {
                     report.send_modify(|status| status.failure = Some(error));
                 }
             }
@@ -63,7 +75,7 @@ impl Tunnel {
             .name("tunnel".to_owned())
             .spawn(run)
             .map_err(|cause| Error::io("start its thread", cause))?;
-        Ok(Self { status, frame_loss, stop, thread: Some(thread) })
+        Ok(Self { status, frame_loss, recorder, stop, thread: Some(thread) })
     }
 
     /// The means to make the cable lose frames.
@@ -71,12 +83,25 @@ impl Tunnel {
         self.frame_loss.clone()
     }
 
+    /// Records the cable's frames, both ways, into `writer` as a pcap file, until the result is dropped.
+    ///
+    /// They are as a wire would carry them: cut to size, with finished checksums. A thread of its own does
+    /// the writing, and frames that it cannot keep up with are left out and counted.
+    pub fn capture(&self, writer: impl Write + Send + 'static) -> Result<Capture> {
+        self.recorder.start(writer).map_err(|cause| Error::io("start the thread of a capture", cause))
+    }
+
+    /// What the tunnel knows of its path and its peer. It is at most a quarter of a second old.
+    pub fn diagnostics(&self) -> Diagnostics {
+        self.status.borrow().diagnostics.clone()
+    }
+
     /// Resolves once the first handshake is confirmed.
     ///
     /// WireGuard does not answer a wrong key, so that looks the same as a blocked port: this never resolves.
-    /// Give it a timeout, and race it with [`Tunnel::failed`].
+    /// Give it a timeout, race it with [`Tunnel::failed`], and then ask [`Diagnostics::likely_cause`].
     pub async fn established(&self) {
-        if self.status.clone().wait_for(|status| status.established).await.is_err() {
+        if self.status.clone().wait_for(|status| status.diagnostics.established).await.is_err() {
             std::future::pending().await
         }
     }

@@ -2,22 +2,24 @@
 
 use std::io::{self, ErrorKind, IoSliceMut};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
-use rustix::net::sockopt::{self, Ipv4PathMtuDiscovery, Ipv6PathMtuDiscovery};
+use rustix::net::sockopt;
 
+use super::options;
 use crate::outbox::{Batch, Outbox, Path};
-use crate::{Error, Result};
+use crate::{Error, Result, Unreachable};
 
-/// Each of the kernel's two buffers: some milliseconds at full speed, to ride out a thread being descheduled.
-const KERNEL_BUFFER_BYTES: usize = 4 * 1024 * 1024;
 /// How many datagrams, or runs of them that the kernel has merged, one system call receives.
 const RECEIVE_SLOTS: usize = 8;
 const SLOT_BYTES: usize = 64 * 1024;
 /// How long to send datagrams singly after a batch was refused. The route, and the reason, may change.
 const BATCHING_PAUSE: Duration = Duration::from_secs(10);
+/// Bounds the ICMP errors that are read in one turn.
+const ERRORS_PER_TURN: usize = 16;
 
 /// The MTU of the route to `endpoint`, for [`inner_mtu`](crate::inner_mtu). Nothing is sent.
 pub fn path_mtu(endpoint: SocketAddr) -> io::Result<u32> {
@@ -37,10 +39,18 @@ pub(super) struct Socket {
     socket: UdpSocket,
     state: UdpSocketState,
     slots: Box<[u8]>,
-    /// When batches may next be sent. `None` if the kernel cannot take them at all.
-    batch_from: Option<Instant>,
-    /// So that a lasting error is logged once.
-    last_send_error: Option<ErrorKind>,
+    is_ipv6: bool,
+    /// Whether the kernel knows batches at all.
+    can_batch: bool,
+    refusal: Option<Refusal>,
+    send_error: Option<Arc<io::Error>>,
+    unreachable: Option<Unreachable>,
+}
+
+/// Datagrams of at least `size` are sent singly, `until` then.
+struct Refusal {
+    size: usize,
+    until: Instant,
 }
 
 /// What one call to [`Socket::receive`] took.
@@ -59,11 +69,44 @@ impl Socket {
             )));
         }
         let state = UdpSocketState::new((&socket).into()).map_err(failed)?;
-        allow_fragmentation(&socket, local).map_err(failed)?;
-        enlarge_buffers(&socket).map_err(failed)?;
-        let batch_from = (state.max_gso_segments() > 1).then(Instant::now);
-        let slots = vec![0; RECEIVE_SLOTS * SLOT_BYTES].into();
-        Ok(Self { socket, state, slots, batch_from, last_send_error: None })
+        let is_ipv6 = local.is_ipv6();
+        options::allow_fragmentation(&socket, is_ipv6, true).map_err(failed)?;
+        options::enlarge_buffers(&socket).map_err(failed)?;
+        options::skip_timestamps(&socket);
+        options::report_icmp_errors(&socket, is_ipv6, endpoint.is_some());
+        Ok(Self {
+            can_batch: state.max_gso_segments() > 1,
+            slots: vec![0; RECEIVE_SLOTS * SLOT_BYTES].into(),
+            socket,
+            state,
+            is_ipv6,
+            refusal: None,
+            send_error: None,
+            unreachable: None,
+        })
+    }
+
+    /// Why the last datagram could not be sent, if it could not.
+    pub(super) fn send_error(&self) -> Option<Arc<io::Error>> {
+        self.send_error.clone()
+    }
+
+    pub(super) fn unreachable(&self) -> Option<Unreachable> {
+        self.unreachable
+    }
+
+    /// Reads what the network has said about a client's first handshakes.
+    pub(super) fn take_errors(&mut self) {
+        let errors = std::iter::from_fn(|| self.state.recv_transport_error((&self.socket).into()).ok()?);
+        for error in errors.take(ERRORS_PER_TURN) {
+            self.unreachable = Unreachable::from_errno(error.raw_errno).or(self.unreachable);
+        }
+    }
+
+    /// Stops listening to ICMP errors. Anyone can forge one, and each makes the next send fail.
+    pub(super) fn ignore_errors(&mut self) {
+        options::report_icmp_errors(&self.socket, self.is_ipv6, false);
+        self.unreachable = None;
     }
 
     /// Makes one system call, and passes each datagram that it brings to `take`.
@@ -79,7 +122,7 @@ impl Socket {
         };
         let mut received = Received { bytes: 0, more_may_wait: count == RECEIVE_SLOTS };
         for (slot, meta) in slots.iter().zip(&metadata).take(count) {
-            let path = Path { remote: meta.addr, local: meta.dst_ip };
+            let path = Path { remote: meta.addr, local: meta.dst_ip, is_probe: false };
             let bytes = slot.get(..meta.len).unwrap_or_default();
             // An empty datagram has a stride of zero.
             bytes.chunks(meta.stride.max(1)).for_each(|datagram| take(datagram, path));
@@ -92,7 +135,7 @@ impl Socket {
     /// the network may come back, and the protocols inside know how to deal with loss.
     pub(super) fn flush(&mut self, outbox: &mut Outbox, now: Instant) {
         while let Some(Batch { path, size, bytes }) = outbox.front() {
-            let batched = bytes.len() > size && self.batch_from.is_some_and(|from| now >= from);
+            let batched = bytes.len() > size && self.may_batch(size, now);
             let contents = if batched { bytes } else { &bytes[..size.min(bytes.len())] };
             let transmit = Transmit {
                 destination: path.remote,
@@ -101,21 +144,39 @@ impl Socket {
                 contents,
                 segment_size: batched.then_some(size),
             };
-            match self.state.try_send((&self.socket).into(), &transmit) {
-                Ok(()) => self.last_send_error = None,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                Err(error) if batched && refuses_batches(&error) => {
+            if path.is_probe {
+                self.send_probe(&transmit);
+            } else if let Err(error) = self.state.try_send((&self.socket).into(), &transmit) {
+                if error.kind() == ErrorKind::WouldBlock {
+                    return;
+                }
+                if let Some(size) = refused_size(&error, size).filter(|_| batched) {
                     tracing::debug!(%error, size, "sending the tunnel's datagrams one by one");
-                    self.batch_from = Some(now + BATCHING_PAUSE);
+                    self.refusal = Some(Refusal { size, until: now + BATCHING_PAUSE });
                     continue;
                 }
-                Err(error) => {
-                    if self.last_send_error.replace(error.kind()) != Some(error.kind()) {
-                        tracing::debug!(%error, to = %path.remote, "cannot send the tunnel's datagrams");
-                    }
+                if self.send_error.as_ref().is_none_or(|last| last.kind() != error.kind()) {
+                    tracing::debug!(%error, to = %path.remote, "cannot send the tunnel's datagrams");
+                    self.send_error = Some(Arc::new(error));
                 }
+            } else {
+                self.send_error = None;
             }
             outbox.consume(contents.len());
+        }
+    }
+
+    fn may_batch(&self, size: usize, now: Instant) -> bool {
+        self.can_batch
+            && self.refusal.as_ref().is_none_or(|refusal| size < refusal.size || now >= refusal.until)
+    }
+
+    /// A probe that cannot be sent has its answer: it is too large.
+    fn send_probe(&self, transmit: &Transmit<'_>) {
+        let sent = options::allow_fragmentation(&self.socket, self.is_ipv6, false)
+            .and_then(|()| self.state.try_send((&self.socket).into(), transmit));
+        if let Err(error) = sent.and(options::allow_fragmentation(&self.socket, self.is_ipv6, true)) {
+            tracing::trace!(%error, size = transmit.contents.len(), "dropped a probe");
         }
     }
 }
@@ -126,56 +187,97 @@ impl AsFd for Socket {
     }
 }
 
-/// Besides the obvious, a connected socket reports each ICMP error that the network sends it.
+/// Besides the obvious, the kernel may report an ICMP error from the network, as any of these.
 fn is_passing(error: &io::Error) -> bool {
-    use ErrorKind::*;
-    matches!(
-        error.kind(),
-        WouldBlock
-            | OutOfMemory
-            | ConnectionRefused
-            | HostUnreachable
-            | NetworkUnreachable
-            | PermissionDenied
-    )
+    use libc::*;
+    let from_icmp = [
+        ECONNREFUSED,
+        EHOSTUNREACH,
+        ENETUNREACH,
+        EHOSTDOWN,
+        ENONET,
+        EACCES,
+        EMSGSIZE,
+        EPROTO,
+        ENOPROTOOPT,
+        EOPNOTSUPP,
+    ];
+    error
+        .raw_os_error()
+        .is_some_and(|code| [EAGAIN, ENOMEM, EPERM].contains(&code) || from_icmp.contains(&code))
 }
 
+/// The size of datagram from which on batches are no use, if that is what `error` says.
+///
 /// The kernel will fragment a datagram that is too long for its route, but not a batch of them (EMSGSIZE, or
-/// EINVAL from an older one). Nor can it send a batch through IPsec or some devices (EIO).
-fn refuses_batches(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EMSGSIZE | libc::EINVAL | libc::EIO))
-}
-
-/// Undoes quinn-udp's "don't fragment". QUIC finds the path's MTU by losing packets and we do not, so on a
-/// path that is narrower than it looks, slow is better than dead.
-#[allow(unsafe_code, reason = "rustix has no IPV6_DONTFRAG")]
-fn allow_fragmentation(socket: &UdpSocket, local: SocketAddr) -> io::Result<()> {
-    // On an IPv6 socket this governs its IPv4 traffic.
-    sockopt::set_ip_mtu_discover(socket, Ipv4PathMtuDiscovery::DONT)?;
-    if local.is_ipv4() {
-        return Ok(());
+/// EINVAL from an older one). Nor can it send any batch through IPsec or some devices (EIO).
+fn refused_size(error: &io::Error, size: usize) -> Option<usize> {
+    match error.raw_os_error()? {
+        libc::EMSGSIZE | libc::EINVAL => Some(size),
+        libc::EIO => Some(0),
+        _ => None,
     }
-    sockopt::set_ipv6_mtu_discover(socket, Ipv6PathMtuDiscovery::DONT)?;
-    let off: libc::c_int = 0;
-    let length = size_of_val(&off) as libc::socklen_t;
-    // SAFETY: the pointer and the length describe `off`, which outlives the call.
-    let status = unsafe {
-        libc::setsockopt(
-            socket.as_raw_fd(),
-            libc::IPPROTO_IPV6,
-            libc::IPV6_DONTFRAG,
-            (&raw const off).cast(),
-            length,
-        )
-    };
-    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// With `NET_ADMIN` the host's limits can be exceeded. Without it, we get as much as they allow.
-fn enlarge_buffers(socket: &UdpSocket) -> io::Result<()> {
-    sockopt::set_socket_recv_buffer_size_force(socket, KERNEL_BUFFER_BYTES)
-        .or_else(|_| sockopt::set_socket_recv_buffer_size(socket, KERNEL_BUFFER_BYTES))?;
-    sockopt::set_socket_send_buffer_size_force(socket, KERNEL_BUFFER_BYTES)
-        .or_else(|_| sockopt::set_socket_send_buffer_size(socket, KERNEL_BUFFER_BYTES))?;
-    Ok(())
+#[cfg(test)]
+mod tests {
+    use playpen_netlink::Namespace;
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+    use super::*;
+
+    /// Sends a batch to itself over a loopback with this MTU, after `prepare` has taken something away.
+    async fn assert_batch_arrives(mtu: u32, prepare: impl FnOnce(&mut Socket)) -> Socket {
+        let (namespace, address) = (Namespace::create().unwrap(), SocketAddr::from(([127, 0, 0, 1], 1000)));
+        let links = namespace.links().unwrap();
+        links.set_mtu("lo", mtu).await.unwrap();
+        links.set_up("lo").await.unwrap();
+        let socket = namespace.udp_socket().unwrap();
+        rustix::net::bind(&socket, &address).unwrap();
+        let mut socket = Socket::new(socket.into(), None).unwrap();
+        prepare(&mut socket);
+
+        let (mut outbox, mut received) = (Outbox::new(), Vec::new());
+        let sent: Vec<_> = (0..20).map(|byte| vec![byte; if byte < 19 { 1400 } else { 50 }]).collect();
+        sent.iter().for_each(|datagram| outbox.push(Path::to(address), datagram));
+        socket.flush(&mut outbox, Instant::now());
+        while received.len() < sent.len() {
+            let deadline = Timespec { tv_sec: 30, tv_nsec: 0 };
+            assert_eq!(poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&deadline)), Ok(1));
+            socket.receive(|datagram, _| received.push(datagram.to_vec())).unwrap();
+        }
+        assert_eq!(received, sent);
+        socket
+    }
+
+    #[tokio::test]
+    async fn a_kernel_without_either_offload_carries_the_same_datagrams() {
+        let no_gro = |socket: &mut Socket| {
+            options::set_flag(&socket.socket, libc::SOL_UDP, libc::UDP_GRO, false).unwrap();
+        };
+        assert_batch_arrives(1500, no_gro).await;
+        assert_batch_arrives(1500, |socket| socket.can_batch = false).await;
+    }
+
+    #[tokio::test]
+    async fn a_batch_that_the_kernel_refuses_leaves_one_by_one() {
+        // It will not batch datagrams that have no checksum.
+        let no_checksums = |socket: &mut Socket| {
+            options::set_flag(&socket.socket, libc::SOL_SOCKET, libc::SO_NO_CHECK, true).unwrap();
+        };
+        assert!(!assert_batch_arrives(1500, no_checksums).await.may_batch(1400, Instant::now()));
+    }
+
+    #[tokio::test]
+    async fn a_narrow_route_pauses_only_batches_that_are_too_wide() {
+        let (before, socket) = (Instant::now(), assert_batch_arrives(1280, |_| {}).await);
+        assert!(!socket.may_batch(1400, before) && socket.may_batch(1200, before));
+        assert!(socket.may_batch(1400, Instant::now() + BATCHING_PAUSE));
+    }
+
+    #[test]
+    fn a_device_that_cannot_take_batches_pauses_them_all() {
+        let refused = |code| refused_size(&io::Error::from_raw_os_error(code), 1400);
+        assert_eq!([libc::EIO, libc::ENETUNREACH].map(refused), [Some(0), None]);
+    }
 }

@@ -8,18 +8,25 @@
 pub(crate) struct Sum(u64);
 
 impl Sum {
+    #[inline]
     pub(crate) fn of(bytes: &[u8]) -> Self {
         Self::default().and(bytes)
     }
 
     /// Adds `bytes`. Only the last part added may have an odd length.
+    #[inline]
     pub(crate) fn and(self, bytes: &[u8]) -> Self {
-        let (words, rest) = bytes.as_chunks::<4>();
-        let mut last = [0; 4];
-        last[..rest.len()].copy_from_slice(rest);
-        // Wrapping would take 16 GiB; saying so keeps overflow checks out of the loop.
-        let add = |sum: u64, word: &[u8; 4]| sum.wrapping_add(u32::from_ne_bytes(*word).into());
-        Self(words.iter().fold(add(self.0, &last), add))
+        let (pairs, rest) = bytes.as_chunks::<8>();
+        // Splitting each pair of words would double the work. The sum of the low words is instead what is
+        // left of the pairs' sum, wrapped or not, once the high words are taken out.
+        let (mut both, mut high) = (0u64, 0u64);
+        for pair in pairs.iter().copied().map(u64::from_ne_bytes) {
+            (both, high) = (both.wrapping_add(pair), high.wrapping_add(pair >> 32));
+        }
+        let (words, odd) = rest.as_chunks::<2>();
+        let rest = words.iter().copied().chain(odd.first().map(|&byte| [byte, 0]));
+        let rest: u64 = rest.map(|word| u64::from(u16::from_ne_bytes(word))).sum();
+        Self(self.0 + both.wrapping_sub(high << 32) + high + rest)
     }
 
     pub(crate) fn and_u16(self, value: u16) -> Self {
@@ -28,11 +35,9 @@ impl Sum {
 
     /// The sum in 16 bits, which is what a checksum field holds while the rest is left to offload.
     pub(crate) fn partial(self) -> u16 {
-        let mut sum = self.0;
-        while sum > 0xffff {
-            sum = (sum & 0xffff) + (sum >> 16);
-        }
-        u16::from_be(sum as u16)
+        // Adding a number to itself rotated by half leaves the sum of its halves, with the carry, on top.
+        let half = (self.0.wrapping_add(self.0.rotate_left(32)) >> 32) as u32;
+        u16::from_be((half.wrapping_add(half.rotate_left(16)) >> 16) as u16)
     }
 
     /// The value for a checksum field that was zero while it was summed.
@@ -56,6 +61,12 @@ mod tests {
     #[test]
     fn the_example_in_the_rfc_sums_as_printed() {
         assert_eq!(Sum::of(&[0x00, 0x01, 0xf2, 0x03, 0xf4, 0xf5, 0xf6, 0xf7]).partial(), 0xddf2);
+    }
+
+    #[test]
+    fn no_carry_is_lost_from_the_largest_sum() {
+        let ones = vec![0xff; 70_001];
+        assert_eq!(Sum::of(&ones).partial(), reference_sum(&ones));
     }
 
     proptest! {

@@ -57,7 +57,7 @@ impl Coalescer {
         let Some(Run { first, segments }) = self.run.take() else { return };
         let mut offload = Offload::default();
         if segments > 1 {
-            first.update_ip_header(&mut self.frame, first.id);
+            first.update_ip_header(&mut self.frame);
             let partial = first.pseudo_header(&self.frame).partial();
             put_u16(&mut self.frame, first.tcp + tcp::CHECKSUM, partial);
             offload.checksum =

@@ -7,6 +7,7 @@ use super::{array, get_u16, put_u16};
 
 /// The length of a header without options.
 pub(crate) const HEADER_LEN: usize = 20;
+pub(crate) const ICMP: u8 = 1;
 pub(crate) const TCP: u8 = 6;
 pub(crate) const UDP: u8 = 17;
 
@@ -46,6 +47,7 @@ impl Header {
     }
 
     /// Splits a packet into its header and its payload, less any padding. The checksum is not looked at.
+    #[inline]
     pub(crate) fn parse(packet: &[u8]) -> Option<(Self, &[u8])> {
         let header_len = header_len(packet)?;
         let payload = packet.get(header_len..usize::from(get_u16(packet, LENGTH)?))?;
@@ -71,19 +73,23 @@ impl Header {
         let length = packet.len() as u16;
         let flags = if self.dont_fragment { DONT_FRAGMENT } else { 0 }
             | if self.more_fragments { MORE_FRAGMENTS } else { 0 };
+        let fragment = flags | (self.offset / FRAGMENT_UNIT) as u16;
+        let (source, destination) = (self.source.octets(), self.destination.octets());
+        // From the values, since reading back what was just written in small pieces stalls the processor.
+        let words = [0x4500, length, self.id, fragment, u16::from_be_bytes([TTL, self.protocol])];
+        let sum = words.into_iter().fold(Sum::of(&source).and(&destination), Sum::and_u16);
         let header = &mut packet[..HEADER_LEN];
-        header[..SOURCE].copy_from_slice(&[0x45, 0, 0, 0, 0, 0, 0, 0, TTL, self.protocol, 0, 0]);
-        put_u16(header, LENGTH, length);
-        put_u16(header, ID, self.id);
-        put_u16(header, FRAGMENT, flags | (self.offset / FRAGMENT_UNIT) as u16);
-        header[SOURCE..DESTINATION].copy_from_slice(&self.source.octets());
-        header[DESTINATION..].copy_from_slice(&self.destination.octets());
-        update_checksum(header);
+        for (index, word) in words.into_iter().enumerate() {
+            put_u16(header, index * 2, word);
+        }
+        put_u16(header, CHECKSUM, sum.checksum());
+        header[SOURCE..DESTINATION].copy_from_slice(&source);
+        header[DESTINATION..].copy_from_slice(&destination);
     }
 }
 
 /// The length of the header with its options, if this is IPv4.
-pub(super) fn header_len(packet: &[u8]) -> Option<usize> {
+pub(crate) fn header_len(packet: &[u8]) -> Option<usize> {
     let first = *packet.first()?;
     let length = usize::from(first & 0x0f) * 4;
     (first >> 4 == 4 && length >= HEADER_LEN).then_some(length)

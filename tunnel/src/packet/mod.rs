@@ -7,6 +7,7 @@ pub(crate) mod checksum;
 pub(crate) mod coalesce;
 pub(crate) mod fragment;
 pub(crate) mod ipv4;
+pub(crate) mod probe;
 pub(crate) mod reassembly;
 #[cfg(test)]
 pub(crate) mod samples;

@@ -6,11 +6,11 @@ use std::ops::Range;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::fragment::fragment;
-use super::segment::segment;
-use super::tcp::{ACK, CWR, FIN, PSH};
-use super::virtio::{Offload, PartialChecksum, Segmentation};
-use super::{MAX_PACKET, ipv4};
+use crate::packet::fragment::fragment;
+use crate::packet::ipv4;
+use crate::packet::segment::segment;
+use crate::packet::tcp::{ACK, CWR, FIN, PSH};
+use crate::packet::virtio::{Offload, PartialChecksum, Segmentation};
 
 /// The same cases on every run. `PROPTEST_CASES` asks for more.
 pub(crate) fn seeded() -> ProptestConfig {
@@ -138,7 +138,11 @@ impl Flow {
 
 pub(crate) fn cut(frame: &[u8], offload: Offload, limit: usize) -> Vec<Vec<u8>> {
     let mut pieces = Vec::new();
-    segment(frame, offload, limit, &mut vec![0; MAX_PACKET], 3, |piece| pieces.push(piece[3..].to_vec()));
+    segment(&mut [&[0; 3], frame].concat(), 3, offload, limit, |piece| {
+        pieces.push(piece[3..].to_vec());
+        // As fragmenting does.
+        piece.fill(0xee);
+    });
     pieces
 }
 

@@ -3,59 +3,97 @@
 //! The guest's link has an MTU of 1500 and the tunnel's is less. Fragments would bridge the gap, but cost a
 //! second datagram for every packet. TCP is a stream, so it can be cut anywhere at no such cost.
 
-use super::put_u16;
+use super::checksum::Sum;
 use super::tcp::{self, TcpFrame};
 use super::virtio::Offload;
+use super::{ipv4, put_u16};
 
-/// Calls `emit` with each frame that `frame` stands for, its checksums finished. A malformed one yields none.
+/// Calls `emit` with each frame that a frame stands for, its checksums finished. A malformed one yields none.
 ///
-/// Each is built in `buffer` and passed with the `headroom` bytes before it, for the caller's own headers.
+/// `buffer` is `headroom` spare bytes and then the frame, and each result is passed in the same form, for the
+/// caller's own headers. It is used up: a segment's headers are written over the end of the one before, so
+/// that no payload has to be copied.
+///
 /// TCP is cut to frames of `limit` bytes where that is safe. Anything else stays as long as it was.
 pub(crate) fn segment(
-    frame: &[u8],
-    offload: Offload,
-    limit: usize,
     buffer: &mut [u8],
     headroom: usize,
+    offload: Offload,
+    limit: usize,
     mut emit: impl FnMut(&mut [u8]),
 ) -> Option<()> {
+    let frame = buffer.get_mut(headroom..)?;
     let Some((layout, size)) = plan(frame, offload, limit) else {
         if offload.segmentation.is_some() {
             return None;
         }
-        let out = buffer.get_mut(..headroom + frame.len())?;
-        out[headroom..].copy_from_slice(frame);
         if let Some(checksum) = offload.checksum {
-            checksum.finish(&mut out[headroom..])?;
+            checksum.finish(frame)?;
         }
-        emit(out);
+        emit(buffer);
         return Some(());
     };
 
-    let (headers, payload) = frame[..layout.end].split_at(layout.payload);
-    let count = payload.len().div_ceil(size);
-    for (index, piece) in payload.chunks(size).enumerate() {
-        let out = buffer.get_mut(..headroom + headers.len() + piece.len())?;
-        let segment = &mut out[headroom..];
-        segment[..headers.len()].copy_from_slice(headers);
-        segment[headers.len()..].copy_from_slice(piece);
-        layout.update_ip_header(segment, layout.id.wrapping_add(index as u16));
-
-        let pseudo_header = layout.pseudo_header(segment);
-        let segment = &mut segment[layout.tcp..];
-        let sequence = layout.sequence.wrapping_add((index * size) as u32);
-        segment[tcp::SEQUENCE..][..4].copy_from_slice(&sequence.to_be_bytes());
-        if index > 0 {
-            segment[tcp::FLAGS] &= !tcp::CWR;
+    let mut headers = [0; tcp::MAX_HEADERS_LEN];
+    let headers = &mut headers[..layout.payload];
+    headers.copy_from_slice(&frame[..layout.payload]);
+    let template = Template::new(layout, headers);
+    for (index, start) in (0..layout.payload_len()).step_by(size).enumerate() {
+        let end = (start + size).min(layout.payload_len());
+        let out = &mut buffer[start..headroom + layout.payload + end];
+        let mut flags = layout.flags;
+        if start > 0 {
+            flags &= !tcp::CWR;
         }
-        if index + 1 < count {
-            segment[tcp::FLAGS] &= !(tcp::FIN | tcp::PSH);
+        if end < layout.payload_len() {
+            flags &= !(tcp::FIN | tcp::PSH);
         }
-        put_u16(segment, tcp::CHECKSUM, 0);
-        put_u16(segment, tcp::CHECKSUM, pseudo_header.and(segment).checksum());
+        let (id, sequence) =
+            (layout.id.wrapping_add(index as u16), layout.sequence.wrapping_add(start as u32));
+        template.write(&mut out[headroom..], id, sequence, flags);
         emit(out);
     }
     Some(())
+}
+
+/// The headers that the segments of one frame share, summed once for them all.
+struct Template<'a> {
+    layout: TcpFrame,
+    /// With zeroes in the fields that vary.
+    headers: &'a [u8],
+    ip_sum: Sum,
+    /// With the pseudo-header, as it is for no payload.
+    tcp_sum: Sum,
+}
+
+impl<'a> Template<'a> {
+    fn new(layout: TcpFrame, headers: &'a mut [u8]) -> Self {
+        layout.varying_fields().into_iter().for_each(|field| headers[field].fill(0));
+        let ip_sum = Sum::of(&headers[layout.ip..layout.tcp]);
+        let tcp_sum = layout.pseudo_header(headers).and(&headers[layout.tcp..]);
+        Self { layout, headers, ip_sum, tcp_sum }
+    }
+
+    /// Writes finished headers over the start of `frame`, whose payload is the rest.
+    fn write(&self, frame: &mut [u8], id: u16, sequence: u32, flags: u8) {
+        let TcpFrame { ipv6, ip, tcp, payload, .. } = self.layout;
+        let length = frame.len() - ip;
+        let (headers, payload) = frame.split_at_mut(payload);
+        headers.copy_from_slice(self.headers);
+        if ipv6 {
+            put_u16(headers, ip + tcp::IPV6_LENGTH, (length - tcp::IPV6_HEADER_LEN) as u16);
+        } else {
+            put_u16(headers, ip + ipv4::LENGTH, length as u16);
+            put_u16(headers, ip + ipv4::ID, id);
+            put_u16(headers, ip + ipv4::CHECKSUM, self.ip_sum.and_u16(length as u16).and_u16(id).checksum());
+        }
+        let sequence = sequence.to_be_bytes();
+        let sum =
+            self.tcp_sum.and_u16(payload.len() as u16).and_u16(flags.into()).and(&sequence).and(payload);
+        headers[tcp + tcp::SEQUENCE..][..4].copy_from_slice(&sequence);
+        headers[tcp + tcp::FLAGS] = flags;
+        put_u16(headers, tcp + tcp::CHECKSUM, sum.checksum());
+    }
 }
 
 /// How much payload each segment gets, which is never zero. `None` if the frame is not to be cut.
@@ -73,7 +111,7 @@ fn plan(frame: &[u8], offload: Offload, limit: usize) -> Option<(TcpFrame, usize
         }
         None => return None,
     };
-    (size > 0).then_some((layout, size))
+    (size > 0 && layout.payload_len() > 0).then_some((layout, size))
 }
 
 /// Whether a segment that its sender meant to stay whole means the same in pieces.

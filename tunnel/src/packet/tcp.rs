@@ -12,13 +12,13 @@ pub(super) const FLAGS: usize = 13;
 pub(super) const CHECKSUM: usize = 16;
 const HEADER_LEN: usize = 20;
 
-pub(super) const FIN: u8 = 0x01;
+pub(crate) const FIN: u8 = 0x01;
 pub(super) const SYN: u8 = 0x02;
 pub(super) const RST: u8 = 0x04;
-pub(super) const PSH: u8 = 0x08;
-pub(super) const ACK: u8 = 0x10;
+pub(crate) const PSH: u8 = 0x08;
+pub(crate) const ACK: u8 = 0x10;
 pub(super) const URG: u8 = 0x20;
-pub(super) const CWR: u8 = 0x80;
+pub(crate) const CWR: u8 = 0x80;
 
 const OPTION_END: u8 = 0;
 const OPTION_PADDING: u8 = 1;
@@ -32,15 +32,15 @@ const ETHERTYPE_IPV6: u16 = 0x86dd;
 const ETHERTYPES_VLAN: [u16; 2] = [0x8100, 0x88a8];
 const VLAN_TAG_LEN: usize = 4;
 
-const IPV6_LENGTH: usize = 4;
+pub(super) const IPV6_LENGTH: usize = 4;
 const IPV6_NEXT_HEADER: usize = 6;
 const IPV6_SOURCE: usize = 8;
-const IPV6_HEADER_LEN: usize = 40;
+pub(super) const IPV6_HEADER_LEN: usize = 40;
 /// Hop-by-hop and destination options: the extension headers that can be copied to each segment as they are.
 const IPV6_OPTIONS: [u8; 2] = [0, 60];
 
 /// Bounds the headers, all together, that get copied to each segment. Real ones stay under 200 bytes.
-const MAX_HEADERS_LEN: usize = 512;
+pub(super) const MAX_HEADERS_LEN: usize = 512;
 
 /// The layout of a frame that holds one unfragmented TCP segment. Offsets count from the start of the frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,14 +123,13 @@ impl TcpFrame {
     }
 
     /// Makes the IP header right for `frame`, which has these headers and a payload of any length.
-    pub(super) fn update_ip_header(&self, frame: &mut [u8], id: u16) {
+    pub(super) fn update_ip_header(&self, frame: &mut [u8]) {
         let length = frame.len() - self.ip;
         let header = &mut frame[self.ip..self.tcp];
         if self.ipv6 {
             put_u16(header, IPV6_LENGTH, (length - IPV6_HEADER_LEN) as u16);
         } else {
             put_u16(header, ipv4::LENGTH, length as u16);
-            put_u16(header, ipv4::ID, id);
             ipv4::update_checksum(header);
         }
     }

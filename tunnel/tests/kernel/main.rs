@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers fail as the tests that call them do")]
 
+mod cable;
+mod paths;
 mod rig;
 
 use std::net::{Ipv6Addr, UdpSocket};

@@ -6,11 +6,11 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use boringtun::x25519::{PublicKey, StaticSecret};
-use playpen_netlink::Namespace;
-use playpen_tunnel::{Config, Tunnel};
+use playpen_netlink::{Device, Namespace};
+use playpen_tunnel::{Config, Diagnostics, Tunnel};
 use rand::rngs::SmallRng;
 use rand::{RngCore, SeedableRng};
 use socket2::{Socket, Type};
@@ -85,8 +85,16 @@ pub struct End {
 
 impl End {
     pub async fn start(config: Config, socket: UdpSocket) -> Self {
+        Self::start_with(config, socket, Namespace::open_tap).await
+    }
+
+    pub async fn start_with(
+        config: Config,
+        socket: UdpSocket,
+        open_tap: fn(&Namespace, &str) -> playpen_netlink::Result<Device>,
+    ) -> Self {
         let namespace = Namespace::create().unwrap();
-        let (ip, ethernet) = (namespace.open_tun("wg0").unwrap(), namespace.open_tap("vxlan0").unwrap());
+        let (ip, ethernet) = (namespace.open_tun("wg0").unwrap(), open_tap(&namespace, "vxlan0").unwrap());
         let links = namespace.links().unwrap();
         links.set_mtu("wg0", config.mtu.into()).await.unwrap();
         let host = config.local_address.octets()[3];
@@ -104,10 +112,29 @@ impl End {
 
 /// Runs iproute2 inside, for what the product itself never needs to do.
 pub fn ip(namespace: &Namespace, arguments: &str) {
-    let mut command = Command::new("ip");
+    run(namespace, "ip", arguments);
+}
+
+pub fn run(namespace: &Namespace, program: &str, arguments: &str) {
+    let mut command = Command::new(program);
     namespace.enter(&mut command);
-    let output = command.args(arguments.split(' ')).output().expect("these tests need `ip`, from iproute2");
-    assert!(output.status.success(), "ip {arguments}: {output:?}");
+    let output = command.args(arguments.split(' ')).output();
+    let output =
+        output.unwrap_or_else(|error| panic!("these tests need `{program}`, from hack/setup: {error}"));
+    assert!(output.status.success(), "{program} {arguments}: {output:?}");
+}
+
+/// Waits until what `end` reports meets a condition.
+pub async fn diagnosed(end: &End, condition: impl Fn(&Diagnostics) -> bool) -> Diagnostics {
+    let deadline = Instant::now() + DEADLINE;
+    loop {
+        let diagnostics = end.tunnel.diagnostics();
+        if condition(&diagnostics) {
+            return diagnostics;
+        }
+        assert!(Instant::now() < deadline, "still {diagnostics:?}");
+        tokio::time::sleep(POLL).await;
+    }
 }
 
 /// A socket inside `namespace`, of either family, that waits no longer than [`DEADLINE`].

@@ -1,0 +1,222 @@
+//! The whole data path, without I/O.
+//!
+//! Packets and the time come in as arguments. Datagrams for the peer go to an [`Outbox`], and what the peer
+//! sent goes to a [`Host`].
+
+use std::net::Ipv4Addr;
+use std::time::Instant;
+
+use crate::Config;
+use crate::capture::Recorder;
+use crate::loss::FrameLoss;
+use crate::mtu::MtuSearch;
+use crate::outbox::{Outbox, Path};
+use crate::packet::coalesce::Coalescer;
+use crate::packet::fragment::fragment;
+use crate::packet::reassembly::Reassembler;
+use crate::packet::segment::segment;
+use crate::packet::virtio::Offload;
+use crate::packet::vxlan::{self, Vxlan};
+use crate::packet::{MAX_PACKET, ipv4, probe};
+use crate::session::{Plaintext, Session};
+
+/// The spare bytes that [`Engine::send_frame`] needs in front of a frame.
+pub(crate) const HEADROOM: usize = vxlan::OVERHEAD;
+
+/// This end's two interfaces.
+pub(crate) trait Host {
+    fn deliver_packet(&mut self, packet: &[u8]);
+    fn deliver_frame(&mut self, offload: Offload, frame: &[u8]);
+}
+
+pub(crate) struct Engine {
+    local: Ipv4Addr,
+    peer: Ipv4Addr,
+    is_client: bool,
+    mtu: MtuSearch,
+    /// The id of the last answer to a probe, by which the rest of its fragments are known.
+    probe_answer: Option<u16>,
+    vxlan: Vxlan,
+    session: Session,
+    next_id: u16,
+    plaintext: Plaintext,
+    reassembler: Reassembler,
+    demultiplexer: Demultiplexer,
+}
+
+impl Engine {
+    /// `config` must have been checked. Unless `host_has_offload`, every frame is delivered on its own.
+    pub(crate) fn new(config: &Config, host_has_offload: bool, now: Instant) -> Self {
+        let vxlan = Vxlan { port: config.vxlan_port, vni: config.vni };
+        Self {
+            local: config.local_address,
+            peer: config.peer_address,
+            is_client: config.endpoint.is_some(),
+            mtu: MtuSearch::new(config.mtu.into(), now),
+            probe_answer: None,
+            vxlan,
+            session: Session::new(config, now),
+            next_id: 0,
+            plaintext: Plaintext::new(),
+            reassembler: Reassembler::default(),
+            demultiplexer: Demultiplexer {
+                vxlan,
+                coalescer: host_has_offload.then(Coalescer::new),
+                loss: FrameLoss::default(),
+                recorder: Recorder::default(),
+            },
+        }
+    }
+
+    pub(crate) fn frame_loss(&self) -> FrameLoss {
+        self.demultiplexer.loss.clone()
+    }
+
+    pub(crate) fn recorder(&self) -> Recorder {
+        self.demultiplexer.recorder.clone()
+    }
+
+    pub(crate) fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// The largest packet that is encrypted at present.
+    pub(crate) fn mtu(&self) -> usize {
+        self.mtu.current()
+    }
+
+    /// To be called at once, and then every [`TICK`](crate::session::TICK).
+    pub(crate) fn tick(&mut self, now: Instant, outbox: &mut Outbox) {
+        self.session.tick(now, outbox);
+        self.probe(now, outbox);
+    }
+
+    fn probe(&mut self, now: Instant, outbox: &mut Outbox) {
+        let Some(path) = self.session.live_path() else { return };
+        let Some(round) = self.mtu.next_round(path, now) else { return };
+        for size in round.sizes {
+            self.next_id = self.next_id.wrapping_add(1);
+            let header = ipv4::Header::new(self.local, self.peer, ipv4::ICMP, self.next_id);
+            let request = probe::request(header, round.search, size);
+            self.session.send_by(Path { is_probe: true, ..path }, &request, outbox);
+        }
+    }
+
+    /// Sends an IP packet, if the server's address is at its proper end. `packet` is used up.
+    pub(crate) fn send_packet(&mut self, packet: &mut [u8], outbox: &mut Outbox) {
+        let is_carried = |header: &ipv4::Header| match self.is_client {
+            true => header.destination == self.peer,
+            false => header.source == self.local,
+        };
+        let Some((header, payload)) = ipv4::Header::parse(packet).filter(|(header, _)| is_carried(header))
+        else {
+            return tracing::trace!("dropped a packet that is not to or from the server");
+        };
+        // Cut to our own estimate, it would hold the peer's down, and the peer's would hold down ours.
+        if probe::parse_answer(header, payload).is_some() {
+            return self.session.send(packet, outbox);
+        }
+        self.mtu.note_sent(packet.len());
+        if packet.len() <= self.mtu() {
+            return self.session.send(packet, outbox);
+        }
+        // The interface's MTU promised that this would fit, so "don't fragment" does not apply.
+        let start = ipv4::header_len(packet).map_or(0, |length| length - ipv4::HEADER_LEN);
+        let end = start + ipv4::HEADER_LEN + payload.len();
+        let header = ipv4::Header { dont_fragment: false, ..header };
+        fragment(header, &mut packet[start..end], self.mtu(), |piece| self.session.send(piece, outbox));
+    }
+
+    /// Sends an Ethernet frame, first doing the work that `offload` says is left.
+    ///
+    /// `buffer` is [`HEADROOM`] spare bytes and then the frame. It is used up.
+    pub(crate) fn send_frame(&mut self, offload: Offload, buffer: &mut [u8], outbox: &mut Outbox) {
+        let (mtu, length) = (self.mtu(), buffer.len());
+        self.mtu.note_sent(length);
+        let sent = segment(buffer, HEADROOM, offload, mtu - HEADROOM, |packet| {
+            self.demultiplexer.recorder.record(&packet[HEADROOM..]);
+            if packet.len() > MAX_PACKET || self.demultiplexer.loss.strikes() {
+                return;
+            }
+            self.vxlan.write(&mut packet[ipv4::HEADER_LEN..]);
+            self.next_id = self.next_id.wrapping_add(1);
+            let header = ipv4::Header::new(self.local, self.peer, ipv4::UDP, self.next_id);
+            fragment(header, packet, mtu, |piece| self.session.send(piece, outbox));
+        });
+        if sent.is_none() {
+            tracing::trace!(?offload, length, "dropped a frame that cannot be finished");
+        }
+    }
+
+    /// Takes a datagram from the network. Call [`Engine::finish_receiving`] when no more are waiting.
+    pub(crate) fn receive(
+        &mut self,
+        datagram: &[u8],
+        from: Path,
+        now: Instant,
+        outbox: &mut Outbox,
+        host: &mut impl Host,
+    ) {
+        let Some(packet) = self.session.receive(datagram, from, now, &mut self.plaintext, outbox) else {
+            return;
+        };
+        let Some((header, payload)) = ipv4::Header::parse(packet) else { return };
+        let (from_peer, to_us) = (header.source == self.peer, header.destination == self.local);
+        if !(if self.is_client { from_peer } else { to_us }) {
+            tracing::trace!(?header, "dropped a packet that is not to or from the server");
+        } else if header.protocol == ipv4::ICMP && from_peer && to_us {
+            if let Some(search) = probe::parse_answer(header, payload) {
+                self.mtu.note_answer(search, packet.len());
+                self.probe_answer = header.more_fragments.then_some(header.id);
+            } else if header.offset == 0 || self.probe_answer != Some(header.id) {
+                host.deliver_packet(packet);
+            }
+        } else if header.protocol != ipv4::UDP || !(from_peer && to_us) {
+            host.deliver_packet(packet);
+        } else if !header.is_fragment() {
+            self.demultiplexer.deliver(packet, payload, host);
+        } else if let Some(whole) = self.reassembler.push(header, payload, now) {
+            // Only a first fragment shows its port, so all UDP is reassembled here, VXLAN or not.
+            self.demultiplexer.deliver(&whole, &whole[ipv4::HEADER_LEN..], host);
+        }
+    }
+
+    /// Delivers the frame that was held in case more of it came, and sends what was waiting for a handshake.
+    pub(crate) fn finish_receiving(&mut self, now: Instant, outbox: &mut Outbox, host: &mut impl Host) {
+        if let Some(coalescer) = &mut self.demultiplexer.coalescer {
+            coalescer.flush(|offload, frame| host.deliver_frame(offload, frame));
+        }
+        self.session.send_held(outbox);
+        self.probe(now, outbox);
+    }
+}
+
+/// Sorts the peer's UDP between the two interfaces.
+struct Demultiplexer {
+    vxlan: Vxlan,
+    coalescer: Option<Coalescer>,
+    loss: FrameLoss,
+    recorder: Recorder,
+}
+
+impl Demultiplexer {
+    fn deliver(&mut self, packet: &[u8], datagram: &[u8], host: &mut impl Host) {
+        if !self.vxlan.claims(datagram) {
+            return host.deliver_packet(packet);
+        }
+        if self.loss.strikes() {
+            return;
+        }
+        let Some(frame) = self.vxlan.parse(datagram) else {
+            return tracing::trace!("dropped VXLAN that is malformed or of another network");
+        };
+        self.recorder.record(frame);
+        match &mut self.coalescer {
+            Some(coalescer) => coalescer.push(frame, |offload, frame| host.deliver_frame(offload, frame)),
+            None => host.deliver_frame(Offload::default(), frame),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,180 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::packet::samples::{Flow, bytes, damage, fragments, ipv4_packet, seeded, tso, udp_header};
+
+const ACK: u8 = 0x10;
+
+#[derive(Default)]
+struct Delivered {
+    packets: Vec<Vec<u8>>,
+    frames: Vec<(Offload, Vec<u8>)>,
+}
+
+impl Host for Delivered {
+    fn deliver_packet(&mut self, packet: &[u8]) {
+        self.packets.push(packet.to_vec());
+    }
+
+    fn deliver_frame(&mut self, offload: Offload, frame: &[u8]) {
+        self.frames.push((offload, frame.to_vec()));
+    }
+}
+
+/// A client and a server that have shaken hands. `outbox` holds what the client has sent since.
+struct Link {
+    client: Engine,
+    server: Engine,
+    outbox: Outbox,
+    now: Instant,
+}
+
+impl Link {
+    fn new(mtu: u16, offload: bool) -> Self {
+        let now = Instant::now();
+        let [client, server] = Config::pair(([192, 0, 2, 1], 51820).into())
+            .map(|config| Engine::new(&Config { mtu, ..config }, offload, now));
+        let mut link = Self { client, server, outbox: Outbox::new(), now };
+        link.client.tick(now, &mut link.outbox);
+        carry(&mut link.outbox, &mut link.server, now);
+        carry(&mut link.outbox, &mut link.client, now);
+        // Each end's probes, which nobody answers here.
+        carry(&mut link.outbox, &mut link.server, now);
+        link.outbox.take_all();
+        link
+    }
+
+    fn send_frame(&mut self, offload: Offload, frame: &[u8]) {
+        self.client.send_frame(offload, &mut [&[0; HEADROOM], frame].concat(), &mut self.outbox);
+    }
+
+    fn arrivals(&mut self) -> Delivered {
+        carry(&mut self.outbox, &mut self.server, self.now)
+    }
+}
+
+fn carry(outbox: &mut Outbox, to: &mut Engine, now: Instant) -> Delivered {
+    let mut delivered = Delivered::default();
+    for (path, datagram) in outbox.take_all() {
+        assert!(datagram.len() <= to.mtu() + 32, "{} bytes would not fit the path", datagram.len());
+        to.receive(&datagram, path, now, outbox, &mut delivered);
+    }
+    to.finish_receiving(now, outbox, &mut delivered);
+    delivered
+}
+
+#[test]
+fn the_server_may_talk_to_any_address_behind_the_client_but_has_only_its_own() {
+    let mut link = Link::new(1370, true);
+    let (inward, stranger) = (udp_header(1), Ipv4Addr::new(10, 1, 0, 9));
+    let outward = ipv4::Header { source: inward.destination, destination: inward.source, ..inward };
+    let Link { client, server, outbox, now } = &mut link;
+    let mut check = |from: &mut Engine, to: &mut Engine, header, is_carried: bool| {
+        let packet = ipv4_packet(header, b"datagram");
+        from.send_packet(&mut packet.clone(), outbox);
+        assert_eq!(outbox.used() > 0, is_carried, "{header:?}");
+        // As a peer that has no such scruples would.
+        from.session.send(&packet, outbox);
+        assert_eq!(carry(outbox, to, *now).packets.len(), if is_carried { 2 } else { 0 }, "{header:?}");
+    };
+    check(client, server, inward, true);
+    check(client, server, ipv4::Header { source: stranger, ..inward }, true);
+    check(client, server, ipv4::Header { destination: stranger, ..inward }, false);
+    check(server, client, outward, true);
+    check(server, client, ipv4::Header { destination: stranger, ..outward }, true);
+    check(server, client, ipv4::Header { source: stranger, ..outward }, false);
+}
+
+#[test]
+fn loss_at_either_end_takes_frames_and_spares_ip() {
+    for lossy in [|link: &Link| link.client.frame_loss(), |link: &Link| link.server.frame_loss()] {
+        let mut link = Link::new(1370, false);
+        for (share, arrive) in [(1.0, 0..1), (0.5, 50..150), (0.0, 200..201)] {
+            lossy(&link).set(share);
+            link.client.send_packet(&mut ipv4_packet(udp_header(1), b"datagram"), &mut link.outbox);
+            (0..200).for_each(|_| link.send_frame(Offload::default(), &[0; 60]));
+            let arrivals = link.arrivals();
+            assert!(arrive.contains(&arrivals.frames.len()), "{} at {share}", arrivals.frames.len());
+            assert_eq!(arrivals.packets.len(), 1);
+        }
+    }
+}
+
+#[test]
+fn fragmented_udp_that_is_not_vxlan_reaches_the_ip_interface_whole() {
+    let mut link = Link::new(1370, true);
+    for mut piece in fragments(1, &[7; 4000], 1370) {
+        link.client.send_packet(&mut piece, &mut link.outbox);
+    }
+    assert_eq!(link.arrivals().packets, [ipv4_packet(udp_header(1), &[7; 4000])]);
+}
+
+#[test]
+fn the_largest_tcp_frame_arrives_as_one_even_at_the_smallest_mtu() {
+    let (mut link, payload) = (Link::new(256, true), vec![7; 65_000]);
+    link.send_frame(tso(1460), &Flow::default().frame(0, ACK, &payload));
+    let frames = link.arrivals().frames;
+    assert_eq!(frames.len(), 1);
+    assert!(frames[0].1.ends_with(&payload));
+}
+
+#[test]
+fn a_host_without_offload_gets_finished_segments() {
+    let (mut link, flow, payload) = (Link::new(1370, false), Flow::default(), [7; 5000]);
+    link.send_frame(tso(1460), &flow.frame(0, ACK, &payload));
+    let finished: Vec<_> =
+        flow.burst(&payload, 1280, 0).into_iter().map(|f| (Offload::default(), f)).collect();
+    assert_eq!(link.arrivals().frames, finished);
+}
+
+#[test]
+fn a_fragmented_answer_to_a_probe_sets_the_mtu_and_never_reaches_the_host() {
+    let mut link = Link::new(1370, true);
+    let header = ipv4::Header { protocol: ipv4::ICMP, ..udp_header(7) };
+    let mut answer = probe::request(header, 1, 1370);
+    answer[ipv4::HEADER_LEN] = 0;
+    fragment(header, &mut answer, 1004, |piece| {
+        link.client.send_packet(&mut piece.to_vec(), &mut link.outbox)
+    });
+    let ping = ipv4_packet(ipv4::Header { id: 8, ..header }, &[0; 64]);
+    link.client.send_packet(&mut ping.clone(), &mut link.outbox);
+
+    assert_eq!(link.arrivals().packets, [ping]);
+    assert_eq!(link.server.mtu(), 1004);
+}
+
+#[test]
+fn an_ip_packet_is_fragmented_for_a_path_that_proved_narrower() {
+    let mut link = Link::new(1370, true);
+    link.client.mtu.note_answer(1, 500);
+    let mut packet = ipv4_packet(ipv4::Header { dont_fragment: true, ..udp_header(1) }, &[7; 1350]);
+    link.client.send_packet(&mut packet, &mut link.outbox);
+    assert_eq!(link.outbox.front().map(|batch| batch.size), Some(532));
+    assert_eq!(link.arrivals().packets, [ipv4_packet(udp_header(1), &[7; 1350])]);
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn any_frame_crosses_unchanged_at_any_mtu(frame in bytes(14..1523), mtu in 256..1421u16) {
+        let mut link = Link::new(mtu, true);
+        link.send_frame(Offload::default(), &frame);
+        prop_assert_eq!(link.arrivals().frames, [(Offload::default(), frame)]);
+    }
+
+    #[test]
+    fn a_peer_that_sends_damaged_packets_does_no_harm(damages in prop::collection::vec(damage(), 20)) {
+        let (mut link, frame) = (Link::new(1370, true), Flow::default().frame(0, ACK, b"data"));
+        let mut datagram = [&[0; 16], &frame[..]].concat();
+        link.client.vxlan.write(&mut datagram);
+        for damage in damages {
+            link.client
+                .session
+                .send(&damage.apply(ipv4_packet(udp_header(1), &datagram)), &mut link.outbox);
+        }
+        link.arrivals();
+        link.send_frame(Offload::default(), &frame);
+        prop_assert_eq!(link.arrivals().frames, [(Offload::default(), frame)]);
+    }
+}
