@@ -63,6 +63,15 @@ impl Reassembler {
         Some(packet)
     }
 
+    /// The bytes that are allocated for packets in progress.
+    #[cfg_attr(not(test), allow(dead_code, reason = "for the tests and the fuzzer"))]
+    pub(crate) fn memory(&self) -> usize {
+        let of = |partial: &Partial| {
+            partial.packet.capacity() + partial.received.capacity() * size_of::<Range<usize>>()
+        };
+        self.partials.iter().map(of).sum()
+    }
+
     fn start(&mut self, id: u16, now: Instant) -> usize {
         if self.partials.len() == MAX_PARTIALS {
             self.partials.pop_front();
@@ -180,9 +189,7 @@ mod tests {
                     prop_assert!(Header::parse(&packet).unwrap().1.iter().all(|&byte| byte == 0xff));
                 }
                 prop_assert!(reassembler.partials.len() <= MAX_PARTIALS);
-                prop_assert!(
-                    reassembler.partials.iter().all(|partial| partial.packet.capacity() <= MAX_PACKET)
-                );
+                prop_assert!(reassembler.memory() <= reassembler.partials.len() * (MAX_PACKET + 8192));
             }
         }
     }

@@ -45,18 +45,18 @@ pub(super) const MAX_HEADERS_LEN: usize = 512;
 /// The layout of a frame that holds one unfragmented TCP segment. Offsets count from the start of the frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TcpFrame {
-    pub(super) ipv6: bool,
-    pub(super) ip: usize,
-    pub(super) tcp: usize,
-    pub(super) payload: usize,
+    pub(crate) ipv6: bool,
+    pub(crate) ip: usize,
+    pub(crate) tcp: usize,
+    pub(crate) payload: usize,
     /// The end of the IP packet. Padding may follow.
-    pub(super) end: usize,
-    pub(super) sequence: u32,
-    pub(super) flags: u8,
+    pub(crate) end: usize,
+    pub(crate) sequence: u32,
+    pub(crate) flags: u8,
     /// Zero for IPv6, which has none.
-    pub(super) id: u16,
+    pub(crate) id: u16,
     /// Whether routers may fragment the packet, which is when its `id` matters.
-    pub(super) may_fragment: bool,
+    pub(crate) may_fragment: bool,
 }
 
 impl TcpFrame {
@@ -101,14 +101,14 @@ impl TcpFrame {
     }
 
     /// Whether the checksums are right. If not, the frame must be left alone: new ones would hide the damage.
-    pub(super) fn is_intact(&self, frame: &[u8]) -> bool {
+    pub(crate) fn is_intact(&self, frame: &[u8]) -> bool {
         let frame = &frame[..self.end];
         (self.ipv6 || Sum::of(&frame[self.ip..self.tcp]).is_valid())
             && self.pseudo_header(frame).and(&frame[self.tcp..]).is_valid()
     }
 
     /// Whether an option signs the segment, so that any other cut of the same bytes would be rejected.
-    pub(super) fn is_signed(&self, frame: &[u8]) -> bool {
+    pub(crate) fn is_signed(&self, frame: &[u8]) -> bool {
         let mut options = &frame[self.tcp + HEADER_LEN..self.payload];
         loop {
             options = match *options {
