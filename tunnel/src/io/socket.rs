@@ -15,6 +15,10 @@ use crate::{Error, Result, Unreachable};
 
 /// How many datagrams, or runs of them that the kernel has merged, one system call receives.
 const RECEIVE_SLOTS: usize = 8;
+/// How many it receives in a bulk transfer. More would leave the processor's cache before they are decrypted.
+const BULK_SLOTS: usize = 2;
+/// A system call that brings this much is part of a bulk transfer.
+const BULK_BYTES: usize = 32 * 1024;
 const SLOT_BYTES: usize = 64 * 1024;
 /// How long to send datagrams singly after a batch was refused. The route, and the reason, may change.
 const BATCHING_PAUSE: Duration = Duration::from_secs(10);
@@ -39,6 +43,7 @@ pub(super) struct Socket {
     socket: UdpSocket,
     state: UdpSocketState,
     slots: Box<[u8]>,
+    in_bulk: bool,
     is_ipv6: bool,
     /// Whether the kernel knows batches at all.
     can_batch: bool,
@@ -79,6 +84,7 @@ impl Socket {
             slots: vec![0; RECEIVE_SLOTS * SLOT_BYTES].into(),
             socket,
             state,
+            in_bulk: false,
             is_ipv6,
             refusal: None,
             send_error: None,
@@ -115,18 +121,25 @@ impl Socket {
         let mut slots: [_; RECEIVE_SLOTS] =
             std::array::from_fn(|_| IoSliceMut::new(memory.next().unwrap_or_default()));
         let mut metadata = [RecvMeta::default(); RECEIVE_SLOTS];
-        let count = match self.state.recv((&self.socket).into(), &mut slots, &mut metadata) {
+        let wanted = if self.in_bulk { BULK_SLOTS } else { RECEIVE_SLOTS };
+        let count = match self.state.recv((&self.socket).into(), &mut slots[..wanted], &mut metadata) {
             Ok(count) => count,
             Err(error) if is_passing(&error) => 0,
             Err(error) => return Err(Error::io("receive from its UDP socket", error)),
         };
-        let mut received = Received { bytes: 0, more_may_wait: count == RECEIVE_SLOTS };
+        let mut received = Received { bytes: 0, more_may_wait: count == wanted };
         for (slot, meta) in slots.iter().zip(&metadata).take(count) {
             let path = Path { remote: meta.addr, local: meta.dst_ip, is_probe: false };
             let bytes = slot.get(..meta.len).unwrap_or_default();
             // An empty datagram has a stride of zero.
             bytes.chunks(meta.stride.max(1)).for_each(|datagram| take(datagram, path));
             received.bytes += bytes.len();
+        }
+        if count > 0 {
+            self.in_bulk = received.bytes >= BULK_BYTES;
+            // The largest TCP frame takes two batches, and the second comes while the first is decrypted.
+            // Looking again lets the frame reach the kernel in one piece.
+            received.more_may_wait |= self.in_bulk;
         }
         Ok(received)
     }
