@@ -170,6 +170,8 @@ impl Engine {
                 self.probe_answer = header.more_fragments.then_some(header.id);
             } else if header.offset == 0 || self.probe_answer != Some(header.id) {
                 host.deliver_packet(packet);
+            } else if !header.more_fragments {
+                self.probe_answer = None;
             }
         } else if header.protocol != ipv4::UDP || !(from_peer && to_us) {
             host.deliver_packet(packet);
