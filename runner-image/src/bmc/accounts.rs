@@ -129,13 +129,14 @@ async fn change(
         caller.must_have(Role::Administrator)?;
     }
     user.password =
-        body.take("Password", |value| value.or_none(password))?.flatten().unwrap_or(user.password);
+        body.take("Password", |value| value.or_null(password))?.flatten().unwrap_or(user.password);
     body.finish_patch(&current.json)?;
     if user != before {
         if id == HOLDER {
             return Err(Refusal::Conflict(IS_HOLDER));
         }
         users.by_id.insert(id, User { revision: user.revision + 1, ..user });
+        bmc.users_changed.notify_waiters();
     }
     Ok(StatusCode::NO_CONTENT)
 }
@@ -150,6 +151,7 @@ async fn delete(
         (HOLDER, ()) => return Err(Refusal::Conflict(IS_HOLDER)),
         (id, ()) => {
             bmc.users.lock().by_id.remove(&id);
+            bmc.users_changed.notify_waiters();
             bmc.sessions.lock().close_where(|session| session.user == id);
         }
     }

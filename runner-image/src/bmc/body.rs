@@ -145,6 +145,11 @@ impl Member {
         (!self.value.is_null() && self.value != "").then(|| read(self)).transpose()
     }
 
+    /// Only `null` is `None`.
+    pub fn or_null<T>(self, read: impl FnOnce(Self) -> Result<T, Refusal>) -> Result<Option<T>, Refusal> {
+        (!self.value.is_null()).then(|| read(self)).transpose()
+    }
+
     pub fn number(self, range: RangeInclusive<f64>) -> Result<f64, Refusal> {
         let number = self.value.as_f64().filter(|number| range.contains(number));
         number.ok_or_else(|| self.invalid(format!("a number from {} to {}", range.start(), range.end())))

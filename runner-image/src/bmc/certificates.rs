@@ -6,6 +6,7 @@ use axum::routing::{get, post};
 use http::{StatusCode, Uri, header};
 use playpen_https::{Connector, parse_certificates};
 use serde_json::json;
+use x509_parser::public_key::PublicKey;
 
 use super::body::Body;
 use super::error::Refusal;
@@ -15,7 +16,15 @@ use crate::trust::{Certificate, MAX_CERTIFICATES, TrustStore};
 
 const TYPES: [&str; 1] = ["PEM"];
 
-pub(super) fn routes(path: &str, store: fn(&Bmc) -> &TrustStore) -> Routes {
+/// Who is to check servers against a collection.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verifier {
+    Bmc,
+    /// It knows only RSA.
+    Firmware,
+}
+
+pub(super) fn routes(path: &str, verifier: Verifier, store: fn(&Bmc) -> &TrustStore) -> Routes {
     let list = async move |State(bmc): Shared, uri: Uri| {
         Resource::collection(
             uri.path(),
@@ -25,7 +34,7 @@ pub(super) fn routes(path: &str, store: fn(&Bmc) -> &TrustStore) -> Routes {
         )
     };
     let create = async move |State(bmc): Shared, uri: Uri, body: Body| {
-        add(store(&bmc), uri.path().trim_end_matches("/Members"), body)
+        add(store(&bmc), verifier, uri.path().trim_end_matches("/Members"), body)
     };
     let read = async move |State(bmc): Shared, uri: Uri| {
         find(&uri, |id| store(&bmc).list().remove(&id)).map(|(id, found)| render(uri.path(), id, &found.pem))
@@ -39,9 +48,14 @@ pub(super) fn routes(path: &str, store: fn(&Bmc) -> &TrustStore) -> Routes {
         .route(&format!("{path}/{{id}}"), get(read).delete(delete))
 }
 
-fn add(store: &TrustStore, collection: &str, mut body: Body) -> Result<Response, Refusal> {
+fn add(
+    store: &TrustStore,
+    verifier: Verifier,
+    collection: &str,
+    mut body: Body,
+) -> Result<Response, Refusal> {
     body.take("CertificateType", |value| value.one_of(&TYPES))?;
-    let certificate = body.require("CertificateString", |value| value.parse(parse))?;
+    let certificate = body.require("CertificateString", |value| value.parse(|pem| parse(pem, verifier)))?;
     body.finish()?;
     let pem = certificate.pem.clone();
     let id =
@@ -50,15 +64,23 @@ fn add(store: &TrustStore, collection: &str, mut body: Body) -> Result<Response,
     Ok((StatusCode::CREATED, [(header::LOCATION, &path)], render(&path, id, &pem)).into_response())
 }
 
-fn parse(pem: &str) -> Result<Certificate, String> {
+fn parse(pem: &str, verifier: Verifier) -> Result<Certificate, String> {
     let must = || "one X.509 certificate in PEM, without its key".to_owned();
     let certificates = parse_certificates(pem).map_err(|_| must())?;
     match (&certificates[..], pem.matches("-----BEGIN").count()) {
+        ([der], 1) if verifier == Verifier::Firmware && !has_rsa_key(der) => {
+            Err("a certificate with an RSA key, since the firmware knows no other".into())
+        }
         ([der], 1) if Connector::trusting(certificates.clone()).is_ok() => {
             Ok(Certificate { pem: pem.into(), der: der.clone() })
         }
         _ => Err(must()),
     }
+}
+
+fn has_rsa_key(der: &[u8]) -> bool {
+    x509_parser::parse_x509_certificate(der)
+        .is_ok_and(|(_, certificate)| matches!(certificate.public_key().parsed(), Ok(PublicKey::RSA(_))))
 }
 
 fn render(path: &str, id: u64, pem: &str) -> Resource {

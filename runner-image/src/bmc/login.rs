@@ -57,6 +57,17 @@ impl Caller {
         }
     }
 
+    /// Resolves when the user no longer has `role`.
+    pub async fn loses(self, role: Role, bmc: &Bmc) {
+        loop {
+            let changed = bmc.users_changed.notified();
+            if bmc.users.lock().role_of(self.user) < Some(role) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
     pub fn must_be_or_administer(self, user: u64) -> Result<(), Refusal> {
         if self.user == user { Ok(()) } else { self.must_have(Role::Administrator) }
     }

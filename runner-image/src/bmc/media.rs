@@ -37,7 +37,9 @@ pub(super) fn routes(owner: &str) -> Routes {
         .route(&drive, get(async |State(bmc): Shared, uri: Uri| render(&bmc, uri.path())).patch(change))
         .route(&format!("{drive}{INSERT}"), post(insert))
         .route(&format!("{drive}{EJECT}"), post(eject))
-        .merge(certificates::routes(&format!("{drive}{CERTIFICATES}"), |bmc| &bmc.drive.trust))
+        .merge(certificates::routes(&format!("{drive}{CERTIFICATES}"), certificates::Verifier::Bmc, |bmc| {
+            &bmc.drive.trust
+        }))
 }
 
 fn render(bmc: &Bmc, path: &str) -> Resource {

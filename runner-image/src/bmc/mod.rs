@@ -75,6 +75,7 @@ struct Bmc {
     system: String,
     uuid: Uuid,
     users: Mutex<Users>,
+    users_changed: tokio::sync::Notify,
     sessions: Mutex<Sessions>,
     ailments: Mutex<faults::Ailments>,
     /// Ends the console's connections, which outlive the requests that opened them.
@@ -101,7 +102,11 @@ pub(crate) fn router(
         inventory::routes(system),
         nic::routes(system),
         storage::routes(system),
-        certificates::routes(&format!("{system}{}", boot::CERTIFICATES), |bmc| &bmc.vm.boot_trust),
+        certificates::routes(
+            &format!("{system}{}", boot::CERTIFICATES),
+            certificates::Verifier::Firmware,
+            |bmc| &bmc.vm.boot_trust,
+        ),
         media::routes(system),
         media::routes(MANAGER),
         tasks::routes(),
@@ -115,6 +120,7 @@ pub(crate) fn router(
         vm,
         drive,
         frame_loss,
+        users_changed: Default::default(),
         users: Mutex::new(Users::new(settings.redfish_username.clone(), password)),
         settings,
         system: system.clone(),

@@ -16,7 +16,8 @@ pub(super) const SECURE_BOOT: &str = "/SecureBoot";
 const RESET_KEYS: &str = "/SecureBoot/Actions/SecureBoot.ResetKeys";
 
 const NO_FIRMWARE: &str = "This machine's host has no firmware with Secure Boot and its default keys.";
-const NO_KEYS: &str = "Secure Boot has no platform key; use ResetKeys, or let the guest enrol one.";
+const NO_KEYS: &str =
+    "Secure Boot has no platform key; use ResetKeys, or reset the machine once its guest has enrolled one.";
 
 pub(super) fn routes(system: &str) -> Routes {
     let read = async |State(bmc): Shared| render(&bmc, &bmc.vm.status());
@@ -42,7 +43,9 @@ fn render(bmc: &Bmc, status: &Status) -> Resource {
 
 async fn change(State(bmc): Shared, headers: HeaderMap, body: Body) -> Result<StatusCode, Refusal> {
     bmc.patch(&headers, body, render, |body, _, setup| {
-        setup.secure_boot = match (body.take("SecureBootEnable", Member::boolean)?, setup.secure_boot) {
+        let is_wanted = body.take("SecureBootEnable", Member::boolean)?;
+        setup.declines_secure_boot = is_wanted.map_or(setup.declines_secure_boot, |is_wanted| !is_wanted);
+        setup.secure_boot = match (is_wanted, setup.secure_boot) {
             (Some(true), _) if !bmc.vm.hardware.has_secure_boot => {
                 return Err(Refusal::Conflict(NO_FIRMWARE));
             }

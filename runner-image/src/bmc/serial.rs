@@ -57,6 +57,7 @@ async fn open(
         tokio::select! {
             () = send_output(viewer, &mut sink) => {}
             () = receive_input(stream, &bmc.vm.console) => {}
+            () = caller.loses(Role::Operator, &bmc) => {}
             () = bmc.stop.cancelled() => {}
         }
         // The viewer may be gone already.

@@ -27,6 +27,9 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// Each write goes to another thread, so small ones are slow.
 const WRITE_BYTES: usize = 1 << 20;
 
+/// What a download leaves free, since a full disk would stop the machine too.
+const SPARE_BYTES: u64 = 8 << 20;
+
 /// Why an image was not fetched.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Failure {
@@ -80,11 +83,7 @@ impl Download {
         check_size(length.unwrap_or_default())?;
 
         let file = File::create(path).await?;
-        // Filling the disk would stop the machine too.
-        let room = rustix::fs::fstatvfs(&file).map_err(io::Error::from)?;
-        if length.is_some_and(|length| length > room.f_bavail.saturating_mul(room.f_frsize)) {
-            return Err(Failure::DiskFull);
-        }
+        check_room(&file, length.unwrap_or_default())?;
         let (mut file, mut received) = (BufWriter::with_capacity(WRITE_BYTES, file), 0);
         loop {
             let cut = |cause| Failure::Cut { received, cause };
@@ -93,6 +92,10 @@ impl Download {
                 break;
             };
             let data = frame.map_err(|error| cut(with_causes(&error)))?.into_data().unwrap_or_default();
+            let is_to_write = file.buffer().len() + data.len() >= WRITE_BYTES;
+            if is_to_write {
+                check_room(file.get_ref(), (WRITE_BYTES + data.len()) as u64)?;
+            }
             received += data.len() as u64;
             check_size(received)?;
             file.write_all(&data).await?;
@@ -154,8 +157,21 @@ impl Download {
         let connector =
             self.trusted.clone().map_or_else(|| Connector::first_contact(None), Connector::trusting);
         let secured = async { connector?.connect_to(host, stream).await }.await;
-        send(secured.map_err(|error| Failure::Unusable(error.to_string()))?, request).await
+        let secured = secured.map_err(|error| match &error {
+            // What TLS itself objects to comes as invalid data. The rest is the network's doing.
+            playpen_https::Error::Handshake(cause) if cause.kind() != io::ErrorKind::InvalidData => {
+                Failure::Unreachable(error.to_string())
+            }
+            _ => Failure::Unusable(error.to_string()),
+        });
+        send(secured?, request).await
     }
+}
+
+fn check_room(file: &File, bytes: u64) -> Result<(), Failure> {
+    let disk = rustix::fs::fstatvfs(file).map_err(io::Error::from)?;
+    let room = disk.f_bavail.saturating_mul(disk.f_frsize).saturating_sub(SPARE_BYTES);
+    if bytes > room { Err(Failure::DiskFull) } else { Ok(()) }
 }
 
 async fn send<S>(stream: S, request: Request<Empty<Bytes>>) -> Result<Opened, Failure>

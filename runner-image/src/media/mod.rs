@@ -147,11 +147,17 @@ impl Owner {
             Some(source) => {
                 let is_inserted = source.is_some() && change.is_inserted.unwrap_or(true);
                 // A boot that waits for one image goes on waiting for its replacement.
-                self.vm.change_disc(if is_inserted { Disc::OnItsWay } else { Disc::Absent }).await?;
+                let emptied =
+                    self.vm.change_disc(if is_inserted { Disc::OnItsWay } else { Disc::Absent }).await;
                 if self.download.take().is_some() {
                     self.record(Err(Failure::Cancelled));
                 }
                 self.discard().await;
+                if let Err(error) = emptied {
+                    // The machine must not wait for an image that nobody fetches.
+                    let _ = self.show(false).await;
+                    return Err(error);
+                }
                 Ok(source.map(|source| self.begin(source, is_inserted, verifies_certificate)))
             }
         }
@@ -188,7 +194,12 @@ impl Owner {
         self.download = None;
         if outcome.is_ok() {
             let is_inserted = self.status.borrow().is_inserted;
-            outcome = self.show(is_inserted).await.map_err(|error| Failure::Local(error.to_string()));
+            // If it is off, what failed was a boot that had waited, and the image is as good as ever.
+            if let Err(error) = self.show(is_inserted).await
+                && self.vm.status().power == vm::Power::On
+            {
+                outcome = Err(Failure::Local(error.to_string()));
+            }
         }
         if outcome.is_err() {
             // The machine has logged its own failure, if this is one.

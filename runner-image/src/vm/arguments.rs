@@ -12,8 +12,9 @@ use super::setup::{Bios, BootDevice, BootMode, IpVersion, SecureBoot};
 use super::{TAP, storage};
 use crate::host::Firmware;
 
-/// The NIC's place on the PCI bus, which boot entries name. It is fixed so that the guest's name for it is too.
-pub(super) const NIC_SLOT: u8 = 2;
+/// The NIC's place on the PCI bus, which boot entries name. Every slot here is fixed for good, since guests
+/// name their devices by them: `enp0s1`, `by-path/pci-0000:00:02.0`.
+pub(super) const NIC_SLOT: u8 = 1;
 
 // What QMP calls the parts that change while the machine runs.
 pub(super) const NIC: &str = "nic";
@@ -89,7 +90,7 @@ impl Qemu<'_> {
                 line.add("-machine", "q35,graphics=off");
                 // Servers do not suspend, and the BMC could not wake this one.
                 line.add("-global", "ICH9-LPC.disable_s3=1");
-                ("VGA,addr=1", "tpm-tis")
+                ("VGA,addr=5", "tpm-tis")
             }
             Architecture::Arm64 => {
                 line.add("-cpu", cpu);
@@ -102,7 +103,7 @@ impl Qemu<'_> {
         line.add("-m", format!("{}M", self.hardware.memory_mib));
         line.add("-device", display);
         // Recent firmware offers no network boot without a source of randomness.
-        line.add("-device", "virtio-rng-pci,addr=5");
+        line.add("-device", "virtio-rng-pci,addr=3");
         if let Some(socket) = self.tpm {
             line.add("-chardev", format!("socket,id=swtpm,fd={socket}"));
             line.add("-tpmdev", "emulator,id=tpm,chardev=swtpm");
@@ -143,8 +144,10 @@ impl Qemu<'_> {
         line.add("-drive", format!("if=pflash,unit=1,format=raw,file={}", storage::VARIABLES));
         // UEFI takes its wait for the boot menu from this. Some builds otherwise wait for seconds.
         line.add("-boot", "menu=on,splash-time=0");
-        let unwanted = if self.run.bios.network_boot_protocol == IpVersion::IPv4 { "IPv6" } else { "IPv4" };
-        line.add("-fw_cfg", format!("name=opt/org.tianocore/{unwanted}PXESupport,string=no"));
+        // IPv6 comes after IPv4 anyway, so it can stay as a last resort.
+        if self.run.bios.network_boot_protocol == IpVersion::IPv6 {
+            line.add("-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=no");
+        }
         line.add("-fw_cfg", format!("name=etc/edk2/https/cacerts,file={}", storage::BOOT_AUTHORITIES));
     }
 
@@ -174,7 +177,7 @@ impl Qemu<'_> {
             errors.map(|(index, event)| format!(",inject-error.{index}.event={event}")).collect();
         line.add("-blockdev", format!("blkdebug,node-name={FAILED_PLATTER},image={SOUND_PLATTER}{errors}"));
         line.add("-blockdev", format!("raw,node-name={DISK},discard=unmap,file={SOUND_PLATTER}"));
-        line.add("-device", format!("virtio-blk-pci,addr=3,drive={DISK},serial={serial_number}{disk_index}"));
+        line.add("-device", format!("virtio-blk-pci,addr=2,drive={DISK},serial={serial_number}{disk_index}"));
 
         line.add("-device", "virtio-scsi-pci,addr=4");
         line.add("-device", format!("scsi-cd,id={CD_DRIVE}{cd_index}"));

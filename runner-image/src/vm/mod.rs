@@ -33,7 +33,7 @@ pub(crate) use self::setup::{
     Bios, BootDevice, BootEnabled, BootMode, BootTarget, Indicator, IpVersion, KeyReset, NeedsUefi,
     SecureBoot, Setup, Switch,
 };
-pub(crate) use self::state::{Disc, Reset, Status};
+pub(crate) use self::state::{Disc, Power, Reset, Status};
 use self::state::{Event, State};
 pub(crate) use self::supervisor::Supervisor;
 use crate::console::Console;
@@ -125,7 +125,19 @@ impl Vm {
             requests,
             status,
         };
-        Ok((vm.clone(), Supervisor { chassis, accelerator, vm, state, instance: None, queue, published }))
+        Ok((
+            vm.clone(),
+            Supervisor {
+                chassis,
+                accelerator,
+                vm,
+                state,
+                instance: None,
+                button_pressed: None,
+                queue,
+                published,
+            },
+        ))
     }
 
     /// The state after the last finished request or event. So a restart never shows as `Off`.

@@ -124,6 +124,8 @@ pub(crate) struct Setup {
     pub http_boot_uri: Option<String>,
     pub bios: Bios,
     pub secure_boot: SecureBoot,
+    /// Whether it has been turned off since the last boot. That wins over a key that the guest enrols meanwhile.
+    pub declines_secure_boot: bool,
     /// Still to be carried out, in this order. None is here twice.
     pub key_resets: Vec<KeyReset>,
     pub indicator: Indicator,
@@ -167,8 +169,15 @@ impl Setup {
             http_boot_uri: None,
             bios,
             secure_boot,
+            declines_secure_boot: false,
             key_resets: Vec::new(),
             indicator: Indicator::Off,
+        }
+    }
+
+    pub(super) fn spend_once(&mut self) {
+        if self.enabled == BootEnabled::Once {
+            (self.target, self.enabled) = (BootTarget::None, BootEnabled::Disabled);
         }
     }
 

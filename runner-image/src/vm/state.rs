@@ -19,7 +19,8 @@
 //! ```
 //!
 //! Any other event changes nothing, which makes `On` and `ForceOff` idempotent. Every boot passes through
-//! `Starting`, the guest's own reboots included, so no boot can miss an override.
+//! `Starting`, the guest's own reboots included, so no boot can miss an override. One that waits has begun: it
+//! spends `Once` then, and a later override is for the boot after it.
 
 use serde::Serialize;
 
@@ -102,6 +103,8 @@ pub(super) enum Event {
     Rebooted,
     PoweredOff,
     Crashed,
+    /// The guest has had its time to act on the power button.
+    ButtonIgnored,
     /// With what the variable store says now, if it can be read.
     Stopped(Option<SecureBoot>),
 }
@@ -122,7 +125,7 @@ pub(super) enum Action {
 enum Phase {
     Off,
     Waiting,
-    Starting,
+    Starting { has_waited: bool },
     On { is_to_restart: bool },
     Restarting,
     Stopping,
@@ -155,11 +158,22 @@ impl State {
                 Phase::Off,
                 Event::Reset(On | ForceOn | ForceRestart | PowerCycle | GracefulRestart | PushPowerButton),
             )
-            | (Phase::Waiting, Event::Disc(_) | Event::Configure(_))
+            | (Phase::Waiting, Event::Reset(ForceRestart | PowerCycle | GracefulRestart))
             | (Phase::Restarting, Event::Stopped(_)) => self.boot(),
-            (Phase::Starting, Event::Started(_)) => (Phase::On { is_to_restart: false }, None),
+            (Phase::Waiting, Event::Disc(Disc::Present | Disc::Absent)) => {
+                let (target, enabled) = (BootTarget::Cd, BootEnabled::Once);
+                let plan = Setup { target, enabled, ..self.status.setup.clone() }.plan();
+                (Phase::Starting { has_waited: true }, Some(Action::Start(plan)))
+            }
+            (Phase::Starting { has_waited }, Event::Started(_)) => {
+                if !has_waited {
+                    self.status.setup.spend_once();
+                }
+                (Phase::On { is_to_restart: false }, None)
+            }
+            (Phase::On { .. }, Event::ButtonIgnored) => (Phase::On { is_to_restart: false }, None),
             (Phase::Waiting, Event::Reset(ForceOff | GracefulShutdown | PushPowerButton))
-            | (Phase::Starting, Event::StartFailed)
+            | (Phase::Starting { .. }, Event::StartFailed)
             | (Phase::Stopping, Event::Stopped(_)) => (Phase::Off, None),
             (Phase::On { .. }, Event::Reset(ForceRestart | PowerCycle) | Event::Rebooted)
             | (Phase::On { is_to_restart: true }, Event::PoweredOff) => {
@@ -183,12 +197,13 @@ impl State {
         action
     }
 
-    fn boot(&self) -> (Phase, Option<Action>) {
+    fn boot(&mut self) -> (Phase, Option<Action>) {
         let plan = self.status.setup.plan();
         if plan.order.first() == Some(&BootDevice::Cd) && self.status.devices.disc == Disc::OnItsWay {
+            self.status.setup.spend_once();
             return (Phase::Waiting, None);
         }
-        (Phase::Starting, Some(Action::Start(plan)))
+        (Phase::Starting { has_waited: false }, Some(Action::Start(plan)))
     }
 
     /// What an event changes apart from the phase.
@@ -202,9 +217,7 @@ impl State {
                 devices.disk_failed = disk_failed.unwrap_or(devices.disk_failed);
             }
             Event::Started(found) => {
-                if setup.enabled == BootEnabled::Once {
-                    (setup.target, setup.enabled) = (BootTarget::None, BootEnabled::Disabled);
-                }
+                setup.declines_secure_boot = false;
                 setup.key_resets.clear();
                 (*bios, *secure_boot, setup.secure_boot) = (setup.bios, found, found);
             }
@@ -213,7 +226,7 @@ impl State {
                 if setup.secure_boot == *secure_boot && setup.key_resets.is_empty() =>
             {
                 setup.secure_boot = found;
-                if setup.check().is_err() {
+                if setup.check().is_err() || setup.declines_secure_boot && found == SecureBoot::Enabled {
                     setup.secure_boot = SecureBoot::Disabled;
                 }
             }
@@ -307,6 +320,7 @@ mod tests {
             (vec![Event::Rebooted, Event::PoweredOff], Power::Off),
             (vec![shutdown, Event::PoweredOff], Power::Off),
             (vec![Event::Crashed], Power::Off),
+            (vec![Event::ButtonIgnored, Event::PoweredOff], Power::Off),
         ] {
             let mut state = running();
             [&restart].into_iter().chain(&events).for_each(|event| _ = settle(&mut state, event.clone()));
@@ -359,9 +373,14 @@ mod tests {
                 (vec![Action::Stop], Power::On)
             );
             assert_eq!((state.step(Event::Reset(Reset::ForceOff)), state.status.power), (None, Power::Off));
+            set(&mut state, BootTarget::Cd, BootEnabled::Once);
             assert_eq!((state.step(Event::Reset(Reset::On)), state.status.power), (None, Power::On));
+
+            // A provisioner that has seen `On` goes on to the boot after this one.
+            set(&mut state, BootTarget::Pxe, BootEnabled::Once);
             let actions = settle(&mut state, Event::Disc(outcome));
             assert!(matches!(&actions[..], [Action::Start(plan)] if plan.order[0] == BootDevice::Cd));
+            assert_eq!(detour(&mut state, Event::Rebooted), Detour::Pxe);
         }
     }
 
@@ -376,6 +395,7 @@ mod tests {
             state.status.setup.secure_boot
         };
         assert_eq!(after(|_| {}), SecureBoot::Enabled);
+        assert_eq!(after(|setup| setup.declines_secure_boot = true), SecureBoot::Disabled);
         assert_eq!(after(|setup| setup.reset_keys(crate::vm::KeyReset::DeletePK)), SecureBoot::SetupMode);
         assert_eq!(after(|setup| setup.bios.boot_mode = BootMode::LegacyBios), SecureBoot::Disabled);
     }

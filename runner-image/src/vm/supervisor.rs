@@ -1,6 +1,10 @@
 //! The task that owns the machine, and carries out what its state machine decides.
 
+use std::time::Duration;
+
+use futures::future::OptionFuture;
 use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
 
 use super::arguments::{Accelerator, Run};
 use super::instance::{Chassis, Instance};
@@ -10,12 +14,16 @@ use super::state::{Action, Event, Power, Reset, State, Status};
 use super::{Error, Request, Vm, screen, uefi};
 use crate::event_log::Severity;
 
+/// How long a shutdown may take and still count as the answer to a `GracefulRestart`.
+const BUTTON_PATIENCE: Duration = Duration::from_secs(5 * 60);
+
 pub(crate) struct Supervisor {
     pub(super) chassis: Chassis,
     pub(super) accelerator: Accelerator,
     pub(super) vm: Vm,
     pub(super) state: State,
     pub(super) instance: Option<Instance>,
+    pub(super) button_pressed: Option<Instant>,
     pub(super) queue: mpsc::Receiver<Request>,
     pub(super) published: watch::Sender<Status>,
 }
@@ -30,11 +38,16 @@ impl Supervisor {
                     None => std::future::pending().await,
                 }
             };
+            let ignored = OptionFuture::from(self.button_pressed.map(|at| sleep_until(at + BUTTON_PATIENCE)));
             tokio::select! {
                 // A request must not be judged by a run that has already ended.
                 biased;
                 () = self.chassis.stop.cancelled() => break,
                 ending = ending => self.run_ended(ending).await,
+                Some(()) = ignored => {
+                    self.button_pressed = None;
+                    self.state.step(Event::ButtonIgnored);
+                }
                 Some(request) = self.queue.recv() => self.serve(request).await,
             }
         }
@@ -118,6 +131,7 @@ impl Supervisor {
                     action = self.state.step(Event::Stopped(uefi::secure_boot(&self.chassis).await));
                 }
                 Action::PressPowerButton => {
+                    self.button_pressed = Some(Instant::now());
                     outcome = self.with_instance(async |run| Ok(run.qmp.press_power_button().await?)).await;
                 }
                 Action::Interrupt => {

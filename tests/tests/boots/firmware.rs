@@ -30,6 +30,8 @@ async fn secure_boot_refuses_an_unsigned_loader_and_starts_a_signed_one(architec
     assert!(seen.contains("downloaded successfully") && !seen.contains("Loading Linux"), "{seen}");
     assert_eq!(state().await, json!([true, "Enabled", "UserMode"]));
 
+    assert!(!claimed.script("playpen log").await.success().contains("rebooted"), "that would spend Once");
+
     drop(unsigned);
     let _signed = claimed.dnsmasq(&rig.media, &["--dhcp-boot=shim.efi"]).await;
     let mut terminal = rig.boot(BootSource::Pxe).await;

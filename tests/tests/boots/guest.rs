@@ -35,6 +35,9 @@ async fn the_inventory_and_the_screen_are_the_guests(architecture: Architecture)
         assert_eq!(reported.trim_matches('"'), terminal.run(&command).await, "{part} {property}");
     }
 
+    let slots = "for d in net/eth0 block/vda; do readlink /sys/class/$d | grep -o '00:0[0-9][.]0'; done";
+    assert_eq!(terminal.run(slots).await, "00:01.0\n00:02.0", "guests name their devices by these");
+
     rig.boot(BootSource::BiosSetup).await.expect("Select Entry").await;
     let folder = tempfile::tempdir().unwrap();
     claimed.script(&format!("cd '{}'; playpen screenshot", folder.path().display())).await.success();

@@ -4,6 +4,7 @@ use http::Method;
 use playpen_api::Architecture;
 use playpen_client::{BootMode, BootSource, Reset};
 use playpen_https::Authority;
+use playpen_tests::{GATEWAY, Program, repository};
 use serde_json::json;
 
 use crate::{Rig, on_both};
@@ -81,18 +82,27 @@ async fn an_iso_boots_only_when_asked_and_can_be_changed_under_the_guest(archite
     assert!(terminal.run("head -c 1 /dev/sr0").await.contains("No medium"));
 }
 
+/// Serves the boot media with these arguments of `serve_files.py`.
+async fn serve_to_firmware(rig: &Rig, arguments: &[&str]) -> Program {
+    let script = repository("tests/tests/boots/serve_files.py");
+    let words = ["python3", script.to_str().unwrap(), rig.media.to_str().unwrap()];
+    let mut server = rig.claimed.start(&[&words, arguments].concat());
+    server.printed("listening").await;
+    server
+}
+
 async fn http_boot_takes_the_uri_from_the_bmc_or_else_from_dhcp(architecture: Architecture) {
     let rig = Rig::new(architecture, &[]).await;
-    let (claimed, web) = (&rig.claimed, rig.claimed.serve(rig.files(), None));
+    let (claimed, _web) = (&rig.claimed, serve_to_firmware(&rig, &["80"]).await);
     let dnsmasq = claimed.dnsmasq(&rig.media, &[]).await;
     claimed
-        .script(&format!("playpen boot http --uri {}; playpen power on", web.url("/boot.efi")))
+        .script(&format!("playpen boot http --uri http://{GATEWAY}/boot.efi; playpen power on"))
         .await
         .success();
     assert_direct(&claimed.terminal().await.booted_from("http").await);
 
     drop(dnsmasq);
-    let offer = format!("--dhcp-boot={}", web.url("/unsigned.efi"));
+    let offer = format!("--dhcp-boot=http://{GATEWAY}/unsigned.efi");
     let _dnsmasq = claimed.dnsmasq(&rig.media, &[&offer, "--dhcp-option-force=60,HTTPClient"]).await;
     claimed.script("playpen boot http; playpen power restart").await.success();
     let seen = claimed.terminal().await.expect("Loading Linux").await;
@@ -106,23 +116,23 @@ async fn https_boot_trusts_only_the_certificates_that_the_bmc_was_given(architec
     let _dnsmasq = claimed.dnsmasq(&rig.media, &[]).await;
     // The firmware has no elliptic curves, and our own certificates have nothing else.
     let folder = tempfile::tempdir().unwrap();
-    let server = format!(
-        "cd '{}'; openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out certificate -subj /CN=images.test \
-           -addext subjectAltName=DNS:images.test
-         cd '{}'; exec openssl s_server -WWW -accept 8443 -key \"$OLDPWD/key\" -cert \"$OLDPWD/certificate\"",
-        folder.path().display(),
-        rig.media.display()
-    );
-    let mut server = claimed.start(&["sh", "-ec", &server]);
-    server.printed("ACCEPT").await;
+    let [stranger, own, key] =
+        ["stranger", "own", "key"].map(|name| format!("{}/{name}", folder.path().display()));
+    for (certificate, subject) in [(&stranger, "stranger"), (&own, "own")] {
+        let make = format!("openssl req -x509 -newkey rsa:2048 -nodes -subj /CN={subject}");
+        let name = "-addext subjectAltName=DNS:images.test";
+        claimed.script(&format!("{make} {name} -keyout '{key}' -out '{certificate}'")).await.success();
+    }
+    let _web = serve_to_firmware(&rig, &["8443", &own, &key]).await;
     bmc.set_http_boot_uri(Some("https://images.test:8443/boot.efi")).await.unwrap();
 
-    let own = std::fs::read_to_string(folder.path().join("certificate")).unwrap();
-    for (certificate, outcome) in
-        [(authority.certificate_pem(), "failed to load"), (&own, "BdsDxe: starting")]
-    {
+    let trust = async |certificate: &str| {
         let body = json!({"CertificateType": "PEM", "CertificateString": certificate});
-        claimed.send(Method::POST, "/Boot/Certificates", body).await.unwrap();
+        claimed.send(Method::POST, "/Boot/Certificates", body).await
+    };
+    assert!(trust(authority.certificate_pem()).await.unwrap_err().message.contains("RSA"));
+    for (certificate, outcome) in [(stranger, "failed to load"), (own, "BdsDxe: starting")] {
+        trust(&std::fs::read_to_string(certificate).unwrap()).await.unwrap();
         rig.boot(BootSource::UefiHttp).await.expect(&format!("{outcome} BootFFF0")).await;
     }
 }
@@ -178,8 +188,9 @@ async fn a_boot_from_an_iso_that_is_still_arriving_waits_for_it() {
     let system = claimed.get("").await;
     assert_eq!(
         json!([system["PowerState"], system["Boot"]["BootSourceOverrideEnabled"]]),
-        json!(["On", "Once"])
+        json!(["On", "Disabled"])
     );
+    claimed.bmc().boot_once(BootSource::Hdd).await.unwrap();
     gate.cancel();
     assert_direct(&terminal.booted_from("cd").await);
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers fail as the tests that call them do")]
 
 mod clients;
+mod console;
 mod faults;
 mod media;
 mod validators;

@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Redirect},
     routing::get,
 };
-use futures::stream;
+use futures::{StreamExt, stream};
 use http::{HeaderMap, Method, StatusCode};
 use playpen_api::Architecture;
 use playpen_client::Reset;
@@ -39,6 +39,7 @@ fn images() -> Router {
         .route("/local.iso", get(Redirect::temporary("http://127.0.0.1:8443/redfish")))
         .route("/broken.iso", get(StatusCode::BAD_GATEWAY))
         .route("/large.iso", get(async || vec![0; 40 << 20]))
+        .route("/just-fits.iso", get(async || Body::from_stream(endless().into_data_stream().take(12 << 4))))
         .route("/endless.iso", get(async || endless()))
 }
 
@@ -132,7 +133,7 @@ async fn a_full_disk_is_named_and_gets_its_room_back() {
     let small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"];
     let (_server, claimed) = LocalServer::lend_under(&small_disk, Architecture::Amd64, &[]).await;
     let web = claimed.serve(images(), None);
-    for path in ["/large.iso", "/endless.iso"] {
+    for path in ["/large.iso", "/endless.iso", "/just-fits.iso"] {
         assert_refused(&claimed, &web.url(path), 503, "disk is full").await;
     }
     claimed.bmc().insert_media(&web.url("/good.iso"), |_| {}).await.unwrap();
@@ -159,6 +160,10 @@ async fn https_is_checked_only_on_request_and_then_against_the_drives_certificat
 
     claimed.send(Method::DELETE, &format!("{DRIVE}/Certificates/1"), Value::Null).await.unwrap();
     assert_refused(&claimed, &url, 400, "UnknownIssuer").await;
+
+    let hangs_up = claimed.listen();
+    let url = format!("https://{GATEWAY}:{}/good.iso", hangs_up.local_addr().unwrap().port());
+    tokio::join!(assert_refused(&claimed, &url, 503, "handshake"), async { drop(hangs_up.accept().await) });
 }
 
 #[tokio::test]

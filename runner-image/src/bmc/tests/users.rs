@@ -54,6 +54,7 @@ async fn a_user_changes_only_their_own_password_and_nobody_changes_the_holder() 
     assert_eq!(patch(&holder, operator.clone(), password.clone()).await, 403);
     assert_eq!(patch(&holder, admin(), password.clone()).await, 409);
     assert_eq!(machine.send("DELETE", &holder, &[admin()], "").await.status, 409);
+    assert_eq!(patch(&own, operator.clone(), json!({"Password": ""})).await, 400);
     assert_eq!(patch(&own, operator.clone(), password).await, 204);
     assert_eq!(machine.send("GET", SYSTEM, &[operator], "").await.status, 401);
 
@@ -67,5 +68,23 @@ async fn a_user_changes_only_their_own_password_and_nobody_changes_the_holder() 
     }
     assert_eq!(machine.send("DELETE", &own, &[admin()], "").await.status, 204);
     assert_eq!(machine.send("GET", SYSTEM, &token, "").await.status, 401);
+    machine.end().await;
+}
+
+#[tokio::test]
+async fn a_user_who_may_no_longer_type_loses_the_console() {
+    let machine = Machine::new(Architecture::Arm64).await;
+    for (method, body) in [
+        ("PATCH", json!({"Enabled": false})),
+        ("PATCH", json!({"RoleId": "ReadOnly"})),
+        ("DELETE", json!({})),
+    ] {
+        let account = add_user(&machine, "Operator").await;
+        let mut terminal = machine.terminal(basic("Operator", "their-password")).await.unwrap();
+        assert_eq!(machine.send(method, &account, &[admin()], body).await.status, 204);
+        let closed = async { while let Some(Ok(_)) = terminal.socket.next().await {} };
+        tokio::time::timeout(DEADLINE, closed).await.unwrap();
+        machine.send("DELETE", &account, &[admin()], "").await;
+    }
     machine.end().await;
 }

@@ -70,15 +70,26 @@ pub(super) async fn prepare(
     trust: &TrustStore,
     log: &EventLog,
 ) -> Result<SecureBoot, Error> {
-    let path = chassis.work_dir.join(storage::VARIABLES);
-    let mut store = match load(&path).await {
-        Ok(store) => store,
-        Err(error) => {
+    let secure_boot = match apply(chassis, plan).await {
+        // The guest has spoilt the store, or left no room in it.
+        Err(error @ Error::Variables { .. }) => {
             log.add(Severity::Warning, format!("The UEFI variables were reset to the factory's: {error}"));
             make_pristine(chassis).await?;
-            load(&path).await?
+            apply(chassis, plan).await?
         }
+        outcome => outcome?,
     };
+
+    let path = chassis.work_dir.join(storage::BOOT_AUTHORITIES);
+    let lists: Vec<_> =
+        trust.authorities().iter().flat_map(|certificate| signature_list(certificate)).collect();
+    fs::write(&path, lists).await.map_err(storage::failed(&path))?;
+    Ok(secure_boot)
+}
+
+async fn apply(chassis: &Chassis, plan: &BootPlan) -> Result<SecureBoot, Error> {
+    let path = chassis.work_dir.join(storage::VARIABLES);
+    let mut store = load(&path).await?;
     for reset in &plan.key_resets {
         reset_keys(chassis, &mut store, *reset).await?;
     }
@@ -86,13 +97,7 @@ pub(super) async fn prepare(
     if plan.bios.boot_mode == BootMode::Uefi {
         set_detour(&mut store, chassis, plan);
     }
-    save(&path, &store).await?;
-
-    let path = chassis.work_dir.join(storage::BOOT_AUTHORITIES);
-    let lists: Vec<_> =
-        trust.authorities().iter().flat_map(|certificate| signature_list(certificate)).collect();
-    fs::write(&path, lists).await.map_err(storage::failed(&path))?;
-    Ok(secure_boot)
+    save(&path, &store).await.map(|()| secure_boot)
 }
 
 fn set_detour(store: &mut Store, chassis: &Chassis, plan: &BootPlan) {
