@@ -49,6 +49,11 @@ pub const IDEMPOTENCY_KEY_HEADER: &str = "idempotency-key";
 /// The largest request body that the API reads.
 pub const MAX_BODY_BYTES: usize = 64 * 1024;
 
+/// The name server in a client's namespace, if that has a way out. The BMC asks there too.
+///
+/// It is from the range for benchmarks, so it hides no real host.
+pub const EGRESS_DNS: std::net::Ipv4Addr = std::net::Ipv4Addr::new(198, 19, 254, 3);
+
 /// Implements serde's traits through `Display` and `FromStr`, so that JSON is checked like any other text.
 macro_rules! serde_as_text {
     ($type:ty) => {

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use clap::Args;
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
 use playpen_api::{AllocRequest, Allocation, Architecture, IdempotencyKey, PublicKey};
-use playpen_client::{Client, KeyStore, StoredKey};
+use playpen_client::{Client, KeyStore, StoredKey, wg_quick};
 use serde_json::json;
 
 use crate::{
     output::{self, Format},
+    tunnel::Route,
     values::{self, variable},
 };
 
@@ -68,7 +69,9 @@ pub fn describe(allocation: &Allocation) -> String {
 
 /// Claim a machine, and print the answer as JSON. Repeating it gives the same machine
 #[derive(Args)]
-#[command(after_help = "Example:\n  playpen alloc --key job-42 --ttl 30m | jq .network")]
+#[command(after_help = "Examples:
+  playpen alloc --key job-42 --ttl 30m | jq .network
+  (umask 077; playpen alloc --key job-42 -o wg-quick >playpen.conf); sudo wg-quick up ./playpen.conf")]
 pub struct Alloc {
     #[command(flatten)]
     key: Key,
@@ -82,13 +85,28 @@ pub struct Alloc {
     public_key: Option<PublicKey>,
     /// How to print the answer
     #[arg(long, short, value_name = "FORMAT", default_value = "json", ignore_case = true)]
-    output: Format,
+    output: AnswerFormat,
+    #[command(flatten, next_help_heading = "With -o wg-quick")]
+    route: Route,
     #[command(flatten)]
     server: Server,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum AnswerFormat {
+    Text,
+    Json,
+    /// A configuration for stock WireGuard, with the private key and the VXLAN steps
+    WgQuick,
+}
+
 impl Alloc {
     pub async fn run(self) -> Result<()> {
+        let is_config = self.output == AnswerFormat::WgQuick;
+        ensure!(
+            is_config || !self.route.is_set(),
+            "--endpoint and --mtu need -o wg-quick, or `playpen connect`"
+        );
         let (client, key) = (self.server.client().await?, self.key.key);
         let stored = stored_key(&client, &key)?;
         let public_key = match self.public_key {
@@ -103,8 +121,12 @@ impl Alloc {
             stored.save(&allocation)?;
         }
         match self.output {
-            Format::Json => output::json(json!(allocation)),
-            Format::Text => output::result(describe(&allocation)),
+            AnswerFormat::Json => output::json(json!(allocation)),
+            AnswerFormat::Text => output::result(describe(&allocation)),
+            AnswerFormat::WgQuick => {
+                let private_key = self.public_key.is_none().then(|| stored.private_key()).transpose()?;
+                output::result(wg_quick(&allocation, private_key.as_ref(), &self.route.options())?)
+            }
         }
     }
 }

@@ -16,6 +16,7 @@ mod servers;
 mod settings;
 mod signals;
 mod status;
+mod tunnel;
 mod values;
 
 use std::process::ExitCode;
@@ -45,7 +46,7 @@ struct Cli {
 enum Command {
     Run(Box<run::Run>),
     Alloc(claims::Alloc),
-    Connect(run::Connect),
+    Connect(Box<run::Connect>),
     Renew(claims::Renew),
     Dealloc(claims::Dealloc),
     Status(status::Status),

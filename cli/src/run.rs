@@ -9,19 +9,20 @@ use playpen_client::{ClaimOptions, Client, Connection, StoredKey};
 
 use crate::{
     child::UserCommand,
-    claims::{Choice, Key, Server, describe, stored_key},
+    claims::{Choice, Key, Server, stored_key},
     embedded::Embedded,
     logging::Log,
     output::{self, progress},
     settings::Machines,
     signals::Signals,
+    tunnel::Tunnel,
     values::{self, variable},
 };
 
 /// Claim a machine, run a command beside its cable, and give it back
 ///
 /// The command runs in a network namespace that holds the machine's link and reaches its BMC, and
-/// nothing else. It gets PLAYPEN_INTERFACE, PLAYPEN_GATEWAY_IP, PLAYPEN_GUEST_IP, PLAYPEN_GUEST_MAC,
+/// nothing else unless asked. It gets PLAYPEN_INTERFACE, PLAYPEN_GATEWAY_IP, PLAYPEN_GUEST_IP, PLAYPEN_GUEST_MAC,
 /// PLAYPEN_REDFISH_URL, PLAYPEN_REDFISH_USERNAME, PLAYPEN_REDFISH_PASSWORD, and the files
 /// PLAYPEN_REDFISH_CA and PLAYPEN_ALLOC.
 ///
@@ -45,6 +46,8 @@ pub struct Run {
     lease: u32,
     #[command(flatten)]
     command: UserCommand,
+    #[command(flatten)]
+    tunnel: Tunnel,
     #[command(flatten)]
     server: Server,
     #[command(flatten, next_help_heading = "With --local")]
@@ -77,7 +80,6 @@ impl Run {
             server.stop().await?;
             return outcome;
         }
-        playpen_netlink::check_tun()?;
         let client = match signals.race(self.server.client()).await {
             Ok(client) => client?,
             Err(code) => return Ok(code),
@@ -98,10 +100,11 @@ impl Run {
         stored: Option<&StoredKey>,
         signals: &mut Signals,
     ) -> Result<ExitCode> {
-        let (outcome, released) = match signals.race(client.claim(options)).await {
+        let (outcome, released) = match signals.race(client.claim_with(options, &self.tunnel.options())).await
+        {
             Ok(machine) => {
                 let machine = machine?;
-                progress(format_args!("connected to {}", describe(machine.allocation())));
+                self.tunnel.announce(machine.allocation(), machine.connection());
                 let outcome = self.command.run(machine.connection(), machine.lost(), signals).await;
                 (outcome, signals.finish(machine.release()).await)
             }
@@ -153,6 +156,8 @@ pub struct Connect {
     #[command(flatten)]
     command: UserCommand,
     #[command(flatten)]
+    tunnel: Tunnel,
+    #[command(flatten)]
     server: Server,
 }
 
@@ -167,11 +172,12 @@ impl Connect {
             format!("this key has no machine of {} here; claim one with `playpen alloc`", client.server())
         })?;
         let (_lock, private_key) = (lock(&stored)?, stored.private_key()?);
+        let options = self.tunnel.options();
         let connection = tokio::select! {
-            connection = Connection::open(&allocation, &private_key) => connection?,
+            connection = Connection::open_with(&allocation, &private_key, &options) => connection?,
             error = end_of(&client, &allocation) => return Err(error.into()),
         };
-        progress(format_args!("connected to {}", describe(&allocation)));
+        self.tunnel.announce(&allocation, &connection);
         let lost = async {
             tokio::select! {
                 error = connection.failed() => error,

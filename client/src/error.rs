@@ -42,6 +42,23 @@ pub enum Error {
         /// For how long.
         waited: Duration,
     },
+    /// As [`NoHandshake`](Self::NoHandshake), with a diagnosis, from the calls that take connection options.
+    #[error(
+        "no WireGuard handshake with {endpoint} in {waited:?}: {cause}. If the machine has another address from \
+         here, give that with `--endpoint`"
+    )]
+    #[non_exhaustive]
+    Handshake {
+        /// Where the datagrams went.
+        endpoint: SocketAddr,
+        /// For how long.
+        waited: Duration,
+        /// The likely reason, by what came back.
+        cause: String,
+    },
+    /// One of the connection's options cannot be met.
+    #[error("{0}")]
+    Option(String),
     /// The network namespace or a link in it cannot be made.
     #[error(transparent)]
     Network(#[from] playpen_netlink::Error),
@@ -98,6 +115,13 @@ impl Error {
 
     fn refused(&self) -> Option<&Refused> {
         if let Self::Refused(refused) = self { Some(refused) } else { None }
+    }
+
+    /// For the calls that promise [`NoHandshake`](Self::NoHandshake), which has no room for the cause.
+    pub(crate) fn without_diagnosis(self) -> Self {
+        let Self::Handshake { endpoint, waited, cause } = self else { return self };
+        tracing::warn!("no handshake with {endpoint}: {cause}");
+        Self::NoHandshake { endpoint, waited }
     }
 
     pub(crate) fn file<E: Display>(path: impl Into<PathBuf>) -> impl FnOnce(E) -> Self {

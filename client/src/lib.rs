@@ -19,6 +19,8 @@
 //! # Ok(()) }
 //! ```
 //!
+//! [`Client::claim_with`] takes [`ConnectOptions`]: ways out of the namespace, another endpoint, a recording.
+//!
 //! The steps are there one at a time too: [`Client::alloc`], [`Connection::open`], [`Client::keep`] and
 //! [`Client::dealloc`]. A controller that only hands machines on needs just the first and the last.
 //!
@@ -34,13 +36,15 @@ mod kubeconfig;
 mod lease;
 mod machine;
 mod retry;
+mod wg_quick;
 
 pub use bmc::{Bmc, BootMode, BootSource, Fault, LogEntry, Reset};
 pub use client::Client;
-pub use connection::Connection;
+pub use connection::{ConnectOptions, Connection, EndpointOverride, PortMapping};
 pub use console::Console;
 pub use error::{Error, Refused, Result};
 pub use keys::{KeyStore, StoredKey};
 pub use machine::{ClaimOptions, Machine};
 /// The types of requests and answers.
 pub use playpen_api as api;
+pub use wg_quick::wg_quick;

@@ -8,7 +8,7 @@ use playpen_api::{
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Client, Connection, Error, Result};
+use crate::{Client, ConnectOptions, Connection, Error, Result, connection::Preparation};
 
 /// What to borrow. The default is one amd64 machine, under keys made for the occasion.
 #[derive(Debug, Clone)]
@@ -64,7 +64,14 @@ impl Client {
     /// If it fails, it gives back what it may have claimed. If it is dropped, [`dealloc`](Self::dealloc)
     /// the key, or let the lease run out.
     pub async fn claim(&self, options: &ClaimOptions) -> Result<Machine> {
-        let outcome = self.claim_and_connect(options).await;
+        self.claim_with(options, &ConnectOptions::default()).await.map_err(Error::without_diagnosis)
+    }
+
+    /// As [`claim`](Self::claim), connecting as [`Connection::open_with`] does. What this host lacks for that is
+    /// reported before anything is claimed.
+    pub async fn claim_with(&self, options: &ClaimOptions, connect: &ConnectOptions) -> Result<Machine> {
+        let preparation = Preparation::new(connect).await?;
+        let outcome = self.claim_and_connect(options, preparation).await;
         // After any other refusal the key holds nothing, or something that is not this call's to end.
         if let Err(error) = &outcome
             && !matches!(error.code(), Some(400..500))
@@ -75,7 +82,11 @@ impl Client {
         outcome
     }
 
-    async fn claim_and_connect(&self, options: &ClaimOptions) -> Result<Machine> {
+    async fn claim_and_connect(
+        &self,
+        options: &ClaimOptions,
+        preparation: Preparation<'_>,
+    ) -> Result<Machine> {
         let mut request = AllocRequest::runner(options.key.clone(), options.private_key.public_key());
         (request.architecture, request.pool) = (options.architecture, options.pool.clone());
         let mut ttl = seconds(options.lease).max(1);
@@ -95,7 +106,7 @@ impl Client {
                 report.send_replace(Some(client.keep(&key, &claim, ttl).await.to_string()));
             }
         }));
-        let connection = Connection::open(&allocation, &options.private_key).await?;
+        let connection = preparation.connect(&allocation, &options.private_key).await?;
         Ok(Machine { client: self.clone(), key: options.key.clone(), allocation, connection, loss, keeper })
     }
 }

@@ -7,15 +7,15 @@ source "$REPO/hack/lib/apt.sh"
 # Older ones lack UDP offload, and would be too easy to beat.
 WIREGUARD_GO_VERSION=0.0.20231211
 
-# Puts wireguard-go, wg, iperf3 and ping on these scripts' PATH.
+# ensure_program PROGRAM PACKAGE
+ensure_program() {
+  if have "$1"; then return; fi
+  have apt-get || die "$1 is not installed" "Install $2, and run this again."
+  apt_install "$2"
+}
+
+# Puts wireguard-go, wg and wg-quick on these scripts' PATH.
 ensure_stock_wireguard() {
-  local missing=()
-  have iperf3 || missing+=(iperf3)
-  have ping || missing+=(iputils-ping)
-  if ((${#missing[@]} > 0)); then
-    have apt-get || die "missing: ${missing[*]}" "Install with your package manager, and run this again."
-    apt_install "${missing[@]}"
-  fi
   if ! have wg; then
     have apt-get || die "wg is not installed" "Install wireguard-tools, and run this again."
     apt_unpack wireguard-tools

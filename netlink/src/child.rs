@@ -1,11 +1,15 @@
 //! Limits on a child process, set between fork and exec.
 
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use rustix::io::Errno;
+use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs};
+use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags, set_capabilities, set_no_new_privs};
 
 /// Makes the kernel kill the child when its parent dies, however that happens.
 ///
@@ -35,4 +39,21 @@ pub fn confine(command: &mut Command) {
     // SAFETY: the hook makes only system calls, so it is safe between fork and exec.
     unsafe { command.pre_exec(hook) };
     die_with_parent(command);
+}
+
+/// Makes the child see the file `with` at `path`. It gets a mount namespace of its own for that, which still
+/// follows the host's mounts.
+///
+/// Call this after [`Namespace::enter`](crate::Namespace::enter), which gives it the right to.
+pub fn replace_file(command: &mut Command, path: &Path, with: &Path) {
+    let paths = [with, path].map(|path| CString::new(path.as_os_str().as_bytes()));
+    let hook = move || {
+        let [Ok(with), Ok(path)] = &paths else { return Err(Errno::INVAL.into()) };
+        // SAFETY: this does not unshare the descriptor table.
+        unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS) }?;
+        mount_change(c"/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+        Ok(mount_bind(with.as_c_str(), path.as_c_str())?)
+    };
+    // SAFETY: the hook makes only system calls, so it is safe between fork and exec.
+    unsafe { command.pre_exec(hook) };
 }

@@ -11,10 +11,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The caller has no privilege, and the system forbids the user namespace that would stand in for it.
     #[error(
-        "cannot create a network namespace without privilege: {step} failed: {cause}. Run as root, or allow \
-         user namespaces: on Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`; in a \
-         container, `--security-opt seccomp=unconfined` (and keep CAP_SETFCAP if it runs as root); \
-         elsewhere, raise `sysctl user.max_user_namespaces`"
+        "cannot create a network namespace without privilege: {step} failed: {cause}. Run as root, or {}",
+        namespace_remedy(step, cause)
     )]
     UserNamespacesForbidden {
         /// The step that the kernel refused.
@@ -62,6 +60,23 @@ impl Error {
     }
 }
 
+/// Each way of forbidding user namespaces shows at another step, or by another error.
+fn namespace_remedy(step: &str, cause: &io::Error) -> &'static str {
+    match (step, cause.raw_os_error()) {
+        ("unshare", Some(libc::ENOSPC)) => "raise the limit: `sudo sysctl user.max_user_namespaces=15000`",
+        ("unshare", Some(libc::EINVAL)) => "use a kernel that was built with CONFIG_USER_NS",
+        ("unshare", Some(libc::EPERM)) => {
+            "allow user namespaces: start a container with `--security-opt seccomp=unconfined`, give a pod the \
+             seccomp profile Unconfined, or on a host run `sudo sysctl kernel.unprivileged_userns_clone=1`"
+        }
+        // AppArmor lets the namespace be made, and then denies every capability in it.
+        _ => {
+            "lift AppArmor's restriction, which is Ubuntu's default: `sudo sysctl \
+             kernel.apparmor_restrict_unprivileged_userns=0`. A container's root needs CAP_SETFCAP instead"
+        }
+    }
+}
+
 fn tun_remedy(cause: &io::Error) -> &'static str {
     match cause.raw_os_error() {
         // File permissions give EACCES, and a container's device rules EPERM.
@@ -83,6 +98,20 @@ fn remedy(cause: &io::Error) -> &'static str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_way_of_forbidding_user_namespaces_names_its_own_fix() {
+        for (step, number, fix) in [
+            ("unshare", libc::EPERM, "seccomp=unconfined"),
+            ("unshare", libc::ENOSPC, "max_user_namespaces"),
+            ("writing /proc/self/setgroups", libc::EACCES, "apparmor_restrict_unprivileged_userns=0"),
+            ("writing /proc/self/uid_map", libc::EPERM, "apparmor_restrict_unprivileged_userns=0"),
+        ] {
+            let message =
+                Error::UserNamespacesForbidden { step, cause: io::Error::from_raw_os_error(number) };
+            assert!(message.to_string().contains(fix), "{message}");
+        }
+    }
 
     #[test]
     fn each_way_of_lacking_the_tun_device_names_its_own_fix() {

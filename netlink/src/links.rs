@@ -31,6 +31,7 @@ const SOURCE_TABLE: u32 = 28784;
 // From <linux/if_link.h> and <linux/ip.h>.
 const IFLA_INET_CONF: u16 = 1;
 const IPV4_DEVCONF_FORWARDING: u16 = 1;
+const IPV4_DEVCONF_PROXY_ARP: u16 = 3;
 const IPV4_DEVCONF_RP_FILTER: u16 = 8;
 
 /// Configures the interfaces of one [`Namespace`](crate::Namespace), by name.
@@ -131,6 +132,18 @@ impl Links {
     pub async fn disable_forwarding(&self, name: &str) -> Result<()> {
         let setting = ipv4_setting(IPV4_DEVCONF_FORWARDING, 0);
         self.configure(name, format!("turn off forwarding on {name}"), setting).await
+    }
+
+    /// Lets IPv4 packets that arrive on an interface be routed onwards.
+    pub async fn enable_forwarding(&self, name: &str) -> Result<()> {
+        let setting = ipv4_setting(IPV4_DEVCONF_FORWARDING, 1);
+        self.configure(name, format!("turn on forwarding on {name}"), setting).await
+    }
+
+    /// Makes a forwarding interface answer ARP for the addresses that are routed out of the others.
+    pub async fn enable_proxy_arp(&self, name: &str) -> Result<()> {
+        let setting = ipv4_setting(IPV4_DEVCONF_PROXY_ARP, 1);
+        self.configure(name, format!("turn on proxy ARP on {name}"), setting).await
     }
 
     /// The MTU of the interface with the default route (IPv4's, or else IPv6's), or that of the route itself

@@ -1,7 +1,7 @@
 //! A network namespace, and the ways to make things inside it from outside.
 
 use std::ffi::CStr;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
@@ -146,10 +146,23 @@ impl Namespace {
         unsafe { command.pre_exec(move || Ok(handles.join()?)) };
     }
 
+    /// For a program that enters by itself: the network namespace, and the user namespace if one came with it.
+    ///
+    /// `None` for [`Namespace::current`].
+    pub fn descriptors(&self) -> Option<(BorrowedFd<'_>, Option<BorrowedFd<'_>>)> {
+        let Handles { user, network } = &*self.created.as_ref()?.handles;
+        Some((network.as_fd(), user.as_ref().map(AsFd::as_fd)))
+    }
+
     /// Ends every process still inside, daemons included: with SIGTERM, and after `grace` with SIGKILL.
     ///
     /// A process that has moved on into a network namespace of its own is no longer inside.
     pub async fn close(self, grace: Duration) {
+        self.end_processes(grace).await;
+    }
+
+    /// As [`Namespace::close`], but the namespace stays.
+    pub async fn end_processes(&self, grace: Duration) {
         if let Some(created) = &self.created {
             created.residents.end(grace).await;
         }

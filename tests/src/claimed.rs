@@ -9,9 +9,10 @@ use std::{
 
 use axum::Router;
 use http::Method;
-use playpen_api::Architecture;
-use playpen_client::{Bmc, ClaimOptions, Client, Console, Error, Machine, Refused};
+use playpen_api::{AllocRequest, Allocation, Architecture};
+use playpen_client::{Bmc, ClaimOptions, Client, ConnectOptions, Console, Error, Machine, Refused};
 use playpen_https::{ClientAuth, Credentials};
+use playpen_netlink::Namespace;
 use serde_json::Value;
 use tokio::{
     net::{TcpListener, TcpSocket},
@@ -40,14 +41,36 @@ pub struct Claimed {
     pub machine: Machine,
 }
 
-/// A server in a machine's namespace. Dropping it ends it.
+/// A web server. Dropping it ends it.
 pub struct Served {
     /// Its port, on every address there.
     pub port: u16,
     _task: AbortOnDropHandle<()>,
 }
 
+/// Listens in a namespace.
+pub fn listen(namespace: &Namespace, address: SocketAddr) -> TcpListener {
+    let socket = std::net::TcpStream::from(namespace.tcp_socket().unwrap());
+    socket.set_nonblocking(true).unwrap();
+    let socket = TcpSocket::from_std_stream(socket);
+    socket.bind(address).unwrap();
+    socket.listen(16).unwrap()
+}
+
 impl Served {
+    /// Serves HTTP or, given credentials, HTTPS.
+    pub fn new(listener: TcpListener, router: Router, credentials: Option<Credentials>) -> Self {
+        let (port, never) = (listener.local_addr().unwrap().port(), CancellationToken::new());
+        let task = tokio::spawn(async move {
+            let Some(credentials) = credentials else {
+                return playpen_https::serve_plain(listener, router, never).await;
+            };
+            let tls = playpen_https::server_config(move || credentials.clone(), ClientAuth::None).unwrap();
+            playpen_https::serve(listener, tls, router, never).await;
+        });
+        Self { port, _task: AbortOnDropHandle::new(task) }
+    }
+
     /// The URL of a path on it, by HTTP and the gateway's address.
     pub fn url(&self, path: &str) -> String {
         format!("http://{GATEWAY}:{}{path}", self.port)
@@ -60,6 +83,19 @@ impl Claimed {
         let mut options = ClaimOptions::default();
         options.architecture = Some(architecture);
         Self { machine: Client::from_config(caller.config.clone()).unwrap().claim(&options).await.unwrap() }
+    }
+
+    /// Claims an amd64 machine, and connects to it as `choose` says, given the answer.
+    pub async fn with(caller: &Caller, choose: impl FnOnce(&Allocation, &mut ConnectOptions)) -> Self {
+        let (client, options) =
+            (Client::from_config(caller.config.clone()).unwrap(), ClaimOptions::default());
+        // The same request as the claim's, which then gets the same answer.
+        let mut request = AllocRequest::runner(options.key.clone(), options.private_key.public_key());
+        [request.wait_seconds, request.ttl_seconds] =
+            [options.wait, options.lease].map(|time| time.as_secs().try_into().ok());
+        let mut connect = ConnectOptions::default();
+        choose(&client.alloc(&request).await.unwrap(), &mut connect);
+        Self { machine: client.claim_with(&options, &connect).await.unwrap() }
     }
 
     /// Its BMC.
@@ -107,25 +143,12 @@ impl Claimed {
 
     /// A free port in the namespace.
     pub fn listen(&self) -> TcpListener {
-        let socket = std::net::TcpStream::from(self.machine.connection().namespace().tcp_socket().unwrap());
-        socket.set_nonblocking(true).unwrap();
-        let socket = TcpSocket::from_std_stream(socket);
-        socket.bind(SocketAddr::from(([0; 4], 0))).unwrap();
-        socket.listen(16).unwrap()
+        listen(self.machine.connection().namespace(), ([0; 4], 0).into())
     }
 
     /// Serves HTTP in the namespace or, given credentials, HTTPS.
     pub fn serve(&self, router: Router, credentials: Option<Credentials>) -> Served {
-        let (listener, never) = (self.listen(), CancellationToken::new());
-        let port = listener.local_addr().unwrap().port();
-        let task = tokio::spawn(async move {
-            let Some(credentials) = credentials else {
-                return playpen_https::serve_plain(listener, router, never).await;
-            };
-            let tls = playpen_https::server_config(move || credentials.clone(), ClientAuth::None).unwrap();
-            playpen_https::serve(listener, tls, router, never).await;
-        });
-        Served { port, _task: AbortOnDropHandle::new(task) }
+        Served::new(self.listen(), router, credentials)
     }
 
     /// The console, from the last power-on or reset.

@@ -9,6 +9,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
+use playpen_netlink::Namespace;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
@@ -19,11 +20,16 @@ use crate::{built, eventually, when};
 pub struct Shell {
     home: TempDir,
     variables: BTreeMap<OsString, OsString>,
+    network: Namespace,
 }
 
 impl Default for Shell {
     fn default() -> Self {
-        let mut shell = Self { home: tempfile::tempdir().unwrap(), variables: BTreeMap::new() };
+        let mut shell = Self {
+            home: tempfile::tempdir().unwrap(),
+            variables: BTreeMap::new(),
+            network: Namespace::current(),
+        };
         let inherited = std::env::var_os("PATH").unwrap();
         let ours = [shell.path("bin"), built("playpen").parent().unwrap().into()];
         shell.set(
@@ -40,6 +46,18 @@ impl Default for Shell {
 }
 
 impl Shell {
+    /// One on a host of its own, which has only loopback. Dropping it ends all that runs there.
+    pub async fn isolated() -> Self {
+        let shell = Self { network: Namespace::create().unwrap(), ..Self::default() };
+        shell.network.links().unwrap().set_up("lo").await.unwrap();
+        shell
+    }
+
+    /// Where its programs run.
+    pub fn network(&self) -> &Namespace {
+        &self.network
+    }
+
     /// A path in its home, which is also where programs start.
     pub fn path(&self, name: &str) -> PathBuf {
         self.home.path().join(name)
@@ -61,6 +79,7 @@ impl Shell {
     pub fn start(&self, words: &[&str]) -> Program {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).env_clear().envs(&self.variables).current_dir(self.home.path());
+        self.network.enter(&mut command);
         Program::start(command)
     }
 

@@ -25,7 +25,7 @@ pub struct Host {
 }
 
 /// A program that is killed when this is dropped.
-pub struct Daemon(Child);
+pub struct Daemon(pub Child);
 
 impl Drop for Daemon {
     fn drop(&mut self) {

@@ -1,21 +1,29 @@
 //! The tunnel against stock WireGuard. `hack/bench` runs this; `docs/performance.md` has the method.
 //!
 //! Each round joins two new [`hosts`] by each of the [`stacks`] in turn, and sends [`traffic`] between them.
+//! [`ready`] times the way from a warm pool to the first answer of a BMC.
 
 mod hosts;
+mod ready;
 mod report;
 mod stacks;
 mod traffic;
 
 use anyhow::Context;
-use clap::Parser;
+use clap::{Args, Parser};
 
 use crate::hosts::Hosts;
 use crate::report::Report;
 use crate::stacks::Stack;
 
 #[derive(Parser)]
-#[command(name = "hack/bench tunnel", bin_name = "hack/bench tunnel")]
+#[command(name = "hack/bench", bin_name = "hack/bench")]
+enum Benchmark {
+    Tunnel(Settings),
+    Ready(ready::Settings),
+}
+
+#[derive(Args)]
 struct Settings {
     /// Use IPv6 for the path and for the guest's traffic
     #[arg(long)]
@@ -32,7 +40,13 @@ struct Settings {
 }
 
 fn main() -> anyhow::Result<()> {
-    let Settings { ipv6, rounds, seconds, alone } = Settings::parse();
+    match Benchmark::parse() {
+        Benchmark::Tunnel(settings) => compare_stacks(settings),
+        Benchmark::Ready(settings) => ready::run(&settings),
+    }
+}
+
+fn compare_stacks(Settings { ipv6, rounds, seconds, alone }: Settings) -> anyhow::Result<()> {
     let mut report = Report::default();
     for round in 1..=rounds {
         for stack in Stack::ALL.into_iter().filter(|stack| !alone || *stack == Stack::Playpen) {
@@ -46,6 +60,6 @@ fn main() -> anyhow::Result<()> {
             report.add(stack, sample);
         }
     }
-    report.print();
+    report::print(report.figures());
     Ok(())
 }

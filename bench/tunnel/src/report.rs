@@ -9,7 +9,7 @@ use crate::traffic::Sample;
 #[derive(Default)]
 pub struct Report(Vec<(Stack, Sample)>);
 
-enum Target {
+pub enum Target {
     AtMost(f64),
     AtLeast(f64),
 }
@@ -38,7 +38,7 @@ impl Report {
         self.median(stack, |sample| sample.rtt_ms)
     }
 
-    fn figures(&self) -> Vec<(String, f64, Option<Target>)> {
+    pub fn figures(&self) -> Vec<(String, f64, Option<Target>)> {
         let over = |stack| self.rate(Stack::Playpen) / self.rate(stack);
         let ratios = [
             ("over_stock_vxlan", over(Stack::StockVxlan), Target::AtLeast(8.0)),
@@ -50,23 +50,23 @@ impl Report {
         let rtts = Stack::ALL.map(|stack| (format!("{}_rtt_ms", stack.name()), self.rtt(stack), None));
         ratios.into_iter().chain(rates).chain(rtts).filter(|(_, value, _)| !value.is_nan()).collect()
     }
+}
 
-    pub fn print(&self) {
-        let (mut table, mut json) = (Table::new(), Map::new());
-        table.load_style(presets::NOTHING).set_header(["FIGURE", "VALUE", "TARGET"]);
-        for (name, value, target) in self.figures() {
-            let verdict = |met| if met { "met" } else { "MISSED" };
-            let target = match target {
-                Some(Target::AtMost(most)) => format!("at most {most}: {}", verdict(value <= most)),
-                Some(Target::AtLeast(least)) => format!("at least {least}: {}", verdict(value >= least)),
-                None => String::new(),
-            };
-            let value = (value * 1000.0).round() / 1000.0;
-            table.add_row([name.clone(), value.to_string(), target]);
-            json.insert(name, value.into());
-        }
-        println!("{}\n{}", table.trim_fmt(), Value::Object(json));
+pub fn print(figures: Vec<(String, f64, Option<Target>)>) {
+    let (mut table, mut json) = (Table::new(), Map::new());
+    table.load_style(presets::NOTHING).set_header(["FIGURE", "VALUE", "TARGET"]);
+    for (name, value, target) in figures {
+        let verdict = |met| if met { "met" } else { "MISSED" };
+        let target = match target {
+            Some(Target::AtMost(most)) => format!("at most {most}: {}", verdict(value <= most)),
+            Some(Target::AtLeast(least)) => format!("at least {least}: {}", verdict(value >= least)),
+            None => String::new(),
+        };
+        let value = (value * 1000.0).round() / 1000.0;
+        table.add_row([name.clone(), value.to_string(), target]);
+        json.insert(name, value.into());
     }
+    println!("{}\n{}", table.trim_fmt(), Value::Object(json));
 }
 
 #[cfg(test)]

@@ -23,7 +23,10 @@ use tokio::{
 use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest};
 
 pub use self::faults::Fault;
-use crate::{Console, Error, Refused, Result, connection::ALLOC_VARIABLE, error::printable};
+use crate::{
+    Console, Error, Refused, Result, connection::ALLOC_VARIABLE, connection::ports::tcp_socket,
+    error::printable,
+};
 
 /// How long the BMC may take to accept a connection. Inside a live tunnel it does so at once.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -250,7 +253,7 @@ impl<'a> Bmc<'a> {
                 sleep(Duration::from_secs(1)).await;
             }
         };
-        timeout(CALL_TIMEOUT, repeat).await.unwrap_or_else(|_| Err(busy.unwrap_or_else(silent)))
+        timeout(CALL_TIMEOUT, repeat).await.unwrap_or_else(|_| Err(busy.map_or_else(silent, failed)))
     }
 
     /// Opens the serial console. It starts with what the machine has printed since it was last powered on
@@ -282,9 +285,8 @@ impl<'a> Bmc<'a> {
     }
 
     fn socket(&self) -> Result<TcpSocket> {
-        let socket = std::net::TcpStream::from(self.namespace.unwrap_or(&Namespace::current()).tcp_socket()?);
-        socket.set_nonblocking(true).map_err(failed)?;
-        Ok(TcpSocket::from_std_stream(socket))
+        tcp_socket(self.namespace.unwrap_or(&Namespace::current()), (*self.address.ip()).into())
+            .map_err(failed)
     }
 
     async fn dial(&self) -> Result<TcpStream> {

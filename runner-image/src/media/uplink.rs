@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use futures::future::select_ok;
+use playpen_api::EGRESS_DNS;
 use playpen_api::runner::RunnerSettings;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, TYPE};
@@ -21,8 +22,8 @@ const QUERY_TRIES: usize = 3;
 pub(crate) struct Uplink {
     interface: String,
     own_address: Ipv4Addr,
-    /// The holder's two addresses: in the tunnel, and on the guest's link.
-    pub name_servers: [Ipv4Addr; 2],
+    /// The holder's two addresses: in the tunnel, and on the guest's link. Then that of its way out.
+    pub name_servers: [Ipv4Addr; 3],
 }
 
 impl Uplink {
@@ -30,13 +31,13 @@ impl Uplink {
         Self {
             interface: member.wireguard_interface.clone(),
             own_address: member.wireguard_server_address.addr(),
-            name_servers: [member.wireguard_client_address.addr(), member.guest_gateway],
+            name_servers: [member.wireguard_client_address.addr(), member.guest_gateway, EGRESS_DNS],
         }
     }
 
     /// Why an address cannot be that of a server, if it cannot.
     pub(super) fn objection(&self, address: Ipv4Addr) -> Option<String> {
-        let [holder, gateway] = self.name_servers;
+        let [holder, gateway, _] = self.name_servers;
         (address == self.own_address || address.is_loopback() || address.is_unspecified())
             .then(|| format!("{address} is the BMC itself; you are {holder} and {gateway} to it"))
     }
@@ -66,8 +67,10 @@ impl Uplink {
 
         let asked = self.name_servers.map(|server| Box::pin(self.ask((server, 53).into(), id, &query)));
         select_ok(asked).await.map(|(address, _)| address).map_err(|_| {
-            let [first, second] = self.name_servers;
-            io::Error::other(format!("no name server at {first} or {second} gave an IPv4 address for it"))
+            let [first, second, _] = self.name_servers;
+            io::Error::other(format!(
+                "no name server at {first}, at {second} or behind `--egress` gave an IPv4 address for it"
+            ))
         })
     }
 

@@ -1,0 +1,41 @@
+//! What can be asked of a connection.
+
+use std::{ops::RangeInclusive, path::PathBuf};
+
+use super::{EndpointOverride, PortMapping};
+use crate::{Error, Result};
+
+/// How to connect. By default the answer decides, and the namespace has no way out.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ConnectOptions {
+    /// Where the machine is from here, if a NAT makes that differ from the answer.
+    pub endpoint: EndpointOverride,
+    /// The most that a packet in the tunnel may be, in place of what the two ends' routes allow. The guest's link
+    /// carries 1500 bytes whatever this is.
+    pub mtu: Option<u16>,
+    /// Ports in the namespace that lead out of it.
+    pub forward: Vec<PortMapping>,
+    /// Ports of this host that lead into the namespace.
+    pub publish: Vec<PortMapping>,
+    /// Gives commands, the guest and the BMC this host's IPv4 access and DNS, but for its loopback. It needs
+    /// slirp4netns.
+    pub egress: bool,
+    /// A file to record the guest's link in, for Wireshark.
+    pub pcap: Option<PathBuf>,
+}
+
+impl ConnectOptions {
+    /// What [`mtu`](Self::mtu) may be.
+    pub const MTUS: RangeInclusive<u16> = 576..=9000;
+
+    pub(crate) fn checked_mtu(&self) -> Result<Option<u16>> {
+        let (least, most) = Self::MTUS.into_inner();
+        match self.mtu {
+            Some(mtu) if !Self::MTUS.contains(&mtu) => {
+                Err(Error::Option(format!("the tunnel's MTU cannot be {mtu}: use from {least} to {most}")))
+            }
+            mtu => Ok(mtu),
+        }
+    }
+}
