@@ -57,7 +57,7 @@ impl Credentials {
     pub fn self_signed(common_name: &str, hosts: &[String]) -> Result<Self, Error> {
         let mut params = params(common_name, hosts, PINNED_LIFETIME)?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Self::new(&params.self_signed(&key)?, &key)
     }
 
@@ -91,7 +91,7 @@ impl Authority {
         let mut params = params(common_name, &[], PINNED_LIFETIME)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Self { pem: params.self_signed(&key)?.pem(), issuer: Issuer::new(params, key) })
     }
 
@@ -135,7 +135,7 @@ impl Authority {
         usage: ExtendedKeyUsagePurpose,
     ) -> Result<Credentials, Error> {
         params.extended_key_usages = vec![usage];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Credentials::new(&params.signed_by(&key, &self.issuer)?, &key)
     }
 }
@@ -144,4 +144,9 @@ impl fmt::Debug for Authority {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Authority").finish_non_exhaustive()
     }
+}
+
+/// Not rcgen's default of P-384, which makes each handshake take ten times as long.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }

@@ -74,3 +74,15 @@ fn an_authority_does_not_load_with_the_key_of_another() -> Outcome {
     assert!(Authority::from_pem(ours.certificate_pem(), &theirs.private_key_pem()).is_err());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_stored_authority_with_a_p384_key_still_issues_certificates() -> Outcome {
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384)?;
+    let mut params = rcgen::CertificateParams::default();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Constrained(0));
+    let authority = Authority::from_pem(&params.self_signed(&key)?.pem(), &key.serialize_pem())?;
+    let verifier = ClientVerifier::new(authority.certificate_pem())?;
+    let (address, server) = start(ClientAuth::Required(verifier.clone()), verifier).await?;
+    assert_eq!(ask(address, &server, Some(&authority.issue_client("c", HOUR)?)).await?, "true");
+    Ok(())
+}
