@@ -26,6 +26,13 @@ const TURN_BYTES: usize = 256 * 1024;
 const TURN_CALLS: usize = 64;
 /// The outbox is sent on within a turn once it holds about a batch, so that the peer can work meanwhile.
 const FLUSH_BYTES: usize = 48 * 1024;
+/// A turn that moves this much is part of a bulk transfer.
+const BULK_BYTES: usize = 16 * 1024;
+/// Such turns come this close only at about a gigabit a second.
+const FAST: Duration = Duration::from_micros(500);
+/// At that speed the thread stays awake for this long after each. More is about to come, and a sleeping core,
+/// above all a virtual one, takes longer to wake than a batch takes to encrypt.
+const LINGER: Duration = Duration::from_micros(200);
 /// The largest IP packet, with room to spare for our own, the Ethernet and VLAN headers.
 const READ_BYTES: usize = MAX_PACKET + 512;
 
@@ -35,6 +42,8 @@ pub(super) struct EventLoop {
     interfaces: Interfaces,
     outbox: Outbox,
     buffer: Box<[u8]>,
+    last_bulk: Instant,
+    awake_until: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +52,7 @@ enum Side {
     Ethernet,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 struct Ready {
     stop: bool,
     socket: bool,
@@ -54,8 +63,17 @@ struct Ready {
 
 impl EventLoop {
     pub(super) fn new(config: &Config, socket: Socket, interfaces: Interfaces) -> Self {
-        let engine = Engine::new(config, interfaces.ethernet.has_offload(), Instant::now());
-        Self { engine, socket, interfaces, outbox: Outbox::new(), buffer: vec![0; READ_BYTES].into() }
+        let now = Instant::now();
+        let engine = Engine::new(config, interfaces.ethernet.has_offload(), now);
+        Self {
+            engine,
+            socket,
+            interfaces,
+            outbox: Outbox::new(),
+            buffer: vec![0; READ_BYTES].into(),
+            last_bulk: now,
+            awake_until: now,
+        }
     }
 
     pub(super) fn engine(&self) -> &Engine {
@@ -78,7 +96,13 @@ impl EventLoop {
     pub(super) fn run(mut self, stop: &OwnedFd, mut report: impl FnMut(Diagnostics)) -> Result<()> {
         let (mut next_tick, mut established) = (Instant::now(), false);
         loop {
-            let ready = self.wait(stop, next_tick.saturating_duration_since(Instant::now()))?;
+            let before = Instant::now();
+            let lingers = before < self.awake_until;
+            let ready = self.wait(stop, if lingers { Duration::ZERO } else { next_tick - before })?;
+            if lingers && ready == Ready::default() {
+                std::thread::yield_now();
+                continue;
+            }
             if ready.stop {
                 return Ok(());
             }
@@ -151,11 +175,12 @@ impl EventLoop {
             }
         }
         engine.finish_receiving(now, outbox, interfaces);
+        self.end_turn(bytes);
         Ok(())
     }
 
     fn send_from(&mut self, side: Side, now: Instant) -> Result<()> {
-        let Self { engine, socket, interfaces, outbox, buffer } = self;
+        let Self { engine, socket, interfaces, outbox, buffer, .. } = self;
         let (device, offset) = match side {
             Side::Ip => (&interfaces.ip, 0),
             Side::Ethernet => (&interfaces.ethernet, interfaces.read_offset()),
@@ -189,7 +214,17 @@ impl EventLoop {
             }
         }
         socket.flush(outbox, now);
+        self.end_turn(bytes);
         Ok(())
+    }
+
+    fn end_turn(&mut self, bytes: usize) {
+        if bytes >= BULK_BYTES {
+            let now = Instant::now();
+            if now - std::mem::replace(&mut self.last_bulk, now) < FAST {
+                self.awake_until = now + LINGER;
+            }
+        }
     }
 }
 
