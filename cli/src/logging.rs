@@ -75,8 +75,10 @@ impl Log {
             let ours = Targets::new().with_target("playpen", Level::INFO);
             tracing_opentelemetry::layer().with_tracer(provider.tracer("playpen")).with_filter(ours)
         });
-        // kube logs every failed request as an error. We report those that matter, with their cause.
-        let levels: Targets = format!("kube_client::client::builder=off,{}", self.levels).parse()?;
+        // kube logs every failed request as an error. We report those that matter, with their cause. And
+        // boringtun warns of handshakes that are routine after a pause.
+        let levels: Targets =
+            format!("kube_client::client::builder=off,boringtun=off,{}", self.levels).parse()?;
         // Below that level, libraries log what they send, credentials and all.
         let levels =
             levels.and(Targets::new().with_default(Level::INFO).with_target("playpen", Level::TRACE));

@@ -24,6 +24,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::Format;
+use tokio::runtime::Builder;
 
 /// The exit code of `run` and `connect` when they fail, and not the command that they were given.
 const OWN_FAILURE: u8 = 125;
@@ -102,6 +103,7 @@ fn execute(cli: Cli, matches: &ArgMatches) -> Result<ExitCode> {
     let _traces = log.start(matches!(command, Command::Operator(_) | Command::Serve(_)))?;
     let done = |()| ExitCode::SUCCESS;
     match command {
+        Command::Run(run) if run.local => serve_on(run.run(matches, &log)),
         Command::Run(run) => block_on(run.run(matches, &log)),
         Command::Connect(connect) => block_on(connect.run()),
         Command::Alloc(alloc) => block_on(alloc.run()).map(done),
@@ -115,15 +117,24 @@ fn execute(cli: Cli, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Screenshot(screenshot) => block_on(screenshot.run()).map(done),
         Command::Log(entries) => block_on(entries.run()).map(done),
         Command::Fault(fault) => block_on(fault.run()).map(done),
-        Command::Serve(serve) => block_on(serve.run(&log)).map(done),
-        Command::Operator(operator) => block_on(operator.run()).map(done),
+        Command::Serve(serve) => serve_on(serve.run(&log)).map(done),
+        Command::Operator(operator) => serve_on(operator.run()).map(done),
         // It enters a namespace before it starts a runtime, while it has one thread.
         Command::Runner => Ok(playpen_runner::run().map(done)?),
     }
 }
 
+/// A client takes one step at a time, and handing each to another thread would only slow it.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    finish(Builder::new_current_thread(), work)
+}
+
+fn serve_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    finish(Builder::new_multi_thread(), work)
+}
+
+fn finish<T>(mut runtime: Builder, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(work);
     // A read of stdin or a name lookup cannot be interrupted, and must not delay the exit.
     runtime.shutdown_background();

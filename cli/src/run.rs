@@ -14,7 +14,7 @@ use crate::{
     logging::Log,
     output::{self, progress},
     settings::Machines,
-    signals::Signals,
+    signals::{self, Signals},
     tunnel::Tunnel,
     values::{self, variable},
 };
@@ -32,7 +32,7 @@ use crate::{
 pub struct Run {
     /// Start a private server and its machine on this host
     #[arg(long, conflicts_with_all = ["kubeconfig", "context", "pool"])]
-    local: bool,
+    pub local: bool,
     /// The claim's idempotency key [default: random]
     ///
     /// With it, a run that was killed gets its machine back from a shared server while the lease lasts.
@@ -172,8 +172,9 @@ impl Connect {
             format!("this key has no machine of {} here; claim one with `playpen alloc`", client.server())
         })?;
         let (_lock, private_key) = (lock(&stored)?, stored.private_key()?);
-        let options = self.tunnel.options();
+        let (options, mut signals) = (self.tunnel.options(), Signals::catch()?);
         let connection = tokio::select! {
+            signal = signals.next() => return Ok(signals::exit_code(signal.number)),
             connection = Connection::open_with(&allocation, &private_key, &options) => connection?,
             error = end_of(&client, &allocation) => return Err(error.into()),
         };
@@ -184,7 +185,7 @@ impl Connect {
                 error = end_of(&client, &allocation) => error,
             }
         };
-        let outcome = self.command.run(&connection, lost, &mut Signals::catch()?).await;
+        let outcome = self.command.run(&connection, lost, &mut signals).await;
         connection.close().await;
         outcome
     }

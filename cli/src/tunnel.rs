@@ -15,7 +15,7 @@ pub struct Route {
     /// Where the machine is from here, as HOST, :PORT or HOST:PORT [default: as the server says]
     #[arg(long, value_name = "ADDRESS")]
     endpoint: Option<EndpointOverride>,
-    /// The largest packet in the tunnel [default: what the path takes]. The guest's link stays at 1500
+    /// A bound on packets in the tunnel [default: what the path takes]. The guest's link stays at 1500
     #[arg(long, value_name = "BYTES", value_parser = value_parser!(u16).range(mtus()))]
     mtu: Option<u16>,
 }

@@ -73,7 +73,19 @@ impl Egress {
             // Then the host has no name server to lend.
             Err(_) => None,
         };
-        Ok(Self { program: Mutex::new(program), log, _lifeline: lifeline, resolv_conf })
+        let egress = Self { program: Mutex::new(program), log, _lifeline: lifeline, resolv_conf };
+
+        // Tried now, since later it would look like a fault of the user's command.
+        let mut trial = std::process::Command::new(PROGRAM);
+        namespace.enter(trial.arg("--version"));
+        egress.equip(&mut trial);
+        Command::from(trial).output().await.map_err(|cause| {
+            Error::Option(format!(
+                "a way out needs its own {RESOLV_CONF}, which cannot be mounted: {cause}. Start a container with \
+                 `--security-opt apparmor=unconfined`"
+            ))
+        })?;
+        Ok(egress)
     }
 
     /// Opens the way to the guest and the BMC as well.

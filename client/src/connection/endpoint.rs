@@ -24,13 +24,23 @@ impl EndpointOverride {
 
     pub(super) async fn resolve(&self, given: &Endpoint) -> Result<SocketAddr> {
         let (host, port) = self.apply(given);
-        let found = tokio::net::lookup_host((host, port)).await;
-        let addresses = found.map_err(Error::system(format!("look up the machine's host {host:?}")))?;
-        // A host port is far more often forwarded for IPv4.
-        addresses
-            .min_by_key(SocketAddr::is_ipv6)
-            .ok_or_else(|| Error::Answer("its host has no address".into()))
+        look_up(host, port).await
     }
+
+    /// Fails if its host is unknown.
+    pub(super) async fn check(&self) -> Result<()> {
+        match &self.host {
+            Some(host) => look_up(host, 0).await.map(drop),
+            None => Ok(()),
+        }
+    }
+}
+
+async fn look_up(host: &str, port: u16) -> Result<SocketAddr> {
+    let found = tokio::net::lookup_host((host, port)).await;
+    let addresses = found.map_err(Error::system(format!("look up the machine's host {host:?}")))?;
+    // A host port is far more often forwarded for IPv4.
+    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| Error::Answer("its host has no address".into()))
 }
 
 impl From<SocketAddr> for EndpointOverride {

@@ -16,10 +16,10 @@ use playpen_api::{Access, Allocation, PrivateKey};
 use playpen_netlink::Namespace;
 use playpen_tunnel::{Capture, Tunnel};
 use tempfile::TempDir;
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::spawn_blocking;
 
-use self::egress::Egress;
 pub(crate) use self::preparation::{Preparation, gateway, machine_of};
+use self::{egress::Egress, ports::Ports};
 pub use self::{endpoint::EndpointOverride, mapping::PortMapping, options::ConnectOptions};
 use crate::{Bmc, Error, Result};
 
@@ -45,7 +45,7 @@ pub struct Connection {
     capture: Option<(PathBuf, Capture)>,
     forwarded: Vec<SocketAddr>,
     published: Vec<SocketAddr>,
-    _ports: JoinSet<()>,
+    ports: Ports,
 }
 
 impl Connection {
@@ -131,9 +131,11 @@ impl Connection {
 
     /// Ends every process in the namespace, daemons too: with SIGTERM, and after 3 s with SIGKILL.
     ///
-    /// It then finishes any recording, and logs a warning if frames are missing from that.
+    /// Connections through its ports then have 3 s to finish. If frames are missing from a recording, it logs a
+    /// warning.
     pub async fn close(self) {
         self.namespace.end_processes(EXIT_GRACE).await;
+        self.ports.close(EXIT_GRACE).await;
         let Some((path, capture)) = self.capture else { return };
         let flaw = match spawn_blocking(|| capture.finish()).await.unwrap_or_else(|lost| Err(lost.into())) {
             Ok(counts) if counts.dropped == 0 => return,

@@ -11,8 +11,8 @@ use crate::{Error, Result};
 pub struct ConnectOptions {
     /// Where the machine is from here, if a NAT makes that differ from the answer.
     pub endpoint: EndpointOverride,
-    /// The most that a packet in the tunnel may be, in place of what the two ends' routes allow. The guest's link
-    /// carries 1500 bytes whatever this is.
+    /// The most that a packet in the tunnel may be, in place of what the two ends' routes allow. The tunnel
+    /// sends less if the path takes less, and the guest's link carries 1500 bytes whatever this is.
     pub mtu: Option<u16>,
     /// Ports in the namespace that lead out of it.
     pub forward: Vec<PortMapping>,
@@ -27,7 +27,7 @@ pub struct ConnectOptions {
 
 impl ConnectOptions {
     /// What [`mtu`](Self::mtu) may be.
-    pub const MTUS: RangeInclusive<u16> = 576..=9000;
+    pub const MTUS: RangeInclusive<u16> = 576..=1420;
 
     pub(crate) fn checked_mtu(&self) -> Result<Option<u16>> {
         let (least, most) = Self::MTUS.into_inner();

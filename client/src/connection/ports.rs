@@ -3,7 +3,10 @@
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -13,9 +16,10 @@ use socket2::{SockRef, Socket};
 use tokio::{
     io::copy_bidirectional_with_sizes,
     net::{TcpListener, TcpSocket, TcpStream},
-    task::JoinSet,
+    task::{JoinSet, spawn_blocking},
     time::{sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
 use super::PortMapping;
 use crate::{Error, Result};
@@ -28,23 +32,97 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long to leave a listener that cannot accept, as when descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// Opens a port in the namespace, and returns the work of leading it out.
-pub(super) fn forward(
-    namespace: &Namespace,
-    mapping: &PortMapping,
-) -> Result<(SocketAddr, impl Future<Output = ()> + use<>)> {
-    let on = |address: IpAddr| listen(namespace, (address, mapping.port).into(), "in the namespace");
-    let (address, listener) = match mapping.address {
-        Some(address) => on(address)?,
-        None => on(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| on(Ipv4Addr::UNSPECIFIED.into()))?,
-    };
-    let target = (mapping.to_host.clone(), mapping.to_port);
-    Ok((address, serve(listener, mapping.clone(), move || TcpStream::connect(target.clone()))))
+/// The work of every port. Dropping it resets their connections.
+#[derive(Debug, Default)]
+pub(super) struct Ports {
+    tasks: JoinSet<()>,
+    closing: CancellationToken,
+}
+
+impl Ports {
+    /// Opens a port in the namespace, and leads it out.
+    pub fn forward(&mut self, namespace: &Namespace, mapping: &PortMapping) -> Result<SocketAddr> {
+        let on = |address: IpAddr| listen(namespace, (address, mapping.port).into(), "in the namespace");
+        let (address, listener) = match mapping.address {
+            Some(address) => on(address)?,
+            None => on(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| on(Ipv4Addr::UNSPECIFIED.into()))?,
+        };
+        let target = (mapping.to_host.clone(), mapping.to_port);
+        self.lead(listener, mapping, move || TcpStream::connect(target.clone()));
+        Ok(address)
+    }
+
+    /// The namespace is held weakly, since dropping it is what ends its processes.
+    pub fn publish(&mut self, port: Published, namespace: &Arc<Namespace>, access: &Access) -> SocketAddr {
+        let (first, second) = match port.target {
+            Inside::Loopback => (Ipv4Addr::LOCALHOST.into(), Some(Ipv6Addr::LOCALHOST.into())),
+            Inside::Guest => (access.network.guest_ipv4.into(), None),
+            Inside::Bmc => (access.wire_guard.server_address.addr().into(), None),
+            Inside::Address(address) => (address, None::<IpAddr>),
+        };
+        let (namespace, to_port) = (Arc::downgrade(namespace), port.mapping.to_port);
+        self.lead(port.listener, &port.mapping, move || {
+            let namespace = namespace.clone();
+            async move {
+                match (dial(&namespace, (first, to_port).into()).await, second) {
+                    (Err(error), Some(second)) => {
+                        dial(&namespace, (second, to_port).into()).await.or(Err(error))
+                    }
+                    (outcome, _) => outcome,
+                }
+            }
+        });
+        port.address
+    }
+
+    /// Gives the connections `grace` to finish. A program may end while what it sent is still on its way.
+    pub async fn close(self, grace: Duration) {
+        self.closing.cancel();
+        let _ = timeout(grace, self.tasks.join_all()).await;
+    }
+
+    fn lead<F>(&mut self, listener: TcpListener, to: &PortMapping, connect: impl Fn() -> F + Send + 'static)
+    where
+        F: Future<Output = io::Result<TcpStream>> + Send + 'static,
+    {
+        let name = format!("port {} of {}", to.to_port, to.to_host);
+        let (target, closing) = (Arc::new(Target { name, has_failed: false.into() }), self.closing.clone());
+        self.tasks.spawn(async move {
+            let mut connections = JoinSet::new();
+            loop {
+                tokio::select! {
+                    biased;
+                    Some(_) = connections.join_next() => {}
+                    accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                        Ok((near, _)) => drop(connections.spawn(carry(near, connect(), Arc::clone(&target)))),
+                        Err(_) => sleep(ACCEPT_PAUSE).await,
+                    },
+                    () = closing.cancelled(), if connections.is_empty() => return,
+                }
+            }
+        });
+    }
+}
+
+struct Target {
+    name: String,
+    has_failed: AtomicBool,
+}
+
+impl Target {
+    /// Only the first time, since a script that waits for a port fails to connect again and again.
+    fn warn(&self, error: &io::Error) {
+        if !self.has_failed.swap(true, Relaxed) {
+            let warning = format!("cannot carry a connection to {}: {error}", self.name);
+            // A log that nobody reads must not stop the runtime, which also keeps the lease.
+            spawn_blocking(move || tracing::warn!("{warning}"));
+        }
+    }
 }
 
 /// An open port of the host, whose connections wait until there is a machine to lead them to.
 pub(super) struct Published {
-    pub address: SocketAddr,
+    address: SocketAddr,
     listener: TcpListener,
     mapping: PortMapping,
     target: Inside,
@@ -73,28 +151,6 @@ impl Published {
         let (address, listener) = listen(&Namespace::current(), address, "on this host")?;
         Ok(Self { address, listener, mapping: mapping.clone(), target })
     }
-
-    /// The namespace is held weakly, since dropping it is what ends its processes.
-    pub fn lead_into(self, namespace: &Arc<Namespace>, access: &Access) -> impl Future<Output = ()> + use<> {
-        let (first, second) = match self.target {
-            Inside::Loopback => (Ipv4Addr::LOCALHOST.into(), Some(Ipv6Addr::LOCALHOST.into())),
-            Inside::Guest => (access.network.guest_ipv4.into(), None),
-            Inside::Bmc => (access.wire_guard.server_address.addr().into(), None),
-            Inside::Address(address) => (address, None::<IpAddr>),
-        };
-        let (namespace, port) = (Arc::downgrade(namespace), self.mapping.to_port);
-        serve(self.listener, self.mapping, move || {
-            let namespace = namespace.clone();
-            async move {
-                match (dial(&namespace, (first, port).into()).await, second) {
-                    (Err(error), Some(second)) => {
-                        dial(&namespace, (second, port).into()).await.or(Err(error))
-                    }
-                    (outcome, _) => outcome,
-                }
-            }
-        })
-    }
 }
 
 /// A socket of `namespace`, in the family of `address`.
@@ -120,33 +176,20 @@ fn listen(namespace: &Namespace, address: SocketAddr, place: &str) -> Result<(So
     open().map_err(Error::system(format!("listen on {address} {place}")))
 }
 
-async fn serve<F>(listener: TcpListener, mapping: PortMapping, connect: impl Fn() -> F)
-where
-    F: Future<Output = io::Result<TcpStream>> + Send + 'static,
-{
-    let target: Arc<str> = format!("port {} of {}", mapping.to_port, mapping.to_host).into();
-    let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((near, _)) => drop(connections.spawn(carry(near, connect(), Arc::clone(&target)))),
-                Err(_) => sleep(ACCEPT_PAUSE).await,
-            },
-        }
-    }
-}
-
 /// Only a connection that both ends finished is closed in order. Any other is reset, so that a cut transfer
 /// cannot pass for a whole one.
-async fn carry(mut near: TcpStream, connect: impl Future<Output = io::Result<TcpStream>>, target: Arc<str>) {
+async fn carry(
+    mut near: TcpStream,
+    connect: impl Future<Output = io::Result<TcpStream>>,
+    target: Arc<Target>,
+) {
     let reset_on_close = |stream: &TcpStream, reset: bool| {
         let _ = SockRef::from(stream).set_linger(reset.then_some(Duration::ZERO));
     };
     reset_on_close(&near, true);
     let mut far = match timeout(CONNECT_TIMEOUT, connect).await.unwrap_or_else(|late| Err(late.into())) {
         Ok(far) => far,
-        Err(error) => return tracing::warn!("cannot carry a connection to {target}: {error}"),
+        Err(error) => return target.warn(&error),
     };
     reset_on_close(&far, true);
     // The two ends have made their own choice about small packets.

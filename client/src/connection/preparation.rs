@@ -3,7 +3,7 @@
 use std::{
     env,
     fs::{self, Permissions},
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
     os::unix::fs::PermissionsExt,
     path::Path,
     sync::Arc,
@@ -15,17 +15,17 @@ use playpen_api::{Access, Allocation, GuestNetwork, PrivateKey};
 use playpen_netlink::{Device, Links, Namespace};
 use playpen_tunnel::{Config, Tunnel, inner_mtu, path_mtu};
 use tempfile::TempDir;
-use tokio::{fs::File, task::JoinSet, time::sleep};
+use tokio::{fs::File, time::sleep};
 
 use super::{
     ALLOC_FILE, CA_FILE, ConnectOptions, Connection,
     egress::Egress,
-    ports::{self, Published},
+    ports::{Ports, Published},
 };
 use crate::{Error, Result};
 
-/// Time for six tries, and for a node's host port to come into force.
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(12);
+/// Time for seven tries, and for a node's host port to come into force.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(18);
 
 /// All of a connection that does not depend on the machine.
 pub(crate) struct Preparation<'a> {
@@ -33,6 +33,9 @@ pub(crate) struct Preparation<'a> {
     namespace: Namespace,
     links: Links,
     files: TempDir,
+    ports: Ports,
+    /// `None` for those that name an address, which may not be there yet.
+    forwarded: Vec<Option<SocketAddr>>,
     published: Vec<Published>,
     egress: Option<Egress>,
     recording: Option<fs::File>,
@@ -41,11 +44,18 @@ pub(crate) struct Preparation<'a> {
 impl<'a> Preparation<'a> {
     pub async fn new(options: &'a ConnectOptions) -> Result<Self> {
         options.checked_mtu()?;
+        options.endpoint.check().await?;
         playpen_netlink::check_tun()?;
         let published = options.publish.iter().map(Published::open).collect::<Result<_>>()?;
         let namespace = Namespace::create()?;
         let links = namespace.links()?;
         links.set_up("lo").await?;
+        let mut ports = Ports::default();
+        let early = options
+            .forward
+            .iter()
+            .map(|port| port.address.is_none().then(|| ports.forward(&namespace, port)));
+        let forwarded = early.map(Option::transpose).collect::<Result<_>>()?;
 
         let private = Permissions::from_mode(0o700);
         let files = tempfile::Builder::new().prefix("playpen-").permissions(private).tempdir();
@@ -55,11 +65,12 @@ impl<'a> Preparation<'a> {
             Some(path) => Some(open_recording(path).await?),
             None => None,
         };
-        Ok(Self { options, namespace, links, files, published, egress, recording })
+        Ok(Self { options, namespace, links, files, ports, forwarded, published, egress, recording })
     }
 
     pub async fn connect(self, allocation: &Allocation, key: &PrivateKey) -> Result<Connection> {
-        let Self { options, namespace, links, files, published, egress, recording } = self;
+        let Self { options, namespace, links, files, mut ports, forwarded, published, egress, recording } =
+            self;
         let access = machine_of(allocation)?;
         let endpoint = options.endpoint.resolve(&allocation.endpoint).await?;
         let ours = inner_mtu(path_mtu(endpoint).map_err(Error::system(format!(
@@ -90,12 +101,10 @@ impl<'a> Preparation<'a> {
         if let Some(egress) = &egress {
             egress.share(&links, access, gateway(&access.network)?).await?;
         }
-        let (namespace, mut tasks, mut forwarded) = (Arc::new(namespace), JoinSet::new(), Vec::new());
-        for mapping in &options.forward {
-            let (address, work) = ports::forward(&namespace, mapping)?;
-            forwarded.push(address);
-            tasks.spawn(work);
-        }
+        let forwarded = forwarded.into_iter().zip(&options.forward);
+        let forwarded =
+            forwarded.map(|(open, port)| open.map_or_else(|| ports.forward(&namespace, port), Ok));
+        let forwarded = forwarded.collect::<Result<_>>()?;
         tokio::select! {
             () = tunnel.established() => {}
             error = tunnel.failed() => return Err(error.into()),
@@ -104,22 +113,9 @@ impl<'a> Preparation<'a> {
                 return Err(Error::Handshake { endpoint, waited: HANDSHAKE_TIMEOUT, cause });
             }
         }
-        let addresses = published.iter().map(|port| port.address).collect();
-        for port in published {
-            tasks.spawn(port.lead_into(&namespace, access));
-        }
-        let (access, published) = (access.clone(), addresses);
-        Ok(Connection {
-            namespace,
-            tunnel,
-            access,
-            files,
-            egress,
-            capture,
-            forwarded,
-            published,
-            _ports: tasks,
-        })
+        let (namespace, access) = (Arc::new(namespace), access.clone());
+        let published = published.into_iter().map(|port| ports.publish(port, &namespace, &access)).collect();
+        Ok(Connection { namespace, tunnel, access, files, egress, capture, forwarded, published, ports })
     }
 }
 
@@ -149,6 +145,8 @@ async fn make_links(
     let Access { wire_guard, vxlan, network, .. } = access;
     let tun = namespace.open_tun(&wire_guard.interface)?;
     links.disable_ipv6_autoconfiguration(tun.name()).await?;
+    // A new namespace has the host's setting, by which the guest might reach its own BMC.
+    links.disable_forwarding(tun.name()).await?;
     links.set_mtu(tun.name(), mtu.into()).await?;
     links.add_address(tun.name(), wire_guard.client_address.addr().into()).await?;
     links.set_up(tun.name()).await?;

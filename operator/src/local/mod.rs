@@ -9,6 +9,7 @@ use std::{
     collections::HashMap,
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     sync::Arc,
+    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -23,6 +24,7 @@ use playpen_api::{
 use process::{Process, Progress};
 use state_dir::StateDir;
 use token_gate::TokenGate;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -44,7 +46,12 @@ pub(crate) fn platform(config: &Config, host: LocalConfig) -> Result<Platform, E
     let public_address = host.public_address.clone();
     let gate = TokenGate { token: state.token()?, state: state.clone(), pki: pki.clone(), public_address };
     let backend = Local {
-        books: Arc::new(Mutex::new(Books { ledger: recover(&state)?, cache: None, running: HashMap::new() })),
+        books: Arc::new(Mutex::new(Books {
+            ledger: recover(&state)?,
+            cache: None,
+            running: HashMap::new(),
+            quiet_until: Instant::now(),
+        })),
         runners: Runners { pki: pki.clone(), settings: config.runner.clone() },
         state,
         host,
@@ -74,6 +81,9 @@ fn recover(state: &StateDir) -> Result<Ledger, Error> {
     Ok(ledger)
 }
 
+/// How long a caller who has just been given a machine has the host's cores before its replacement starts.
+const HEAD_START: Duration = Duration::from_millis(100);
+
 struct Local {
     books: Arc<Mutex<Books>>,
     runners: Runners,
@@ -88,6 +98,8 @@ struct Books {
     cache: Option<Arc<Cache>>,
     /// What stops each pod's process.
     running: HashMap<String, CancellationToken>,
+    /// No runner starts before this.
+    quiet_until: Instant,
 }
 
 impl Books {
@@ -188,7 +200,7 @@ impl Backend for Local {
             pod_uid: pod.meta.uid.clone(),
             launch: LocalLaunch::new(tunnel_address, self.state.machine(&new.name)),
         };
-        let (books, name) = (self.books.clone(), new.name.clone());
+        let (quiet_until, books, name) = (books.quiet_until, self.books.clone(), new.name.clone());
         self.processes.spawn(async move {
             let record = |progress| {
                 let edit = |pod: &mut Pod| match progress {
@@ -201,7 +213,9 @@ impl Backend for Local {
                 // Only this task removes the pod, so it is there.
                 let _ = books.lock().write(|ledger| ledger.edit_pod(&name, edit));
             };
-            process.supervise(stop, record).await;
+            if stop.run_until_cancelled(sleep_until(quiet_until)).await.is_some() {
+                process.supervise(stop, record).await;
+            }
             let mut books = books.lock();
             books.running.remove(&name);
             books.write(|ledger| ledger.remove_pod(&name));
@@ -214,7 +228,9 @@ impl Backend for Local {
     }
 
     async fn assign_pod(&self, pod: &Pod, claim: &Claim) -> Outcome<Pod> {
-        self.books.lock().write(|ledger| ledger.swap_pod(pod, |pod| pod.owner = Some(claim.into())))
+        let mut books = self.books.lock();
+        books.quiet_until = Instant::now() + HEAD_START;
+        books.write(|ledger| ledger.swap_pod(pod, |pod| pod.owner = Some(claim.into())))
     }
 
     async fn delete_pod(&self, pod: &Pod) -> Outcome<Option<Pod>> {

@@ -30,7 +30,9 @@ async fn unprivileged(script: &str) -> playpen_tests::Exit {
 async fn a_user_without_root_serves_dhcp_boots_a_machine_and_has_every_way_out() {
     let script = "grep CapEff /proc/self/status
         playpen run --local --egress --forward 80:8080 --publish 0:80 --pcap link.pcap -- sh -ec '
-          netboot.sh guest; cat /etc/resolv.conf; ip route'
+          netboot.sh guest; cat /etc/resolv.conf; ip route
+          dnsmasq --conf-file=/dev/null --leasefile-ro --user=root --group= --pid-file= --log-facility=- \\
+            --dhcp-range=$PLAYPEN_GUEST_IP,static'
         tcpdump -n -r link.pcap port 67";
     let said = unprivileged(script).await.success();
     for wanted in

@@ -88,7 +88,8 @@ async fn a_client_whose_port_changes_keeps_its_connections() {
 
 #[tokio::test]
 async fn a_session_of_over_200_seconds_with_idle_gaps_crosses_a_change_of_keys() {
-    let (_server, path, claimed) = claim(|_, _| {}).await;
+    let (server, path, claimed) = claim(|_, _| {}).await;
+    let mut run = server.shell.start(&["playpen", "run", "-q", "--", "sh", "-c", "sleep 150; playpen power"]);
     let (_stock, stock_path, with_stock) = crate::stock::connect_to_stock().await;
     let mut console = claimed.terminal().await;
     // One gap spans the renewal of the keys, and the next their expiry at 180 s.
@@ -100,6 +101,8 @@ async fn a_session_of_over_200_seconds_with_idle_gaps_crosses_a_change_of_keys()
     }
     claimed.script("playpen power on").await.success();
     console.expect("Start PXE").await;
+    let exit = run.wait().await;
+    assert_eq!((exit.code, &*exit.stdout, &*exit.stderr), (0, "off\n", ""));
     assert!([path, stock_path].iter().all(|path| path.conditions.handshakes.load(Relaxed) >= 2));
 }
 
@@ -131,6 +134,19 @@ async fn an_endpoint_that_cannot_be_reached_is_named_with_the_cause_and_can_be_o
     let run = async |flags: &str| server.shell.script(&format!("playpen run {flags} -- playpen power")).await;
     run("").await.failure(125, &["192.0.2.1:", "--endpoint", "unreachable"]);
     run("--endpoint 127.0.0.1:9").await.failure(125, &["with 127.0.0.1:9", "nothing listens", "--endpoint"]);
+    // Until it is stopped, this waits for a handshake with the BMC's password in a file.
+    let mut waiting = server.shell.start(&[
+        "sh",
+        "-c",
+        "playpen alloc --key k && exec playpen connect --key k --endpoint 127.0.0.1:9",
+    ]);
+    let has_file = async || when(server.shell.script("ls tmp/*/alloc.json").await.code, |code| *code == 0);
+    eventually("it waits", has_file).await;
+    waiting.signal(rustix::process::Signal::TERM);
+    waiting.wait().await.failure(143, &[]);
+    server.shell.assert_tidy();
+    server.shell.script("playpen dealloc --key k").await.success();
+
     assert_eq!(run("--endpoint localhost").await.success(), "off\n");
     assert_eq!(server.shell.script("playpen status -o json").await.json()["claims"], serde_json::json!([]));
 }

@@ -102,6 +102,17 @@ async fn ports_lead_out_and_in() {
 }
 
 #[tokio::test]
+async fn what_a_command_sent_before_it_ended_still_arrives() {
+    let (server, _world) = host().await;
+    let listener = listen(server.shell.network(), ([127, 0, 0, 1], 9000).into());
+    let mut job =
+        run(&server.shell, "--forward 9000", "head -c 1M /dev/zero >/dev/tcp/127.0.0.1/9000; echo sent");
+    job.printed("sent").await;
+    assert_eq!(listener.accept().await.unwrap().0.read_to_end(&mut Vec::new()).await.unwrap(), 1 << 20);
+    job.wait().await.success();
+}
+
+#[tokio::test]
 async fn a_half_closed_connection_goes_on_and_a_broken_one_is_reset() {
     let server = LocalServer::start(&[]).await;
     let claimed =
@@ -134,6 +145,8 @@ async fn what_cannot_work_is_named_before_a_machine_is_claimed() {
         ("--publish 8080", "127.0.0.1:8080 on this host: Address already in use"),
         ("--publish 1:example.test:2", "guest, bmc, localhost or an IP address"),
         ("--forward 53/udp", "TCP ports"),
+        ("--forward 80 --forward 80:a.test:81", ":80 in the namespace: Address already in use"),
+        ("--endpoint typo.invalid", "typo.invalid"),
         ("--mtu 100", "576"),
         ("--endpoint 52820", ":PORT"),
         ("--pcap nowhere/link.pcap", "nowhere/link.pcap"),
