@@ -107,7 +107,7 @@ impl Bench<'_> {
         self.output(&["curl", "-fsS", "--cacert", "ca.crt", "-H", &login, "-d", &body.to_string(), &url], "")
     }
 
-    /// As few programs as will do it. They are spared a namespace, a shell, and jq to read the answer.
+    /// As few programs as will do it. They are spared a shell, and jq to read the answer.
     fn with_stock_programs(&self) -> Result<f64> {
         let start = Instant::now();
         let private = self.output(&["wg", "genkey"], "")?;
@@ -118,7 +118,7 @@ impl Bench<'_> {
             value.as_str().map_or(value.to_string(), str::to_owned)
         };
 
-        // It returns once it can be configured.
+        // It returns once it can be configured. As ours does, its socket stays outside the namespace.
         let mut daemon = self.command("wireguard-go", &["wg0"]);
         ensure!(
             daemon.stdout(Stdio::null()).stderr(Stdio::null()).status()?.success(),
@@ -133,7 +133,7 @@ impl Bench<'_> {
         );
         self.output(&["wg", "setconf", "wg0", "/dev/stdin"], &config)?;
         let links = format!(
-            "address add {client} dev wg0\nlink set wg0 up\nroute add {server} dev wg0\n\
+            "link set lo up\naddress add {client} dev wg0\nlink set wg0 up\nroute add {server} dev wg0\n\
              link add vxlan0 up mtu 1500 type vxlan id {} remote {server} dstport {}\naddress add {}/24 dev vxlan0\n",
             field("/vxlan/vni"),
             field("/vxlan/udpPort"),
@@ -141,16 +141,18 @@ impl Bench<'_> {
             client = field("/wireGuard/clientAddress"),
             server = field("/vxlan/serverAddress"),
         );
-        self.output(&["ip", "-batch", "-"], &links)?;
+        self.output(&["ip", "-batch", "-"], "netns add job\nlink set wg0 netns job\n")?;
+        self.output(&["ip", "-netns", "job", "-batch", "-"], &links)?;
         fs::write(self.folder.join("bmc.pem"), field("/redfish/certPEM"))?;
-        let mut ask = self.command("sh", &["-c", ASK_BMC]);
+        let mut ask = self.command("ip", &["netns", "exec", "job", "sh", "-c", ASK_BMC]);
         ask.env("PLAYPEN_REDFISH_CA", "bmc.pem");
         for name in ["url", "username", "password"] {
             ask.env(format!("PLAYPEN_REDFISH_{}", name.to_uppercase()), field(&format!("/redfish/{name}")));
         }
         let taken = first_answer(ask, start)?;
 
-        self.output(&["ip", "-batch", "-"], "link delete vxlan0\nlink delete wg0\n")?;
+        self.output(&["ip", "-netns", "job", "link", "delete", "wg0"], "")?;
+        self.output(&["ip", "netns", "delete", "job"], "")?;
         self.post("deallocs", &json!({"idempotencyKey": "stock"}))?;
         Ok(taken)
     }

@@ -81,8 +81,9 @@ fn playpen(host: &Host, peer: &Host, keys: &Keys, is_client: bool) -> Result<Tun
 
 /// It gets the largest MTUs at which nothing is fragmented. That spares it a guest's full-size packets.
 fn stock(host: &Host, peer: &Host, keys: &Keys, with_vxlan: bool) -> Result<Daemon> {
-    // The name is that of its control socket too, and the hosts share a file system.
-    let name = format!("wg{}", host.number);
+    // The name is that of its control socket too. The hosts share a file system, and `wg` removes a dead
+    // socket even as its successor appears.
+    let name = format!("wg{}", rand::random::<u32>());
     let daemon = host.start(&format!("wireguard-go --foreground {name}"))?;
     let [private, public] = [keys.private, keys.peer].map(|key| BASE64_STANDARD.encode(key));
     let config = format!(
