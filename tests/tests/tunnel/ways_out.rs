@@ -54,12 +54,13 @@ async fn the_command_the_guest_and_the_bmc_get_out_only_when_asked() {
 
         dnsmasq --no-daemon --conf-file=/dev/null --leasefile-ro --port=0 --interface=$PLAYPEN_INTERFACE \
           --dhcp-range=$PLAYPEN_GUEST_IP,$PLAYPEN_GUEST_IP --dhcp-boot=boot.efi --enable-tftp --tftp-root='{}' &
+        dhcp=$!
         playpen boot pxe; playpen power on; playpen console --until 'playpen-guest: ready' --timeout 4m
         {{ echo "mkdir -p /etc; echo nameserver $PLAYPEN_DNS_IP >/etc/resolv.conf"
            echo "wget -qO- http://world.test/the-guest http://$PLAYPEN_GATEWAY_IP:81/the-guest; echo E''ND"
         }} | playpen console >guest.log &
-        until grep -qs END guest.log; do sleep 0.1; done; cat guest.log
-        until [ -e enough ]; do sleep 0.1; done"#,
+        until grep -qs END guest.log; do sleep 0.1; done
+        kill $dhcp $!; wait; cat guest.log; exec sleep 600"#,
         guest().await
     );
     let mut job = run(shell, "--egress --forward 81:8080", &script);
@@ -80,7 +81,6 @@ async fn the_command_the_guest_and_the_bmc_get_out_only_when_asked() {
     assert_eq!(footprint.pids.len(), 1);
     job.signal(Signal::KILL);
     footprint.fades().await;
-    std::fs::write(shell.path("enough"), "").unwrap();
 }
 
 #[tokio::test]
