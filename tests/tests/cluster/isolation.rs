@@ -14,9 +14,8 @@ async fn start_neighbour(cluster: &Cluster) -> String {
         "readinessProbe": {"exec": {"command": ["sh", "-c", "netstat -ltn | grep -q 8000"]}, "periodSeconds": 1},
     });
     let spec = json!({"containers": [container], "terminationGracePeriodSeconds": 0});
-    cluster
-        .apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "neighbour"}, "spec": spec}))
-        .await;
+    let metadata = json!({"name": "neighbour", "namespace": "playpen"});
+    cluster.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})).await;
     cluster.kubectl("wait --for=condition=Ready --timeout=3m pod/neighbour").await;
     cluster.get("pod neighbour").await["status"]["podIP"].as_str().unwrap().into()
 }

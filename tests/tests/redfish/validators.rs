@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use http::Method;
 use playpen_api::Architecture;
 use playpen_client::Reset;
-use playpen_https::Authority;
 use playpen_tests::{Claimed, LocalServer, repository};
 use serde_json::json;
 
@@ -40,7 +39,8 @@ async fn use_everything(claimed: &Claimed) {
     let bmc = claimed.bmc();
     bmc.insert_media("http://10.88.0.2:1/refused.iso", |_| {}).await.unwrap_err();
     bmc.insert_media_file(&repository("LICENSE"), |_| {}).await.unwrap();
-    let certificate = json!({"CertificateString": Authority::generate("images").unwrap().certificate_pem()});
+    let make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout /dev/null -subj /CN=images";
+    let certificate = json!({"CertificateString": claimed.script(make).await.success()});
     for collection in ["/Boot/Certificates", "/VirtualMedia/Cd/Certificates"] {
         claimed.send(Method::POST, collection, certificate.clone()).await.unwrap();
     }
