@@ -76,11 +76,14 @@ impl Qemu<'_> {
     }
 
     fn add_board(&self, line: &mut Line) {
+        // With a thread for each core, QEMU 7.2 may run code that another core has just rewritten. Linux patches
+        // itself as it boots, and then panics.
+        const EMULATION: &str = "tcg,thread=single";
         let (accelerator, cpu) = match (self.run.accelerator, self.hardware.architecture) {
             (Accelerator::Kvm, _) => ("kvm", "host"),
-            (Accelerator::Emulation, Architecture::Amd64) => ("tcg", "max"),
+            (Accelerator::Emulation, Architecture::Amd64) => (EMULATION, "max"),
             // The architected algorithm for pointer authentication is very slow to emulate.
-            (Accelerator::Emulation, Architecture::Arm64) => ("tcg", "max,pauth-impdef=on"),
+            (Accelerator::Emulation, Architecture::Arm64) => (EMULATION, "max,pauth-impdef=on"),
         };
         line.add("-accel", accelerator);
         let (display, tpm) = match self.hardware.architecture {
@@ -211,7 +214,7 @@ mod tests {
         for architecture in Architecture::ALL {
             let with = |accelerator| line(architecture, accelerator, SecureBoot::Disabled);
             assert!(with(Accelerator::Kvm).contains("-accel kvm -cpu host"));
-            assert!(with(Accelerator::Emulation).contains("-accel tcg -cpu max"));
+            assert!(with(Accelerator::Emulation).contains("-accel tcg,thread=single -cpu max"));
         }
     }
 
