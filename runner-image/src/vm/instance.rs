@@ -3,12 +3,13 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
 
 use futures::future::OptionFuture;
 use playpen_netlink::Namespace;
 use tokio::net::unix::pipe;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -20,6 +21,11 @@ use super::tpm::Tpm;
 use super::{Error, Hardware, Switch, storage};
 use crate::console::Console;
 use crate::host::Host;
+
+/// Longer than the firmware is likely to go without a core in the middle of a write.
+const FLASH_QUIET: Duration = Duration::from_millis(300);
+/// Bounds how long a guest that keeps writing can put off a cut. Some clients wait only 10 s for an answer.
+const FLASH_PATIENCE: Duration = Duration::from_secs(6);
 
 /// What every run of one machine has in common.
 pub(crate) struct Chassis {
@@ -143,6 +149,25 @@ impl Instance {
             devices.disk_failed = wanted.disk_failed;
         }
         Ok(())
+    }
+
+    /// Pauses the guest at a moment when it is not writing UEFI variables, or gives up after a while.
+    ///
+    /// arm64's firmware erases the whole store and writes it again for most changes, so a cut just then would
+    /// lose the Secure Boot keys and the boot entries.
+    pub async fn pause_between_flash_writes(&mut self, work_dir: &Path) {
+        let pause = async {
+            while self.qmp.pause().await.is_ok() {
+                let written = tokio::fs::metadata(work_dir.join(storage::VARIABLES)).await;
+                let age = written.ok().and_then(|file| file.modified().ok()?.elapsed().ok());
+                // A guest that has ended cannot be resumed.
+                if age.is_none_or(|age| age >= FLASH_QUIET) || self.qmp.resume().await.is_err() {
+                    return;
+                }
+                sleep(FLASH_QUIET / 2).await;
+            }
+        };
+        let _ = timeout(FLASH_PATIENCE, pause).await;
     }
 
     /// Cuts the power. Nothing that the guest was told is written can be lost by this: QEMU has no cache of

@@ -87,6 +87,10 @@ impl Qmp {
         self.order("qmp_capabilities", json!({})).await
     }
 
+    pub async fn pause(&mut self) -> Result<(), Error> {
+        self.order("stop", json!({})).await
+    }
+
     pub async fn resume(&mut self) -> Result<(), Error> {
         self.order("cont", json!({})).await
     }

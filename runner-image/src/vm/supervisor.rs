@@ -126,6 +126,9 @@ impl Supervisor {
                     outcome = started.map(drop);
                 }
                 Action::Stop => {
+                    if let Some(instance) = &mut self.instance {
+                        instance.pause_between_flash_writes(&self.chassis.work_dir).await;
+                    }
                     self.stop().await;
                     starts_afresh = is_asked_for;
                     action = self.state.step(Event::Stopped(uefi::secure_boot(&self.chassis).await));

@@ -1,5 +1,7 @@
 //! Secure Boot and the BIOS settings.
 
+use std::{io::Read, time::Duration};
+
 use http::Method;
 use playpen_api::Architecture;
 use playpen_client::{BootSource, Reset};
@@ -105,7 +107,30 @@ async fn bios_settings_apply_at_the_next_boot_and_can_be_reset(architecture: Arc
     assert_eq!(claimed.get("/Bios").await["Attributes"], factory);
 }
 
+async fn a_cut_of_power_while_the_firmware_writes_loses_no_variable(architecture: Architecture) {
+    let rig = Rig::new(architecture, &[]).await;
+    let (bmc, pod) = (rig.claimed.bmc(), &rig.claimed.machine.allocation().pod.name);
+    let chip = rig.server.shell.path(&format!("state/machines/{pod}/uefi-variables.fd"));
+    let written = || chip.metadata().unwrap().modified().unwrap();
+    let read = || {
+        let mut store = vec![0; 128 << 10];
+        std::fs::File::open(&chip).unwrap().read_exact(&mut store).unwrap();
+        store
+    };
+    for _ in 0..4 {
+        bmc.reset(Reset::On).await.unwrap();
+        let (before, size) = (written(), read().iter().rposition(|byte| *byte != 0xff));
+        // More often than `eventually` looks, so as to land within the write.
+        for _ in (0..100_000).take_while(|_| written() == before) {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        bmc.reset(Reset::ForceOff).await.unwrap();
+        assert!(read().iter().rposition(|byte| *byte != 0xff) > size, "the log of variables did not grow");
+    }
+}
+
 on_both!(
+    a_cut_of_power_while_the_firmware_writes_loses_no_variable,
     secure_boot_refuses_an_unsigned_loader_and_starts_a_signed_one,
     a_guest_can_enrol_its_own_key_once_the_keys_are_deleted,
     bios_settings_apply_at_the_next_boot_and_can_be_reset

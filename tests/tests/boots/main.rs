@@ -37,13 +37,13 @@ macro_rules! on_both {
 struct Rig {
     claimed: Claimed,
     media: PathBuf,
-    _server: LocalServer,
+    server: LocalServer,
 }
 
 impl Rig {
     async fn new(architecture: Architecture, flags: &[&str]) -> Self {
         let (server, claimed) = LocalServer::lend(architecture, flags).await;
-        Self { claimed, media: guest_media(architecture).await, _server: server }
+        Self { claimed, media: guest_media(architecture).await, server }
     }
 
     fn files(&self) -> Router {
