@@ -5,9 +5,9 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Architecture, MacAddress, PublicKey, ResourceType, Secret};
+use crate::{Architecture, MacAddress, PublicKey, ResourceType, Secret, control_plane};
 
 /// Everything that the holder of a claim needs in order to use it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -27,12 +27,121 @@ pub struct Allocation {
     /// The claim. Other servers of this protocol leave it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<ClaimInfo>,
+    /// The control plane. `None` when that section is absent, null or zero-valued.
+    #[serde(default, deserialize_with = "unless_zero_valued", skip_serializing_if = "Option::is_none")]
+    pub control_plane: Option<ControlPlane>,
+    /// Every machine of the claim. The sections above repeat the first. Other servers leave it out, so read it
+    /// through [`all_machines`](Self::all_machines).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<MachineInfo>,
+}
+
+fn unless_zero_valued<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ControlPlane>, D::Error> {
+    Ok(Option::<ControlPlane>::deserialize(deserializer)?
+        .filter(|plane| !plane.kubeconfig.expose().is_empty()))
+}
+
+fn is_zero(port: &u16) -> bool {
+    *port == 0
 }
 
 impl Allocation {
     /// The answer for a machine.
     pub fn runner(pod: PodInfo, endpoint: Endpoint, access: Access, claim: ClaimInfo) -> Self {
-        Self { resource_type: ResourceType::Runner, pod, endpoint, access: Some(access), claim: Some(claim) }
+        Self::machines(MachineInfo::new(pod, endpoint, access), [], claim)
+    }
+
+    /// The answer for several machines.
+    pub fn machines(
+        first: MachineInfo,
+        others: impl IntoIterator<Item = MachineInfo>,
+        claim: ClaimInfo,
+    ) -> Self {
+        let MachineInfo { pod, endpoint, access } = first.clone();
+        let (access, claim, machines) =
+            (Some(access), Some(claim), [first].into_iter().chain(others).collect());
+        Self {
+            resource_type: ResourceType::Runner,
+            pod,
+            endpoint,
+            access,
+            claim,
+            control_plane: None,
+            machines,
+        }
+    }
+
+    /// The answer for a control plane.
+    pub fn control_plane(pod: PodInfo, endpoint: Endpoint, plane: ControlPlane, claim: ClaimInfo) -> Self {
+        let (resource_type, control_plane) = (ResourceType::ControlPlane, Some(plane));
+        Self {
+            resource_type,
+            pod,
+            endpoint,
+            access: None,
+            claim: Some(claim),
+            control_plane,
+            machines: Vec::new(),
+        }
+    }
+
+    /// Every machine, in order: the one of the top level, and then the rest of `machines`.
+    pub fn all_machines(&self) -> Vec<MachineInfo> {
+        let first = |access| MachineInfo::new(self.pod.clone(), self.endpoint.clone(), access);
+        self.access.clone().map(first).into_iter().chain(self.machines.iter().skip(1).cloned()).collect()
+    }
+}
+
+/// One machine of a claim.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct MachineInfo {
+    /// Where it runs.
+    pub pod: PodInfo,
+    /// Where to reach it.
+    pub endpoint: Endpoint,
+    /// Its tunnel and its BMC.
+    #[serde(flatten)]
+    pub access: Access,
+}
+
+impl MachineInfo {
+    /// A machine from its parts.
+    pub fn new(pod: PodInfo, endpoint: Endpoint, access: Access) -> Self {
+        Self { pod, endpoint, access }
+    }
+}
+
+/// How to use a control plane.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ControlPlane {
+    /// Its exact version, such as `v1.34.3`.
+    #[serde(default)]
+    pub kubernetes_version: String,
+    /// A kubeconfig of its administrator, for use through the host port.
+    #[serde(default = "no_kubeconfig")]
+    pub kubeconfig: Secret,
+    /// The server that the kubeconfig names.
+    #[serde(rename = "apiServerURL", default)]
+    pub api_server_url: String,
+    /// Where guests reach it, while a client carries that port.
+    #[serde(rename = "guestAPIServerURL", default)]
+    pub guest_api_server_url: String,
+}
+
+fn no_kubeconfig() -> Secret {
+    String::new().into()
+}
+
+impl ControlPlane {
+    /// What the holder of a control plane at `endpoint` is told.
+    pub fn new(kubernetes_version: String, endpoint: &Endpoint, access: &control_plane::Access) -> Self {
+        let api_server_url = control_plane::server_url(&endpoint.host, endpoint.api_server_tcp_port);
+        let kubeconfig = access.cluster.kubeconfig(&api_server_url, Some(&access.admin)).into();
+        let guest_api_server_url = access.cluster.guest_server.clone();
+        Self { kubernetes_version, kubeconfig, api_server_url, guest_api_server_url }
     }
 }
 
@@ -52,20 +161,26 @@ pub struct PodInfo {
     pub node_public_ip: String,
     /// What it holds.
     pub resource_type: ResourceType,
-    /// The machine's architecture.
+    /// The architecture of its machine, or of the node of its control plane.
     pub architecture: Architecture,
+    /// The version of its control plane.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes_version: Option<String>,
 }
 
-/// Where the tunnel's datagrams go.
+/// Where the tunnel's datagrams go, or the connections to an API server.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Endpoint {
     /// An IP address or a DNS name.
     pub host: String,
-    /// The UDP port on that host.
-    #[serde(rename = "wireGuardUDPPort")]
+    /// A machine's UDP port on that host.
+    #[serde(rename = "wireGuardUDPPort", skip_serializing_if = "is_zero")]
     pub wire_guard_udp_port: u16,
+    /// A control plane's TCP port on that host.
+    #[serde(rename = "apiServerTCPPort", skip_serializing_if = "is_zero")]
+    pub api_server_tcp_port: u16,
     /// How the port reaches the pod.
     pub external_traffic_policy: String,
 }
@@ -73,7 +188,12 @@ pub struct Endpoint {
 impl Endpoint {
     /// A port of the machine's own host.
     pub fn host_port(host: String, wire_guard_udp_port: u16) -> Self {
-        Self { host, wire_guard_udp_port, external_traffic_policy: "HostPort".into() }
+        Self { host, wire_guard_udp_port, api_server_tcp_port: 0, external_traffic_policy: "HostPort".into() }
+    }
+
+    /// A port of the control plane's own host.
+    pub fn api_server(host: String, api_server_tcp_port: u16) -> Self {
+        Self { api_server_tcp_port, ..Self::host_port(host, 0) }
     }
 }
 
@@ -206,14 +326,15 @@ mod tests {
 
     #[test]
     fn sections_that_do_not_apply_may_be_absent_null_or_zero_valued() {
-        let zero_valued = json!({"interface": "", "serverPublicKey": "", "listenPort": 0});
+        let zero_valued = json!({"interface": "", "serverPublicKey": "", "listenPort": 0, "kubeconfig": ""});
         for section in [None, Some(json!(null)), Some(zero_valued)] {
             let mut answer = json!({"resourceType": "controlPlane", "pod": {}, "endpoint": {"host": "h"}});
             if let Some(section) = section {
-                answer["wireGuard"] = section;
+                (answer["wireGuard"], answer["controlPlane"]) = (section.clone(), section);
             }
             let allocation: Allocation = serde_json::from_value(answer).unwrap();
-            assert_eq!((allocation.access, allocation.claim), (None, None));
+            assert_eq!(allocation.all_machines(), []);
+            assert_eq!((allocation.access, allocation.claim, allocation.control_plane), (None, None, None));
         }
     }
 }

@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Architecture, Invalid, PublicKey, ResourceType};
+use crate::{Architecture, Invalid, KubernetesVersion, PublicKey, ResourceType};
 
 /// Who asked for what. It never changes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -24,7 +24,7 @@ use crate::{Architecture, Invalid, PublicKey, ResourceType};
     group = "fleet.playpen.unbounded-cloud.io",
     version = "v1alpha1",
     kind = "Claim",
-    doc = "The machines that one idempotency key of one caller holds. Only the operator writes it.",
+    doc = "The machines, or the control plane, that one idempotency key of one caller holds. Only the operator writes it.",
     namespaced,
     status = "ClaimStatus",
     printcolumn = r#"{"name": "Caller", "type": "string", "jsonPath": ".spec.caller"}"#,
@@ -54,23 +54,62 @@ pub struct ClaimSpec {
     #[schemars(with = "Option<i64>")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl_seconds: Option<u32>,
+    /// How many machines, if more than one.
+    #[schemars(with = "Option<i32>")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u8>,
+    /// The version of its control plane.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kubernetes_version: Option<KubernetesVersion>,
 }
 
 impl ClaimSpec {
     /// A request for one machine of `pool`, for the server's default lifetime.
     pub fn runner(caller: String, pool: String, architecture: Architecture, key: PublicKey) -> Self {
-        let (resource_type, wire_guard_public_key) = (ResourceType::Runner, Some(key));
-        Self { caller, resource_type, architecture, pool, wire_guard_public_key, ttl_seconds: None }
+        Self {
+            wire_guard_public_key: Some(key),
+            ..Self::new(caller, ResourceType::Runner, pool, architecture)
+        }
+    }
+
+    /// A request for one of what `pool` holds, with nothing else said.
+    pub fn new(
+        caller: String,
+        resource_type: ResourceType,
+        pool: String,
+        architecture: Architecture,
+    ) -> Self {
+        let (wire_guard_public_key, ttl_seconds, count, kubernetes_version) = Default::default();
+        Self {
+            caller,
+            resource_type,
+            architecture,
+            pool,
+            wire_guard_public_key,
+            ttl_seconds,
+            count,
+            kubernetes_version,
+        }
+    }
+
+    /// How many pods it needs.
+    pub fn size(&self) -> usize {
+        self.count.unwrap_or(1).max(1).into()
     }
 
     /// The fields of the request in which `other` differs.
     pub fn differences(&self, other: &Self) -> Vec<&'static str> {
+        if self.resource_type != other.resource_type {
+            return vec!["resourceType"];
+        }
         let same_architecture = self.architecture == other.architecture;
+        let same_version = self.kubernetes_version == other.kubernetes_version;
         [
-            ("resourceType", self.resource_type == other.resource_type),
             ("architecture", same_architecture),
-            // Another architecture implies another pool, which the caller need not have named.
-            ("pool", self.pool == other.pool || !same_architecture),
+            ("kubernetesVersion", same_version),
+            // Another of those implies another pool, which the caller need not have named.
+            ("pool", self.pool == other.pool || !same_architecture || !same_version),
+            ("count", self.size() == other.size()),
             ("wireGuardPublicKey", self.wire_guard_public_key == other.wire_guard_public_key),
             ("ttlSeconds", self.ttl_seconds == other.ttl_seconds),
         ]
@@ -181,7 +220,7 @@ pub struct Member {
     pub node_name: String,
     /// The address of that node.
     pub host: String,
-    /// The tunnel's UDP port on that node.
+    /// The tunnel's UDP port on that node, or the API server's TCP port.
     #[schemars(with = "i32")]
     pub port: u16,
 }

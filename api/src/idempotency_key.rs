@@ -29,6 +29,12 @@ impl IdempotencyKey {
         &self.0
     }
 
+    /// The key of the control plane that goes with this key's machines: `KEY/control-plane`.
+    pub fn for_control_plane(&self) -> Result<Self, Invalid> {
+        let key = format!("{}/control-plane", self.0).parse();
+        key.map_err(|error: Invalid| error.at("the key with /control-plane added"))
+    }
+
     /// The SHA-256, in hex, of this key within `scope`. Scoped to a caller, it names the claim.
     pub fn digest(&self, scope: &str) -> String {
         // The length keeps ("ab", "c") apart from ("a", "bc").

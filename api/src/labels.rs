@@ -13,7 +13,9 @@ keys! {
     ARCHITECTURE = "architecture";
     /// Label: what the pod holds.
     RESOURCE_TYPE = "resource-type";
-    /// Label: the node's UDP port that reaches the pod's tunnel.
+    /// Label: the version of the pod's control plane.
+    KUBERNETES_VERSION = "kubernetes-version";
+    /// Label: the node's port that reaches the pod's tunnel, or its API server.
     HOST_PORT = "host-port";
     /// Label: the pool that the pod was made for.
     POOL = "pool";
@@ -24,6 +26,12 @@ keys! {
     SERVER_WIREGUARD_PUBLIC_KEY = "server-wireguard-public-key";
     /// Annotation: the certificate of the runner's BMC and control API, pinned with its key.
     REDFISH_CERT_PEM = "redfish-cert-pem";
+    /// Annotation: the certificate of a control plane's control API, pinned when it turned Ready.
+    CONTROL_CERT_PEM = "control-cert-pem";
+    /// Annotation: a control plane's server and CA, as a kubeconfig without credentials.
+    CONTROL_PLANE_KUBECONFIG = "control-plane-kubeconfig";
+    /// Annotation: the URL at which guests know a control plane.
+    CONTROL_PLANE_GUEST_SERVER = "control-plane-guest-server";
     /// Annotation: the WireGuard key of the claim's holder.
     CLIENT_WIREGUARD_PUBLIC_KEY = "client-wireguard-public-key";
     /// Annotation: the hash of the holder's name and key, which is also the name of the claim.

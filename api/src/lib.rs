@@ -1,13 +1,14 @@
 //! What Playpen's parts say to each other, and how it is parsed. Nothing here does I/O.
 //!
 //! Start with [`AllocRequest`] and [`Allocation`], the two halves of the HTTP API. [`claim`] is what
-//! the operator stores, [`labels`] what it writes on pods, and [`runner`] what it tells a machine.
+//! the operator stores, [`labels`] what it writes on pods, and [`runner`] and [`control_plane`] what it tells those.
 
 mod allocation;
 mod body;
 mod byte_size;
 mod cause;
 pub mod claim;
+pub mod control_plane;
 mod idempotency_key;
 mod invalid;
 mod kinds;
@@ -18,10 +19,12 @@ mod overview;
 mod request;
 pub mod runner;
 mod secret;
+mod version;
 mod wireguard;
 
 pub use allocation::{
-    Access, Allocation, ClaimInfo, Endpoint, GuestNetwork, PodInfo, Redfish, Vxlan, WireGuard,
+    Access, Allocation, ClaimInfo, ControlPlane, Endpoint, GuestNetwork, MachineInfo, PodInfo, Redfish,
+    Vxlan, WireGuard,
 };
 pub use byte_size::ByteSize;
 pub use cause::Cause;
@@ -32,6 +35,7 @@ pub use mac::{MacAddress, MacPrefix};
 pub use overview::{Alloc, AllocList, Capacity, PoolCapacity};
 pub use request::{AllocRequest, DeallocRequest, RenewRequest, Renewal};
 pub use secret::Secret;
+pub use version::KubernetesVersion;
 pub use wireguard::{PrivateKey, PublicKey};
 
 /// The API group of the HTTP API.

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Architecture, GROUP, ResourceType, VERSION,
+    Architecture, GROUP, KubernetesVersion, ResourceType, VERSION,
     claim::{ClaimSpec, ClaimStatus},
 };
 
@@ -78,8 +78,14 @@ pub struct PoolCapacity {
     pub resource_type: ResourceType,
     /// The architecture of its machines.
     pub architecture: Architecture,
+    /// The version of its control planes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes_version: Option<KubernetesVersion>,
     /// How many machines it keeps ready.
     pub target: usize,
+    /// The most that it may have, claimed ones included. Absent if there is no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maximum: Option<usize>,
     /// Pods that can be claimed now.
     pub ready: usize,
     /// Pods that are not ready yet.

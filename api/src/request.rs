@@ -9,7 +9,7 @@ use crate::{Architecture, IdempotencyKey, Invalid, PublicKey, ResourceType, body
 const KEY_FIELD: &str = "idempotencyKey";
 const UID_FIELD: &str = "claimUID";
 
-/// Asks for a machine.
+/// Asks for machines, or for a control plane.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -24,7 +24,7 @@ pub struct AllocRequest {
     /// The only key that the machine's tunnel will answer. A runner needs one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wire_guard_public_key: Option<PublicKey>,
-    /// The version of a control plane.
+    /// The version of a control plane: `1.34.3`, or `1.34` for its newest patch. Defaults to the server's newest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubernetes_version: Option<String>,
     /// How long the claim lasts. Defaults to the server's `--playpen-ttl`.
@@ -36,7 +36,7 @@ pub struct AllocRequest {
     /// The pool to borrow from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
-    /// How many machines. Defaults to one.
+    /// How many machines, up to 16: all of them or none. Defaults to one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<u32>,
 }
@@ -56,12 +56,18 @@ impl AllocRequest {
 
     /// Asks for one machine, with every default.
     pub fn runner(idempotency_key: IdempotencyKey, public_key: PublicKey) -> Self {
+        let (resource_type, wire_guard_public_key) = (ResourceType::Runner, Some(public_key));
+        Self { resource_type, wire_guard_public_key, ..Self::control_plane(idempotency_key, None) }
+    }
+
+    /// Asks for a control plane, with every other default.
+    pub fn control_plane(idempotency_key: IdempotencyKey, kubernetes_version: Option<String>) -> Self {
         Self {
             idempotency_key,
-            resource_type: ResourceType::Runner,
+            resource_type: ResourceType::ControlPlane,
             architecture: None,
-            wire_guard_public_key: Some(public_key),
-            kubernetes_version: None,
+            wire_guard_public_key: None,
+            kubernetes_version,
             ttl_seconds: None,
             wait_seconds: None,
             pool: None,

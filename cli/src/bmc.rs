@@ -9,7 +9,25 @@ use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args, ValueEnum, builder::BoolishValueParser};
 use playpen_client::{Bmc, BootMode, BootSource, Reset};
 
-use crate::output::{self, Format};
+use crate::{
+    output::{self, Format},
+    values::{trimmed, variable},
+};
+
+/// Which machine a shortcut is for.
+#[derive(Args)]
+pub struct Target {
+    /// Which of the claim's machines, counting from 0
+    #[arg(long, short, env = variable("PLAYPEN_MACHINE"), value_name = "N", default_value = "0", global = true)]
+    #[arg(value_parser = trimmed::<usize>)]
+    machine: usize,
+}
+
+impl Target {
+    pub fn bmc(&self) -> playpen_client::Result<Bmc<'static>> {
+        Bmc::from_env_of(self.machine)
+    }
+}
 
 /// Change or show the machine's power. Use it inside `run` or `connect`
 #[derive(Args)]
@@ -17,6 +35,8 @@ use crate::output::{self, Format};
 pub struct Power {
     #[arg(default_value = "status", ignore_case = true)]
     action: Action,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -45,7 +65,7 @@ enum Action {
 
 impl Power {
     pub async fn run(self) -> Result<()> {
-        let bmc = Bmc::from_env()?;
+        let bmc = self.target.bmc()?;
         let reset = match self.action {
             Action::Status => return output::result(if bmc.is_on().await? { "on" } else { "off" }),
             Action::On => Reset::On,
@@ -82,6 +102,8 @@ pub struct Boot {
     #[arg(long, value_name = "on|off", group = "change", hide_possible_values = true)]
     #[arg(value_parser = BoolishValueParser::new())]
     secure_boot: Option<bool>,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -127,7 +149,7 @@ impl Boot {
         );
 
         // In an order that never asks a legacy BIOS for what only UEFI has.
-        let bmc = Bmc::from_env()?;
+        let bmc = self.target.bmc()?;
         if self.mode == Some(Mode::Uefi) {
             bmc.set_boot_mode(BootMode::Uefi).await?;
         }
@@ -165,6 +187,8 @@ pub struct Screenshot {
     /// Where to, or `-` for stdout
     #[arg(default_value = "screenshot.png")]
     file: PathBuf,
+    #[command(flatten)]
+    target: Target,
 }
 
 impl Screenshot {
@@ -174,7 +198,7 @@ impl Screenshot {
             !to_stdout || !io::stdout().is_terminal(),
             "stdout is a terminal; name a file, or redirect it"
         );
-        let png = Bmc::from_env()?.screenshot().await?;
+        let png = self.target.bmc()?.screenshot().await?;
         if to_stdout {
             return Ok(io::stdout().write_all(&png).and_then(|()| io::stdout().flush())?);
         }
@@ -191,11 +215,13 @@ pub struct Log {
     /// How to print it
     #[arg(long, short, default_value = "text", ignore_case = true)]
     output: Format,
+    #[command(flatten)]
+    target: Target,
 }
 
 impl Log {
     pub async fn run(self) -> Result<()> {
-        let entries = Bmc::from_env()?.log().await?;
+        let entries = self.target.bmc()?.log().await?;
         if self.output == Format::Json {
             return output::json(serde_json::json!(entries));
         }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
-use playpen_api::{AllocRequest, Allocation, Architecture, IdempotencyKey, PublicKey};
-use playpen_client::{Client, KeyStore, StoredKey, wg_quick};
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum, value_parser};
+use playpen_api::{
+    AllocRequest, Allocation, Architecture, IdempotencyKey, PodInfo, PublicKey, runner::MAX_MEMBERS,
+};
+use playpen_client::{Client, ControlPlaneVersion, KeyStore, StoredKey, wg_quick};
 use serde_json::json;
 
 use crate::{
@@ -53,6 +55,9 @@ pub struct Choice {
     /// The pool to borrow from, as `playpen status` names them
     #[arg(long)]
     pub pool: Option<String>,
+    /// How many machines, up to 16: all of them, or none
+    #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=i64::from(MAX_MEMBERS)))]
+    pub count: u32,
     /// How long to wait for a machine. 0: fail if none is ready
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = values::seconds)]
     pub wait: u32,
@@ -62,21 +67,36 @@ pub fn stored_key(client: &Client, key: &IdempotencyKey) -> Result<StoredKey> {
     Ok(KeyStore::new(values::state_home()?.join("keys")).entry(client.server(), key))
 }
 
-pub fn describe(allocation: &Allocation) -> String {
-    let pod = &allocation.pod;
-    format!("{} machine {} on {}", pod.architecture, pod.name.escape_debug(), pod.node_name.escape_debug())
+/// One line for each thing that was borrowed.
+pub fn describe(allocation: &Allocation) -> Vec<String> {
+    let line = |what: String, pod: &PodInfo| {
+        format!("{what} {} on {}", pod.name, pod.node_name).escape_debug().to_string()
+    };
+    match &allocation.control_plane {
+        Some(plane) => vec![line(format!("{} control plane", plane.kubernetes_version), &allocation.pod)],
+        None => allocation
+            .all_machines()
+            .iter()
+            .map(|one| line(format!("{} machine", one.pod.architecture), &one.pod))
+            .collect(),
+    }
 }
 
-/// Claim a machine, and print the answer as JSON. Repeating it gives the same machine
+/// Claim machines or a control plane, and print the answer as JSON. Repeating it gives the same ones
 #[derive(Args)]
 #[command(after_help = "Examples:
   playpen alloc --key job-42 --ttl 30m | jq .network
+  (umask 077; playpen alloc --key job-42/control-plane --control-plane=1.34 -o kubeconfig >kubeconfig)
   (umask 077; playpen alloc --key job-42 -o wg-quick >playpen.conf); sudo wg-quick up ./playpen.conf")]
 pub struct Alloc {
     #[command(flatten)]
     key: Key,
     #[command(flatten)]
     choice: Choice,
+    /// Claim a Kubernetes control plane, and no machine [default: the server's newest version]
+    #[arg(long, value_name = "VERSION", num_args = 0..=1, default_missing_value = "", value_parser = values::version)]
+    #[arg(conflicts_with_all = ["count", "public_key"])]
+    control_plane: Option<ControlPlaneVersion>,
     /// How long the claim lasts [default: the server's]
     #[arg(long, value_name = "TIME", value_parser = values::lifetime)]
     ttl: Option<u32>,
@@ -98,6 +118,8 @@ enum AnswerFormat {
     Json,
     /// A configuration for stock WireGuard, with the private key and the VXLAN steps
     WgQuick,
+    /// The administrator's kubeconfig of a control plane
+    Kubeconfig,
 }
 
 impl Alloc {
@@ -107,13 +129,22 @@ impl Alloc {
             is_config || !self.route.is_set(),
             "--endpoint and --mtu need -o wg-quick, or `playpen connect`"
         );
+        let is_one_machine = self.control_plane.is_none() && self.choice.count == 1;
+        ensure!(
+            !is_config || is_one_machine,
+            "-o wg-quick is for one machine; `playpen connect` joins several"
+        );
+        let is_kubeconfig = self.output == AnswerFormat::Kubeconfig;
+        ensure!(!is_kubeconfig || self.control_plane.is_some(), "-o kubeconfig needs --control-plane");
+
         let (client, key) = (self.server.client().await?, self.key.key);
         let stored = stored_key(&client, &key)?;
-        let public_key = match self.public_key {
-            Some(own) => own,
-            None => stored.private_key()?.public_key(),
+        let mut request = match (&self.control_plane, self.public_key) {
+            (Some(version), _) => AllocRequest::control_plane(key, version.as_requested().map(str::to_owned)),
+            (None, Some(own)) => AllocRequest::runner(key, own),
+            (None, None) => AllocRequest::runner(key, stored.private_key()?.public_key()),
         };
-        let mut request = AllocRequest::runner(key, public_key);
+        request.count = Some(self.choice.count).filter(|count| *count > 1);
         (request.architecture, request.pool) = (self.choice.arch, self.choice.pool);
         (request.wait_seconds, request.ttl_seconds) = (Some(self.choice.wait), self.ttl);
         let allocation = client.alloc(&request).await?;
@@ -122,7 +153,11 @@ impl Alloc {
         }
         match self.output {
             AnswerFormat::Json => output::json(json!(allocation)),
-            AnswerFormat::Text => output::result(describe(&allocation)),
+            AnswerFormat::Text => output::result(describe(&allocation).join("\n")),
+            AnswerFormat::Kubeconfig => {
+                let plane = allocation.control_plane.context("the server's answer has no control plane")?;
+                output::result(plane.kubeconfig.expose().trim_end())
+            }
             AnswerFormat::WgQuick => {
                 let private_key = self.public_key.is_none().then(|| stored.private_key()).transpose()?;
                 output::result(wg_quick(&allocation, private_key.as_ref(), &self.route.options())?)
@@ -157,7 +192,7 @@ impl Renew {
     }
 }
 
-/// Give a machine back. It is no error if the key holds none
+/// Give back what a key holds. It is no error if that is nothing
 #[derive(Args)]
 #[command(after_help = "Example:\n  playpen dealloc --key job-42")]
 pub struct Dealloc {

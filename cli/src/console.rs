@@ -8,11 +8,10 @@ use std::{
 
 use anyhow::{Result, bail};
 use clap::{Args, builder::NonEmptyStringValueParser};
-use playpen_client::Bmc;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::io::AsyncReadExt;
 
-use crate::{output::progress, signals::Signals, values};
+use crate::{bmc::Target, output::progress, signals::Signals, values};
 
 /// Ctrl-], as in telnet and virsh.
 const LEAVE_KEY: u8 = 0x1d;
@@ -32,11 +31,13 @@ pub struct Console {
     /// Start with earlier boots too
     #[arg(long)]
     history: bool,
+    #[command(flatten)]
+    target: Target,
 }
 
 impl Console {
     pub async fn run(self) -> Result<ExitCode> {
-        let bmc = Bmc::from_env()?;
+        let bmc = self.target.bmc()?;
         let mut console = if self.history { bmc.console_with_history().await } else { bmc.console().await }?;
         let limit = self.timeout.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
         let Some(wanted) = &self.until else {

@@ -4,7 +4,7 @@ use std::{env, fs::Permissions, os::unix::fs::PermissionsExt, path::PathBuf, tim
 
 use anyhow::{Context, Result};
 use playpen_api::Architecture;
-use playpen_client::Client;
+use playpen_client::{Client, ControlPlaneVersion};
 use playpen_operator::{CancellationToken, Config, Operator};
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
@@ -20,14 +20,22 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    pub async fn start(architecture: Architecture, machines: &Machines, log: &Log) -> Result<Self> {
+    pub async fn start(
+        architecture: Architecture,
+        control_plane: Option<&ControlPlaneVersion>,
+        machines: &Machines,
+        log: &Log,
+    ) -> Result<Self> {
         let mut config = Config::local();
         config.listen_addr.set_port(0);
-        // The one request starts the one machine, and no spare follows it.
+        // The requests start what they need, and no spare follows.
         (config.amd64_count, config.arm64_count, config.ttl) = (0, 0, None);
         machines.apply(&mut config.runner);
         config.validate()?;
         playpen_runner::check_host(architecture)?;
+        if let Some(wanted) = control_plane {
+            config.control_planes.versions.insert(playpen_runner::find_control_plane(wanted.as_requested())?);
+        }
 
         let state = state_folder()?;
         let operator = Operator::local(config, local_config(state.path().into(), log)?)?;

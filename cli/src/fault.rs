@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use playpen_api::oem::Faults;
-use playpen_client::Bmc;
 
 use crate::{
+    bmc::Target,
     output::{self, Format},
     values,
 };
@@ -26,6 +26,8 @@ pub struct Fault {
     /// How to print the faults in force
     #[arg(long, short, default_value = "text", ignore_case = true)]
     output: Format,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(Subcommand)]
@@ -79,7 +81,7 @@ enum Disk {
 impl Fault {
     pub async fn run(self) -> Result<()> {
         use playpen_client::Fault::{BmcSlow, BmcUnavailable, CablePulled, DiskFailed, FrameLossPercent};
-        let bmc = Bmc::from_env()?;
+        let bmc = self.target.bmc()?;
         let fault = match self.change {
             None if self.output == Format::Json => {
                 return output::json(serde_json::json!(bmc.faults().await?));

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use playpen_client::Bmc;
 
-use crate::output;
+use crate::{bmc::Target, output};
 
 /// Put an image in the machine's CD drive, or take it out. Use it inside `run` or `connect`
 #[derive(Args)]
@@ -16,6 +15,8 @@ use crate::output;
 pub struct Media {
     #[command(subcommand)]
     action: Option<Action>,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(Subcommand)]
@@ -34,7 +35,7 @@ enum Action {
 
 impl Media {
     pub async fn run(self) -> Result<()> {
-        let bmc = Bmc::from_env()?;
+        let bmc = self.target.bmc()?;
         let image = match self.action.unwrap_or(Action::Status) {
             Action::Status => return output::result(bmc.media().await?.as_deref().unwrap_or("empty")),
             Action::Eject => return Ok(bmc.eject_media().await?),

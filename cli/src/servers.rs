@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{ArgAction, Args, builder::BoolishValueParser};
-use playpen_api::Architecture;
+use playpen_api::{Architecture, ByteSize};
 use playpen_client::Client;
 use playpen_operator::{CancellationToken, Config, KubernetesConfig, LocalConfig, Operator, Server};
 
@@ -44,6 +44,10 @@ impl Serve {
             Architecture::ALL.into_iter().filter(|architecture| config.count(*architecture) > 0)
         {
             playpen_runner::check_host(architecture)?;
+        }
+        for version in &config.control_planes.versions {
+            playpen_runner::find_control_plane(Some(&version.to_string()))
+                .context("--control-plane-versions")?;
         }
         let server = Operator::local(config, host)?.listen().await?;
         let kubeconfig = std::path::absolute(state_dir.join("kubeconfig"))?;
@@ -132,11 +136,28 @@ pub struct InCluster {
     runner_control_plane_tolerations: bool,
     #[command(flatten)]
     pools: Pools,
+    /// The image of a control plane, in which {version} stands for one such as v1.34.3
+    #[arg(long, env = variable("PLAYPEN_CONTROL_PLANE_IMAGE"), value_name = "IMAGE")]
+    #[arg(default_value_t = defaults().control_plane_image)]
+    control_plane_image: String,
+    /// The service account of control planes' pods. Its token is never mounted
+    #[arg(long, env = variable("PLAYPEN_CONTROL_PLANE_SERVICE_ACCOUNT_NAME"), value_name = "NAME")]
+    #[arg(default_value_t = defaults().control_plane_service_account_name)]
+    control_plane_service_account_name: String,
+    /// The architecture of the nodes for control planes, and of their images [default: the operator's own]
+    #[arg(long, env = variable("PLAYPEN_CONTROL_PLANE_NODE_ARCHITECTURE"), value_name = "ARCH")]
+    control_plane_node_architecture: Option<Architecture>,
+    /// The most memory that a control plane's pod may use
+    #[arg(long, env = variable("PLAYPEN_CONTROL_PLANE_MEMORY_LIMIT"), value_name = "SIZE")]
+    #[arg(default_value_t = defaults().control_plane_memory_limit, value_parser = trimmed::<ByteSize>)]
+    control_plane_memory_limit: ByteSize,
 }
 
 impl InCluster {
     pub async fn run(self) -> Result<()> {
-        let (mut signals, config) = (Signals::catch()?, self.pools.apply(Config::default())?);
+        let (mut signals, mut config) = (Signals::catch()?, self.pools.apply(Config::default())?);
+        let planes = &mut config.control_planes;
+        planes.architecture = self.control_plane_node_architecture.unwrap_or(planes.architecture);
         let mut cluster = defaults();
         cluster.namespace = self.namespace;
         cluster.service_name = self.service_name;
@@ -155,6 +176,9 @@ impl InCluster {
         ]
         .into();
         cluster.control_plane_tolerations = self.runner_control_plane_tolerations;
+        cluster.control_plane_image = self.control_plane_image;
+        cluster.control_plane_service_account_name = self.control_plane_service_account_name;
+        cluster.control_plane_memory_limit = self.control_plane_memory_limit;
         cluster.validate(&config)?;
 
         let start = async {

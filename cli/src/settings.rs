@@ -2,14 +2,15 @@
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
+    ops::RangeInclusive,
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
 use clap::{Args, builder::BoolishValueParser};
 use ipnet::Ipv4Net;
-use playpen_api::{ByteSize, MacPrefix, runner::RunnerSettings};
-use playpen_operator::Config;
+use playpen_api::{ByteSize, KubernetesVersion, MacPrefix, runner::RunnerSettings};
+use playpen_operator::{Config, ControlPlaneConfig};
 
 use crate::values::{self, trimmed, variable};
 
@@ -43,7 +44,10 @@ pub struct Pools {
     /// How many arm64 machines to keep ready [default: 1; for serve, 0 unless the host is arm64]
     #[arg(long, env = variable("PLAYPEN_RUNNER_ARM64_COUNT"), value_name = "N", value_parser = trimmed::<usize>)]
     runner_arm64_count: Option<usize>,
-    /// How long a machine may take to become ready before it is replaced [default: 5m]
+    /// The most machines of each architecture, claimed ones included [default: no limit]
+    #[arg(long, env = variable("PLAYPEN_RUNNER_MAX_COUNT"), value_name = "N", value_parser = trimmed::<usize>)]
+    runner_max_count: Option<usize>,
+    /// How long a machine or a control plane may take to become ready before it is replaced [default: 5m]
     #[arg(long, env = variable("PLAYPEN_RUNNER_START_TIMEOUT"), value_name = "TIME")]
     #[arg(value_parser = values::duration)]
     runner_start_timeout: Option<Duration>,
@@ -57,6 +61,44 @@ pub struct Pools {
     runner_wireguard_host_port_end: Option<u16>,
     #[command(flatten, next_help_heading = "Machines")]
     machines: Machines,
+    #[command(flatten, next_help_heading = "Control planes")]
+    control_planes: ControlPlanes,
+}
+
+#[derive(Args)]
+struct ControlPlanes {
+    /// The versions of Kubernetes to lend, such as 1.34.3,1.33.4. Each has a pool
+    #[arg(long, env = variable("PLAYPEN_CONTROL_PLANE_VERSIONS"), value_name = "VERSIONS", value_delimiter = ',')]
+    control_plane_versions: Vec<KubernetesVersion>,
+    /// How many of each version to keep ready. With 0, one starts when a request waits for it
+    #[arg(long, env = variable("PLAYPEN_CONTROL_PLANE_COUNT"), value_name = "N", default_value = "0")]
+    #[arg(value_parser = trimmed::<usize>)]
+    control_plane_count: usize,
+    /// The first of the host's TCP ports for API servers [default: 16443; for serve, any free port]
+    #[arg(long, env = variable("PLAYPEN_CONTROL_PLANE_APISERVER_HOST_PORT_START"), value_name = "PORT")]
+    #[arg(value_parser = trimmed::<u16>)]
+    control_plane_apiserver_host_port_start: Option<u16>,
+    /// The last of them [default: 16499]
+    #[arg(long, env = variable("PLAYPEN_CONTROL_PLANE_APISERVER_HOST_PORT_END"), value_name = "PORT")]
+    #[arg(value_parser = trimmed::<u16>)]
+    control_plane_apiserver_host_port_end: Option<u16>,
+}
+
+impl ControlPlanes {
+    fn apply(&self, config: &mut ControlPlaneConfig) {
+        config.versions = self.control_plane_versions.iter().copied().collect();
+        config.count = self.control_plane_count;
+        let ends = (self.control_plane_apiserver_host_port_start, self.control_plane_apiserver_host_port_end);
+        config.host_ports = ports(ends, ControlPlaneConfig::HOST_PORTS).or(config.host_ports.take());
+    }
+}
+
+/// The range with these ends, if either is set.
+fn ports(
+    (start, end): (Option<u16>, Option<u16>),
+    default: RangeInclusive<u16>,
+) -> Option<RangeInclusive<u16>> {
+    start.or(end).map(|_| start.unwrap_or(*default.start())..=end.unwrap_or(*default.end()))
 }
 
 impl Pools {
@@ -73,11 +115,10 @@ impl Pools {
         config.amd64_count = self.runner_amd64_count.unwrap_or(config.amd64_count);
         config.arm64_count = self.runner_arm64_count.unwrap_or(config.arm64_count);
         config.start_timeout = self.runner_start_timeout.unwrap_or(config.start_timeout);
-        let (start, end) = (self.runner_wireguard_host_port_start, self.runner_wireguard_host_port_end);
-        if start.or(end).is_some() {
-            let (first, last) = Config::HOST_PORTS.into_inner();
-            config.host_ports = Some(start.unwrap_or(first)..=end.unwrap_or(last));
-        }
+        config.max_count = self.runner_max_count;
+        let ends = (self.runner_wireguard_host_port_start, self.runner_wireguard_host_port_end);
+        config.host_ports = ports(ends, Config::HOST_PORTS).or(config.host_ports);
+        self.control_planes.apply(&mut config.control_planes);
         self.machines.apply(&mut config.runner);
         Ok(config)
     }

@@ -57,7 +57,11 @@ fn claim_row(Alloc { metadata, spec, status, .. }: &Alloc, now: Timestamp) -> [S
         metadata.name.iter().flat_map(|name| name.chars()).take(NAME_CHARS).collect(),
         spec.pool.clone(),
         if status.is_waiting() { "Waiting".into() } else { format!("{:?}", status.phase) },
-        status.members.first().map_or("-".into(), |member| member.pod_name.clone()),
+        match &status.members[..] {
+            [] => "-".into(),
+            [only] => only.pod_name.clone(),
+            [first, others @ ..] => format!("{} and {} more", first.pod_name, others.len()),
+        },
         status.expires_at.filter(|_| !status.phase.has_ended()).map_or("-".into(), left),
         status.reason.clone().unwrap_or_default(),
     ]

@@ -57,7 +57,7 @@ pub struct Tunnel {
     /// Give the command, the guest and the BMC outbound access, with DNS at PLAYPEN_DNS_IP. Needs slirp4netns
     #[arg(long)]
     egress: bool,
-    /// Record the guest's link in this file, for Wireshark
+    /// Record the guest's link in this file, for Wireshark. Machine 1 of lab.pcap goes in lab.1.pcap
     #[arg(long, value_name = "FILE")]
     pcap: Option<PathBuf>,
 }
@@ -70,8 +70,15 @@ impl Tunnel {
         options
     }
 
-    pub fn announce(&self, allocation: &Allocation, connection: &Connection) {
-        progress(format_args!("connected to {}", describe(allocation)));
+    pub fn announce(
+        &self,
+        machines: &Allocation,
+        control_plane: Option<&Allocation>,
+        connection: &Connection,
+    ) {
+        for line in control_plane.into_iter().chain([machines]).flat_map(describe) {
+            progress(format_args!("connected to {line}"));
+        }
         for (address, PortMapping { to_host, to_port, .. }) in
             connection.forwarded().iter().zip(&self.forward)
         {

@@ -1,6 +1,7 @@
 //! Reads the values of flags.
 
 use std::{
+    convert::Infallible,
     env,
     net::{Ipv6Addr, SocketAddr, ToSocketAddrs},
     path::PathBuf,
@@ -10,6 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use clap::builder::{IntoResettable, OsStr, Resettable};
 use jiff::{Span, SpanRelativeTo};
+use playpen_client::ControlPlaneVersion;
 
 /// The variable that may stand in for a flag. An empty one counts as unset, as CI templates leave them.
 pub fn variable(name: &'static str) -> Resettable<OsStr> {
@@ -35,6 +37,14 @@ pub fn seconds(text: &str) -> Result<u32, &'static str> {
 
 pub fn lifetime(text: &str) -> Result<u32, &'static str> {
     Some(seconds(text)?).filter(|seconds| *seconds > 0).ok_or("use at least 1s")
+}
+
+/// The server knows which versions there are, and says so.
+pub fn version(text: &str) -> Result<ControlPlaneVersion, Infallible> {
+    Ok(match text.trim() {
+        "" => ControlPlaneVersion::Newest,
+        version => ControlPlaneVersion::Of(version.to_owned()),
+    })
 }
 
 /// The sign is required, since 0.5 could mean half or half a percent.

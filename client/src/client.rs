@@ -128,6 +128,11 @@ impl Client {
         }
     }
 
+    /// Fails as [`alloc`](Self::alloc) would for a request that is wrong or can never be met. It claims nothing.
+    pub async fn dry_run(&self, request: &AllocRequest) -> Result<()> {
+        self.call("allocs?dryRun=All", Some(json!(request))).await.map(drop)
+    }
+
     /// Moves the end of the key's claim to `ttl_seconds` from now, or to the lifetime that it was claimed with.
     pub async fn renew(&self, key: &IdempotencyKey, ttl_seconds: Option<u32>) -> Result<Renewal> {
         self.send_renewal(&RenewRequest::new(key.clone(), ttl_seconds)).await

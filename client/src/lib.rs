@@ -20,6 +20,8 @@
 //! ```
 //!
 //! [`Client::claim_with`] takes [`ConnectOptions`]: ways out of the namespace, another endpoint, a recording.
+//! [`Client::claim_lab`] puts several machines on one wire, with a Kubernetes control plane for them to join, and
+//! [`Client::borrow`] keeps a control plane alone.
 //!
 //! The steps are there one at a time too: [`Client::alloc`], [`Connection::open`], [`Client::keep`] and
 //! [`Client::dealloc`]. A controller that only hands machines on needs just the first and the last.
@@ -33,7 +35,9 @@ mod console;
 mod error;
 mod keys;
 mod kubeconfig;
+mod lab;
 mod lease;
+mod loan;
 mod machine;
 mod retry;
 mod wg_quick;
@@ -44,6 +48,8 @@ pub use connection::{ConnectOptions, Connection, EndpointOverride, PortMapping};
 pub use console::Console;
 pub use error::{Error, Refused, Result};
 pub use keys::{KeyStore, StoredKey};
+pub use lab::{ControlPlaneVersion, Lab, LabOptions};
+pub use loan::Loan;
 pub use machine::{ClaimOptions, Machine};
 /// The types of requests and answers.
 pub use playpen_api as api;

@@ -17,9 +17,15 @@ pub fn wg_quick(
     key: Option<&PrivateKey>,
     options: &ConnectOptions,
 ) -> Result<String> {
-    if options.egress || options.pcap.is_some() || !options.forward.is_empty() || !options.publish.is_empty()
-    {
+    let has_ports =
+        !options.forward.is_empty() || !options.publish.is_empty() || options.control_plane.is_some();
+    if options.egress || options.pcap.is_some() || has_ports {
         return Err(Error::Option("wg-quick takes no option but the endpoint and the MTU".into()));
+    }
+    if allocation.machines.len() > 1 {
+        return Err(Error::Option(
+            "wg-quick carries one machine's cable; connect to several with Playpen".into(),
+        ));
     }
     let Access { wire_guard, vxlan, network, .. } = machine_of(allocation)?;
     // wg-quick gives these lines to a shell, as root.

@@ -14,6 +14,7 @@ if [ $$ != 1 ]; then
     ip address add "$ip/$mask" dev "$interface"
     [ -z "$router" ] || ip route add default via "${router%% *}"
     report "address $ip"
+    [ -z "$rootpath" ] || echo "$rootpath" >/tmp/script-url
   fi
   exit 0
 fi
@@ -23,7 +24,7 @@ check_network() {
     report "failed: there is no virtio network card"
     return
   fi
-  if ! udhcpc -i eth0 -s /init -f -q -n -T 1 -t 60; then
+  if ! udhcpc -i eth0 -O rootpath -s /init -f -q -n -T 1 -t 60; then
     report "failed: no DHCP server answered"
     return
   fi
@@ -46,6 +47,16 @@ answers() {
     ping -c 1 -W 2 -s "$2" "$1" | grep 'bytes from' && return
   done
   return 1
+}
+
+# This is to the guest what user data is to a real image.
+run_script() {
+  read -r url </tmp/script-url
+  if wget -q -O /tmp/script "$url" && sh /tmp/script; then
+    report "ran $url"
+  else
+    report "failed: $url"
+  fi
 }
 
 load_drivers() {
@@ -97,6 +108,7 @@ case $booted_from in
   *cd | disk) ip link set eth0 up ;; # There may be no DHCP server to wait for.
   *) check_network ;;
 esac
+[ ! -e /tmp/script-url ] || run_script
 report ready
 
 # The kernel panics if PID 1 ends, so a shell that exits gets a successor.

@@ -3,6 +3,7 @@
 
 KUBERNETES_VERSION=1.34.3
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl)
+CONTROL_PLANE_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler)
 # Only for Helm's own download; any Helm 3 or 4 will do.
 HELM_VERSION=4.2.0
 
@@ -11,36 +12,60 @@ ensure_kubernetes() {
   local program
   for program in "${KUBERNETES_PROGRAMS[@]}"; do
     if ! have "$program"; then
-      from_conda_forge "kubernetes=$KUBERNETES_VERSION" "${KUBERNETES_PROGRAMS[@]}" || download_kubernetes
+      from_conda_forge "kubernetes=$KUBERNETES_VERSION" "$CACHE/bin" "${KUBERNETES_PROGRAMS[@]}" ||
+        download_kubernetes "$KUBERNETES_VERSION" "$CACHE/bin" "${KUBERNETES_PROGRAMS[@]}"
       return
     fi
   done
 }
 
-ensure_helm() {
-  have helm || from_conda_forge kubernetes-helm helm || download_helm
+# control_plane_folder VERSION: prints a folder that holds the programs of that version,
+# which is one on PATH if there is any.
+control_plane_folder() {
+  local own=$CACHE/control-planes/$1 server folder program
+  while read -r server; do
+    folder=${server%/*}
+    for program in "${CONTROL_PLANE_PROGRAMS[@]}"; do
+      [[ -x $folder/$program ]] || continue 2
+    done
+    if [[ $("$server" --version) == "Kubernetes v$1" ]]; then
+      echo "$folder"
+      return
+    fi
+  done < <(PATH=$PATH:$own type -ap kube-apiserver)
+
+  mkdir -p "$own"
+  from_conda_forge "kubernetes-server=$1" "$own" "${CONTROL_PLANE_PROGRAMS[@]}" ||
+    download_kubernetes "$1" "$own" "${CONTROL_PLANE_PROGRAMS[@]}"
+  echo "$own"
 }
 
-# from_conda_forge PACKAGE PROGRAM...
+ensure_helm() {
+  have helm || from_conda_forge kubernetes-helm "$CACHE/bin" helm || download_helm
+}
+
+# from_conda_forge PACKAGE FOLDER PROGRAM...: links the programs into the folder.
 from_conda_forge() {
-  local package=$1 prefix=$CACHE/packages/${1%=*} program
-  shift
+  local package=$1 folder=$2 prefix=$CACHE/packages/${1/=/-} program
+  shift 2
   have micromamba || return 1
   say "Fetching $package with micromamba"
   rm -rf "$prefix"
   quietly micromamba create --yes --root-prefix "$CACHE/micromamba" --prefix "$prefix" \
-    --override-channels --channel conda-forge "$package" || return 1
+    --override-channels --channel conda-forge "${package/=/==}" || return 1
   for program; do
-    ln --symbolic --relative --force "$prefix/bin/$program" "$CACHE/bin/$program" || return 1
+    ln --symbolic --relative --force "$prefix/bin/$program" "$folder/$program" || return 1
   done
 }
 
+# download_kubernetes VERSION FOLDER PROGRAM...
 download_kubernetes() {
-  local release program
-  release=https://dl.k8s.io/release/v$KUBERNETES_VERSION/bin/linux/$(host_architecture)
-  for program in "${KUBERNETES_PROGRAMS[@]}"; do
-    download "$release/$program" .sha256 "$CACHE/bin/$program"
-    chmod +x "$CACHE/bin/$program"
+  local release folder=$2 program
+  release=https://dl.k8s.io/release/v$1/bin/linux/$(host_architecture)
+  shift 2
+  for program; do
+    download "$release/$program" .sha256 "$folder/$program"
+    chmod +x "$folder/$program"
   done
 }
 

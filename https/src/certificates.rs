@@ -49,6 +49,7 @@ fn params(common_name: &str, hosts: &[String], lifetime: Duration) -> Result<Cer
 #[derive(Clone)]
 pub struct Credentials {
     pem: String,
+    private_key_pem: String,
     pub(crate) key: Arc<CertifiedKey>,
 }
 
@@ -63,8 +64,13 @@ impl Credentials {
 
     fn new(certificate: &rcgen::Certificate, key: &KeyPair) -> Result<Self, Error> {
         let private = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-        let key = CertifiedKey::from_der(vec![certificate.der().clone()], private, &crate::provider())?;
-        Ok(Self { pem: certificate.pem(), key: Arc::new(key) })
+        let pair = CertifiedKey::from_der(vec![certificate.der().clone()], private, &crate::provider())?;
+        Ok(Self { pem: certificate.pem(), private_key_pem: key.serialize_pem(), key: Arc::new(pair) })
+    }
+
+    /// The private key, in PEM.
+    pub fn private_key_pem(&self) -> &str {
+        &self.private_key_pem
     }
 
     /// The certificate, in PEM.
@@ -129,6 +135,13 @@ impl Authority {
         self.issue(params(name, &[], lifetime)?, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
+    /// Signs a client's certificate that names an organisation, which Kubernetes reads as a group.
+    pub fn issue_member(&self, name: &str, group: &str, lifetime: Duration) -> Result<Credentials, Error> {
+        let mut params = params(name, &[], lifetime)?;
+        params.distinguished_name.push(DnType::OrganizationName, group);
+        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
     fn issue(
         &self,
         mut params: CertificateParams,
@@ -144,6 +157,15 @@ impl fmt::Debug for Authority {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Authority").finish_non_exhaustive()
     }
+}
+
+/// A request, in PEM, for the certificate of a member of `group`. Its key is thrown away: it is for trying a signer.
+pub fn trial_signing_request(name: &str, group: &str) -> Result<String, Error> {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.distinguished_name.push(DnType::OrganizationName, group);
+    Ok(params.serialize_request(&new_key()?)?.pem()?)
 }
 
 /// Not rcgen's default of P-384, which makes each handshake take ten times as long.

@@ -3,15 +3,18 @@
 //! - [`Authority`] and [`Credentials`] make certificates.
 //! - [`serve`] runs an axum router behind TLS, within limits, and shows handlers the client's certificates.
 //! - [`Connector`] talks to a server that is known by its exact certificate.
+//! - [`relay`] carries connections on, unread, as into or out of a network namespace.
 
 mod certificates;
 mod client;
+mod relay;
 mod server;
 
 use std::sync::Arc;
 
-pub use certificates::{Authority, Credentials, parse_certificates};
+pub use certificates::{Authority, Credentials, parse_certificates, trial_signing_request};
 pub use client::{Connector, with_causes};
+pub use relay::relay;
 pub use rustls::pki_types::CertificateDer;
 pub use server::{
     serve, serve_at_most, serve_plain,

@@ -2,7 +2,8 @@
 # That default is in the comment beside it.
 
 image:
-  # The images are REGISTRY/playpen-operator:TAG and REGISTRY/playpen-runner:TAG,
+  # The images are REGISTRY/playpen-operator:TAG, REGISTRY/playpen-runner:TAG and
+  # REGISTRY/playpen-control-plane:TAG-v1.34.3 and the like,
   # as `hack/images --registry REGISTRY` names them.
   registry: localhost
   tag: null # the chart's appVersion
@@ -60,6 +61,8 @@ runner:
   # How many machines of each architecture to keep.
   amd64Count: null # 1
   arm64Count: null # 1
+  # The most of each that there may be, claimed ones included. A larger lab is refused.
+  maxCount: null # no limit
   # The architecture of the nodes that each pool runs on. On the other one its
   # machines are emulated, whatever requireKVM says, and their pods are not privileged.
   amd64NodeArchitecture: null # amd64
@@ -105,3 +108,18 @@ runner:
   redfish:
     username: null # admin
     deviceID: null # 1
+
+# Control planes share the runners' namespace, pull policy, tolerations and start timeout.
+controlPlane:
+  # Each has a pool, and needs its image: see `hack/images --control-plane-versions`.
+  versions: [] # such as [1.34.3, 1.33.4]
+  # How many of each version to keep. With 0, one starts when a request waits for it.
+  count: null # 0
+  # {version} stands for one such as v1.34.3.
+  image: null # from `image`, above
+  serviceAccountName: playpen-control-plane
+  nodeArchitecture: null # the operator's own
+  memoryLimit: null # 2Gi
+  # The TCP ports on the nodes that clients must be able to reach.
+  hostPortStart: null # 16443
+  hostPortEnd: null # 16499

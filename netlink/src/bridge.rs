@@ -1,7 +1,7 @@
-//! A bridge that is only a cable.
+//! Bridges: a switch, and one that is only a cable.
 //!
 //! A Linux bridge has one more port than it shows: the namespace's own IP stack, which answers there for any
-//! of its addresses. Several measures close that port:
+//! of its addresses. For a cable, several measures close that port:
 //!
 //! | Measure | Stops |
 //! |---|---|
@@ -48,13 +48,8 @@ impl Links {
     /// namespace's iptables rules (a pod has none, unless a service mesh adds them), and those with a corrupt
     /// IP header are dropped.
     pub async fn add_sealed_bridge(&self, name: &str, ports: &[&str]) -> Result<()> {
-        check_name(name)?;
         // Everything stays down until it is sealed.
-        let bridge =
-            LinkBridge::new(name).down().arp(false).stp_state(BridgeStpState::Disabled).mcast_snooping(false);
-        request(format!("create the bridge {name}"), self.handle.link().add(bridge.build()).execute())
-            .await?;
-        let index = self.index(name).await?;
+        let index = self.add_bridge(name, false).await?;
 
         self.disable_ipv6_autoconfiguration(name).await?;
         self.set_mtu(name, MTU_WITHOUT_IPV6).await?;
@@ -68,24 +63,45 @@ impl Links {
             outcome => outcome?,
         }
 
+        // A cable learns no addresses, and a table that learns none cannot be filled by a guest.
+        self.plug_in(name, index, ports, false).await
+    }
+
+    /// Joins `ports` with a new bridge that acts as a plain switch, on which this namespace is a host too. It
+    /// forwards at once, with no spanning tree. The bridge and the ports are left up.
+    pub async fn add_switch(&self, name: &str, ports: &[&str]) -> Result<()> {
+        let index = self.add_bridge(name, true).await?;
+        self.plug_in(name, index, ports, true).await
+    }
+
+    /// Returns its index. It is left down.
+    async fn add_bridge(&self, name: &str, arp: bool) -> Result<u32> {
+        check_name(name)?;
+        let bridge =
+            LinkBridge::new(name).down().arp(arp).stp_state(BridgeStpState::Disabled).mcast_snooping(false);
+        request(format!("create the bridge {name}"), self.handle.link().add(bridge.build()).execute())
+            .await?;
+        self.index(name).await
+    }
+
+    async fn plug_in(&self, bridge: &str, index: u32, ports: &[&str], learning: bool) -> Result<()> {
         for port in ports {
-            self.add_port(port, name, index).await?;
+            self.add_port(port, bridge, index, learning).await?;
         }
-        for link in ports.iter().chain([&name]) {
+        for link in ports.iter().chain([&bridge]) {
             self.set_up(link).await?;
         }
         Ok(())
     }
 
-    async fn add_port(&self, port: &str, bridge: &str, bridge_index: u32) -> Result<()> {
+    async fn add_port(&self, port: &str, bridge: &str, bridge_index: u32, learning: bool) -> Result<()> {
         // Going down also removes a link-local address that the port may have by now.
         self.change(port, format!("take {port} down"), |link| link.down()).await?;
         self.disable_ipv6_autoconfiguration(port).await?;
         self.change(port, format!("add {port} to the bridge {bridge}"), |link| link.controller(bridge_index))
             .await?;
-        // A cable learns no addresses, and a table that learns none cannot be filled by a guest.
         let options = LinkBridgePort::new(self.index(port).await?)
-            .learning(false)
+            .learning(learning)
             .group_fwd_mask(FORWARDED_GROUPS)
             .build();
         request(format!("configure the bridge port {port}"), self.handle.link().set_port(options).execute())

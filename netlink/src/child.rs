@@ -49,11 +49,42 @@ pub fn replace_file(command: &mut Command, path: &Path, with: &Path) {
     let paths = [with, path].map(|path| CString::new(path.as_os_str().as_bytes()));
     let hook = move || {
         let [Ok(with), Ok(path)] = &paths else { return Err(Errno::INVAL.into()) };
-        // SAFETY: this does not unshare the descriptor table.
-        unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS) }?;
-        mount_change(c"/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+        leave_mounts(MountPropagationFlags::DOWNSTREAM)?;
         Ok(mount_bind(with.as_c_str(), path.as_c_str())?)
     };
     // SAFETY: the hook makes only system calls, so it is safe between fork and exec.
     unsafe { command.pre_exec(hook) };
+}
+
+/// Makes every file read-only for the child, in a mount namespace of its own. It needs Linux 5.12.
+///
+/// Call this before [`confine`], which takes away the right to do it, and then to undo it.
+pub fn forbid_writing(command: &mut Command) {
+    let hook = || {
+        leave_mounts(MountPropagationFlags::PRIVATE)?;
+        let change =
+            libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
+        let (root, size) = (c"/".as_ptr(), size_of_val(&change));
+        // SAFETY: the kernel reads a terminated path, and `size` bytes of `change`.
+        let status = unsafe {
+            libc::syscall(
+                libc::SYS_mount_setattr,
+                libc::AT_FDCWD,
+                root,
+                libc::AT_RECURSIVE,
+                &raw const change,
+                size,
+            )
+        };
+        if status < 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }
+    };
+    // SAFETY: the hook makes only system calls, so it is safe between fork and exec.
+    unsafe { command.pre_exec(hook) };
+}
+
+/// Moves the caller into a mount namespace whose changes do not reach the host's.
+fn leave_mounts(propagation: MountPropagationFlags) -> Result<(), Errno> {
+    // SAFETY: this does not unshare the descriptor table.
+    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS) }?;
+    mount_change(c"/", propagation | MountPropagationFlags::REC)
 }

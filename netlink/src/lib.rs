@@ -37,7 +37,7 @@ mod namespace;
 mod residents;
 mod unshare;
 
-pub use child::{confine, die_with_parent, replace_file};
+pub use child::{confine, die_with_parent, forbid_writing, replace_file};
 pub use device::{Device, check_tun};
 pub use error::{Error, Result};
 pub use links::Links;

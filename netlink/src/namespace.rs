@@ -1,6 +1,8 @@
 //! A network namespace, and the ways to make things inside it from outside.
 
 use std::ffi::CStr;
+use std::io;
+use std::net::{IpAddr, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -11,6 +13,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use tokio::net::TcpSocket;
 
 use crate::device::{Device, Kind, Request};
 use crate::residents::Residents;
@@ -133,6 +136,14 @@ impl Namespace {
     /// As [`Namespace::udp_socket`], for IPv6.
     pub fn udp6_socket(&self) -> Result<OwnedFd> {
         self.socket("an IPv6 UDP", AddressFamily::INET6, SocketType::DGRAM)
+    }
+
+    /// An unconnected TCP socket for tokio that lives inside, in the family of `address`.
+    pub fn async_tcp_socket(&self, address: IpAddr) -> io::Result<TcpSocket> {
+        let made = if address.is_ipv4() { self.tcp_socket() } else { self.tcp6_socket() };
+        let socket = TcpStream::from(made.map_err(io::Error::other)?);
+        socket.set_nonblocking(true)?;
+        Ok(TcpSocket::from_std_stream(socket))
     }
 
     /// Makes `command` run inside.

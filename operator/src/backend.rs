@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use playpen_api::{
     Access,
     claim::{ClaimSpec, ClaimStatus},
+    control_plane,
     runner::Bind,
 };
 use tokio::sync::watch;
@@ -109,7 +110,12 @@ pub(crate) trait Backend: Send + Sync {
     /// Returns the pod if it lingers while it terminates.
     async fn delete_pod(&self, pod: &Pod) -> Outcome<Option<Pod>>;
 
-    /// Asks a Ready pod's runner who it is.
-    async fn identify(&self, pod: &Pod) -> Outcome<Pinned>;
+    /// Asks a Ready pod's runner who it is. `host` is where callers reach its node.
+    async fn identify(&self, pod: &Pod, host: &str) -> Outcome<Pinned>;
     async fn bind_runner(&self, pod: &Pod, bind: &Bind) -> Outcome<Access>;
+    async fn bind_control_plane(
+        &self,
+        pod: &Pod,
+        bind: &control_plane::Bind,
+    ) -> Outcome<control_plane::Access>;
 }

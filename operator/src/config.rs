@@ -1,14 +1,14 @@
 //! The operator's settings. Errors name the flag of the same meaning.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     ops::RangeInclusive,
     path::PathBuf,
     time::Duration,
 };
 
-use playpen_api::{Architecture, Invalid, runner::RunnerSettings};
+use playpen_api::{Architecture, ByteSize, Invalid, KubernetesVersion, ResourceType, runner::RunnerSettings};
 
 /// The settings that both backends have.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,12 +30,42 @@ pub struct Config {
     pub amd64_count: usize,
     /// How many arm64 machines to keep ready.
     pub arm64_count: usize,
+    /// The most machines that each of those two pools may have, claimed ones included. `None`: no limit.
+    pub max_count: Option<usize>,
     /// How long a scheduled pod may take to become ready before it is replaced.
     pub start_timeout: Duration,
     /// The host's UDP ports for tunnels. `None`, which only one host allows: any free port.
     pub host_ports: Option<RangeInclusive<u16>>,
     /// The machines and their addresses.
     pub runner: RunnerSettings,
+    /// The control planes.
+    pub control_planes: ControlPlaneConfig,
+}
+
+/// The pools of control planes. Each field is the `--control-plane-…` setting of that meaning.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ControlPlaneConfig {
+    /// Each has a pool.
+    pub versions: BTreeSet<KubernetesVersion>,
+    /// How many of each version to keep ready.
+    pub count: usize,
+    /// The architecture of the nodes that they run on. The default is this program's own.
+    pub architecture: Architecture,
+    /// The host's TCP ports for API servers. `None`, which only one host allows: any free port.
+    pub host_ports: Option<RangeInclusive<u16>>,
+}
+
+impl ControlPlaneConfig {
+    /// The default range on Kubernetes.
+    pub const HOST_PORTS: RangeInclusive<u16> = 16443..=16499;
+}
+
+impl Default for ControlPlaneConfig {
+    fn default() -> Self {
+        let architecture = Architecture::host().unwrap_or_default();
+        Self { versions: BTreeSet::new(), count: 0, architecture, host_ports: Some(Self::HOST_PORTS) }
+    }
 }
 
 impl Default for Config {
@@ -50,12 +80,20 @@ impl Default for Config {
             max_waiting: 256,
             amd64_count: 1,
             arm64_count: 1,
+            max_count: None,
             start_timeout: Duration::from_secs(5 * 60),
             host_ports: Some(Self::HOST_PORTS),
             runner: RunnerSettings::default(),
+            control_planes: ControlPlaneConfig::default(),
         }
     }
 }
+
+/// How the flags of each range of host ports begin.
+const PORT_FLAGS: [(ResourceType, &str); 2] = [
+    (ResourceType::Runner, "--runner-wireguard-host-port"),
+    (ResourceType::ControlPlane, "--control-plane-apiserver-host-port"),
+];
 
 fn require(holds: bool, flag: &str, remedy: &str) -> Result<(), Invalid> {
     if holds { Ok(()) } else { Err(Invalid::new(remedy).at(flag)) }
@@ -95,7 +133,7 @@ impl Config {
             host_ports: None,
             ..Self::default()
         };
-        config.runner.require_kvm = false;
+        (config.runner.require_kvm, config.control_planes.host_ports) = (false, None);
         config
     }
 
@@ -104,6 +142,14 @@ impl Config {
         match architecture {
             Architecture::Amd64 => self.amd64_count,
             Architecture::Arm64 => self.arm64_count,
+        }
+    }
+
+    /// The host ports for pods of this type.
+    pub(crate) fn ports_of(&self, resource_type: ResourceType) -> Option<&RangeInclusive<u16>> {
+        match resource_type {
+            ResourceType::ControlPlane => self.control_planes.host_ports.as_ref(),
+            _ => self.host_ports.as_ref(),
         }
     }
 
@@ -139,10 +185,18 @@ impl Config {
             let flag = format!("--runner-{architecture}-count");
             require(self.count(architecture) <= 100_000, &flag, "must be at most 100000")?;
         }
-        let ports_exist =
-            self.host_ports.as_ref().is_none_or(|ports| *ports.start() > 0 && !ports.is_empty());
-        let remedy = "must be from 1 to --runner-wireguard-host-port-end";
-        require(ports_exist, "--runner-wireguard-host-port-start", remedy)?;
+        let covers = |max| max > 0 && self.amd64_count.max(self.arm64_count) <= max;
+        let remedy = "must be at least 1, --runner-amd64-count and --runner-arm64-count";
+        require(self.max_count.is_none_or(covers), "--runner-max-count", remedy)?;
+        let planes = &self.control_planes;
+        require(planes.count <= 100_000, "--control-plane-count", "must be at most 100000")?;
+        let remedy = "must name a version, such as 1.34.3, unless --control-plane-count is 0";
+        require(planes.count == 0 || !planes.versions.is_empty(), "--control-plane-versions", remedy)?;
+        for (resource_type, flag) in PORT_FLAGS {
+            let exist =
+                self.ports_of(resource_type).is_none_or(|ports| *ports.start() > 0 && !ports.is_empty());
+            require(exist, &format!("{flag}-start"), &format!("must be from 1 to {flag}-end"))?;
+        }
         self.runner.validate()
     }
 }
@@ -176,6 +230,12 @@ pub struct KubernetesConfig {
     pub control_plane_tolerations: bool,
     /// The types of node address to give callers, the preferred one first.
     pub endpoint_address_types: Vec<String>,
+    /// The image of a control plane, in which `{version}` stands for its version, such as `v1.34.3`.
+    pub control_plane_image: String,
+    /// The service account of control planes' pods. Its token is never mounted.
+    pub control_plane_service_account_name: String,
+    /// The most memory that a control plane's pod may use.
+    pub control_plane_memory_limit: ByteSize,
 }
 
 impl Default for KubernetesConfig {
@@ -193,6 +253,14 @@ impl Default for KubernetesConfig {
             node_architectures: BTreeMap::new(),
             control_plane_tolerations: false,
             endpoint_address_types: vec!["ExternalIP".into(), "InternalIP".into()],
+            control_plane_image: concat!(
+                "localhost/playpen-control-plane:",
+                env!("CARGO_PKG_VERSION"),
+                "-{version}"
+            )
+            .into(),
+            control_plane_service_account_name: "playpen-control-plane".into(),
+            control_plane_memory_limit: ByteSize::mib(2 << 10),
         }
     }
 }
@@ -208,6 +276,9 @@ fn is_label_part(text: &str) -> bool {
 impl KubernetesConfig {
     const ADDRESS_TYPES: [&str; 5] = ["ExternalIP", "InternalIP", "ExternalDNS", "InternalDNS", "Hostname"];
 
+    /// What a control plane's pod requests: a little more than it uses when idle.
+    pub(crate) const CONTROL_PLANE_MEMORY: ByteSize = ByteSize::mib(512);
+
     const PULL_POLICIES: [&str; 3] = ["Always", "IfNotPresent", "Never"];
 
     /// Checks that an operator can run with these settings and those of `config`.
@@ -217,13 +288,32 @@ impl KubernetesConfig {
         require_name(&self.service_name, false, "--service-name")?;
         require_name(&self.tls_secret_name, true, "--tls-secret-name")?;
         require_name(&self.service_account_name, true, "--runner-service-account-name")?;
+        require_name(&self.control_plane_service_account_name, true, "--control-plane-service-account-name")?;
+        for (resource_type, flag) in PORT_FLAGS {
+            require(
+                config.ports_of(resource_type).is_some(),
+                &format!("{flag}-start"),
+                "is needed on Kubernetes",
+            )?;
+        }
+        for (image, flag) in
+            [(&self.image, "--runner-image"), (&self.control_plane_image, "--control-plane-image")]
+        {
+            require(
+                !image.is_empty() && !image.contains(char::is_whitespace),
+                flag,
+                "must be the name of an image",
+            )?;
+        }
+        let tells_apart =
+            config.control_planes.versions.len() < 2 || self.control_plane_image.contains("{version}");
+        require(tells_apart, "--control-plane-image", "must hold {version}, as there are several")?;
+        let suffices = self.control_plane_memory_limit >= Self::CONTROL_PLANE_MEMORY;
         require(
-            config.host_ports.is_some(),
-            "--runner-wireguard-host-port-start",
-            "is needed on Kubernetes",
+            suffices,
+            "--control-plane-memory-limit",
+            &format!("must be at least {}", Self::CONTROL_PLANE_MEMORY),
         )?;
-        let one_word = !self.image.is_empty() && !self.image.contains(char::is_whitespace);
-        require(one_word, "--runner-image", "must be the name of an image")?;
         let known = Self::PULL_POLICIES.contains(&self.image_pull_policy.as_str());
         require(known, "--runner-image-pull-policy", "must be Always, IfNotPresent or Never")?;
         let types = &self.endpoint_address_types;

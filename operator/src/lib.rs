@@ -8,7 +8,7 @@
 //!    └──────────────────── cache ◀──── watches ───────┘
 //! ```
 //!
-//! Start reading at [`Operator`]. `allocator/alloc.rs` has the bind, and `planner/` what the
+//! Start reading at [`Operator`]. `allocator/alloc.rs` has a request's steps, and `planner/` what the
 //! reconciler does, as a pure function.
 //!
 //! ```no_run
@@ -51,7 +51,7 @@ mod store;
 
 use std::{io, net::SocketAddr, path::PathBuf};
 
-pub use config::{Config, KubernetesConfig, LocalConfig};
+pub use config::{Config, ControlPlaneConfig, KubernetesConfig, LocalConfig};
 pub use operator::{Operator, Server};
 pub use refusal::{Refusal, RefusalKind};
 pub use tokio_util::sync::CancellationToken;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use playpen_api::{
-    Alloc, Architecture, PublicKey,
+    Alloc, Architecture, KubernetesVersion, PublicKey, ResourceType,
     claim::{self, ClaimSpec, ClaimStatus, Member},
 };
 
@@ -48,27 +48,64 @@ impl Meta {
     }
 }
 
-/// A set of interchangeable machines.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// A set of interchangeable machines, or control planes.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Pool {
     pub name: String,
     pub architecture: Architecture,
+    /// `None` for machines.
+    pub kubernetes_version: Option<KubernetesVersion>,
     /// How many to keep ready.
     pub target: usize,
+    /// The most that it may have, claimed ones included.
+    pub maximum: Option<usize>,
     /// A hash of everything that its pods are made from.
     pub template: String,
 }
 
 impl Pool {
-    /// The pools that the flags define: one for each architecture.
-    pub fn built_in(config: &Config, template: impl Fn(Architecture) -> String) -> Arc<[Self]> {
-        let pool = |architecture| Self {
-            name: format!("runner-{architecture}"),
+    /// The pools that the flags define: one for each architecture, and one for each version of Kubernetes.
+    pub fn built_in(config: &Config, template: impl Fn(&Self) -> String) -> Arc<[Self]> {
+        let machines = Architecture::ALL.map(|architecture| Self {
             architecture,
             target: config.count(architecture),
-            template: template(architecture),
-        };
-        Architecture::ALL.map(pool).into()
+            maximum: config.max_count,
+            ..Self::default()
+        });
+        let planes = config.control_planes.versions.iter().map(|version| Self {
+            architecture: config.control_planes.architecture,
+            kubernetes_version: Some(*version),
+            target: config.control_planes.count,
+            ..Self::default()
+        });
+        let finish = |pool: Self| Self { name: pool.built_in_name(), template: template(&pool), ..pool };
+        machines.into_iter().chain(planes).map(finish).collect()
+    }
+
+    /// The pool of a claim, as far as the claim tells. It may no longer be configured.
+    pub fn of(spec: &ClaimSpec) -> Self {
+        let ClaimSpec { architecture, kubernetes_version, .. } = *spec;
+        Self { name: spec.pool.clone(), architecture, kubernetes_version, ..Self::default() }
+    }
+
+    /// The name of the pool that the flags define for what this one holds. It has no dots, as pods are named after it.
+    pub fn built_in_name(&self) -> String {
+        match self.kubernetes_version {
+            Some(version) => format!("control-plane-{version}").replace('.', "-"),
+            None => format!("runner-{}", self.architecture),
+        }
+    }
+
+    pub fn resource_type(&self) -> ResourceType {
+        if self.kubernetes_version.is_some() { ResourceType::ControlPlane } else { ResourceType::Runner }
+    }
+
+    /// What it holds, for a message: `amd64 machine`.
+    pub fn noun(&self) -> String {
+        match self.kubernetes_version {
+            Some(version) => format!("{version} control plane"),
+            None => format!("{} machine", self.architecture),
+        }
     }
 }
 
@@ -114,6 +151,7 @@ impl Claim {
 pub(crate) struct Pod {
     pub meta: Meta,
     pub pool: String,
+    pub resource_type: ResourceType,
     pub template: String,
     /// `None` until the backend has picked one, if the choice is left to it.
     pub host_port: Option<u16>,
@@ -151,8 +189,20 @@ pub(crate) enum PodState {
 /// A runner's identity, as it was when the operator first read it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Pinned {
-    pub public_key: PublicKey,
+    /// The certificate of its control API.
     pub certificate: String,
+    pub face: Face,
+}
+
+/// What a runner's holder will know it by.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Face {
+    Machine(PublicKey),
+    /// The kubeconfig has no credentials.
+    ControlPlane {
+        kubeconfig: String,
+        guest_server: String,
+    },
 }
 
 /// The claim that a pod names.

@@ -127,8 +127,7 @@ impl Reconciler {
             creating: &self.creating,
             backoff: &self.backoff.iter().map(|(pool, (_, retry_at))| (pool.clone(), *retry_at)).collect(),
             starting_since: &self.starting_since,
-            host_ports: self.config.host_ports.as_ref(),
-            start_timeout: self.config.start_timeout,
+            config: &self.config,
             now,
         });
         (

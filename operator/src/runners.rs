@@ -5,17 +5,17 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use http::{Method, Request, header::CONTENT_TYPE};
 use playpen_api::{
-    Access, Architecture, Invalid,
-    runner::{Bind, CLAIM_PATH, IDENTITY_PATH, Identity, RunnerSettings, RunnerSpec},
+    Invalid, ResourceType, control_plane,
+    runner::{CLAIM_PATH, IDENTITY_PATH, Identity, RunnerSettings, RunnerSpec, SPEC_VARIABLE},
 };
 use playpen_https::Connector;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 use tokio::net::TcpStream;
 
 use crate::{
     backend::{Fault, Outcome},
-    model::{Pinned, Pod},
+    model::{Face, Pinned, Pod, Pool},
     pki::Pki,
 };
 
@@ -25,26 +25,43 @@ pub(crate) struct Runners {
 }
 
 impl Runners {
-    /// The value of the variable that a runner is started with.
-    pub fn spec(&self, architecture: Architecture, is_meant_to_emulate: bool) -> String {
+    /// The name and the value of the variable that a runner of this pool is started with.
+    pub fn spec(&self, pool: &Pool, is_meant_to_emulate: bool) -> (&'static str, String) {
         let authority = self.pki.authority().certificate_pem().to_owned();
+        if let Some(version) = pool.kubernetes_version {
+            let spec = control_plane::Spec::new(version, authority, self.settings.guest_gateway);
+            return (control_plane::SPEC_VARIABLE, json!(spec).to_string());
+        }
         let mut settings = self.settings.clone();
         settings.require_kvm &= !is_meant_to_emulate;
-        json!(RunnerSpec::new(architecture, authority, settings)).to_string()
+        (SPEC_VARIABLE, json!(RunnerSpec::new(pool.architecture, authority, settings)).to_string())
     }
 
-    pub async fn identify(&self, pod: &Pod) -> Outcome<Pinned> {
-        let connector =
-            Connector::first_contact(Some(&self.pki.leaves().client)).map_err(Fault::from_error)?;
-        let identity: Identity = call(pod, &connector, Method::GET, IDENTITY_PATH, String::new()).await?;
-        if identity.pod_uid != pod.meta.uid {
+    pub async fn identify(&self, pod: &Pod, host: &str) -> Outcome<Pinned> {
+        let (pod_uid, certificate, face) = if pod.resource_type == ResourceType::ControlPlane {
+            let control_plane::Identity { pod_uid, certificate, cluster, .. } =
+                self.ask_identity(pod).await?;
+            let server = control_plane::server_url(host, pod.host_port.unwrap_or_default());
+            let kubeconfig = cluster.kubeconfig(&server, None);
+            (pod_uid, certificate, Face::ControlPlane { kubeconfig, guest_server: cluster.guest_server })
+        } else {
+            let Identity { pod_uid, certificate, public_key, .. } = self.ask_identity(pod).await?;
+            (pod_uid, certificate, Face::Machine(public_key))
+        };
+        if pod_uid != pod.meta.uid {
             return Err(Fault::Failed("another pod answers at its address".into()));
         }
-        playpen_https::parse_certificates(&identity.certificate).map_err(Fault::from_error)?;
-        Ok(Pinned { public_key: identity.public_key, certificate: identity.certificate })
+        playpen_https::parse_certificates(&certificate).map_err(Fault::from_error)?;
+        Ok(Pinned { certificate, face })
     }
 
-    pub async fn bind(&self, pod: &Pod, bind: &Bind) -> Outcome<Access> {
+    async fn ask_identity<T: DeserializeOwned>(&self, pod: &Pod) -> Outcome<T> {
+        let connector =
+            Connector::first_contact(Some(&self.pki.leaves().client)).map_err(Fault::from_error)?;
+        call(pod, &connector, Method::GET, IDENTITY_PATH, String::new()).await
+    }
+
+    pub async fn bind<T: DeserializeOwned>(&self, pod: &Pod, bind: &impl Serialize) -> Outcome<T> {
         let pinned = pod.pinned.as_ref().ok_or_else(|| Fault::Failed("its identity is not pinned".into()))?;
         let connector = Connector::pinned(&pinned.certificate, Some(&self.pki.leaves().client));
         call(pod, &connector.map_err(Fault::from_error)?, Method::PUT, CLAIM_PATH, json!(bind).to_string())

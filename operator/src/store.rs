@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use playpen_api::{
     Access,
     claim::{ClaimSpec, ClaimStatus, Member, Phase},
+    control_plane,
     runner::Bind,
 };
 
@@ -85,9 +86,9 @@ impl Store {
         status.advance(phase, self.now()).map_err(Fault::from_error)?;
         edit(&mut status);
         let claim = self.update_claim(claim, &status).await?;
-        let pod = status.members.first().map_or("", |member| &member.pod_name);
+        let pods: Vec<_> = status.members.iter().map(|member| member.pod_name.as_str()).collect();
         let (reason, message) = match phase {
-            Phase::Pending | Phase::Bound => ("Bound", format!("bound to pod {pod}")),
+            Phase::Pending | Phase::Bound => ("Bound", format!("bound to pod {}", pods.join(" and "))),
             Phase::Released => ("Released", "given back by its caller".into()),
             Phase::Expired => ("Expired", status.reason.clone().unwrap_or_default()),
             Phase::Lost => ("Lost", status.reason.clone().unwrap_or_default()),
@@ -158,7 +159,9 @@ impl Store {
 
     /// Asks the pod's runner who it is, and writes that on the pod.
     pub async fn pin_pod(&self, pod: &Pod) -> Outcome<Arc<Pod>> {
-        let pinned: Pinned = call("reach the runner", self.backend.identify(pod)).await?;
+        let node = pod.node.clone().unwrap_or_default();
+        let host = self.cache.node(&node).and_then(|node| node.address).unwrap_or(node);
+        let pinned: Pinned = call("reach the runner", self.backend.identify(pod, &host)).await?;
         Ok(self.learn_pod(call("annotate the pod", self.backend.pin_pod(pod, &pinned)).await?))
     }
 
@@ -176,5 +179,13 @@ impl Store {
 
     pub async fn bind_runner(&self, pod: &Pod, bind: &Bind) -> Outcome<Access> {
         call("reach the runner", self.backend.bind_runner(pod, bind)).await
+    }
+
+    pub async fn bind_control_plane(
+        &self,
+        pod: &Pod,
+        bind: &control_plane::Bind,
+    ) -> Outcome<control_plane::Access> {
+        call("reach the runner", self.backend.bind_control_plane(pod, bind)).await
     }
 }

@@ -9,8 +9,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, put};
 use axum::{Json, Router};
 use http::StatusCode;
-use playpen_api::runner::{Bind, CLAIM_PATH, IDENTITY_PATH, Identity};
-use playpen_api::{Access, MAX_BODY_BYTES};
+use playpen_api::MAX_BODY_BYTES;
+use playpen_api::runner::{CLAIM_PATH, IDENTITY_PATH};
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{mpsc, oneshot};
 
 /// Bounds the binds that wait for their answer. Operators' replicas may each send one.
@@ -18,9 +19,9 @@ const QUEUE: usize = 8;
 
 /// A bind for the runner to decide. It is handed over, and not carried out by the request's own future, so
 /// that a caller who hangs up cannot leave it half done.
-pub(crate) struct BindRequest {
-    pub bind: Bind,
-    pub reply: oneshot::Sender<Result<Access, Refusal>>,
+pub(crate) struct BindRequest<B, A> {
+    pub bind: B,
+    pub reply: oneshot::Sender<Result<A, Refusal>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,17 +49,24 @@ impl IntoResponse for Refusal {
 }
 
 /// The control API. It trusts every request, so it must be served only to the operator's certificate.
-pub(crate) fn router(identity: Identity) -> (Router, mpsc::Receiver<BindRequest>) {
+pub(crate) fn router<B, A>(identity: impl Serialize) -> (Router, mpsc::Receiver<BindRequest<B, A>>)
+where
+    B: DeserializeOwned + Send + 'static,
+    A: Serialize + Send + 'static,
+{
     let (binds, queue) = mpsc::channel(QUEUE);
     let router = Router::new()
-        .route(IDENTITY_PATH, get(Json(identity)))
-        .route(CLAIM_PATH, put(claim))
+        .route(IDENTITY_PATH, get(Json(serde_json::json!(identity))))
+        .route(CLAIM_PATH, put(claim::<B, A>))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(binds);
     (router, queue)
 }
 
-async fn claim(State(binds): State<mpsc::Sender<BindRequest>>, body: Bytes) -> Result<Json<Access>, Refusal> {
+async fn claim<B: DeserializeOwned, A>(
+    State(binds): State<mpsc::Sender<BindRequest<B, A>>>,
+    body: Bytes,
+) -> Result<Json<A>, Refusal> {
     let bind = serde_json::from_slice(&body).map_err(|error| Refusal::Invalid(error.to_string()))?;
     let (reply, answer) = oneshot::channel();
     binds.send(BindRequest { bind, reply }).await.map_err(|_| Refusal::Stopping)?;
@@ -69,7 +77,7 @@ async fn claim(State(binds): State<mpsc::Sender<BindRequest>>, body: Bytes) -> R
 pub(crate) fn probes(ready: Arc<AtomicBool>) -> Router {
     let readiness = async |State(ready): State<Arc<AtomicBool>>| match ready.load(Ordering::Relaxed) {
         true => (StatusCode::OK, "ok\n"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "the machine is being prepared\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "it is being prepared\n"),
     };
     Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness)).with_state(ready)
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
-use crate::{host, vm};
+use crate::{control_plane, host, vm};
 
 /// Why a runner cannot start, or cannot go on.
 ///
@@ -37,7 +37,7 @@ pub(crate) enum Failure {
     #[error("cannot {operation}: {cause}")]
     Io { operation: String, cause: io::Error },
     #[error("cannot set up TLS: {0}")]
-    Tls(playpen_https::Error),
+    Tls(#[from] playpen_https::Error),
     #[error("{0} stopped unexpectedly: this is a bug, please report it with the log above")]
     Died(&'static str),
     #[error(transparent)]
@@ -48,6 +48,8 @@ pub(crate) enum Failure {
     Tunnel(#[from] playpen_tunnel::Error),
     #[error(transparent)]
     Vm(#[from] vm::Error),
+    #[error(transparent)]
+    ControlPlane(#[from] control_plane::Error),
 }
 
 impl Failure {

@@ -3,15 +3,19 @@
 use std::cell::Cell;
 use std::env::VarError;
 use std::fmt::Display;
+use std::fs::DirBuilder;
 use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
+use playpen_api::control_plane::API_SERVER_PORT;
 use playpen_api::runner::{
     CONTROL_PORT, LOCAL_VARIABLE, LocalLaunch, LocalReport, MAX_MEMBERS, POD_IP_VARIABLE, POD_UID_VARIABLE,
-    POD_WORK_DIR, PROBE_PORT, RunnerSettings, RunnerSpec, SPEC_VARIABLE,
+    POD_WORK_DIR, PROBE_PORT, RunnerSettings,
 };
 use playpen_netlink::Links;
+use serde::de::DeserializeOwned;
 use socket2::{Domain, Socket, Type};
 use tokio_util::sync::CancellationToken;
 
@@ -20,18 +24,22 @@ use crate::error::Failure;
 /// What the path to the client is taken to carry, when it cannot be seen from here.
 const ETHERNET_MTU: u32 = 1500;
 
+/// Bounds the connections that wait to be accepted.
+const BACKLOG: i32 = 128;
+
 pub(crate) enum Launch {
     Pod,
     Local {
         launch: LocalLaunch,
-        /// The parent is told exactly once how the start went.
-        reported: Cell<bool>,
+        /// Whether the parent has been told that the runner is ready.
+        was_ready: Cell<bool>,
     },
 }
 
 /// The sockets that face the outside.
-pub(crate) struct Sockets {
-    pub tunnel: UdpSocket,
+pub(crate) struct Sockets<T> {
+    /// The one that the holder of the claim reaches.
+    pub public: T,
     pub control: TcpListener,
     pub probes: Option<TcpListener>,
 }
@@ -39,7 +47,7 @@ pub(crate) struct Sockets {
 impl Launch {
     pub fn from_environment() -> Result<Self, Failure> {
         match variable(LOCAL_VARIABLE, |json| serde_json::from_str(json)) {
-            Ok(launch) => Ok(Self::Local { launch, reported: Cell::new(false) }),
+            Ok(launch) => Ok(Self::Local { launch, was_ready: Cell::new(false) }),
             Err(Failure::MissingVariable(_)) => Ok(Self::Pod),
             Err(failure) => {
                 write_report(&LocalReport::Failed(failure.to_string()));
@@ -55,26 +63,51 @@ impl Launch {
         }
     }
 
-    /// Binds the outer sockets. A child process then leaves them behind, and moves into a network namespace
-    /// of its own, which only a process with one thread can do.
-    pub fn enter_network(&self, settings: &RunnerSettings) -> Result<Sockets, Failure> {
-        match self {
+    pub fn make_work_dir(&self) -> Result<(), Failure> {
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(self.work_dir());
+        made.map_err(Failure::io(format!("create the work folder {}", self.work_dir().display())))
+    }
+
+    /// A machine's public socket.
+    pub fn bind_tunnel(&self, settings: &RunnerSettings) -> Result<UdpSocket, Failure> {
+        let address = match self {
             Self::Pod => {
-                // Linux answers for any of its addresses on any link. The tunnel passes only packets to its
-                // own address, so its client cannot reach what listens on the pod's alone.
-                let address = variable(POD_IP_VARIABLE, str::parse::<IpAddr>)?;
-                check_apart(address, settings)?;
-                Ok(Sockets {
-                    tunnel: bind_tunnel((Ipv6Addr::UNSPECIFIED, settings.wireguard_listen_port).into())?,
-                    control: listen("the control API", (address, CONTROL_PORT).into())?,
-                    probes: Some(listen("the probes", (address, PROBE_PORT).into())?),
-                })
+                check_apart(pod_ip()?, settings)?;
+                (Ipv6Addr::UNSPECIFIED, settings.wireguard_listen_port).into()
             }
-            Self::Local { launch, .. } => {
-                let tunnel = bind_tunnel(launch.tunnel_address)?;
+            Self::Local { launch, .. } => launch.tunnel_address,
+        };
+        let bound = bind(address, Type::DGRAM).map(Into::into);
+        bound.map_err(|cause| Failure::Bind { what: "the tunnel", protocol: "UDP", address, cause })
+    }
+
+    /// A control plane's public socket.
+    pub fn bind_api_server(&self) -> Result<TcpListener, Failure> {
+        listen(
+            "the API server",
+            match self {
+                // On loopback the API server itself has this port.
+                Self::Pod => (pod_ip()?, API_SERVER_PORT).into(),
+                Self::Local { launch, .. } => launch.tunnel_address,
+            },
+        )
+    }
+
+    /// Binds the other outer sockets. A child process then leaves them behind, and moves into a network namespace
+    /// of its own, which only a process with one thread can do.
+    pub fn enter_network<T>(&self, public: T) -> Result<Sockets<T>, Failure> {
+        match self {
+            // Linux answers for any of its addresses on any link. The tunnel passes only packets to its
+            // own address, so its client cannot reach what listens on the pod's alone.
+            Self::Pod => Ok(Sockets {
+                public,
+                control: listen("the control API", (pod_ip()?, CONTROL_PORT).into())?,
+                probes: Some(listen("the probes", (pod_ip()?, PROBE_PORT).into())?),
+            }),
+            Self::Local { .. } => {
                 let control = listen("the control API", (Ipv4Addr::LOCALHOST, 0).into())?;
                 playpen_netlink::isolate_process()?;
-                Ok(Sockets { tunnel, control, probes: None })
+                Ok(Sockets { public, control, probes: None })
             }
         }
     }
@@ -102,37 +135,41 @@ impl Launch {
         Ok(())
     }
 
-    /// Tells a child process's parent how the start went, unless it has been told.
-    pub fn report(&self, report: &LocalReport) {
-        if let Self::Local { reported, .. } = self
-            && !reported.replace(true)
-        {
-            write_report(report);
+    /// Tells a child process's parent that the runner is ready.
+    pub fn report(&self, ready: &LocalReport) {
+        if let Self::Local { was_ready, .. } = self {
+            was_ready.set(true);
+            write_report(ready);
         }
     }
 
     /// Cleans up after a child process. A pod's folder goes with the pod.
     pub fn finish(self, outcome: Result<(), Failure>) -> Result<(), Failure> {
-        if let Self::Local { launch: LocalLaunch { work_dir, .. }, .. } = &self
-            && let Err(error) = std::fs::remove_dir_all(work_dir)
+        let Self::Local { launch: LocalLaunch { work_dir, .. }, was_ready } = self else { return outcome };
+        if let Err(error) = std::fs::remove_dir_all(&work_dir)
             && error.kind() != io::ErrorKind::NotFound
         {
             tracing::warn!("cannot remove {}: {error}", work_dir.display());
         }
         // This comes last, as a parent that reads it may kill us.
-        self.report(&LocalReport::Failed(match &outcome {
-            Ok(()) => "the runner was told to stop before it was ready".into(),
-            Err(failure) => failure.to_string(),
-        }));
+        match &outcome {
+            Ok(()) if was_ready.get() => {}
+            Ok(()) => {
+                write_report(&LocalReport::Failed("the runner was told to stop before it was ready".into()))
+            }
+            Err(failure) => write_report(&LocalReport::Failed(failure.to_string())),
+        }
         outcome
     }
 }
 
-/// The runner's spec, with settings that can work, and the UID of its pod.
-pub(crate) fn read_spec() -> Result<(RunnerSpec, String), Failure> {
-    let spec: RunnerSpec = variable(SPEC_VARIABLE, |json| serde_json::from_str(json))?;
-    spec.settings.validate()?;
-    Ok((spec, variable(POD_UID_VARIABLE, str::parse)?))
+/// The spec in the variable `name`, and the UID of the runner's pod.
+pub(crate) fn read_spec<T: DeserializeOwned>(name: &'static str) -> Result<(T, String), Failure> {
+    Ok((variable(name, |json| serde_json::from_str(json))?, variable(POD_UID_VARIABLE, str::parse)?))
+}
+
+fn pod_ip() -> Result<IpAddr, Failure> {
+    variable(POD_IP_VARIABLE, str::parse)
 }
 
 /// The settings of each place in a claim that this runner could be given.
@@ -170,25 +207,25 @@ fn write_report(report: &LocalReport) {
 }
 
 /// `[::]` takes IPv4 too, and stands for `0.0.0.0` on a kernel without IPv6.
-fn bind_tunnel(address: SocketAddr) -> Result<UdpSocket, Failure> {
+fn bind(address: SocketAddr, kind: Type) -> io::Result<Socket> {
     let every_address = address.ip() == Ipv6Addr::UNSPECIFIED;
-    let socket = match Socket::new(Domain::for_address(address), Type::DGRAM, None) {
-        Err(_) if every_address => return bind_tunnel((Ipv4Addr::UNSPECIFIED, address.port()).into()),
-        socket => socket,
+    let socket = match Socket::new(Domain::for_address(address), kind, None) {
+        Err(_) if every_address => return bind((Ipv4Addr::UNSPECIFIED, address.port()).into(), kind),
+        socket => socket?,
     };
-    let bound = socket.and_then(|socket| {
-        if every_address {
-            socket.set_only_v6(false)?;
-        }
-        socket.bind(&address.into())?;
-        Ok(socket.into())
-    });
-    bound.map_err(|cause| Failure::Bind { what: "the tunnel", protocol: "UDP", address, cause })
+    if every_address {
+        socket.set_only_v6(false)?;
+    }
+    // The connections of the port's last runner may linger. For UDP it would let two runners share the port.
+    socket.set_reuse_address(kind == Type::STREAM)?;
+    socket.bind(&address.into()).map(|()| socket)
 }
 
 fn listen(what: &'static str, address: SocketAddr) -> Result<TcpListener, Failure> {
-    let listener =
-        TcpListener::bind(address).and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
+    let listener = bind(address, Type::STREAM).and_then(|socket| {
+        socket.listen(BACKLOG)?;
+        socket.set_nonblocking(true).map(|()| socket.into())
+    });
     listener.map_err(|cause| Failure::Bind { what, protocol: "TCP", address, cause })
 }
 

@@ -1,4 +1,5 @@
-//! What runs in a Playpen pod: one QEMU machine, its BMC, and the tunnel that leads to both.
+//! What runs in a Playpen pod: one QEMU machine, its BMC, and the tunnel that leads to both. Or else a Kubernetes
+//! control plane.
 //!
 //! A runner starts, proves that its machine can be powered on, and waits. The operator gives it to one claim
 //! through the control API, and it serves that claim until it is ended. It holds no Kubernetes credentials,
@@ -16,21 +17,25 @@
 //! - `control.rs` is the operator's API, and `network.rs` the links and the tunnel.
 //! - `vm/` is the machine, `bmc/` its Redfish service, and `console.rs` the serial line between them.
 //! - `media/` is the virtual CD drive, which fetches its images through the tunnel.
+//! - `control_plane/` is the other kind of runner, and `services.rs` what the two share.
 
 mod bmc;
 mod console;
 mod control;
+mod control_plane;
 mod error;
 mod event_log;
 mod host;
 mod launch;
 mod media;
 mod network;
+mod process;
 mod runner;
+mod services;
 mod trust;
 mod vm;
 
-use playpen_api::Architecture;
+use playpen_api::{Architecture, KubernetesVersion};
 
 pub use crate::error::Error;
 use crate::launch::Launch;
@@ -45,7 +50,8 @@ use crate::launch::Launch;
 /// If it cannot start, or if its tunnel or one of its servers stops.
 pub fn run() -> Result<(), Error> {
     let launch = Launch::from_environment().map_err(Error)?;
-    let outcome = runner::run(&launch);
+    let is_control_plane = std::env::var_os(playpen_api::control_plane::SPEC_VARIABLE).is_some();
+    let outcome = if is_control_plane { control_plane::run(&launch) } else { runner::run(&launch) };
     launch.finish(outcome).map_err(Error)
 }
 
@@ -60,4 +66,17 @@ pub fn run() -> Result<(), Error> {
 /// Everything that is missing, each with its package or its fix.
 pub fn check_host(architecture: Architecture) -> Result<(), Error> {
     host::Host::find(architecture).map(drop).map_err(|unfit| Error(unfit.into()))
+}
+
+/// The version of Kubernetes that this host would run for a request of `wanted`, such as `1.34`, or for any.
+///
+/// Each folder on `PATH` may hold the kube-apiserver, kube-controller-manager and kube-scheduler of one version.
+///
+/// # Errors
+///
+/// If none has a version that suits, or etcd is missing.
+pub fn find_control_plane(wanted: Option<&str>) -> Result<KubernetesVersion, Error> {
+    control_plane::Programs::find(wanted)
+        .map(|programs| programs.version)
+        .map_err(|error| Error(error.into()))
 }

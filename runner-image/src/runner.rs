@@ -1,19 +1,13 @@
-//! A runner's life: prepare a machine, wait, serve one claim, end.
+//! The life of a machine's runner: prepare a machine, wait, serve one claim, end.
 
-use std::os::unix::fs::DirBuilderExt;
+use std::net::UdpSocket;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use axum::Router;
-use playpen_api::runner::{Bind, Identity, LocalReport, RunnerSettings, RunnerSpec, SPEC_VARIABLE};
+use playpen_api::runner::{Bind, Identity, RunnerSettings, RunnerSpec, SPEC_VARIABLE};
 use playpen_api::{Access, PrivateKey, Secret};
-use playpen_https::{ClientAuth, ClientVerifier, Credentials};
+use playpen_https::{ClientAuth, Credentials};
 use playpen_netlink::Namespace;
-use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
 
 use crate::bmc::{self, Board};
 use crate::control::{self, BindRequest, Refusal};
@@ -22,23 +16,16 @@ use crate::host::Host;
 use crate::launch::{self, Launch, Sockets};
 use crate::media::{Drive, Uplink};
 use crate::network::Network;
+use crate::services::{self, ControlApi, Services};
 use crate::vm::{self, Chassis, Hardware, Vm};
 
-/// Bounds the connections to each TLS port, so that all three fit within the usual 1,024 descriptors.
-const MAX_CONNECTIONS: usize = 256;
-
 pub(crate) fn run(launch: &Launch) -> Result<(), Failure> {
-    let (spec, pod_uid) = launch::read_spec()?;
+    let (spec, pod_uid) = launch::read_spec::<RunnerSpec>(SPEC_VARIABLE)?;
+    spec.settings.validate()?;
     let host = Host::find(spec.architecture)?;
-    let work_dir = launch.work_dir();
-    let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(work_dir);
-    made.map_err(Failure::io(format!("create the work folder {}", work_dir.display())))?;
-    let sockets = launch.enter_network(&spec.settings)?;
-
-    // A child dies with the thread that started it, and this way that is the main thread.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(Failure::io("start the async runtime"))?;
-    match runtime.block_on(live(launch, spec, pod_uid, host, sockets)) {
+    launch.make_work_dir()?;
+    let sockets = launch.enter_network(launch.bind_tunnel(&spec.settings)?)?;
+    match services::block_on(live(launch, spec, pod_uid, host, sockets)) {
         Err(Failure::Vm(vm::Error::Stopping)) => Ok(()),
         outcome => outcome,
     }
@@ -49,49 +36,34 @@ async fn live(
     spec: RunnerSpec,
     pod_uid: String,
     host: Host,
-    sockets: Sockets,
+    sockets: Sockets<UdpSocket>,
 ) -> Result<(), Failure> {
     let RunnerSpec { architecture, operator_ca, settings, .. } = spec;
-    let operator = ClientVerifier::new(&operator_ca).map_err(|error| Failure::BadVariable {
-        name: SPEC_VARIABLE,
-        problem: format!("operatorCA: {error}"),
-    })?;
-    let stop = CancellationToken::new();
-    let mut services = Services { tasks: JoinSet::new(), stop: stop.clone() };
-    services.stop_on_signals()?;
-    launch.stop_with_parent(stop.clone())?;
-
-    let ready = Arc::new(AtomicBool::new(false));
-    if let Some(listener) = sockets.probes {
-        let router = control::probes(Arc::clone(&ready));
-        services
-            .spawn("the probe server", playpen_https::serve_plain(adopt(listener)?, router, stop.clone()));
-    }
-    let unbound = || Failure::io("read the address of a bound socket");
-    let report = LocalReport::Ready {
-        tunnel_port: sockets.tunnel.local_addr().map_err(unbound())?.port(),
-        control_address: sockets.control.local_addr().map_err(unbound())?,
-    };
+    let operator = services::verifier(SPEC_VARIABLE, &operator_ca)?;
+    let mut services = Services::start(launch, sockets.probes)?;
+    let public = sockets.public.local_addr();
 
     let namespace = Arc::new(Namespace::current());
     let links = namespace.links()?;
     let link_mtu = launch.link_mtu(&links).await?;
-    let network = Network::prepare(&namespace, links, &settings, sockets.tunnel, link_mtu).await?;
+    let network = Network::prepare(&namespace, links, &settings, sockets.public, link_mtu).await?;
 
     let hardware = Hardware::generate(architecture, &settings, &host.firmware);
-    let chassis =
-        Chassis { host, hardware, work_dir: launch.work_dir().into(), namespace, stop: stop.clone() };
+    let chassis = Chassis {
+        host,
+        hardware,
+        work_dir: launch.work_dir().into(),
+        namespace,
+        stop: services.stop.clone(),
+    };
     let (vm, supervisor) = Vm::commission(chassis, settings.require_kvm).await?;
 
     let (key, credentials) = (PrivateKey::generate(), make_certificate(&settings)?);
     let (router, binds) =
         control::router(Identity::new(pod_uid, key.public_key(), credentials.certificate_pem().into()));
-    let listener = adopt(sockets.control)?;
-    services.serve("the control API", listener, &credentials, ClientAuth::Required(operator), router)?;
-
     tracing::info!(%architecture, mac = %vm.hardware.mac, mtu = network.mtu, "ready to be claimed");
-    ready.store(true, Ordering::Relaxed);
-    launch.report(&report);
+    let control = ControlApi { listener: sockets.control, credentials: &credentials, operator, router };
+    services.open_for_claims(launch, control, public)?;
 
     let runner = Runner { settings, key, credentials, vm, services, network: Some(network), claim: None };
     // The supervisor is told to stop and is waited for, so that QEMU has gone before its files do.
@@ -107,10 +79,6 @@ fn make_certificate(settings: &RunnerSettings) -> Result<Credentials, Failure> {
     Credentials::self_signed("Playpen BMC", &hosts).map_err(Failure::Tls)
 }
 
-fn adopt(listener: std::net::TcpListener) -> Result<TcpListener, Failure> {
-    TcpListener::from_std(listener).map_err(Failure::io("give a listener to the async runtime"))
-}
-
 /// A runner that is ready.
 struct Runner {
     settings: RunnerSettings,
@@ -124,7 +92,7 @@ struct Runner {
 }
 
 impl Runner {
-    async fn serve(mut self, mut binds: mpsc::Receiver<BindRequest>) -> Result<(), Failure> {
+    async fn serve(mut self, mut binds: mpsc::Receiver<BindRequest<Bind, Access>>) -> Result<(), Failure> {
         loop {
             let BindRequest { bind, reply } = tokio::select! {
                 outcome = self.services.ended() => return outcome,
@@ -174,72 +142,5 @@ impl Runner {
         tracing::info!(claim_uid = ?bind.claim_uid, member = bind.member_index, "claimed");
         self.claim = Some((bind, access.clone()));
         Ok(Ok(access))
-    }
-}
-
-/// Tasks that a runner cannot live without. Dropping this ends them, and tells everything else to stop.
-struct Services {
-    tasks: JoinSet<Result<(), Failure>>,
-    stop: CancellationToken,
-}
-
-impl Services {
-    /// As PID 1, a runner would not even be killed by these signals if it did not handle them.
-    fn stop_on_signals(&mut self) -> Result<(), Failure> {
-        for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-            let (mut signals, stop) =
-                (signal(kind).map_err(Failure::io("handle signals"))?, self.stop.clone());
-            self.tasks.spawn(async move {
-                signals.recv().await;
-                stop.cancel();
-                Ok(())
-            });
-        }
-        Ok(())
-    }
-
-    fn serve(
-        &mut self,
-        name: &'static str,
-        listener: TcpListener,
-        credentials: &Credentials,
-        clients: ClientAuth,
-        router: Router,
-    ) -> Result<(), Failure> {
-        let credentials = credentials.clone();
-        let mut tls =
-            playpen_https::server_config(move || credentials.clone(), clients).map_err(Failure::Tls)?;
-        // As on real BMCs. A client that agreed to HTTP/2 could not open the console's WebSocket.
-        tls.alpn_protocols = vec![b"http/1.1".to_vec()];
-        self.spawn(
-            name,
-            playpen_https::serve_at_most(MAX_CONNECTIONS, listener, tls, router, self.stop.clone()),
-        );
-        Ok(())
-    }
-
-    fn spawn(&mut self, name: &'static str, server: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(async move {
-            server.await;
-            Err(Failure::Died(name))
-        });
-    }
-
-    /// Waits for the order to stop, or for a task to fail. It is cancel-safe.
-    async fn ended(&mut self) -> Result<(), Failure> {
-        let ended = self.stop.run_until_cancelled(self.tasks.join_next()).await.flatten();
-        match ended.filter(|_| !self.stop.is_cancelled()) {
-            Some(outcome) => outcome.unwrap_or(Err(Failure::Died("one of the runner's tasks"))),
-            None => {
-                tracing::info!("stopping");
-                Ok(())
-            }
-        }
-    }
-}
-
-impl Drop for Services {
-    fn drop(&mut self) {
-        self.stop.cancel();
     }
 }

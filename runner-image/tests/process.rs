@@ -23,7 +23,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use socket2::Socket;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::TcpStream;
 use tokio::process::{Child, ChildStdout, Command};
 
 /// Bounds each test.
@@ -123,9 +123,7 @@ impl Host {
     }
 
     async fn connect(&self, address: SocketAddr) -> TcpStream {
-        let socket = std::net::TcpStream::from(self.namespace.tcp_socket().unwrap());
-        socket.set_nonblocking(true).unwrap();
-        TcpSocket::from_std_stream(socket).connect(address).await.unwrap()
+        self.namespace.async_tcp_socket(address.ip()).unwrap().connect(address).await.unwrap()
     }
 }
 

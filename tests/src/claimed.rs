@@ -14,10 +14,7 @@ use playpen_client::{Bmc, ClaimOptions, Client, ConnectOptions, Console, Error, 
 use playpen_https::{ClientAuth, Credentials};
 use playpen_netlink::Namespace;
 use serde_json::Value;
-use tokio::{
-    net::{TcpListener, TcpSocket},
-    time::timeout,
-};
+use tokio::{net::TcpListener, time::timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{Caller, DEADLINE, Exit, Program, built, repository};
@@ -50,9 +47,7 @@ pub struct Served {
 
 /// Listens in a namespace.
 pub fn listen(namespace: &Namespace, address: SocketAddr) -> TcpListener {
-    let socket = std::net::TcpStream::from(namespace.tcp_socket().unwrap());
-    socket.set_nonblocking(true).unwrap();
-    let socket = TcpSocket::from_std_stream(socket);
+    let socket = namespace.async_tcp_socket(address.ip()).unwrap();
     socket.bind(address).unwrap();
     socket.listen(16).unwrap()
 }

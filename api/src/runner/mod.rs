@@ -74,13 +74,13 @@ impl RunnerSpec {
 
 /// Tells a runner that it is a child process and not a pod.
 ///
-/// It binds its sockets where it was started, moves into a network namespace of its own, writes one
-/// [`LocalReport`] line to stdout, and exits when its stdin closes.
+/// It binds its sockets where it was started, moves into a network namespace of its own, writes a
+/// [`LocalReport`] line to stdout when it is ready and when it fails, and exits when its stdin closes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct LocalLaunch {
-    /// Where to bind the tunnel's socket. Port 0 is any free one.
+    /// Where to bind the tunnel's socket, or a control plane's listener. Port 0 is any free one.
     pub tunnel_address: SocketAddr,
     /// An empty folder for the machine's files, which the runner removes when it exits.
     pub work_dir: PathBuf,
@@ -93,14 +93,14 @@ impl LocalLaunch {
     }
 }
 
-/// How the start of a child runner went.
+/// How a child runner is doing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum LocalReport {
     /// It can be claimed and powered on.
     Ready {
-        /// The port of the tunnel's socket.
+        /// The port of the tunnel's socket, or of a control plane's listener.
         tunnel_port: u16,
         /// Where the control API listens, on loopback.
         control_address: SocketAddr,

@@ -23,10 +23,7 @@ use tokio::{
 use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest};
 
 pub use self::faults::Fault;
-use crate::{
-    Console, Error, Refused, Result, connection::ALLOC_VARIABLE, connection::ports::tcp_socket,
-    error::printable,
-};
+use crate::{Console, Error, Refused, Result, connection::ALLOC_VARIABLE, error::printable};
 
 /// How long the BMC may take to accept a connection. Inside a live tunnel it does so at once.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -113,14 +110,30 @@ pub struct Bmc<'a> {
 impl Bmc<'static> {
     /// The BMC of the machine whose namespace this process was started in, as by `playpen run`.
     pub fn from_env() -> Result<Self> {
+        Self::from_env_of(0)
+    }
+
+    /// The same, for one of several machines, counting from 0.
+    pub fn from_env_of(machine: usize) -> Result<Self> {
         let outside = || {
             Error::Bmc("there is no machine here: run this inside `playpen run` or `playpen connect`".into())
         };
         let path = env::var_os(ALLOC_VARIABLE).filter(|path| !path.is_empty()).ok_or_else(outside)?;
         let answer = serde_json::from_slice::<Allocation>(&fs::read(&path).map_err(Error::file(&path))?);
-        let access = answer.ok().and_then(|answer| answer.access).ok_or("it is not a machine's alloc answer");
-        Self::new(&access.map_err(Error::file(&path))?.redfish, None)
+        let machines =
+            answer.ok().map(|answer| answer.all_machines()).filter(|machines| !machines.is_empty());
+        let machines = machines.ok_or("it is not a machine's alloc answer").map_err(Error::file(&path))?;
+        Self::new(&pick(&machines, machine)?.access.redfish, None)
     }
+}
+
+pub(crate) fn pick<T>(machines: &[T], index: usize) -> Result<&T> {
+    machines.get(index).ok_or_else(|| {
+        Error::Option(match machines.len() {
+            ..=1 => format!("there is no machine {index}: the claim has only machine 0"),
+            count => format!("there is no machine {index}: the claim has machines 0 to {}", count - 1),
+        })
+    })
 }
 
 impl<'a> Bmc<'a> {
@@ -285,7 +298,9 @@ impl<'a> Bmc<'a> {
     }
 
     fn socket(&self) -> Result<TcpSocket> {
-        tcp_socket(self.namespace.unwrap_or(&Namespace::current()), (*self.address.ip()).into())
+        self.namespace
+            .unwrap_or(&Namespace::current())
+            .async_tcp_socket((*self.address.ip()).into())
             .map_err(failed)
     }
 

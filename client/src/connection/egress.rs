@@ -15,7 +15,7 @@ use std::{
 
 use command_fds::CommandFdExt;
 use ipnet::Ipv4Net;
-use playpen_api::{Access, EGRESS_DNS};
+use playpen_api::EGRESS_DNS;
 use playpen_netlink::{Links, Namespace};
 use tokio::{
     io::AsyncReadExt,
@@ -88,13 +88,12 @@ impl Egress {
         Ok(egress)
     }
 
-    /// Opens the way to the guest and the BMC as well.
-    pub async fn share(&self, links: &Links, access: &Access, guests: Ipv4Net) -> Result<()> {
-        let in_the_way = |other: &Ipv4Net| other.contains(&NETWORK) || NETWORK.contains(other);
-        if let Some(taken) = [guests, access.wire_guard.server_address].into_iter().find(in_the_way) {
-            return Err(Error::Option(format!("a way out needs {NETWORK}, but the server uses {taken}")));
+    /// Opens the way to the interface `name` as well, behind which is `subnet`.
+    pub async fn share(&self, links: &Links, name: &str, subnet: Ipv4Net) -> Result<()> {
+        if subnet.contains(&NETWORK) || NETWORK.contains(&subnet) {
+            return Err(Error::Option(format!("a way out needs {NETWORK}, but the server uses {subnet}")));
         }
-        for name in [INTERFACE, &access.vxlan.interface, &access.wire_guard.interface] {
+        for name in [INTERFACE, name] {
             links.enable_forwarding(name).await?;
         }
         Ok(links.enable_proxy_arp(INTERFACE).await?)

@@ -22,6 +22,10 @@ impl EndpointOverride {
         (self.host.as_deref().unwrap_or(&given.host), self.port.unwrap_or(given.wire_guard_udp_port))
     }
 
+    pub(super) fn has_port(&self) -> bool {
+        self.port.is_some()
+    }
+
     pub(super) async fn resolve(&self, given: &Endpoint) -> Result<SocketAddr> {
         let (host, port) = self.apply(given);
         look_up(host, port).await

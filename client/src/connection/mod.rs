@@ -1,48 +1,46 @@
-//! A network namespace with a machine's cable and its BMC in it.
+//! A network namespace with the cables and the BMCs of a claim's machines in it.
 
+mod cable;
+mod control_plane;
 mod egress;
 pub(crate) mod endpoint;
+mod environment;
 mod mapping;
 mod options;
-pub(crate) mod ports;
+mod ports;
 mod preparation;
 
-use std::{
-    env, ffi::OsStr, future::pending, net::SocketAddr, path::PathBuf, process::Command, sync::Arc,
-    time::Duration,
+use std::{ffi::OsStr, net::SocketAddr, process::Command, sync::Arc, time::Duration};
+
+use futures::{
+    StreamExt,
+    future::{OptionFuture, join_all},
+    stream::FuturesUnordered,
 };
-
-use playpen_api::{Access, Allocation, PrivateKey};
+use playpen_api::{Allocation, PrivateKey};
 use playpen_netlink::Namespace;
-use playpen_tunnel::{Capture, Tunnel};
-use tempfile::TempDir;
-use tokio::task::spawn_blocking;
 
-pub(crate) use self::preparation::{Preparation, gateway, machine_of};
-use self::{egress::Egress, ports::Ports};
+use self::{cable::Cable, egress::Egress, environment::Environment, ports::Ports};
 pub use self::{endpoint::EndpointOverride, mapping::PortMapping, options::ConnectOptions};
-use crate::{Bmc, Error, Result};
-
-/// The variable that names the file with the whole answer.
-pub(crate) const ALLOC_VARIABLE: &str = "PLAYPEN_ALLOC";
-
-const ALLOC_FILE: &str = "alloc.json";
-const CA_FILE: &str = "redfish-ca.pem";
+pub(crate) use self::{
+    environment::ALLOC_VARIABLE,
+    preparation::{Preparation, gateway, machine_of},
+};
+use crate::{Bmc, Error, Result, bmc::pick};
 
 /// How long processes in the namespace have between SIGTERM and SIGKILL.
 const EXIT_GRACE: Duration = Duration::from_secs(3);
 
-/// A live tunnel to one machine, ending in a network namespace of its own that has no other way out unless asked.
+/// A live tunnel to each machine of a claim, ending in a network namespace of its own that has no other way out
+/// unless asked. Several machines share one Ethernet segment there.
 ///
 /// It changes nothing of the host's network. Dropping it kills whatever runs in the namespace.
 #[derive(Debug)]
 pub struct Connection {
     namespace: Arc<Namespace>,
-    tunnel: Tunnel,
-    access: Access,
-    files: TempDir,
+    cables: Vec<Cable>,
+    environment: Environment,
     egress: Option<Egress>,
-    capture: Option<(PathBuf, Capture)>,
     forwarded: Vec<SocketAddr>,
     published: Vec<SocketAddr>,
     ports: Ports,
@@ -60,44 +58,29 @@ impl Connection {
         key: &PrivateKey,
         options: &ConnectOptions,
     ) -> Result<Self> {
-        Preparation::new(options).await?.connect(allocation, key).await
+        Preparation::new(options).await?.connect(allocation, options.control_plane.as_ref(), key).await
     }
 
-    /// A command that will run in the namespace, with the `PLAYPEN_…` variables that describe the machine.
+    /// A command that will run in the namespace, with the `PLAYPEN_…` variables that describe the machines.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let Access { vxlan, network, redfish, wire_guard, .. } = &self.access;
         let mut command = Command::new(program);
         self.namespace.enter(&mut command);
-        command
-            .env("PLAYPEN_INTERFACE", &vxlan.interface)
-            .env("PLAYPEN_GATEWAY_IP", network.gateway_ipv4.to_string())
-            .env("PLAYPEN_GUEST_IP", network.guest_ipv4.to_string())
-            .env("PLAYPEN_GUEST_MAC", network.guest_mac.to_string())
-            .env("PLAYPEN_REDFISH_URL", &redfish.url)
-            .env("PLAYPEN_REDFISH_USERNAME", &redfish.username)
-            .env("PLAYPEN_REDFISH_PASSWORD", redfish.password.expose())
-            .env("PLAYPEN_REDFISH_CA", self.files.path().join(CA_FILE))
-            .env(ALLOC_VARIABLE, self.files.path().join(ALLOC_FILE));
+        self.environment
+            .apply(&mut command, &self.cables.iter().map(|cable| &cable.access).collect::<Vec<_>>());
         if let Some(egress) = &self.egress {
             egress.equip(&mut command);
         }
-        // No proxy can reach the machine, and curl would send even the BMC's requests to one.
-        let is_set = |name: &str| env::var_os(name).or(env::var_os(name.to_uppercase())).is_some();
-        if ["http_proxy", "https_proxy", "all_proxy"].into_iter().any(is_set) {
-            let inherited = env::var("no_proxy").or_else(|_| env::var("NO_PROXY")).unwrap_or_default();
-            let (bmc, guest, gateway) =
-                (wire_guard.server_address.addr(), network.guest_ipv4, network.gateway_ipv4);
-            if inherited != "*" {
-                let hosts = format!("{bmc},{guest},{gateway},{inherited}");
-                command.envs(["no_proxy", "NO_PROXY"].map(|name| (name, hosts.trim_end_matches(','))));
-            }
-        }
         command
     }
 
-    /// The machine's BMC.
+    /// The BMC of the machine, or of the first of several.
     pub fn bmc(&self) -> Result<Bmc<'_>> {
-        Bmc::new(&self.access.redfish, Some(&self.namespace))
+        self.bmc_of(0)
+    }
+
+    /// The BMC of one of the answer's `machines`, counting from 0.
+    pub fn bmc_of(&self, machine: usize) -> Result<Bmc<'_>> {
+        Bmc::new(&pick(&self.cables, machine)?.access.redfish, Some(&self.namespace))
     }
 
     /// The namespace, for a harness that opens sockets of its own on the machine's link.
@@ -115,17 +98,13 @@ impl Connection {
         &self.published
     }
 
-    /// Resolves if the tunnel or the way out stops for good. A silent machine is not that.
+    /// Resolves if a tunnel or the way out stops for good. A silent machine is not that.
     pub async fn failed(&self) -> Error {
-        let egress = async {
-            match &self.egress {
-                Some(egress) => egress.failed().await,
-                None => pending().await,
-            }
-        };
+        let mut tunnels: FuturesUnordered<_> =
+            self.cables.iter().map(|cable| cable.tunnel.failed()).collect();
         tokio::select! {
-            error = self.tunnel.failed() => error.into(),
-            error = egress => error,
+            error = tunnels.select_next_some() => error.into(),
+            Some(error) = OptionFuture::from(self.egress.as_ref().map(Egress::failed)) => error,
         }
     }
 
@@ -136,12 +115,6 @@ impl Connection {
     pub async fn close(self) {
         self.namespace.end_processes(EXIT_GRACE).await;
         self.ports.close(EXIT_GRACE).await;
-        let Some((path, capture)) = self.capture else { return };
-        let flaw = match spawn_blocking(|| capture.finish()).await.unwrap_or_else(|lost| Err(lost.into())) {
-            Ok(counts) if counts.dropped == 0 => return,
-            Ok(counts) => format!("{} frames came faster than it took them", counts.dropped),
-            Err(error) => error.to_string(),
-        };
-        tracing::warn!("the recording {path:?} is not whole: {flaw}");
+        join_all(self.cables.into_iter().map(Cable::unplug)).await;
     }
 }

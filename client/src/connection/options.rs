@@ -2,6 +2,8 @@
 
 use std::{ops::RangeInclusive, path::PathBuf};
 
+use playpen_api::Allocation;
+
 use super::{EndpointOverride, PortMapping};
 use crate::{Error, Result};
 
@@ -9,7 +11,8 @@ use crate::{Error, Result};
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct ConnectOptions {
-    /// Where the machine is from here, if a NAT makes that differ from the answer.
+    /// Where the machine is from here, if a NAT makes that differ from the answer. Its host is taken for
+    /// every machine's, and the control plane's.
     pub endpoint: EndpointOverride,
     /// The most that a packet in the tunnel may be, in place of what the two ends' routes allow. The tunnel
     /// sends less if the path takes less, and the guest's link carries 1500 bytes whatever this is.
@@ -21,13 +24,26 @@ pub struct ConnectOptions {
     /// Gives commands, the guest and the BMC this host's IPv4 access and DNS, but for its loopback. It needs
     /// slirp4netns.
     pub egress: bool,
-    /// A file to record the guest's link in, for Wireshark.
+    /// A file to record the guest's link in, for Wireshark. Further machines each get a file beside it: machine 1
+    /// of `lab.pcap` is in `lab.1.pcap`.
     pub pcap: Option<PathBuf>,
+    /// The answer for a control plane, to which its `guestAPIServerURL` is then carried.
+    pub control_plane: Option<Allocation>,
 }
 
 impl ConnectOptions {
     /// What [`mtu`](Self::mtu) may be.
     pub const MTUS: RangeInclusive<u16> = 576..=1420;
+
+    /// Fails if these cannot serve this many machines.
+    pub(crate) fn check_for(&self, count: u32) -> Result<()> {
+        if count > 1 && self.endpoint.has_port() {
+            return Err(Error::Option(
+                "each machine has a port of its own: give the endpoint only a host".into(),
+            ));
+        }
+        Ok(())
+    }
 
     pub(crate) fn checked_mtu(&self) -> Result<Option<u16>> {
         let (least, most) = Self::MTUS.into_inner();

@@ -3,34 +3,21 @@
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, Weak},
     time::Duration,
 };
 
 use playpen_api::Access;
 use playpen_netlink::Namespace;
-use socket2::{SockRef, Socket};
 use tokio::{
-    io::copy_bidirectional_with_sizes,
-    net::{TcpListener, TcpSocket, TcpStream},
-    task::{JoinSet, spawn_blocking},
-    time::{sleep, timeout},
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+    time::timeout,
 };
 use tokio_util::sync::CancellationToken;
 
 use super::PortMapping;
 use crate::{Error, Result};
-
-/// Bounds the connections through one port. Further ones wait in the kernel's queue.
-const MAX_CONNECTIONS: usize = 256;
-/// For each direction of each connection.
-const BUFFER_BYTES: usize = 128 * 1024;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long to leave a listener that cannot accept, as when descriptors have run out.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// The work of every port. Dropping it resets their connections.
 #[derive(Debug, Default)]
@@ -86,37 +73,7 @@ impl Ports {
         F: Future<Output = io::Result<TcpStream>> + Send + 'static,
     {
         let name = format!("port {} of {}", to.to_port, to.to_host);
-        let (target, closing) = (Arc::new(Target { name, has_failed: false.into() }), self.closing.clone());
-        self.tasks.spawn(async move {
-            let mut connections = JoinSet::new();
-            loop {
-                tokio::select! {
-                    biased;
-                    Some(_) = connections.join_next() => {}
-                    accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                        Ok((near, _)) => drop(connections.spawn(carry(near, connect(), Arc::clone(&target)))),
-                        Err(_) => sleep(ACCEPT_PAUSE).await,
-                    },
-                    () = closing.cancelled(), if connections.is_empty() => return,
-                }
-            }
-        });
-    }
-}
-
-struct Target {
-    name: String,
-    has_failed: AtomicBool,
-}
-
-impl Target {
-    /// Only the first time, since a script that waits for a port fails to connect again and again.
-    fn warn(&self, error: &io::Error) {
-        if !self.has_failed.swap(true, Relaxed) {
-            let warning = format!("cannot carry a connection to {}: {error}", self.name);
-            // A log that nobody reads must not stop the runtime, which also keeps the lease.
-            spawn_blocking(move || tracing::warn!("{warning}"));
-        }
+        self.tasks.spawn(playpen_https::relay(listener, name, connect, self.closing.clone()));
     }
 }
 
@@ -153,49 +110,17 @@ impl Published {
     }
 }
 
-/// A socket of `namespace`, in the family of `address`.
-pub(crate) fn tcp_socket(namespace: &Namespace, address: IpAddr) -> io::Result<TcpSocket> {
-    let made = if address.is_ipv4() { namespace.tcp_socket() } else { namespace.tcp6_socket() };
-    let socket = Socket::from(made.map_err(io::Error::other)?);
-    socket.set_nonblocking(true)?;
-    Ok(TcpSocket::from_std_stream(socket.into()))
-}
-
 async fn dial(namespace: &Weak<Namespace>, address: SocketAddr) -> io::Result<TcpStream> {
-    let socket = tcp_socket(&*namespace.upgrade().ok_or(io::ErrorKind::NotConnected)?, address.ip())?;
+    let socket = namespace.upgrade().ok_or(io::ErrorKind::NotConnected)?.async_tcp_socket(address.ip())?;
     socket.connect(address).await
 }
 
 fn listen(namespace: &Namespace, address: SocketAddr, place: &str) -> Result<(SocketAddr, TcpListener)> {
     let open = || {
-        let socket = tcp_socket(namespace, address.ip())?;
+        let socket = namespace.async_tcp_socket(address.ip())?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         Ok((socket.local_addr()?, socket.listen(1024)?))
     };
     open().map_err(Error::system(format!("listen on {address} {place}")))
-}
-
-/// Only a connection that both ends finished is closed in order. Any other is reset, so that a cut transfer
-/// cannot pass for a whole one.
-async fn carry(
-    mut near: TcpStream,
-    connect: impl Future<Output = io::Result<TcpStream>>,
-    target: Arc<Target>,
-) {
-    let reset_on_close = |stream: &TcpStream, reset: bool| {
-        let _ = SockRef::from(stream).set_linger(reset.then_some(Duration::ZERO));
-    };
-    reset_on_close(&near, true);
-    let mut far = match timeout(CONNECT_TIMEOUT, connect).await.unwrap_or_else(|late| Err(late.into())) {
-        Ok(far) => far,
-        Err(error) => return target.warn(&error),
-    };
-    reset_on_close(&far, true);
-    // The two ends have made their own choice about small packets.
-    let _ = (near.set_nodelay(true), far.set_nodelay(true));
-    if copy_bidirectional_with_sizes(&mut near, &mut far, BUFFER_BYTES, BUFFER_BYTES).await.is_ok() {
-        reset_on_close(&near, false);
-        reset_on_close(&far, false);
-    }
 }

@@ -22,6 +22,11 @@ app.kubernetes.io/name: playpen-operator
 {{ .Values.runner.namespace | default .Release.Namespace }}
 {{- end }}
 
+{{/* As JSON. `helm upgrade --reuse-values` may leave the section out. */}}
+{{- define "playpen.controlPlane" -}}
+{{ merge (deepCopy (.Values.controlPlane | default dict)) (dict "serviceAccountName" "playpen-control-plane") | toJson }}
+{{- end }}
+
 {{- define "playpen.pullSecrets" -}}
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets:
@@ -31,7 +36,7 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
-{{/* Takes (list $ "operator") or (list $ "runner"). */}}
+{{/* Takes (list $ "operator"), (list $ "runner") or (list $ "control-plane"). */}}
 {{- define "playpen.image" -}}
 {{- $root := first . }}
 {{- $image := $root.Values.image -}}
@@ -45,6 +50,7 @@ false are settings.
 {{- define "playpen.operatorArgs" -}}
 {{- $operator := .Values.operator }}
 {{- $runner := .Values.runner }}
+{{- $plane := include "playpen.controlPlane" . | fromJson }}
 {{- $flags := dict
   "namespace" .Release.Namespace
   "listen-addr" (printf ":%d" (int $operator.httpsPort))
@@ -67,6 +73,7 @@ false are settings.
   "runner-control-plane-tolerations" $runner.controlPlaneTolerations
   "runner-amd64-count" $runner.amd64Count
   "runner-arm64-count" $runner.arm64Count
+  "runner-max-count" $runner.maxCount
   "runner-amd64-node-architecture" $runner.amd64NodeArchitecture
   "runner-arm64-node-architecture" $runner.arm64NodeArchitecture
   "runner-start-timeout" $runner.startTimeout
@@ -93,6 +100,15 @@ false are settings.
   "runner-guest-dns" $runner.guest.dns
   "runner-redfish-username" $runner.redfish.username
   "runner-redfish-device-id" $runner.redfish.deviceID
+
+  "control-plane-versions" $plane.versions
+  "control-plane-count" $plane.count
+  "control-plane-image" ($plane.image | default (printf "%s-{version}" (include "playpen.image" (list . "control-plane"))))
+  "control-plane-service-account-name" $plane.serviceAccountName
+  "control-plane-node-architecture" $plane.nodeArchitecture
+  "control-plane-memory-limit" $plane.memoryLimit
+  "control-plane-apiserver-host-port-start" $plane.hostPortStart
+  "control-plane-apiserver-host-port-end" $plane.hostPortEnd
 }}
 {{- $args := list }}
 {{- range $flag, $value := $flags }}

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use playpen_api::{Cause, DeallocRequest, RenewRequest, Renewal, claim::Phase};
+use futures::future::try_join_all;
+use playpen_api::{
+    Cause, DeallocRequest, RenewRequest, Renewal,
+    claim::{Member, Phase},
+};
 
 use super::{Allocator, MAX_ATTEMPTS, gone};
 use crate::{
@@ -77,15 +81,18 @@ impl Allocator {
         else {
             return Ok(());
         };
-        for member in &claim.status.members {
-            // The pod of a claim that was still Pending may be idle, or somebody else's.
-            let pod = self.store.pod_of(member).await?;
-            if let Some(pod) = pod.filter(|pod| pod.belongs_to(&claim) && pod.state != PodState::Terminating)
-            {
-                ignore_conflict(self.store.delete_pod(&pod).await)?;
-            }
-        }
+        try_join_all(claim.status.members.iter().map(|member| self.delete_member(&claim, member))).await?;
         Ok(ignore_conflict(self.store.delete_claim(&claim).await)?)
+    }
+
+    async fn delete_member(&self, claim: &Claim, member: &Member) -> Outcome<()> {
+        // The pod of a claim that was still Pending may be idle, or somebody else's.
+        match self.store.pod_of(member).await? {
+            Some(pod) if pod.belongs_to(claim) && pod.state != PodState::Terminating => {
+                ignore_conflict(self.store.delete_pod(&pod).await)
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn mark_released(&self, claim: Option<Arc<Claim>>) -> Outcome<Option<Arc<Claim>>> {

@@ -5,6 +5,7 @@
 
 mod admission;
 mod alloc;
+mod binding;
 mod lease;
 
 use std::{sync::Arc, time::Duration};
@@ -56,12 +57,16 @@ impl Allocator {
 
 /// The 410 for a claim that has ended.
 fn gone(claim: &Claim) -> Refusal {
+    let (lost, new) = match (claim.spec.kubernetes_version, claim.spec.size()) {
+        (Some(_), _) => ("the control plane was lost", "a blank control plane"),
+        (None, 1) => ("the machine was lost", "a blank machine"),
+        (None, _) => ("a machine was lost, and with it the others", "blank machines"),
+    };
     let what = match claim.status.phase {
         Phase::Expired => "the claim expired",
-        Phase::Lost => "the machine was lost",
+        Phase::Lost => lost,
         _ => "the claim ended",
     };
     let reason = claim.status.reason.as_deref().unwrap_or("it was released");
-    RefusalKind::Gone
-        .because(format!("{what}: {reason}; dealloc this key, or use another, to get a blank machine"))
+    RefusalKind::Gone.because(format!("{what}: {reason}; dealloc this key, or use another, to get {new}"))
 }

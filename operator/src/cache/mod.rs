@@ -14,10 +14,13 @@ use std::{
 use jiff::Timestamp;
 pub(crate) use journal::{Entry, Journal};
 use parking_lot::Mutex;
-use playpen_api::{PoolCapacity, claim::Member};
+use playpen_api::{
+    PoolCapacity,
+    claim::{ClaimSpec, Member},
+};
 pub(crate) use pool_index::Place;
-use pool_index::PoolIndex;
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use pool_index::{Listing, PoolIndex, Waiter};
+use rand::{Rng, SeedableRng, rngs::SmallRng, seq::index::sample};
 use table::{Edit, Table};
 use tokio::sync::watch;
 
@@ -40,8 +43,8 @@ struct State {
     leading: bool,
     failures: PoolFailures,
     pools: BTreeMap<String, PoolIndex>,
-    /// The pool and standing under which each pod is indexed.
-    standings: BTreeMap<String, (String, Standing)>,
+    /// How each pod is indexed.
+    standings: BTreeMap<String, Listing>,
     /// How many live claims, and requests of this replica, have chosen each pod.
     chosen: BTreeMap<String, usize>,
     /// Waiters that have reserved a pod, and have not written that yet.
@@ -54,17 +57,18 @@ struct State {
     random: SmallRng,
 }
 
-/// A pod that no other request of this replica will choose while this lives.
+/// Pods that no other request of this replica will choose while this lives.
 pub(crate) struct Reservation<'a> {
     cache: &'a Cache,
-    pub member: Member,
+    /// Ordered by name.
+    pub members: Vec<Member>,
     waiter: Option<String>,
 }
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         self.cache.update(|state| {
-            state.choose(&self.member.pod_name, false);
+            self.members.iter().for_each(|member| state.choose(&member.pod_name, false));
             if let Some(name) = &self.waiter {
                 state.served.remove(name);
             }
@@ -76,11 +80,16 @@ impl Drop for Reservation<'_> {
 pub(crate) struct Ticket<'a> {
     cache: &'a Cache,
     pool: &'a str,
+    size: usize,
 }
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        self.cache.state.lock().pool(self.pool).joining -= 1;
+        let mut state = self.cache.state.lock();
+        let joining = &mut state.pool(self.pool).joining;
+        if let Some(index) = joining.iter().position(|size| *size == self.size) {
+            joining.swap_remove(index);
+        }
     }
 }
 
@@ -221,39 +230,44 @@ impl Cache {
 
     /// Where `place` is in the pool's queue, counting from 1.
     pub fn position(&self, pool: &str, place: &Place, now: Timestamp) -> usize {
-        self.state.lock().pool(pool).ahead_of(Some(place), now) + 1
+        self.state.lock().pool(pool).ahead_of(Some(place), now).count() + 1
     }
 
-    /// Takes a pod for the waiter at `place`, or for a newcomer, if enough are left for those ahead.
-    pub fn reserve(&self, pool: &str, place: Option<&Place>, now: Timestamp) -> Option<Reservation<'_>> {
+    /// Takes all the pods that the waiter at `place` needs, or a newcomer, if enough are left for those ahead.
+    pub fn reserve(
+        &self,
+        spec: &ClaimSpec,
+        place: Option<&Place>,
+        now: Timestamp,
+    ) -> Option<Reservation<'_>> {
         let state = &mut *self.state.lock();
-        let index = state.pools.get(pool)?;
-        let joining = if place.is_none() { index.joining } else { 0 };
-        if index.available.len() <= index.ahead_of(place, now) + joining {
+        let index = state.pools.get(&spec.pool)?;
+        if index.available.len() < index.spoken_for(place, now) + spec.size() {
             return None;
         }
         // Replicas that went by any fixed order would all reach for the same pod.
-        let pod =
-            state.pods.get(&index.available[state.random.random_range(..index.available.len())])?.clone();
-        let node = state.node(pod.node.as_ref()?)?;
-        let mut member = Member::default();
-        (member.pod_name, member.pod_uid) = (pod.meta.name.clone(), pod.meta.uid.clone());
-        (member.node_name, member.host, member.port) =
-            (node.name.clone(), node.address.clone()?, pod.host_port?);
-        state.choose(&member.pod_name, true);
+        let drawn = sample(&mut state.random, index.available.len(), spec.size());
+        let mut members: Vec<_> =
+            drawn.iter().map(|at| state.member(&index.available[at])).collect::<Option<_>>()?;
+        members.sort_by(|a, b| a.pod_name.cmp(&b.pod_name));
+        members.iter().for_each(|member| state.choose(&member.pod_name, true));
         let waiter = place.map(|(_, name)| name.clone());
         state.served.extend(waiter.clone());
-        Some(Reservation { cache: self, member, waiter })
+        Some(Reservation { cache: self, members, waiter })
     }
 
-    /// Makes room for a newcomer in the pool's queue, unless `limit` are there already.
-    pub fn join_queue<'a>(&'a self, pool: &'a str, limit: usize, now: Timestamp) -> Option<Ticket<'a>> {
+    /// Makes room for a newcomer in its pool's queue, unless `limit` are there already.
+    pub fn join_queue<'a>(&'a self, spec: &'a ClaimSpec, limit: usize, now: Timestamp) -> Option<Ticket<'a>> {
         let mut state = self.state.lock();
-        let index = state.pool(pool);
-        (index.ahead_of(None, now) + index.joining < limit).then(|| {
-            index.joining += 1;
-            Ticket { cache: self, pool }
+        let index = state.pool(&spec.pool);
+        (index.ahead_of(None, now).count() + index.joining.len() < limit).then(|| {
+            index.joining.push(spec.size());
+            Ticket { cache: self, pool: &spec.pool, size: spec.size() }
         })
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.state.lock().nodes.as_ref().map_or(0, BTreeMap::len)
     }
 
     pub fn random(&self) -> u64 {
@@ -262,7 +276,7 @@ impl Cache {
 
     pub fn snapshot(&self) -> Snapshot {
         let state = self.state.lock();
-        let standings = state.standings.values().map(|(_, standing)| standing.clone());
+        let standings = state.standings.values().map(|listing| listing.standing.clone());
         Snapshot {
             pods: state.pods.values().cloned().zip(standings).collect(),
             claims: state.claims.values().cloned().collect(),
@@ -277,6 +291,15 @@ impl Cache {
 impl State {
     fn node(&self, name: &str) -> Option<&Node> {
         self.nodes.as_ref()?.get(name)
+    }
+
+    fn member(&self, pod: &str) -> Option<Member> {
+        let pod = self.pods.get(pod)?;
+        let (node, mut member) = (self.node(pod.node.as_ref()?)?, Member::default());
+        (member.pod_name, member.pod_uid) = (pod.meta.name.clone(), pod.meta.uid.clone());
+        (member.node_name, member.host, member.port) =
+            (node.name.clone(), node.address.clone()?, pod.host_port?);
+        Some(member)
     }
 
     fn pool(&mut self, name: &str) -> &mut PoolIndex {
@@ -300,14 +323,15 @@ impl State {
     }
 
     fn index_pod(&mut self, name: &str) {
-        if let Some((pool, standing)) = self.standings.remove(name) {
-            self.pool(&pool).remove(name, &standing);
+        if let Some(listing) = self.standings.remove(name) {
+            self.pool(&listing.pool).remove(name, &listing);
         }
         if let Some(pod) = self.pods.get(name).cloned() {
             let node = pod.node.as_ref().and_then(|node| self.node(node));
             let standing = Standing::of(&pod, node, self.chosen.contains_key(name));
-            self.pool(&pod.pool).add(name, &standing);
-            self.standings.insert(name.to_owned(), (pod.pool.clone(), standing));
+            let listing = Listing { pool: pod.pool.clone(), standing, has_node: pod.node.is_some() };
+            self.pool(&pod.pool).add(name, &listing);
+            self.standings.insert(name.to_owned(), listing);
         }
     }
 
@@ -336,7 +360,7 @@ impl State {
         if status.is_waiting() {
             let (queue, place) = (&mut self.pool(&claim.spec.pool).queue, (status.since, name.clone()));
             match status.pending_until.filter(|_| present) {
-                Some(until) => queue.insert(place, until),
+                Some(until) => queue.insert(place, Waiter { until, size: claim.spec.size() }),
                 None => queue.remove(&place),
             };
         } else if !status.phase.has_ended() {

@@ -11,43 +11,77 @@ use crate::model::{Pool, Standing};
 /// A place in the queue. The name settles ties.
 pub(crate) type Place = (Timestamp, String);
 
+/// A request in the queue.
+pub(super) struct Waiter {
+    /// When it is dropped unless it asks again.
+    pub until: Timestamp,
+    /// How many pods it needs.
+    pub size: usize,
+}
+
+/// Where a pod is counted.
+pub(super) struct Listing {
+    pub pool: String,
+    pub standing: Standing,
+    pub has_node: bool,
+}
+
 #[derive(Default)]
 pub(super) struct PoolIndex {
     /// Names of available pods, in a form from which one can be drawn at random.
     pub available: IndexSet<String>,
-    /// When each waiter is dropped unless it asks again.
-    pub queue: BTreeMap<Place, Timestamp>,
-    /// Requests of this replica whose place in the queue is being written.
-    pub joining: usize,
+    pub queue: BTreeMap<Place, Waiter>,
+    /// The sizes of this replica's requests whose place in the queue is being written.
+    pub joining: Vec<usize>,
     counts: BTreeMap<Standing, usize>,
+    /// How many pods have a node, and the most that ever had one together.
+    placed: usize,
+    most_placed: usize,
 }
 
 impl PoolIndex {
-    pub fn add(&mut self, pod: &str, standing: &Standing) {
+    pub fn add(&mut self, pod: &str, Listing { standing, has_node, .. }: &Listing) {
         if *standing == Standing::Available {
             self.available.insert(pod.to_owned());
         }
         *self.counts.entry(standing.clone()).or_default() += 1;
+        self.placed += usize::from(*has_node);
+        self.most_placed = self.most_placed.max(self.placed);
     }
 
-    pub fn remove(&mut self, pod: &str, standing: &Standing) {
+    pub fn remove(&mut self, pod: &str, Listing { standing, has_node, .. }: &Listing) {
         self.available.swap_remove(pod);
         match self.counts.get_mut(standing) {
             Some(count @ 2..) => *count -= 1,
             _ => drop(self.counts.remove(standing)),
         }
+        self.placed -= usize::from(*has_node);
     }
 
-    /// How many live waiters come before `place`, or before a newcomer.
-    pub fn ahead_of(&self, place: Option<&Place>, now: Timestamp) -> usize {
-        let earlier = self.queue.iter().take_while(|(other, _)| place.is_none_or(|place| *other < place));
-        earlier.filter(|(_, until)| **until > now).count()
+    /// The sizes of the live waiters that come before `place`, or before a newcomer.
+    pub fn ahead_of(&self, place: Option<&Place>, now: Timestamp) -> impl Iterator<Item = usize> {
+        let earlier =
+            self.queue.iter().take_while(move |(other, _)| place.is_none_or(|place| *other < place));
+        earlier.filter(move |(_, waiter)| waiter.until > now).map(|(_, waiter)| waiter.size)
+    }
+
+    /// How many pods must be left for those ahead of `place`, or of a newcomer.
+    ///
+    /// None are left for a request that is larger than the nodes have ever had room for, while they are full: only
+    /// a new node can serve it, and until then it would stop the whole pool.
+    pub fn spoken_for(&self, place: Option<&Place>, now: Timestamp) -> usize {
+        let is_full = self.counts.keys().any(|standing| matches!(standing, Standing::Unschedulable(_)));
+        let joining = self.joining.iter().copied().filter(|_| place.is_none());
+        self.ahead_of(place, now).chain(joining).filter(|size| !is_full || *size <= self.most_placed).sum()
     }
 
     pub fn capacity(&self, pool: &Pool, last_failure: Option<&String>, now: Timestamp) -> PoolCapacity {
         let mut capacity = PoolCapacity::default();
         (capacity.name, capacity.architecture) = (pool.name.clone(), pool.architecture);
-        (capacity.target, capacity.waiting) = (pool.target, self.ahead_of(None, now));
+        (capacity.resource_type, capacity.kubernetes_version) =
+            (pool.resource_type(), pool.kubernetes_version);
+        (capacity.target, capacity.maximum) = (pool.target, pool.maximum);
+        capacity.waiting = self.ahead_of(None, now).count();
         capacity.last_failure = last_failure.cloned();
         let mut reasons = Vec::new();
         for (standing, &count) in &self.counts {
@@ -70,7 +104,12 @@ impl PoolIndex {
         }
         reasons.truncate(REASONS_SHOWN);
         reasons.extend(last_failure.map(|failure| format!("the last pod failed to start: {failure}")));
-        if capacity.ready < pool.target + capacity.waiting {
+        let is_at_maximum =
+            |maximum: &usize| capacity.ready + capacity.starting + capacity.claimed >= *maximum;
+        reasons.extend(
+            pool.maximum.filter(is_at_maximum).map(|most| format!("the pool is at its maximum of {most}")),
+        );
+        if capacity.ready < pool.target + self.ahead_of(None, now).sum::<usize>() {
             let reason =
                 if reasons.is_empty() { "more are about to start".into() } else { reasons.join("; ") };
             capacity.reason = Some(reason);

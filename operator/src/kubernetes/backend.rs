@@ -13,7 +13,7 @@ use kube::{
 use playpen_api::{
     Access,
     claim::{self, ClaimSpec, ClaimStatus},
-    labels,
+    control_plane, labels,
     runner::Bind,
 };
 use serde_json::{Value, json};
@@ -191,11 +191,19 @@ impl Backend for Kubernetes {
             .filter(|pod| pod.state == PodState::Terminating))
     }
 
-    async fn identify(&self, pod: &Pod) -> Outcome<Pinned> {
-        self.runners.identify(pod).await
+    async fn identify(&self, pod: &Pod, host: &str) -> Outcome<Pinned> {
+        self.runners.identify(pod, host).await
     }
 
     async fn bind_runner(&self, pod: &Pod, bind: &Bind) -> Outcome<Access> {
+        self.runners.bind(pod, bind).await
+    }
+
+    async fn bind_control_plane(
+        &self,
+        pod: &Pod,
+        bind: &control_plane::Bind,
+    ) -> Outcome<control_plane::Access> {
         self.runners.bind(pod, bind).await
     }
 }

@@ -40,7 +40,7 @@ pub(crate) async fn platform(
     let probe_addr = Some(cluster.probe_addr);
     let gate = gate::ClusterGate::new(client.clone(), secret, pki.clone());
     let backend = backend::Kubernetes::new(client, &config.runner_namespace, cluster, runners, owner);
-    let pools = Pool::built_in(config, |architecture| backend.template().hash(architecture));
+    let pools = Pool::built_in(config, |pool| backend.template().hash(pool));
     Ok(Platform { backend: Arc::new(backend), gate: Box::new(gate), pki, pools, probe_addr })
 }
 

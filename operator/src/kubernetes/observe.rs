@@ -5,11 +5,11 @@ use std::net::{IpAddr, SocketAddr};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use kube::ResourceExt;
-use playpen_api::{labels, runner::CONTROL_PORT};
+use playpen_api::{ResourceType, labels, runner::CONTROL_PORT};
 
 use crate::{
     config::is_host,
-    model::{Meta, Node, Owner, Pinned, Pod, PodState},
+    model::{Face, Meta, Node, Owner, Pinned, Pod, PodState},
 };
 
 /// Bounds text that comes from a kubelet or a container's log and goes into answers.
@@ -18,15 +18,23 @@ const MAX_REASON_CHARS: usize = 400;
 /// `None` for a pod that the operator did not make, even if it has the runners' labels.
 pub(super) fn pod(pod: core::Pod) -> Option<Pod> {
     let (label, note) = (|key| pod.labels().get(key).cloned(), |key| pod.annotations().get(key).cloned());
+    let resource_type = label(labels::RESOURCE_TYPE).and_then(|name| name.parse().ok()).unwrap_or_default();
     let pinned = || {
-        let public_key = note(labels::SERVER_WIREGUARD_PUBLIC_KEY)?.parse().ok()?;
-        Some(Pinned { public_key, certificate: note(labels::REDFISH_CERT_PEM)? })
+        if resource_type == ResourceType::ControlPlane {
+            let (kubeconfig, guest_server) =
+                (note(labels::CONTROL_PLANE_KUBECONFIG)?, note(labels::CONTROL_PLANE_GUEST_SERVER)?);
+            let face = Face::ControlPlane { kubeconfig, guest_server };
+            return Some(Pinned { certificate: note(labels::CONTROL_CERT_PEM)?, face });
+        }
+        let face = Face::Machine(note(labels::SERVER_WIREGUARD_PUBLIC_KEY)?.parse().ok()?);
+        Some(Pinned { certificate: note(labels::REDFISH_CERT_PEM)?, face })
     };
     let owner = |uid| Owner { name: note(labels::IDEMPOTENCY_KEY_HASH).unwrap_or_default(), uid };
     let address = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse::<IpAddr>().ok());
     Some(Pod {
         meta: Meta::from_stored(&pod.metadata)?,
         pool: label(labels::POOL)?,
+        resource_type,
         template: label(labels::TEMPLATE_HASH).unwrap_or_default(),
         host_port: label(labels::HOST_PORT).and_then(|port| port.parse().ok()),
         node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),

@@ -1,9 +1,13 @@
 //! What a runner's pod looks like, and how a claim changes it.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use playpen_api::{
-    Architecture, ByteSize, ResourceType, labels,
-    runner::{CONTROL_PORT, POD_IP_VARIABLE, POD_UID_VARIABLE, POD_WORK_DIR, PROBE_PORT, SPEC_VARIABLE},
+    Architecture, ByteSize, KubernetesVersion,
+    control_plane::API_SERVER_PORT,
+    labels,
+    runner::{CONTROL_PORT, POD_IP_VARIABLE, POD_UID_VARIABLE, POD_WORK_DIR, PROBE_PORT},
 };
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -11,12 +15,15 @@ use sha2::{Digest, Sha256};
 use crate::{
     KubernetesConfig,
     backend::NewPod,
-    model::{Claim, Pinned},
+    model::{Claim, Face, Pinned, Pool},
     runners::Runners,
 };
 
 /// What QEMU and the runner use beyond the machine's own memory.
 const MEMORY_OVERHEAD: ByteSize = ByteSize::mib(256);
+
+/// The user and the group of a control plane.
+const NOBODY: u32 = 65532;
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
@@ -26,28 +33,48 @@ pub(super) struct PodTemplate<'a> {
     pub runners: &'a Runners,
 }
 
+/// What differs between the pods of machines and of control planes.
+struct Particulars<'a> {
+    node_architecture: Architecture,
+    service_account: &'a str,
+    image: String,
+    spec: (&'static str, String),
+    /// The one that callers reach.
+    port: Value,
+    resources: Value,
+    security: Value,
+    /// Each with its mount.
+    volumes: Vec<(Value, Value)>,
+}
+
 impl PodTemplate<'_> {
     /// Changes whenever a pod made now would differ from an earlier one.
-    pub fn hash(&self, architecture: Architecture) -> String {
-        hex::encode(
-            &Sha256::digest(json!([self.cluster.labels, self.spec(architecture, 0)]).to_string())[..8],
-        )
+    pub fn hash(&self, pool: &Pool) -> String {
+        hex::encode(&Sha256::digest(json!([self.labels(pool), self.spec(pool, 0)]).to_string())[..8])
+    }
+
+    /// Those that do not come from the pool.
+    fn labels(&self, pool: &Pool) -> BTreeMap<String, String> {
+        match pool.kubernetes_version {
+            Some(_) => [("app.kubernetes.io/name".into(), "playpen-control-plane".into())].into(),
+            None => self.cluster.labels.clone(),
+        }
     }
 
     pub fn pod(&self, new: &NewPod, owner: &OwnerReference) -> Value {
-        let port = new.host_port.unwrap_or_default();
-        let mut pod_labels = self.cluster.labels.clone();
-        pod_labels.extend(
-            [
-                (labels::ALLOCATED, "false".into()),
-                (labels::ARCHITECTURE, new.pool.architecture.to_string()),
-                (labels::RESOURCE_TYPE, ResourceType::Runner.to_string()),
-                (labels::HOST_PORT, port.to_string()),
-                (labels::POOL, new.pool.name.clone()),
-                (labels::TEMPLATE_HASH, new.pool.template.clone()),
-            ]
-            .map(|(key, value)| (key.to_owned(), value)),
-        );
+        let (pool, port) = (&new.pool, new.host_port.unwrap_or_default());
+        let ours = [
+            (labels::ALLOCATED, "false".into()),
+            (labels::ARCHITECTURE, pool.architecture.to_string()),
+            (labels::RESOURCE_TYPE, pool.resource_type().to_string()),
+            (labels::HOST_PORT, port.to_string()),
+            (labels::POOL, pool.name.clone()),
+            (labels::TEMPLATE_HASH, pool.template.clone()),
+        ];
+        let version =
+            pool.kubernetes_version.map(|version| (labels::KUBERNETES_VERSION, version.to_string()));
+        let mut pod_labels = self.labels(pool);
+        pod_labels.extend(ours.into_iter().chain(version).map(|(key, value)| (key.to_owned(), value)));
         // `kubectl drain` will not evict a pod that has no controller.
         let controller = OwnerReference { controller: Some(true), ..owner.clone() };
         json!({
@@ -57,24 +84,72 @@ impl PodTemplate<'_> {
                 "annotations": {SAFE_TO_EVICT: "true"},
                 "ownerReferences": [controller],
             },
-            "spec": self.spec(new.pool.architecture, port),
+            "spec": self.spec(pool, port),
         })
     }
 
-    fn spec(&self, architecture: Architecture, host_port: u16) -> Value {
+    fn spec(&self, pool: &Pool, host_port: u16) -> Value {
+        match pool.kubernetes_version {
+            Some(version) => self.control_plane(pool, version, host_port),
+            None => self.machine(pool, host_port),
+        }
+    }
+
+    fn machine(&self, pool: &Pool, host_port: u16) -> Value {
         let (cluster, settings) = (self.cluster, &self.runners.settings);
-        let node_architecture = *cluster.node_architectures.get(&architecture).unwrap_or(&architecture);
-        let is_foreign = node_architecture != architecture;
+        let node_architecture =
+            *cluster.node_architectures.get(&pool.architecture).unwrap_or(&pool.architecture);
+        let is_foreign = node_architecture != pool.architecture;
         let security = if !is_foreign && cluster.privileged.unwrap_or(settings.require_kvm) {
             json!({"privileged": true, "readOnlyRootFilesystem": true})
         } else {
-            json!({
-                "allowPrivilegeEscalation": false,
-                "readOnlyRootFilesystem": true,
-                "capabilities": {"drop": ["ALL"], "add": ["NET_ADMIN", "NET_BIND_SERVICE"]},
-                "seccompProfile": {"type": "RuntimeDefault"},
-            })
+            unprivileged(json!({"drop": ["ALL"], "add": ["NET_ADMIN", "NET_BIND_SERVICE"]}))
         };
+        self.assemble(Particulars {
+            node_architecture,
+            service_account: &cluster.service_account_name,
+            image: cluster.image.clone(),
+            spec: self.runners.spec(pool, is_foreign),
+            port: json!({"name": "wireguard", "protocol": "UDP", "containerPort": settings.wireguard_listen_port, "hostPort": host_port}),
+            resources: json!({"requests": {
+                "cpu": settings.cpus.to_string(),
+                "memory": ByteSize::mib(settings.memory.to_mib() + MEMORY_OVERHEAD.to_mib()),
+                "ephemeral-storage": settings.disk_size,
+            }}),
+            security,
+            volumes: vec![(
+                json!({"name": "tun", "hostPath": {"path": "/dev/net/tun", "type": "CharDevice"}}),
+                json!({"name": "tun", "mountPath": "/dev/net/tun"}),
+            )],
+        })
+    }
+
+    fn control_plane(&self, pool: &Pool, version: KubernetesVersion, host_port: u16) -> Value {
+        let (cluster, mut security) = (self.cluster, unprivileged(json!({"drop": ["ALL"]})));
+        (security["runAsNonRoot"], security["runAsUser"], security["runAsGroup"]) =
+            (true.into(), NOBODY.into(), NOBODY.into());
+        self.assemble(Particulars {
+            node_architecture: pool.architecture,
+            service_account: &cluster.control_plane_service_account_name,
+            image: cluster.control_plane_image.replace("{version}", &version.to_string()),
+            spec: self.runners.spec(pool, false),
+            port: json!({"name": "apiserver", "containerPort": API_SERVER_PORT, "hostPort": host_port}),
+            resources: json!({
+                "requests": {"cpu": "100m", "memory": KubernetesConfig::CONTROL_PLANE_MEMORY},
+                "limits": {"memory": cluster.control_plane_memory_limit},
+            }),
+            security,
+            volumes: Vec::new(),
+        })
+    }
+
+    fn assemble(&self, pod: Particulars<'_>) -> Value {
+        let cluster = self.cluster;
+        let work_dir = (
+            json!({"name": "machine", "emptyDir": {}}),
+            json!({"name": "machine", "mountPath": POD_WORK_DIR}),
+        );
+        let (volumes, mounts): (Vec<_>, Vec<_>) = [work_dir].into_iter().chain(pod.volumes).unzip();
         let tolerations: Vec<_> = ["control-plane", "master"]
             .iter()
             .filter(|_| cluster.control_plane_tolerations)
@@ -87,53 +162,59 @@ impl PodTemplate<'_> {
         };
         json!({
             "restartPolicy": "Never",
-            "serviceAccountName": cluster.service_account_name,
+            "serviceAccountName": pod.service_account,
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "terminationGracePeriodSeconds": 5,
-            "nodeSelector": {"kubernetes.io/arch": node_architecture, "kubernetes.io/os": "linux"},
+            "nodeSelector": {"kubernetes.io/arch": pod.node_architecture, "kubernetes.io/os": "linux"},
             "tolerations": tolerations,
             "containers": [{
                 "name": "runner",
-                "image": cluster.image,
+                "image": pod.image,
                 "imagePullPolicy": cluster.image_pull_policy,
                 "command": ["playpen", "runner"],
                 "env": [
                     // A kubelet expands $(NAME) in a value, and reads $$ as a plain dollar.
-                    {"name": SPEC_VARIABLE, "value": self.runners.spec(architecture, is_foreign).replace('$', "$$")},
+                    {"name": pod.spec.0, "value": pod.spec.1.replace('$', "$$")},
                     field(POD_UID_VARIABLE, "metadata.uid"),
                     field(POD_IP_VARIABLE, "status.podIP"),
                 ],
                 "ports": [
-                    {"name": "wireguard", "protocol": "UDP", "containerPort": settings.wireguard_listen_port, "hostPort": host_port},
+                    pod.port,
                     {"name": "control", "containerPort": CONTROL_PORT},
                     {"name": "probes", "containerPort": PROBE_PORT},
                 ],
                 // The first is brisk, so that a pool fills fast, and leaves giving up to the operator.
                 "startupProbe": probe(1, 86_400),
                 "readinessProbe": probe(5, 3),
-                "resources": {"requests": {
-                    "cpu": settings.cpus.to_string(),
-                    "memory": ByteSize::mib(settings.memory.to_mib() + MEMORY_OVERHEAD.to_mib()),
-                    "ephemeral-storage": settings.disk_size,
-                }},
-                "securityContext": security,
+                "resources": pod.resources,
+                "securityContext": pod.security,
                 "terminationMessagePolicy": "FallbackToLogsOnError",
-                "volumeMounts": [{"name": "machine", "mountPath": POD_WORK_DIR}, {"name": "tun", "mountPath": "/dev/net/tun"}],
+                "volumeMounts": mounts,
             }],
-            "volumes": [
-                {"name": "machine", "emptyDir": {}},
-                {"name": "tun", "hostPath": {"path": "/dev/net/tun", "type": "CharDevice"}},
-            ],
+            "volumes": volumes,
         })
     }
 }
 
+fn unprivileged(capabilities: Value) -> Value {
+    json!({
+        "allowPrivilegeEscalation": false,
+        "readOnlyRootFilesystem": true,
+        "capabilities": capabilities,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    })
+}
+
 /// The metadata that records a runner's identity.
-pub(super) fn pinning(pinned: &Pinned) -> Value {
-    json!({"annotations": {
-        labels::SERVER_WIREGUARD_PUBLIC_KEY: pinned.public_key,
-        labels::REDFISH_CERT_PEM: pinned.certificate,
+pub(super) fn pinning(Pinned { certificate, face }: &Pinned) -> Value {
+    json!({"annotations": match face {
+        Face::Machine(key) => json!({labels::REDFISH_CERT_PEM: certificate, labels::SERVER_WIREGUARD_PUBLIC_KEY: key}),
+        Face::ControlPlane { kubeconfig, guest_server } => json!({
+            labels::CONTROL_CERT_PEM: certificate,
+            labels::CONTROL_PLANE_KUBECONFIG: kubeconfig,
+            labels::CONTROL_PLANE_GUEST_SERVER: guest_server,
+        }),
     }})
 }
 

@@ -78,6 +78,7 @@ impl Ledger {
         let pod = Pod {
             meta: self.new_meta(&new.name, uid, now),
             pool: new.pool.name.clone(),
+            resource_type: new.pool.resource_type(),
             template: new.pool.template.clone(),
             host_port: new.host_port,
             node: Some(node.to_owned()),

@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use playpen_api::{
     Access,
     claim::{ClaimSpec, ClaimStatus, Phase},
+    control_plane,
     runner::{Bind, LocalLaunch},
 };
 use process::{Process, Progress};
@@ -126,9 +127,9 @@ impl Local {
         })
     }
 
-    /// Tunnels listen on loopback only if that is where callers are sent. Any other public address may
+    /// Tunnels and API servers listen on loopback only if that is where callers are sent. Any other public address may
     /// be a NAT's, and not the host's own.
-    fn tunnel_ip(&self) -> IpAddr {
+    fn public_ip(&self) -> IpAddr {
         match self.host.public_address.parse::<IpAddr>() {
             Ok(ip) if ip.is_loopback() => ip,
             Ok(IpAddr::V6(_)) => Ipv6Addr::UNSPECIFIED.into(),
@@ -192,11 +193,11 @@ impl Backend for Local {
         let (stop, mut books) = (self.shutdown.child_token(), self.books.lock());
         let pod = books.write(|ledger| ledger.create_pod(new, new_uid(), NODE_NAME, self.now()));
         books.running.insert(new.name.clone(), stop.clone());
-        let tunnel_address = (self.tunnel_ip(), new.host_port.unwrap_or(0)).into();
+        let tunnel_address = (self.public_ip(), new.host_port.unwrap_or(0)).into();
         let process = Process {
             program: self.host.program.clone(),
             arguments: self.host.runner_arguments.clone(),
-            spec: self.runners.spec(new.pool.architecture, false),
+            spec: self.runners.spec(&new.pool, false),
             pod_uid: pod.meta.uid.clone(),
             launch: LocalLaunch::new(tunnel_address, self.state.machine(&new.name)),
         };
@@ -240,11 +241,19 @@ impl Backend for Local {
         Ok(Some(terminating))
     }
 
-    async fn identify(&self, pod: &Pod) -> Outcome<Pinned> {
-        self.runners.identify(pod).await
+    async fn identify(&self, pod: &Pod, host: &str) -> Outcome<Pinned> {
+        self.runners.identify(pod, host).await
     }
 
     async fn bind_runner(&self, pod: &Pod, bind: &Bind) -> Outcome<Access> {
+        self.runners.bind(pod, bind).await
+    }
+
+    async fn bind_control_plane(
+        &self,
+        pod: &Pod,
+        bind: &control_plane::Bind,
+    ) -> Outcome<control_plane::Access> {
         self.runners.bind(pod, bind).await
     }
 }

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use playpen_api::runner::{LOCAL_VARIABLE, LocalLaunch, LocalReport, POD_UID_VARIABLE, SPEC_VARIABLE};
+use playpen_api::runner::{LOCAL_VARIABLE, LocalLaunch, LocalReport, POD_UID_VARIABLE};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, BufReader},
     process::{Child, Command},
@@ -16,13 +16,14 @@ use tokio_util::sync::CancellationToken;
 /// How long a runner has to exit before it is killed.
 const EXIT_GRACE: Duration = Duration::from_secs(5);
 
-/// Bounds the line that a runner reports.
+/// Bounds what a runner reports.
 const MAX_REPORT_BYTES: u64 = 16 * 1024;
 
 pub(super) struct Process {
     pub program: PathBuf,
     pub arguments: Vec<String>,
-    pub spec: String,
+    /// The name and the value of the variable.
+    pub spec: (&'static str, String),
     pub pod_uid: String,
     pub launch: LocalLaunch,
 }
@@ -61,7 +62,7 @@ impl Process {
         Command::new(&self.program)
             .arg("runner")
             .args(&self.arguments)
-            .env(SPEC_VARIABLE, &self.spec)
+            .env(self.spec.0, &self.spec.1)
             .env(POD_UID_VARIABLE, &self.pod_uid)
             .env(LOCAL_VARIABLE, serde_json::to_string(&self.launch)?)
             .stdin(Stdio::piped())
@@ -74,17 +75,18 @@ impl Process {
 
 /// Reports the runner's start, and returns why it ended.
 async fn follow(child: &mut Child, report: &impl Fn(Progress)) -> String {
-    let mut line = String::new();
     if let Some(stdout) = child.stdout.as_mut() {
-        // If nothing can be read, the exit status says why.
-        let _ = BufReader::new(stdout.take(MAX_REPORT_BYTES)).read_line(&mut line).await;
-    }
-    match serde_json::from_str(&line) {
-        Ok(LocalReport::Ready { tunnel_port, control_address }) => {
-            report(Progress::Ready { tunnel_port, control_address })
+        let mut lines = BufReader::new(stdout.take(MAX_REPORT_BYTES)).lines();
+        // If nothing more can be read, the exit status says why.
+        while let Ok(Some(line)) = lines.next_line().await {
+            match serde_json::from_str(&line) {
+                Ok(LocalReport::Ready { tunnel_port, control_address }) => {
+                    report(Progress::Ready { tunnel_port, control_address })
+                }
+                Ok(LocalReport::Failed(reason)) => return reason,
+                _ => {}
+            }
         }
-        Ok(LocalReport::Failed(reason)) => return reason,
-        _ => {}
     }
     match child.wait().await {
         Ok(status) => format!("the runner ended ({status})"),

@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use playpen_api::ResourceType;
+
 use super::Inputs;
 
 pub(super) struct HostPorts {
@@ -18,10 +20,15 @@ pub(super) struct HostPorts {
 }
 
 impl HostPorts {
-    pub fn new(inputs: &Inputs<'_>) -> Self {
+    /// Machines have UDP ports and control planes TCP ports, so neither is in the other's way. Without a range the
+    /// choice is left to the backend.
+    pub fn new(inputs: &Inputs<'_>, resource_type: ResourceType) -> Self {
         let snapshot = inputs.snapshot;
-        let pods = snapshot.pods.iter().map(|(pod, _)| pod);
-        let unseen = inputs.creating.iter().filter(|pod| snapshot.pod(&pod.name).is_none());
+        let pods = snapshot.pods.iter().map(|(pod, _)| pod).filter(|pod| pod.resource_type == resource_type);
+        let unseen = inputs
+            .creating
+            .iter()
+            .filter(|pod| pod.pool.resource_type() == resource_type && snapshot.pod(&pod.name).is_none());
         let mut users = BTreeMap::<u16, usize>::new();
         for port in pods.clone().map(|pod| pod.host_port).chain(unseen.map(|pod| pod.host_port)).flatten() {
             *users.entry(port).or_default() += 1;
@@ -35,7 +42,8 @@ impl HostPorts {
             let crowd = if is_foreign { most } else { users.get(&port).copied().unwrap_or_default() };
             (crowd, snapshot.freed_ports.get(&port).copied().unwrap_or_default(), port)
         };
-        let ranking = inputs.host_ports.cloned().into_iter().flatten().map(rank).collect();
+        let ranking =
+            inputs.config.ports_of(resource_type).cloned().into_iter().flatten().map(rank).collect();
         Self { ranking, users, placed }
     }
 

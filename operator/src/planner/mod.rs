@@ -8,14 +8,13 @@ mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    ops::RangeInclusive,
     sync::Arc,
-    time::Duration,
 };
 
 use jiff::Timestamp;
 
 use crate::{
+    Config,
     backend::NewPod,
     model::{Claim, Node, Pod, Pool, Standing},
 };
@@ -45,9 +44,7 @@ pub(crate) struct Inputs<'a> {
     pub backoff: &'a BTreeMap<String, Timestamp>,
     /// Since when each starting pod has been so. It may have waited long for a node before that.
     pub starting_since: &'a BTreeMap<String, Timestamp>,
-    /// `None` leaves the choice of a port to the backend.
-    pub host_ports: Option<&'a RangeInclusive<u16>>,
-    pub start_timeout: Duration,
+    pub config: &'a Config,
     pub now: Timestamp,
 }
 

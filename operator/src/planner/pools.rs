@@ -1,8 +1,8 @@
-//! Keeps each pool at its target plus its queue.
+//! Keeps each pool at its target plus its queue, within its maximum.
 
 use std::{cell::LazyCell, collections::BTreeSet, sync::Arc, time::Duration};
 
-use playpen_api::claim::Phase;
+use playpen_api::{ResourceType, claim::Phase};
 
 use super::{Action, Inputs, Plan, Retirement, Snapshot, host_ports::HostPorts};
 use crate::model::{Pod, PodState, Pool, Standing, after};
@@ -21,7 +21,9 @@ const YOUTH: Duration = Duration::from_secs(60);
 
 pub(super) fn plan(inputs: &Inputs<'_>, plan: &mut Plan) {
     // Most plans create nothing, and the range may be large.
-    let mut ports = LazyCell::new(|| HostPorts::new(inputs));
+    let mut ports = [ResourceType::Runner, ResourceType::ControlPlane]
+        .map(|resource_type| LazyCell::new(move || HostPorts::new(inputs, resource_type)));
+    let range = |resource_type| usize::from(resource_type == ResourceType::ControlPlane);
     let mut viable = Vec::new();
     for (pod, standing) in &inputs.snapshot.pods {
         if matches!(standing, Standing::Claimed | Standing::Terminating) {
@@ -29,7 +31,9 @@ pub(super) fn plan(inputs: &Inputs<'_>, plan: &mut Plan) {
         }
         if !inputs.pools.iter().any(|pool| pool.name == pod.pool) {
             plan.actions.push(Action::RetirePod(pod.clone(), Retirement::Surplus));
-        } else if let Some(reason) = defect(pod, standing, inputs, plan, |port| ports.has_better_than(port)) {
+        } else if let Some(reason) =
+            defect(pod, standing, inputs, plan, |port| ports[range(pod.resource_type)].has_better_than(port))
+        {
             let why = match (&pod.pinned, &pod.state) {
                 (None, _) => Retirement::FailedToStart,
                 (_, PodState::Failed(_)) if inputs.now < after(pod.meta.created_at, YOUTH) => {
@@ -45,7 +49,10 @@ pub(super) fn plan(inputs: &Inputs<'_>, plan: &mut Plan) {
     for pool in inputs.pools {
         let pods = viable.iter().copied().filter(|(pod, _)| pod.pool == pool.name).collect();
         for _ in 0..balance(pool, pods, inputs, plan) {
-            plan.actions.push(Action::CreatePod { pool: pool.clone(), host_port: ports.take() });
+            plan.actions.push(Action::CreatePod {
+                pool: pool.clone(),
+                host_port: ports[range(pool.resource_type())].take(),
+            });
         }
     }
 }
@@ -62,9 +69,9 @@ fn defect(
     let mut has_waited = |time| plan.is_due(after(since, time), inputs.now);
     match (standing, &pod.state) {
         (Standing::Failed(reason), _) => Some(reason.clone()),
-        (Standing::Starting(problem), _) if has_waited(inputs.start_timeout) => {
+        (Standing::Starting(problem), _) if has_waited(inputs.config.start_timeout) => {
             let problem = problem.as_ref().map(|problem| format!(": {problem}")).unwrap_or_default();
-            Some(format!("not ready after {:?}{problem}", inputs.start_timeout))
+            Some(format!("not ready after {:?}{problem}", inputs.config.start_timeout))
         }
         // Any other unschedulable pod stays: it is what makes a cluster autoscaler add a node.
         (_, PodState::Unschedulable { port_conflict: true, .. })
@@ -76,7 +83,7 @@ fn defect(
     }
 }
 
-/// How many claims still need a pod. One that seems to wait has its pod if that names it: the two caches
+/// How many pods the waiting claims need. One that seems to wait has its pods if one names it: the two caches
 /// lag separately.
 fn waiting(pool: &Pool, snapshot: &Snapshot) -> usize {
     let owners = LazyCell::new(|| {
@@ -86,7 +93,8 @@ fn waiting(pool: &Pool, snapshot: &Snapshot) -> usize {
         snapshot.claims.iter().filter(|claim| claim.spec.pool == pool.name && claim.status.is_waiting());
     queue
         .filter(|claim| !snapshot.served.contains(&claim.meta.name) && !owners.contains(&claim.meta.uid))
-        .count()
+        .map(|claim| claim.spec.size())
+        .sum()
 }
 
 /// Whether some request is in the middle of its writes.
@@ -103,7 +111,11 @@ fn balance(
     inputs: &Inputs<'_>,
     plan: &mut Plan,
 ) -> usize {
-    let wanted = pool.target + waiting(pool, inputs.snapshot);
+    let is_claimed =
+        |(pod, standing): &&(Arc<Pod>, _)| pod.pool == pool.name && *standing == Standing::Claimed;
+    let room =
+        pool.maximum.map(|most| most.saturating_sub(inputs.snapshot.pods.iter().filter(is_claimed).count()));
+    let wanted = (pool.target + waiting(pool, inputs.snapshot)).min(room.unwrap_or(usize::MAX));
 
     // Those most worth keeping come first.
     pods.sort_by_key(|(pod, standing)| (*standing, pod.meta.created_at));

@@ -1,9 +1,11 @@
 //! The planner's choices for one snapshot. `simulation/tests/` shows them over time.
 
-use playpen_api::Architecture;
+use std::time::Duration;
+
+use playpen_api::ResourceType;
 
 use super::*;
-use crate::model::{Meta, Pinned, PodState, after};
+use crate::model::{Face, Meta, Pinned, PodState, after};
 
 const NOW: Timestamp = Timestamp::constant(1_000_000, 0);
 
@@ -12,15 +14,20 @@ struct Scene {
     snapshot: Snapshot,
     creating: Vec<NewPod>,
     backoff: BTreeMap<String, Timestamp>,
-    ports: RangeInclusive<u16>,
+    config: Config,
 }
 
 impl Scene {
     fn new(target: usize) -> Self {
-        let pool =
-            Pool { name: "pool".into(), architecture: Architecture::Amd64, target, template: "new".into() };
+        let pool = Pool { name: "pool".into(), target, template: "new".into(), ..Pool::default() };
         let (snapshot, creating, backoff) = Default::default();
-        Self { pool, snapshot, creating, backoff, ports: 1..=3 }
+        Self {
+            pool,
+            snapshot,
+            creating,
+            backoff,
+            config: Config { host_ports: Some(1..=3), ..Config::default() },
+        }
     }
 
     /// Adds a pod, named by the order in which it was added.
@@ -30,12 +37,13 @@ impl Scene {
         let pod = Pod {
             meta: Meta { name: self.snapshot.pods.len().to_string(), created_at: NOW, ..Meta::default() },
             pool: self.pool.name.clone(),
+            resource_type: self.pool.resource_type(),
             template: self.pool.template.clone(),
             host_port: Some(port),
             node: (!matches!(standing, Standing::Unschedulable(_))).then(|| "node".into()),
             control_address: None,
             state: if is_ready { PodState::Ready } else { PodState::Starting(None) },
-            pinned: is_ready.then(|| Pinned { public_key, certificate: String::new() }),
+            pinned: is_ready.then(|| Pinned { face: Face::Machine(public_key), certificate: String::new() }),
             owner: None,
         };
         self.snapshot.pods.push((pod.into(), standing));
@@ -49,8 +57,7 @@ impl Scene {
             creating: &self.creating,
             backoff: &self.backoff,
             starting_since: &BTreeMap::new(),
-            host_ports: Some(&self.ports),
-            start_timeout: Duration::from_secs(300),
+            config: &self.config,
             now: NOW,
         })
     }
@@ -155,4 +162,24 @@ fn a_pod_whose_port_is_taken_is_given_up_only_for_a_less_crowded_port() {
     // Every node is full, and the pod that waits is what makes an autoscaler add one.
     scene.pod(3, Standing::Claimed);
     assert_eq!(scene.plan(), Plan::default());
+}
+
+#[test]
+fn claimed_pods_count_towards_the_maximum() {
+    let mut scene = Scene::new(2);
+    scene.pool.maximum = Some(2);
+    scene.pod(1, Standing::Claimed);
+    assert_eq!(scene.new_ports(), [2]);
+    scene.pod(2, Standing::Claimed);
+    assert_eq!(scene.plan(), Plan::default());
+}
+
+#[test]
+fn control_planes_have_a_range_of_their_own_in_which_machines_take_no_room() {
+    let mut scene = Scene::new(2);
+    scene.pool.kubernetes_version = "1.34.3".parse().ok();
+    scene.config.control_planes.host_ports = Some(3..=5);
+    scene.pod(3, Standing::Claimed).resource_type = ResourceType::Runner;
+    scene.pod(4, Standing::Claimed);
+    assert_eq!(scene.new_ports(), [3, 5]);
 }

@@ -1,6 +1,6 @@
 //! The invariants that must hold at every write and every answer.
 //!
-//! 1. A key has at most one live claim, and a claim at most one pod.
+//! 1. A key has at most one live claim, and a claim no more pods than it asked for. It holds none while it waits.
 //! 2. A runner serves at most one claim in its life.
 //! 3. A 200 from alloc means that the runner has acknowledged the client's key.
 //! 4. Only the end of its claim deletes a claimed pod, and a claim ends only for cause. No pod name recurs.
@@ -17,12 +17,16 @@ use std::{
 
 use jiff::Timestamp;
 use playpen_api::{
-    Allocation, PublicKey,
+    AllocRequest, Allocation, MachineInfo, PublicKey,
     claim::{ClaimSpec, ClaimStatus, Member, Phase},
     runner::Bind,
 };
 
-use super::{backend::Call, cluster::Cluster, world::short};
+use super::{
+    backend::Call,
+    cluster::{Cluster, PUBLIC_KEYS},
+    world::short,
+};
 use crate::{
     backend::NewPod,
     model::{Claim, NODE_GRACE, Node, Pod, PodState, after},
@@ -81,8 +85,10 @@ pub struct Audit {
     acknowledged: BTreeMap<String, (Bind, Moment)>,
     /// For each claim name, the pods that any write has proposed for it.
     proposed: BTreeMap<String, BTreeSet<String>>,
-    /// For each pool, the names of the claims that have ever asked to wait.
-    waiters: BTreeMap<String, BTreeSet<String>>,
+    /// For each pool, the names of the claims that have ever asked to wait, and the most that each needed.
+    waiters: BTreeMap<String, BTreeMap<String, usize>>,
+    /// How many pods each claim asked for, by its UID.
+    sizes: BTreeMap<String, usize>,
     /// The host port of every pod there has been.
     ports: BTreeMap<String, Option<u16>>,
     /// Pods that a running replica has ordered, and has no reason to leave out of its count.
@@ -113,7 +119,8 @@ impl Audit {
 
     pub fn claim_proposed(&mut self, name: &str, spec: &ClaimSpec, status: &ClaimStatus) {
         if status.is_waiting() {
-            self.waiters.entry(spec.pool.clone()).or_default().insert(name.to_owned());
+            let most = self.waiters.entry(spec.pool.clone()).or_default().entry(name.to_owned()).or_default();
+            *most = spec.size().max(*most);
         }
         for member in &status.members {
             self.excuse(&member.pod_name);
@@ -146,7 +153,8 @@ impl Audit {
                 && node.is_none_or(|node| !self.first_down.contains_key(node))
         };
         let ordered = self.orders.iter().filter(counts).count();
-        let wanted = pod.pool.target + self.waiters.get(&pod.pool.name).map_or(0, BTreeSet::len);
+        let wanted =
+            pod.pool.target + self.waiters.get(&pod.pool.name).map_or(0, |sizes| sizes.values().sum());
         require!(
             ordered < wanted,
             "invariant 7: replica {replica} has {ordered} of {wanted} and orders more"
@@ -163,7 +171,10 @@ impl Audit {
         require!(is_free, "invariant 2: pod {name} passes from one claim to another");
         require!(before.state == PodState::Ready, "invariant 3: pod {name} is claimed as {:?}", before.state);
         let pods = cluster.ledger.pods.values().filter(|pod| pod.owner == after.owner).count();
-        require!(pods == 1, "invariant 1: claim {uid} gets a second pod, {name}");
+        require!(pods <= self.sizes[uid], "invariant 1: claim {uid} gets a pod too many, {name}");
+        let claim = cluster.ledger.claims.values().find(|claim| claim.meta.uid == *uid);
+        let waits = claim.is_some_and(|claim| claim.status.is_waiting());
+        require!(!waits, "invariant 1: claim {uid} holds pod {name} while it waits");
         self.owners.insert(after.meta.name.clone(), uid.clone());
         Ok(())
     }
@@ -178,6 +189,11 @@ impl Audit {
         let (name, uid) = (short(pod), &bind.claim_uid);
         let named = self.owners.get(pod) == Some(uid);
         require!(named, "invariant 2: runner {name} is told of claim {uid}, which its pod does not name");
+        let reserved = self.owners.values().filter(|owner| *owner == uid).count();
+        require!(
+            reserved >= self.sizes[uid],
+            "invariant 2: runner {name} is told before claim {uid} has all its pods"
+        );
         let same = self.acknowledged.get(pod).is_none_or(|(earlier, _)| earlier == bind);
         require!(same, "invariant 2: runner {name} is told two different things");
         if acknowledged {
@@ -199,6 +215,7 @@ impl Audit {
         let moment = self.tick();
         let Some(before) = cluster.ledger.claims.get(name) else {
             let life = Life { name: name.to_owned(), created: moment, ..Life::default() };
+            self.sizes.insert(next.unwrap().meta.uid.clone(), next.unwrap().spec.size());
             self.lives.insert(next.unwrap().meta.uid.clone(), life);
             return Ok(());
         };
@@ -243,7 +260,9 @@ impl Audit {
         };
         let (invariant, has_cause) = match (from, to) {
             (Phase::Pending, Phase::Pending) | (Phase::Bound, Phase::Bound) => (1, true),
-            (Phase::Pending, Phase::Bound) => (3, !members.is_empty() && members.iter().all(is_told)),
+            (Phase::Pending, Phase::Bound) => {
+                (3, members.len() == before.spec.size() && members.iter().all(is_told))
+            }
             (Phase::Bound, Phase::Expired) => (4, before.has_expired(now)),
             (Phase::Bound, Phase::Lost) => (4, members.iter().any(is_lost)),
             (_, Phase::Released) => (4, author == Author::Dealloc),
@@ -254,8 +273,48 @@ impl Audit {
     }
 
     /// An alloc that began at `began` is answered with 200.
-    pub fn granted(&self, claim: &str, key: PublicKey, allocation: &Allocation, began: Moment) -> Verdict {
-        let (pod, name) = (&allocation.pod.name, short(&allocation.pod.name));
+    pub fn granted(
+        &self,
+        claim: &str,
+        asked: &AllocRequest,
+        allocation: &Allocation,
+        began: Moment,
+    ) -> Verdict {
+        if allocation.control_plane.is_some() {
+            let place = (allocation.endpoint.api_server_tcp_port, 0);
+            return self.handed_out(claim, PUBLIC_KEYS[0], &allocation.pod.name, place, began);
+        }
+        let (count, key) = (allocation.machines.len(), asked.wire_guard_public_key.unwrap());
+        require!(
+            count == asked.count.unwrap_or(1) as usize,
+            "invariant 3: {} gets {count} machines",
+            short(claim)
+        );
+        require!(
+            allocation.all_machines() == allocation.machines,
+            "invariant 3: the top level is not the first machine"
+        );
+        allocation.machines.iter().zip(0..).try_for_each(
+            |(MachineInfo { pod, endpoint, access, .. }, index)| {
+                let name = short(&pod.name);
+                require!(
+                    access.redfish.username == pod.name,
+                    "invariant 3: pod {name} is handed out with another's credentials"
+                );
+                self.handed_out(claim, key, &pod.name, (endpoint.wire_guard_udp_port, index), began)
+            },
+        )
+    }
+
+    fn handed_out(
+        &self,
+        claim: &str,
+        key: PublicKey,
+        pod: &str,
+        (port, index): (u16, u8),
+        began: Moment,
+    ) -> Verdict {
+        let name = short(pod);
         let fresh =
             self.acknowledged.get(pod).filter(|(bind, at)| *at > began && bind.client_public_key == key);
         let Some((bind, _)) = fresh else {
@@ -267,9 +326,8 @@ impl Audit {
             life.was_bound_since(began),
             "invariant 3: pod {name} is handed out, and its claim is not Bound"
         );
-        let is_its_own = allocation.access.as_ref().is_some_and(|access| access.redfish.username == *pod)
-            && self.ports[pod] == Some(allocation.endpoint.wire_guard_udp_port);
-        require!(is_its_own, "invariant 3: pod {name} is handed out with another's port or credentials");
+        let is_its_own = (self.ports[pod], bind.member_index) == (Some(port), index);
+        require!(is_its_own, "invariant 3: pod {name} is handed out with another's port or place");
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use playpen_api::{
     Access,
     claim::{ClaimSpec, ClaimStatus},
+    control_plane,
     runner::Bind,
 };
 use tokio::sync::watch;
@@ -15,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     audit::Author,
     clients::REQUEST,
+    cluster::PUBLIC_KEYS,
     scheduler::pause,
     watches,
     world::{Milestone, State, World, short},
@@ -315,7 +317,7 @@ impl Backend for Faulty {
         .await
     }
 
-    async fn identify(&self, pod: &Pod) -> Outcome<Pinned> {
+    async fn identify(&self, pod: &Pod, _: &str) -> Outcome<Pinned> {
         self.call(Call::Identify, &pod.meta.name, |state, name, _| state.cluster.identify(name)).await
     }
 
@@ -328,5 +330,17 @@ impl Backend for Faulty {
             outcome
         })
         .await
+    }
+
+    /// To the audit, a control plane is a runner like any other.
+    async fn bind_control_plane(
+        &self,
+        pod: &Pod,
+        bind: &control_plane::Bind,
+    ) -> Outcome<control_plane::Access> {
+        let bind = Bind::new(bind.claim_uid.clone(), PUBLIC_KEYS[0], 0, String::new());
+        let Access { network, redfish, .. } = self.bind_runner(pod, &bind).await?;
+        let cluster = control_plane::Cluster::new(String::new(), network.gateway_ipv4);
+        Ok(control_plane::Access::new(cluster, control_plane::User::new(redfish.username, redfish.password)))
     }
 }

@@ -46,9 +46,9 @@ impl World {
 
 impl Client {
     pub async fn alloc(&self, replica: usize) -> Answer<Allocation> {
-        let key = self.request.wire_guard_public_key.unwrap();
         let work = |allocator: Arc<Allocator>| async move { allocator.alloc(CALLER, &self.request).await };
-        let check = |audit: &Audit, granted: &_, began| audit.granted(&self.claim, key, granted, began);
+        let check =
+            |audit: &Audit, granted: &_, began| audit.granted(&self.claim, &self.request, granted, began);
         self.ask(replica, (Author::Alloc, "alloc"), work, check).await
     }
 

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     backend::{Change, Fault, Outcome},
     local::ledger::{Ledger, Record},
-    model::{Claim, Node, Pinned, Pod, PodState},
+    model::{Claim, Face, Node, Pinned, Pod, PodState},
 };
 
 pub const NODES: [&str; 2] = ["node-a", "node-b"];
@@ -50,6 +50,8 @@ pub struct Cluster {
     pub cut_off: BTreeSet<String>,
     /// Host ports that another program holds on every node.
     pub held_ports: BTreeSet<u16>,
+    /// Whether every runner has drawn the same MAC address.
+    pub shares_macs: bool,
     /// Pods that a kubelet is stopping.
     pub stopping: BTreeSet<String>,
     pub pod_log: Log<Pod>,
@@ -91,7 +93,8 @@ impl Cluster {
     }
 
     pub fn identify(&self, pod: &str) -> Outcome<Pinned> {
-        self.reach_runner(pod).map(|()| Pinned { public_key: PUBLIC_KEYS[2], certificate: String::new() })
+        self.reach_runner(pod)
+            .map(|()| Pinned { face: Face::Machine(PUBLIC_KEYS[2]), certificate: String::new() })
     }
 
     /// The answer's user name is the pod's, so that a client can tell whose credentials it has.
@@ -102,6 +105,8 @@ impl Cluster {
         }
         let mut access = ACCESS.clone();
         access.redfish.username = pod.to_owned();
+        let place = if self.shares_macs { 0 } else { bind.member_index };
+        access.network.guest_mac = format!("02:00:00:00:00:{place:02x}").parse().unwrap();
         Ok(access)
     }
 }

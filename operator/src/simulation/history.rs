@@ -24,7 +24,9 @@ pub fn run(options: Options) -> Report {
         pause(Duration::from_millis(warm_up)).await;
 
         let (jobs, keys) = world.with(|state| (state.dice.within(2..=4), state.dice.within(1..=3)));
-        let jobs: Vec<_> = (0..jobs).map(|_| start_job(&world, keys)).collect();
+        let most = world.lock().dice.pick(&[1, 3]);
+        let counts: Vec<_> = (0..keys).map(|_| world.lock().dice.within(1..=most) as u32).collect();
+        let jobs: Vec<_> = (0..jobs).map(|_| start_job(&world, &counts)).collect();
         for _ in 0..world.with(|state| state.dice.within(0..=3)) {
             pause(world.with(|state| state.dice.gap())).await;
             accidents::cause_one(&world);
@@ -53,7 +55,8 @@ fn draw_settings(state: &mut State) {
         relist: dice.pick(&[0, 50]),
         bad_pod: dice.pick(&[0, 0, 20]),
     };
-    (config.amd64_count, config.arm64_count) = (dice.pick(&[0, 1, 1, 2, 2, 3]), dice.pick(&[0, 0, 0, 1]));
+    (config.amd64_count, config.arm64_count) = (dice.pick(&[0, 1, 1, 2, 2, 3, 4]), dice.pick(&[0, 0, 0, 1]));
+    config.max_count = dice.pick(&[None, None, Some(4)]);
     config.max_waiting = dice.pick(&[1, 8, 8]);
     config.host_ports = Some(1..=dice.pick(&[4, 12]));
     config.start_timeout = Duration::from_secs(15);
@@ -66,13 +69,14 @@ fn draw_settings(state: &mut State) {
     state.note(format_args!("targets {amd64} and {arm64}, {odds:?}"));
 }
 
-/// The receiver learns when the job is over.
-fn start_job(world: &World, keys: usize) -> oneshot::Receiver<()> {
-    let key = world.lock().dice.below(keys);
+/// `counts` has, for each key, how many machines it asks for. The receiver learns when the job is over.
+fn start_job(world: &World, counts: &[u32]) -> oneshot::Receiver<()> {
+    let key = world.lock().dice.below(counts.len());
     let mut client = world.client(["a", "b", "c"][key]);
     let State { dice, config, scheduler, .. } = &mut *world.lock();
     client.request.wait_seconds = dice.pick(&[None, Some(2)]);
     client.request.ttl_seconds = [Some(5), None, Some(30)][key];
+    client.request.count = Some(counts[key]);
     if key == 2 && config.arm64_count > 0 {
         client.request.architecture = Some(Architecture::Arm64);
     }
@@ -90,6 +94,9 @@ fn start_job(world: &World, keys: usize) -> oneshot::Receiver<()> {
 async fn work(client: &Client) {
     let percent = |odds| client.world.lock().dice.percent(odds);
     let granted = insist(client, |replica| client.alloc(replica)).await;
+    if granted && client.request.count > Some(1) {
+        client.world.lock().reach(Milestone::Other("several machines were granted"));
+    }
     if granted && percent(40) {
         pause(client.world.with(|state| state.dice.delay())).await;
         if percent(50) {

@@ -62,7 +62,8 @@ impl State {
             require!(!matches!(phase, Phase::Pending | Phase::Released), "claim {name} is still {phase:?}");
             let runs =
                 |pod: &Pod| claim.holds(pod) && matches!(pod.state, PodState::Ready | PodState::Starting(_));
-            let is_sound = !claim.has_expired(horizon) && cluster.ledger.pods.values().any(runs);
+            let is_sound = !claim.has_expired(horizon)
+                && cluster.ledger.pods.values().filter(|pod| runs(pod)).count() == claim.spec.size();
             require!(phase != Phase::Bound || is_sound, "claim {name} is Bound past its time or its pod");
         }
         for pod in cluster.ledger.pods.values() {
@@ -78,7 +79,9 @@ impl State {
     fn check_pool(&self, pool: &Pool) -> Verdict {
         let pods = self.cluster.ledger.pods.values().filter(|pod| pod.pool == pool.name);
         let (all, idle) = (pods.clone().count(), pods.filter(|pod| pod.owner.is_none()).count());
-        require!(idle == pool.target, "pool {} has {idle} idle pods, not {}", pool.name, pool.target);
+        let wanted =
+            pool.maximum.map_or(pool.target, |most| pool.target.min(most.saturating_sub(all - idle)));
+        require!(idle == wanted, "pool {} has {idle} idle pods, not {wanted}", pool.name);
         for (index, replica) in self.replicas.iter().enumerate() {
             let cache = replica.cache().unwrap();
             let seen = cache.capacity(pool, self.now());

@@ -14,13 +14,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::arguments::{self, Run};
-use super::process::{DRAIN_TIMEOUT, Process, Spawn};
 use super::qmp::{self, Qmp};
 use super::state::{Devices, Disc};
 use super::tpm::Tpm;
 use super::{Error, Hardware, Switch, storage};
 use crate::console::Console;
 use crate::host::Host;
+use crate::process::{DRAIN_TIMEOUT, Process, Spawn};
 
 /// Longer than the firmware is likely to go without a core in the middle of a write.
 const FLASH_QUIET: Duration = Duration::from_millis(300);

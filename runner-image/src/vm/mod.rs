@@ -11,7 +11,6 @@ mod arguments;
 mod commission;
 mod hardware;
 mod instance;
-mod process;
 mod qmp;
 mod screen;
 mod setup;

@@ -13,8 +13,8 @@ use std::time::Duration;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::process::{Process, Spawn};
 use super::{Chassis, storage};
+use crate::process::{Process, Spawn};
 
 /// Bounds the shutdown. swtpm may first have to finish making a key.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);

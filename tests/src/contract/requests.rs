@@ -43,7 +43,7 @@ pub async fn requests_as_people_type_them_mean_the_same(site: &impl Site) {
     // These are understood too: each is refused for what it means, and not for how it is spelt.
     let send = async |fields| caller.send(Method::POST, "allocs", &[], with(fields)).await;
     send(r#""architecture": "aarch64""#).await.refused(409, &["architecture"]);
-    send(r#""resourceType": "control-plane""#).await.refused(400, &["no control plane is configured"]);
+    send(r#""resourceType": "control-plane""#).await.refused(400, &["a control plane has no tunnel"]);
     caller.release("typed").await;
 }
 

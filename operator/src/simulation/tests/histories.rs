@@ -119,6 +119,7 @@ fn promised_milestones() -> BTreeSet<Milestone> {
         "a pod was unschedulable",
         "a relist skipped changes",
         "a watch lagged",
+        "several machines were granted",
     ];
     promised.extend(others.into_iter().chain(accidents::names()).map(Milestone::Other));
     promised

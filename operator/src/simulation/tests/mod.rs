@@ -1,7 +1,9 @@
 //! Seeded histories, and scripted ones in which only what the script says goes wrong. The audit watches both.
 
 mod binding;
+mod control_planes;
 mod histories;
+mod labs;
 mod nodes;
 mod pools;
 mod queue;

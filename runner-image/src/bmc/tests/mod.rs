@@ -211,9 +211,7 @@ impl Machine {
 }
 
 fn socket_in(namespace: &Namespace) -> TcpSocket {
-    let socket = std::net::TcpStream::from(namespace.tcp_socket().unwrap());
-    socket.set_nonblocking(true).unwrap();
-    TcpSocket::from_std_stream(socket)
+    namespace.async_tcp_socket([0; 4].into()).unwrap()
 }
 
 struct Terminal {

@@ -19,13 +19,16 @@ use tokio_util::task::AbortOnDropHandle;
 /// Bounds what is kept of a child's stderr. A guest can make QEMU complain without end.
 const STDERR_BYTES: usize = 4 << 10;
 
+/// What stands between two lines of that.
+pub(crate) const LINE_BREAK: &str = " | ";
+
 /// Bounds the wait for a killed child, which has only its memory to give back.
 const REAP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Bounds the wait for a dying child to finish, and for what it left in a pipe.
-pub(super) const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+pub(crate) const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(super) struct Spawn<'a> {
+pub(crate) struct Spawn<'a> {
     pub program: &'a Path,
     pub arguments: Vec<OsString>,
     /// Descriptors that the child gets under the numbers that they have now.
@@ -35,36 +38,44 @@ pub(super) struct Spawn<'a> {
 }
 
 /// Dropping it kills the child, but only [`Process::kill`] waits until it has gone.
-pub(super) struct Process {
+pub(crate) struct Process {
     child: Child,
     stderr: AbortOnDropHandle<String>,
 }
 
 impl Process {
     pub fn spawn(spawn: Spawn<'_>, namespace: &Namespace, work_dir: &Path) -> io::Result<Self> {
-        let (stderr_writer, stderr) = pipe::pipe()?;
         let mut command = Command::new(spawn.program);
+        command.args(spawn.arguments).stdin(spawn.stdin).stdout(spawn.stdout);
+        namespace.enter(command.as_std_mut());
+        command.as_std_mut().preserved_fds(spawn.sockets);
+        Self::start(command, work_dir)
+    }
+
+    /// Starts a command that is ready but for its folder, its stderr and its confinement.
+    pub fn start(mut command: Command, work_dir: &Path) -> io::Result<Self> {
+        let (stderr_writer, stderr) = pipe::pipe()?;
         command
-            .args(spawn.arguments)
             // With relative paths, nothing depends on the length of the folder's name or on commas in it.
             .current_dir(work_dir)
             // In a pod no other folder is writable.
             .env("TMPDIR", ".")
             // Ctrl-C in a terminal is for the runner, which ends its children in order.
             .process_group(0)
-            .stdin(spawn.stdin)
-            .stdout(spawn.stdout)
             .stderr(stderr_writer.into_blocking_fd()?)
             .kill_on_drop(true);
-        namespace.enter(command.as_std_mut());
-        command.as_std_mut().preserved_fds(spawn.sockets);
         playpen_netlink::confine(command.as_std_mut());
         Ok(Self { child: command.spawn()?, stderr: AbortOnDropHandle::new(tokio::spawn(tail(stderr))) })
     }
 
+    /// Waits for the child to exit. It is cancel-safe.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.child.wait().await
+    }
+
     /// How the child exited, if it has or is just about to.
     pub async fn exit_status(&mut self) -> Option<ExitStatus> {
-        timeout(DRAIN_TIMEOUT, self.child.wait()).await.ok()?.ok()
+        timeout(DRAIN_TIMEOUT, self.wait()).await.ok()?.ok()
     }
 
     /// Kills and reaps the child, and returns the end of its stderr as one line.
@@ -84,5 +95,5 @@ async fn tail(mut stderr: pipe::Receiver) -> String {
     }
     let text = String::from_utf8_lossy(kept.make_contiguous());
     let lines = text.split(char::is_control).map(str::trim).filter(|line| !line.is_empty());
-    lines.collect::<Vec<_>>().join(" | ")
+    lines.collect::<Vec<_>>().join(LINE_BREAK)
 }

@@ -1,0 +1,53 @@
+//! Finds etcd, and the Kubernetes programs of one version.
+
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use playpen_api::{Invalid, KubernetesVersion};
+
+use super::Error;
+
+const KUBERNETES: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
+pub(crate) struct Programs {
+    pub version: KubernetesVersion,
+    /// Holds all of [`KUBERNETES`].
+    pub folder: PathBuf,
+    pub etcd: PathBuf,
+}
+
+impl Programs {
+    /// The newest on `PATH` that a request for `wanted` may get.
+    pub fn find(wanted: Option<&str>) -> Result<Self, Error> {
+        let servers = which::which_all(KUBERNETES[0]).into_iter().flatten();
+        let folders = servers.filter_map(|server| Some(path::absolute(server).ok()?.parent()?.to_owned()));
+        let whole = folders.filter(|folder| KUBERNETES.iter().all(|name| folder.join(name).is_file()));
+        let found: Vec<_> = whole.filter_map(|folder| Some((version_in(&folder)?, folder))).collect();
+        // Reversed, so that of equal ones the first on PATH wins.
+        let suitable =
+            found.iter().rev().filter(|(version, _)| wanted.is_none_or(|wanted| version.satisfies(wanted)));
+        let Some((version, folder)) = suitable.max_by_key(|(version, _)| version).cloned() else {
+            let versions: Vec<_> = found.iter().map(|(version, _)| version.to_string()).collect();
+            return Err(Error::Missing(format!(
+                "no folder on PATH has {}{}; it has {}",
+                KUBERNETES.join(", "),
+                wanted.map(|wanted| format!(" of version {}", Invalid::quote(wanted))).unwrap_or_default(),
+                if versions.is_empty() {
+                    "none, and conda-forge's kubernetes-server is one source".into()
+                } else {
+                    versions.join(" and ")
+                },
+            )));
+        };
+        let etcd = which::which("etcd").ok().and_then(|etcd| path::absolute(etcd).ok());
+        let missing = || Error::Missing("etcd is not on PATH (on Debian, `apt install etcd-server`)".into());
+        Ok(Self { version, folder, etcd: etcd.ok_or_else(missing)? })
+    }
+}
+
+fn version_in(folder: &Path) -> Option<KubernetesVersion> {
+    let output =
+        Command::new(folder.join(KUBERNETES[0])).arg("--version").stdin(Stdio::null()).output().ok()?;
+    // A distributor's build adds a suffix, as in "Kubernetes v1.34.3+vendor.1".
+    String::from_utf8(output.stdout).ok()?.strip_prefix("Kubernetes ")?.split(['-', '+']).next()?.parse().ok()
+}

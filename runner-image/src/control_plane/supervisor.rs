@@ -1,0 +1,152 @@
+//! Starts the four programs, and notices when one ends.
+
+use std::future::pending;
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::path::Path;
+use std::process::Stdio;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::process::Command;
+
+use super::{API_SERVER, Error, Programs, SCHEDULER, SERVICE_RANGE, egress};
+use crate::error::Failure;
+use crate::process::{LINE_BREAK, Process};
+
+pub(super) const ETCD: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 2379);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Component {
+    Etcd,
+    ApiServer,
+    ControllerManager,
+    Scheduler,
+}
+
+impl Component {
+    fn program(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::ApiServer => "kube-apiserver",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Scheduler => "kube-scheduler",
+        }
+    }
+
+    /// Separated by white space. Files are in the work folder: see `pki.rs`.
+    fn arguments(self, gateway: Ipv4Addr) -> String {
+        let serve_on = |address: SocketAddrV4| {
+            let (ip, port) = (address.ip(), address.port());
+            format!(
+                "--bind-address={ip} --secure-port={port} --tls-cert-file=server.crt --tls-private-key-file=server.key"
+            )
+        };
+        match self {
+            // Nothing here outlives a crash, so nothing needs to reach the disk. One member need not wait to be elected.
+            Self::Etcd => format!(
+                "--data-dir=etcd --listen-client-urls=http://{ETCD} --advertise-client-urls=http://{ETCD}
+                --listen-peer-urls=http://127.0.0.1:2380 --unsafe-no-fsync --heartbeat-interval=20
+                --election-timeout=100 --logger=zap --log-level=warn"
+            ),
+            Self::ApiServer => format!(
+                "{} --advertise-address={gateway} --etcd-servers=http://{ETCD} --client-ca-file=ca.crt
+                --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --enable-bootstrap-token-auth
+                --allow-privileged --service-cluster-ip-range={SERVICE_RANGE} --profiling=false
+                --service-account-issuer=https://kubernetes.default.svc.cluster.local
+                --service-account-key-file=service-accounts.crt --service-account-signing-key-file=service-accounts.key
+                --egress-selector-config-file={}",
+                serve_on(API_SERVER),
+                egress::CONFIGURATION,
+            ),
+            Self::ControllerManager => format!(
+                "--kubeconfig=kube-controller-manager.conf --secure-port=0 --leader-elect=false
+                --controllers=*,bootstrapsigner,tokencleaner --use-service-account-credentials
+                --kube-api-qps=200 --kube-api-burst=400 --flex-volume-plugin-dir=volume-plugins
+                --root-ca-file=ca.crt --service-account-private-key-file=service-accounts.key
+                --cluster-signing-cert-file=ca.crt --cluster-signing-key-file=ca.key
+                --allocate-node-cidrs --cluster-cidr=10.244.0.0/16 --service-cluster-ip-range={SERVICE_RANGE}"
+            ),
+            Self::Scheduler => {
+                format!("{} --kubeconfig=kube-scheduler.conf --leader-elect=false --profiling=false", serve_on(SCHEDULER))
+            }
+        }
+    }
+}
+
+pub(super) struct Supervisor {
+    programs: Programs,
+    gateway: Ipv4Addr,
+    /// Whether the files that the programs see are a host's, and not a pod's own.
+    shares_files: bool,
+    running: Vec<(Component, Process)>,
+}
+
+impl Supervisor {
+    pub fn new(programs: Programs, gateway: Ipv4Addr, shares_files: bool) -> Self {
+        Self { programs, gateway, shares_files, running: Vec::new() }
+    }
+
+    pub fn start(&mut self, component: Component) -> Result<(), Failure> {
+        let mut command = Command::new(match component {
+            Component::Etcd => self.programs.etcd.clone(),
+            _ => self.programs.folder.join(component.program()),
+        });
+        command
+            .args(component.arguments(self.gateway).split_whitespace())
+            .stdin(Stdio::null())
+            .stdout(Stdio::null());
+        // They would find the parent cluster and its proxies in there.
+        command.env_clear();
+        if cfg!(target_arch = "aarch64") {
+            // etcd 3.4 asks for this before it runs there.
+            command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        }
+        if component == Component::ControllerManager {
+            std::fs::create_dir("volume-plugins")
+                .map_err(Failure::io("make a folder for the controller manager"))?;
+        }
+        let mut operation = format!("start {}", component.program());
+        if self.shares_files && component == Component::ControllerManager {
+            // It deletes the folder of a released hostPath volume, and the holder chooses the path.
+            playpen_netlink::forbid_writing(command.as_std_mut());
+            operation += " with all files read-only, which needs Linux 5.12 and the right to mount";
+        }
+        self.running
+            .push((component, Process::start(command, Path::new(".")).map_err(Failure::io(operation))?));
+        Ok(())
+    }
+
+    /// Resolves when a program ends.
+    pub async fn ended(&mut self) -> Error {
+        let each = self
+            .running
+            .iter_mut()
+            .enumerate()
+            .map(async |(index, (_, process))| (index, process.wait().await));
+        let first = each.collect::<FuturesUnordered<_>>().next().await;
+        let Some((index, status)) = first else { return pending().await };
+        let said_why = status.as_ref().is_ok_and(|status| status.code().is_some());
+        let (component, process) = self.running.remove(index);
+        let log = process.kill().await;
+        // One that a signal ended has not said why.
+        let last_words = log.rsplit(LINE_BREAK).next().filter(|_| said_why).map(|line| format!(": {line}"));
+        let (how, last_words) = (
+            status.map_or_else(|error| error.to_string(), |status| status.to_string()),
+            last_words.unwrap_or_default(),
+        );
+        Error::Ended { program: component.program(), how, last_words }
+    }
+
+    /// Runs `work`, unless a program ends first.
+    pub async fn watching(&mut self, work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+        tokio::select! {
+            outcome = work => outcome,
+            error = self.ended() => Err(error),
+        }
+    }
+
+    /// Returns once all are gone, and so before their files go.
+    pub async fn stop(self) {
+        futures::future::join_all(self.running.into_iter().map(|(_, process)| process.kill())).await;
+    }
+}
