@@ -62,6 +62,18 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 automountServiceAccountToken: false
 ---
+# Source: playpen/templates/service-accounts.yaml
+# Runners hold no Kubernetes credentials, and nothing is granted to this account.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: playpen-control-plane
+  namespace: "playpen"
+  labels:
+    app.kubernetes.io/part-of: playpen
+    app.kubernetes.io/version: "0.1.0"
+automountServiceAccountToken: false
+---
 # Source: playpen/templates/crds.yaml
 # Generated from the Rust types by hack/manifests. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
@@ -107,8 +119,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          The machines that one idempotency key of one caller holds. Only the operator
-          writes it.
+          The machines, or the control plane, that one idempotency key of one caller
+          holds. Only the operator writes it.
         properties:
           spec:
             description: Who asked for what. It never changes.
@@ -121,6 +133,15 @@ spec:
                 type: string
               caller:
                 description: The authenticated name of whoever asked.
+                type: string
+              count:
+                description: How many machines, if more than one.
+                format: int32
+                nullable: true
+                type: integer
+              kubernetesVersion:
+                description: The version of its control plane.
+                nullable: true
                 type: string
               pool:
                 description: The pool that they come from.
@@ -173,7 +194,7 @@ spec:
                       description: The UID of its pod.
                       type: string
                     port:
-                      description: The tunnel's UDP port on that node.
+                      description: The tunnel's UDP port on that node, or the API server's TCP port.
                       format: int32
                       type: integer
                   required:
@@ -446,6 +467,8 @@ spec:
           image: "localhost/playpen-operator:0.1.0"
           imagePullPolicy: IfNotPresent
           args:
+            - --control-plane-image=localhost/playpen-control-plane:0.1.0-{version}
+            - --control-plane-service-account-name=playpen-control-plane
             - --listen-addr=:8443
             - --namespace=playpen
             - --probe-addr=:8080

@@ -27,8 +27,17 @@ pub const GATEWAY: &str = "192.168.200.1";
 
 /// The folder that `hack/guest --media` makes.
 pub async fn guest_media(architecture: Architecture) -> PathBuf {
+    guest(&["--media", architecture.as_str()]).await
+}
+
+/// The folder that `hack/guest --node` makes.
+pub async fn guest_node() -> PathBuf {
+    guest(&["--node"]).await
+}
+
+async fn guest(options: &[&str]) -> PathBuf {
     let mut command = Command::new(repository("hack/guest"));
-    command.args(["--media", architecture.as_str()]);
+    command.args(options);
     Program::start(command).wait().await.success().trim().into()
 }
 

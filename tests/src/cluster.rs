@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
     Caller, Exit, Program, Shell,
-    contract::{MAX_WAITING, Site},
+    contract::{MAX_WAITING, Site, control_planes::versions},
     eventually, repository, when,
 };
 
@@ -29,6 +29,22 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Waits for its turn, and installs the chart with these values added.
+    async fn open_with(values: &str) -> Self {
+        let turn = TURN.lock().await;
+        let [shell, admin] = ["alice", "admin"].map(|name| {
+            let mut shell = Shell::default();
+            shell.set("KUBECONFIG", Self::file(&format!("{name}.kubeconfig")));
+            shell
+        });
+        let cluster = Self { alice: Self::user("alice").await, shell, admin, _turn: turn };
+        // Whatever a failed test left behind should not fail the next.
+        cluster.install(values).await;
+        cluster.kubectl("delete claims --all").await;
+        cluster.at_rest(2).await;
+        cluster
+    }
+
     /// A file of the cluster's state folder.
     pub fn file(name: &str) -> PathBuf {
         let folder = std::env::var_os("PLAYPEN_TEST_CLUSTER");
@@ -165,18 +181,11 @@ impl Cluster {
 
 impl Site for Cluster {
     async fn open() -> Self {
-        let turn = TURN.lock().await;
-        let [shell, admin] = ["alice", "admin"].map(|name| {
-            let mut shell = Shell::default();
-            shell.set("KUBECONFIG", Self::file(&format!("{name}.kubeconfig")));
-            shell
-        });
-        let cluster = Self { alice: Self::user("alice").await, shell, admin, _turn: turn };
-        // Whatever a failed test left behind should not fail the next.
-        cluster.install("").await;
-        cluster.kubectl("delete claims --all").await;
-        cluster.at_rest(2).await;
-        cluster
+        Self::open_with("").await
+    }
+
+    async fn open_with_control_planes() -> Self {
+        Self::open_with(&format!("controlPlane.versions={{{}}}", versions().join(","))).await
     }
 
     fn caller(&self) -> &Caller {
@@ -189,6 +198,14 @@ impl Site for Cluster {
 
     async fn kill_runner(&self, pod: &str) {
         self.kill(pod).await;
+    }
+
+    async fn kill_program(&self, pod: &str, name: &str) {
+        let kill = r#"for pid in $(ls /proc | grep '^[0-9]'); do
+            case $(readlink "/proc/$pid/exe") in */"$1") kill -KILL "$pid" ;; esac
+        done"#;
+        // The pod may end before this has.
+        self.try_kubectl(&["exec", pod, "--", "sh", "-c", kill, "sh", name]).await;
     }
 
     async fn close(self) {

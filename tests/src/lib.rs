@@ -19,7 +19,7 @@ use std::{
 };
 
 pub use caller::{Answer, Caller, request};
-pub use claimed::{Claimed, GATEWAY, SYSTEM, Served, Terminal, guest_media, listen, refusal};
+pub use claimed::{Claimed, GATEWAY, SYSTEM, Served, Terminal, guest_media, guest_node, listen, refusal};
 pub use cluster::Cluster;
 pub use local_server::LocalServer;
 pub use program::{Exit, Footprint, Program, Shell};

@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
     Caller, Claimed, Program, Shell,
-    contract::{MAX_WAITING, Site},
+    contract::{MAX_WAITING, Site, control_planes::versions},
 };
 
 /// A running server, and a user of it.
@@ -71,6 +71,10 @@ impl Site for LocalServer {
         Self::start(&[]).await
     }
 
+    async fn open_with_control_planes() -> Self {
+        Self::start(&["--control-plane-versions", &versions().join(",")]).await
+    }
+
     fn caller(&self) -> &Caller {
         &self.caller
     }
@@ -80,15 +84,18 @@ impl Site for LocalServer {
     }
 
     async fn kill_runner(&self, pod: &str) {
-        let is_its_runner = |pid: &u32| {
-            let read = |file| {
-                String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default())
-                    .into_owned()
-            };
-            read("comm") == "playpen\n" && read("environ").contains(pod)
+        self.kill_program(pod, "playpen").await;
+    }
+
+    async fn kill_program(&self, pod: &str, name: &str) {
+        let is_it = |pid: &u32| {
+            let link = |name| fs::read_link(format!("/proc/{pid}/{name}")).unwrap_or_default();
+            let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+            link("exe").ends_with(name)
+                && (link("cwd").ends_with(pod) || String::from_utf8_lossy(&variables).contains(pod))
         };
-        let runner = self.program.footprint().pids.into_iter().find(is_its_runner).unwrap();
-        kill_process(Pid::from_raw(runner.try_into().unwrap()).unwrap(), Signal::KILL).unwrap();
+        let found = self.program.footprint().pids.into_iter().find(is_it).unwrap();
+        kill_process(Pid::from_raw(found.try_into().unwrap()).unwrap(), Signal::KILL).unwrap();
     }
 
     async fn close(mut self) {

@@ -7,14 +7,16 @@ use std::{
     os::unix::process::{CommandExt, ExitStatusExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    time::Duration,
 };
 
 use playpen_netlink::Namespace;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
+use tokio::time::{Instant, sleep};
 
-use crate::{built, eventually, when};
+use crate::{DEADLINE, built, eventually, when};
 
 /// A user's environment: an empty home, a temporary folder of its own, and `playpen` on `PATH`.
 pub struct Shell {
@@ -161,6 +163,15 @@ impl Program {
         let status = eventually("it ends", async || self.child.try_wait().unwrap().ok_or(())).await;
         let code = status.code().unwrap_or_else(|| -status.signal().unwrap());
         Exit { code, stdout: text(&self.stdout), stderr: text(&self.stderr) }
+    }
+
+    /// The same, for one that boots several machines, which may take as long as several waits.
+    pub async fn wait_long(&mut self) -> Exit {
+        let patience = Instant::now() + 2 * DEADLINE;
+        while self.child.try_wait().unwrap().is_none() && Instant::now() < patience {
+            sleep(Duration::from_secs(1)).await;
+        }
+        self.wait().await
     }
 
     /// The processes below it, and their network namespaces.

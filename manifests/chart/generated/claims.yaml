@@ -42,8 +42,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          The machines that one idempotency key of one caller holds. Only the operator
-          writes it.
+          The machines, or the control plane, that one idempotency key of one caller
+          holds. Only the operator writes it.
         properties:
           spec:
             description: Who asked for what. It never changes.
@@ -56,6 +56,15 @@ spec:
                 type: string
               caller:
                 description: The authenticated name of whoever asked.
+                type: string
+              count:
+                description: How many machines, if more than one.
+                format: int32
+                nullable: true
+                type: integer
+              kubernetesVersion:
+                description: The version of its control plane.
+                nullable: true
                 type: string
               pool:
                 description: The pool that they come from.
@@ -108,7 +117,7 @@ spec:
                       description: The UID of its pod.
                       type: string
                     port:
-                      description: The tunnel's UDP port on that node.
+                      description: The tunnel's UDP port on that node, or the API server's TCP port.
                       format: int32
                       type: integer
                   required:

@@ -242,7 +242,9 @@ impl Cache {
     ) -> Option<Reservation<'_>> {
         let state = &mut *self.state.lock();
         let index = state.pools.get(&spec.pool)?;
-        if index.available.len() < index.spoken_for(place, now) + spec.size() {
+        if index.available.len()
+            < index.spoken_for(place, state.failures.contains_key(&spec.pool), now) + spec.size()
+        {
             return None;
         }
         // Replicas that went by any fixed order would all reach for the same pod.

@@ -67,10 +67,11 @@ impl PoolIndex {
 
     /// How many pods must be left for those ahead of `place`, or of a newcomer.
     ///
-    /// None are left for a request that is larger than the nodes have ever had room for, while they are full: only
-    /// a new node can serve it, and until then it would stop the whole pool.
-    pub fn spoken_for(&self, place: Option<&Place>, now: Timestamp) -> usize {
-        let is_full = self.counts.keys().any(|standing| matches!(standing, Standing::Unschedulable(_)));
+    /// While the pool cannot grow, none are left for a request that is larger than it has ever been: that one needs
+    /// a new node or a larger quota, and until then it would stop the whole pool.
+    pub fn spoken_for(&self, place: Option<&Place>, is_failing: bool, now: Timestamp) -> usize {
+        let is_full =
+            is_failing || self.counts.keys().any(|standing| matches!(standing, Standing::Unschedulable(_)));
         let joining = self.joining.iter().copied().filter(|_| place.is_none());
         self.ahead_of(place, now).chain(joining).filter(|size| !is_full || *size <= self.most_placed).sum()
     }

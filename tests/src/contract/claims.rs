@@ -18,7 +18,7 @@ pub async fn the_answer_has_every_field_of_the_protocol(site: &impl Site) {
     let text =
         |path: &str| answer.pointer(path).and_then(Value::as_str).filter(|text| !text.is_empty()).unwrap();
     let number = |path: &str| answer.pointer(path).and_then(Value::as_u64).unwrap();
-    let expected = json!({
+    let mut expected = json!({
         "resourceType": "runner",
         "pod": {
             "namespace": "playpen", "name": text("/pod/name"), "nodeName": text("/pod/nodeName"),
@@ -49,6 +49,8 @@ pub async fn the_answer_has_every_field_of_the_protocol(site: &impl Site) {
         },
         "claim": {"name": text("/claim/name"), "uid": text("/claim/uid"), "expiresAt": text("/claim/expiresAt")},
     });
+    let sections = ["pod", "endpoint", "wireGuard", "vxlan", "network", "redfish"];
+    expected["machines"] = json!([Value::from_iter(sections.map(|name| (name, expected[name].clone())))]);
     assert_eq!(answer, expected);
     assert!(text("/network/guestMAC").starts_with("52:54:00:"));
     assert!(text("/redfish/certPEM").starts_with("-----BEGIN CERTIFICATE-----"));

@@ -4,6 +4,8 @@
 
 pub mod claims;
 pub mod commands;
+pub mod control_planes;
+pub mod labs;
 pub mod requests;
 
 use crate::{Caller, Shell};
@@ -15,11 +17,15 @@ pub const MAX_WAITING: usize = 3;
 #[expect(async_fn_in_trait, reason = "no test sends these futures to another thread")]
 pub trait Site {
     async fn open() -> Self;
+    /// The same, with a pool for each of [`control_planes::versions`] that keeps none warm.
+    async fn open_with_control_planes() -> Self;
     /// A user who may claim machines.
     fn caller(&self) -> &Caller;
     /// That user's environment.
     fn shell(&self) -> &Shell;
     async fn kill_runner(&self, pod: &str);
+    /// Sends SIGKILL to one program of a control plane.
+    async fn kill_program(&self, pod: &str, name: &str);
     /// Checks that the test has left no claim and no machine behind.
     async fn close(self);
 }
@@ -28,13 +34,15 @@ pub trait Site {
 #[macro_export]
 macro_rules! contract_tests {
     ($site:ty) => {
-        $crate::contract_tests!($site,
+        $crate::contract_tests!($site, open,
             claims::the_answer_has_every_field_of_the_protocol,
             claims::a_key_keeps_its_machine_until_dealloc,
             claims::an_empty_pool_says_why_and_queues_in_order_up_to_a_bound,
             claims::a_claim_lasts_as_long_as_it_is_renewed_and_then_answers_410,
             claims::a_killed_runner_makes_its_claim_answer_410_with_the_reason,
             claims::claims_are_listed_and_watched_without_secrets,
+            labs::each_machine_of_a_claim_has_addresses_of_its_own,
+            labs::run_reaches_each_machine_and_ends_if_any_is_lost,
             requests::requests_as_people_type_them_mean_the_same,
             requests::bad_requests_are_refused_with_their_cause,
             requests::a_dry_run_claims_nothing,
@@ -48,12 +56,29 @@ macro_rules! contract_tests {
             commands::the_library_drives_a_machine_from_outside_its_namespace
         );
     };
-    ($site:ty, $($module:ident::$test:ident),*) => {$(
+    ($site:ty, $open:ident, $($module:ident::$test:ident),*) => {$(
         #[tokio::test]
         async fn $test() {
-            let site = <$site as $crate::contract::Site>::open().await;
+            let site = <$site as $crate::contract::Site>::$open().await;
             $crate::contract::$module::$test(&site).await;
             $crate::contract::Site::close(site).await;
         }
     )*};
+}
+
+/// Declares the tests of control planes, which need more programs than the others.
+#[macro_export]
+macro_rules! control_plane_tests {
+    ($site:ty) => {
+        $crate::contract_tests!(
+            $site,
+            open_with_control_planes,
+            control_planes::each_version_runs_workloads_and_the_next_claim_has_no_trace_of_them,
+            control_planes::it_is_ready_for_nodes_and_tells_strangers_nothing_secret,
+            control_planes::its_administrator_cannot_make_it_dial_out,
+            control_planes::the_claim_is_lost_with_any_of_its_programs,
+            control_planes::a_wrong_request_is_refused_with_what_there_is,
+            control_planes::run_and_connect_bring_it_to_the_guests_link
+        );
+    };
 }

@@ -49,7 +49,7 @@ pub async fn requests_as_people_type_them_mean_the_same(site: &impl Site) {
 
 pub async fn bad_requests_are_refused_with_their_cause(site: &impl Site) {
     let caller = site.caller();
-    let cases: [(&str, Value, &[&str]); 12] = [
+    let cases: [(&str, Value, &[&str]); 14] = [
         ("idempotencyKey", json!("  "), &["no idempotency key"]),
         ("idempotencyKey", json!("k".repeat(257)), &["idempotencyKey", "256"]),
         ("wireGuardPublicKey", Value::Null, &["wireGuardPublicKey", "wg genkey"]),
@@ -60,6 +60,8 @@ pub async fn bad_requests_are_refused_with_their_cause(site: &impl Site) {
         ("resourceType", json!("toaster"), &["toaster", "runner"]),
         ("archtecture", json!("amd64"), &["\"archtecture\"", "\"architecture\""]),
         ("pool", json!("gpu"), &["gpu", "runner-amd64"]),
+        ("count", json!(17), &["count", "1 to 16"]),
+        ("kubernetesVersion", json!("1.34"), &["kubernetesVersion", "controlPlane"]),
         ("ttlSeconds", json!(-1), &["ttlSeconds"]),
         ("ttlSeconds", json!(3601), &["ttlSeconds", "3600"]),
     ];
@@ -74,6 +76,11 @@ pub async fn bad_requests_are_refused_with_their_cause(site: &impl Site) {
     for size in [64 << 10, 2 << 20] {
         send(request("big").to_string() + &" ".repeat(size)).await.refused(413, &["64 KiB"]);
     }
+    let plane = json!({"idempotencyKey": "bad", "resourceType": "controlPlane"});
+    caller
+        .post("allocs", &plane)
+        .await
+        .refused(400, &["no control plane is configured", "--control-plane-versions"]);
     caller.post("deallocs", &json!({})).await.refused(400, &["no idempotency key"]);
 
     let mut stranger = caller.config.clone();

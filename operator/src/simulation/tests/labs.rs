@@ -134,7 +134,7 @@ fn a_lab_that_waits_for_more_nodes_does_not_stop_the_pool() {
         let small = async {
             sleep(MINUTE).await;
             granted(world.client("small").waiting(5).alloc(1).await);
-            assert!(refused(lab.alloc(0).await).message.contains("unschedulable"));
+            assert!(refused(lab.alloc(0).await).message.contains("number 1 in the queue"));
             world.change(|state| {
                 state.cluster.held_ports.clear();
                 state.place_waiting_pods();
