@@ -18,7 +18,8 @@ pub(crate) struct Body(HashMap<&'static str, Value>);
 impl Body {
     /// Parses a body that may hold only the `known` fields.
     pub(crate) fn parse(bytes: &[u8], known: &[&'static str]) -> Result<Self, Invalid> {
-        let text = decode(bytes)?;
+        let text =
+            decode(bytes).map_err(|encoding| Invalid::new(format!("the body is not valid {encoding}")))?;
         let mut fields = HashMap::new();
         if text.trim().is_empty() {
             return Ok(Self(fields));
@@ -56,6 +57,18 @@ impl Body {
         self.0.get(name).map(|value| parse(value).map_err(|error| error.at(name))).transpose()
     }
 
+    /// A field that holds a string, and cannot be left out.
+    pub(crate) fn required(&self, name: &str, hint: &str) -> Result<String, Invalid> {
+        self.text(name)?.ok_or_else(|| Invalid::new(format!("is missing; {hint}")).at(name))
+    }
+
+    /// A field that holds a list of strings.
+    pub(crate) fn list(&self, name: &str) -> Result<Vec<String>, Invalid> {
+        let parse =
+            |value| Vec::deserialize(value).map_err(|_| Invalid::new("must be a list of strings").at(name));
+        self.0.get(name).map_or(Ok(Vec::new()), parse)
+    }
+
     /// A field that holds a whole number of at least `least`, with or without quotes.
     pub(crate) fn number(&self, name: &str, least: u32) -> Result<Option<u32>, Invalid> {
         let Some(value) = self.0.get(name) else { return Ok(None) };
@@ -69,11 +82,11 @@ impl Body {
     }
 }
 
-/// UTF-8, or whatever a byte-order mark says: Windows PowerShell writes UTF-16.
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Invalid> {
+/// UTF-8, or whatever a byte-order mark says: Windows PowerShell writes UTF-16. The error is the encoding's name.
+pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text),
-        (_, encoding, true) => Err(Invalid::new(format!("the body is not valid {}", encoding.name()))),
+        (_, encoding, true) => Err(encoding.name()),
     }
 }
 

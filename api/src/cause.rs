@@ -22,6 +22,15 @@ pub enum Cause {
         /// The longest that the server allows, in seconds.
         limit: u32,
     },
+    /// The caller, or one of its groups, would hold too many machines.
+    OverQuota {
+        /// The most that it may hold.
+        limit: usize,
+    },
+    /// The pool is for other callers.
+    PoolNotAllowed,
+    /// The server was not started with what the request needs.
+    NotConfigured,
 }
 
 impl Cause {
@@ -32,6 +41,9 @@ impl Cause {
             Self::Queued { position } => ("Queued", Some(position.to_string())),
             Self::NoSuchClaim => ("NoSuchClaim", None),
             Self::TtlOverLimit { limit } => ("TTLOverLimit", Some(limit.to_string())),
+            Self::OverQuota { limit } => ("OverQuota", Some(limit.to_string())),
+            Self::PoolNotAllowed => ("PoolNotAllowed", None),
+            Self::NotConfigured => ("NotConfigured", None),
         };
         StatusCause { reason: Some(reason.into()), message, field: None }
     }
@@ -44,6 +56,9 @@ impl Cause {
             "Queued" => Some(Self::Queued { position: message.parse().ok()? }),
             "NoSuchClaim" => Some(Self::NoSuchClaim),
             "TTLOverLimit" => Some(Self::TtlOverLimit { limit: message.parse().ok()? }),
+            "OverQuota" => Some(Self::OverQuota { limit: message.parse().ok()? }),
+            "PoolNotAllowed" => Some(Self::PoolNotAllowed),
+            "NotConfigured" => Some(Self::NotConfigured),
             _ => None,
         }
     }
@@ -55,8 +70,14 @@ mod tests {
 
     #[test]
     fn every_cause_survives_a_status() {
-        let numbered = [Cause::Queued { position: 3 }, Cause::TtlOverLimit { limit: 60 }];
-        for cause in numbered.into_iter().chain([Cause::NoMachineReady, Cause::NoSuchClaim]) {
+        let numbered =
+            [Cause::Queued { position: 3 }, Cause::TtlOverLimit { limit: 60 }, Cause::OverQuota { limit: 3 }];
+        for cause in numbered.into_iter().chain([
+            Cause::NoMachineReady,
+            Cause::NoSuchClaim,
+            Cause::PoolNotAllowed,
+            Cause::NotConfigured,
+        ]) {
             assert_eq!(Cause::from_status(&cause.to_status()), Some(cause));
         }
     }

@@ -17,6 +17,11 @@ impl Invalid {
         Self(format!("{name}: {}", self.0))
     }
 
+    /// Fails with `remedy`, naming the field or setting, unless `holds`.
+    pub fn unless(holds: bool, name: &str, remedy: &str) -> Result<(), Self> {
+        if holds { Ok(()) } else { Err(Self::new(remedy).at(name)) }
+    }
+
     /// Quotes a caller's text for a message: escaped, so that it stays one line, and cut short.
     pub fn quote(text: &str) -> String {
         const SHOWN_CHARS: usize = 64;

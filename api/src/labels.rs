@@ -48,4 +48,15 @@ keys! {
 
     /// Node annotation: the address to give callers in place of the node's own, for NAT.
     ENDPOINT_ADDRESS = "endpoint-address";
+    /// Node label: no machine is placed or handed out there. Other pods are not affected.
+    CORDONED = "cordoned";
+
+    /// Label of a token's ServiceAccount, ClusterRole and binding: the token's name.
+    TOKEN = "token";
+    /// Annotation of a token's ClusterRole: the token as it is listed, in JSON.
+    TOKEN_RECORD = "token-record";
+    /// Annotation of the ClusterRole `playpen-user`: the namespace for tokens' accounts.
+    TOKEN_NAMESPACE = "token-namespace";
+    /// Label of a bootstrap token that `playpen hosts invite` made.
+    INVITE = "invite";
 }

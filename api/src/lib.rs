@@ -1,24 +1,31 @@
 //! What Playpen's parts say to each other, and how it is parsed. Nothing here does I/O.
 //!
 //! Start with [`AllocRequest`] and [`Allocation`], the two halves of the HTTP API. [`claim`] is what
-//! the operator stores, [`labels`] what it writes on pods, and [`runner`] and [`control_plane`] what it tells those.
+//! the operator stores, [`pool`] what an administrator declares, [`labels`] what the operator writes on pods, and
+//! [`runner`] and [`control_plane`] what it tells those.
 
+pub mod administration;
 mod allocation;
 mod body;
 mod byte_size;
 mod cause;
 pub mod claim;
 pub mod control_plane;
+pub mod host;
 mod idempotency_key;
+mod identity;
 mod invalid;
 mod kinds;
 pub mod labels;
 mod mac;
+pub mod names;
 pub mod oem;
 mod overview;
+pub mod pool;
 mod request;
 pub mod runner;
 mod secret;
+mod time_span;
 mod version;
 mod wireguard;
 
@@ -29,17 +36,22 @@ pub use allocation::{
 pub use byte_size::ByteSize;
 pub use cause::Cause;
 pub use idempotency_key::IdempotencyKey;
+pub use identity::{IdentityRequest, IdentityToken};
 pub use invalid::Invalid;
 pub use kinds::{Architecture, ResourceType};
 pub use mac::{MacAddress, MacPrefix};
 pub use overview::{Alloc, AllocList, Capacity, PoolCapacity};
 pub use request::{AllocRequest, DeallocRequest, RenewRequest, Renewal};
 pub use secret::Secret;
+pub use time_span::TimeSpan;
 pub use version::KubernetesVersion;
 pub use wireguard::{PrivateKey, PublicKey};
 
 /// The API group of the HTTP API.
 pub const GROUP: &str = "playpen.unbounded-cloud.io";
+
+/// The API group of the `Claim` and `Pool` resources.
+pub const FLEET_GROUP: &str = "fleet.playpen.unbounded-cloud.io";
 
 /// The version of the HTTP API.
 pub const VERSION: &str = "v1alpha1";

@@ -65,6 +65,9 @@ impl AllocList {
 pub struct Capacity {
     /// Every pool.
     pub pools: Vec<PoolCapacity>,
+    /// On Kubernetes, the types of node address that callers are given, the preferred one first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub endpoint_address_types: Vec<String>,
 }
 
 /// One pool's pods, by state.
@@ -81,7 +84,7 @@ pub struct PoolCapacity {
     /// The version of its control planes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubernetes_version: Option<KubernetesVersion>,
-    /// How many machines it keeps ready.
+    /// How many machines it keeps ready at present.
     pub target: usize,
     /// The most that it may have, claimed ones included. Absent if there is no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,6 +95,8 @@ pub struct PoolCapacity {
     pub starting: usize,
     /// Pods that no node has room for.
     pub unschedulable: usize,
+    /// Idle pods on cordoned nodes, which are not handed out.
+    pub cordoned: usize,
     /// Pods that belong to a claim.
     pub claimed: usize,
     /// Pods that are about to be replaced.

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Architecture, IdempotencyKey, Invalid, PublicKey, ResourceType, body::Body};
 
-const KEY_FIELD: &str = "idempotencyKey";
-const UID_FIELD: &str = "claimUID";
+pub(crate) const KEY_FIELD: &str = "idempotencyKey";
+pub(crate) const UID_FIELD: &str = "claimUID";
 
 /// Asks for machines, or for a control plane.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -169,7 +169,7 @@ impl Renewal {
     }
 }
 
-fn idempotency_key(header: Option<&[u8]>, body: &Body) -> Result<IdempotencyKey, Invalid> {
+pub(crate) fn idempotency_key(header: Option<&[u8]>, body: &Body) -> Result<IdempotencyKey, Invalid> {
     let from_header = IdempotencyKey::from_header(header.unwrap_or_default());
     match from_header.map_err(|error| error.at("Idempotency-Key"))? {
         Some(key) => Ok(key),

@@ -1,17 +1,18 @@
-//! `alloc`, `renew` and `dealloc`, and the flags that all client commands share.
+//! `alloc`, `renew`, `identity` and `dealloc`, and the flags that all client commands share.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use playpen_api::{
-    AllocRequest, Allocation, Architecture, IdempotencyKey, PodInfo, PublicKey, runner::MAX_MEMBERS,
+    AllocRequest, Allocation, Architecture, IdempotencyKey, IdentityRequest, PodInfo, PublicKey,
+    runner::MAX_MEMBERS,
 };
 use playpen_client::{Client, ControlPlaneVersion, KeyStore, StoredKey, wg_quick};
 use serde_json::json;
 
 use crate::{
-    output::{self, Format},
+    output::{self, Output},
     tunnel::Route,
     values::{self, variable},
 };
@@ -20,10 +21,10 @@ use crate::{
 #[command(next_help_heading = "Server")]
 pub struct Server {
     /// The kubeconfig of a cluster or of `playpen serve` [default: as kubectl finds it]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The context of that kubeconfig to use
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
 }
 
@@ -175,9 +176,8 @@ pub struct Renew {
     /// How long from now it should last [default: as long as it was claimed for]
     #[arg(long, value_name = "TIME", value_parser = values::lifetime)]
     ttl: Option<u32>,
-    /// How to print the new end
-    #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
     #[command(flatten)]
     server: Server,
 }
@@ -185,10 +185,34 @@ pub struct Renew {
 impl Renew {
     pub async fn run(self) -> Result<()> {
         let renewal = self.server.known_client().await?.renew(&self.key.key, self.ttl).await?;
-        match self.output {
-            Format::Json => output::json(json!(renewal)),
-            Format::Text => output::result(renewal.expires_at.map_or("never".into(), |end| end.to_string())),
-        }
+        self.output.print(json!(renewal), renewal.expires_at.map_or("never".into(), |end| end.to_string()))
+    }
+}
+
+/// Print a short-lived signed token (JWT) that names a claim, its owner and its pool
+#[derive(Args)]
+#[command(after_help = "Example:\n  playpen identity --key job-42 --audience https://vault.example.com")]
+pub struct Identity {
+    #[command(flatten)]
+    key: Key,
+    /// The service that is to accept the token
+    #[arg(long)]
+    audience: String,
+    /// How long it lasts: at most 1h, and no longer than the claim [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = values::lifetime)]
+    ttl: Option<u32>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    server: Server,
+}
+
+impl Identity {
+    pub async fn run(self) -> Result<()> {
+        let mut request = IdentityRequest::new(self.key.key, self.audience);
+        request.ttl_seconds = self.ttl;
+        let answer = self.server.known_client().await?.identity(&request).await?;
+        self.output.print(json!(answer), answer.token.expose())
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Start at [`Command`]. Results go to stdout, and everything else to stderr.
 
+mod administration;
 mod bmc;
 mod child;
 mod claims;
@@ -49,6 +50,7 @@ enum Command {
     Alloc(claims::Alloc),
     Connect(Box<run::Connect>),
     Renew(claims::Renew),
+    Identity(claims::Identity),
     Dealloc(claims::Dealloc),
     Status(status::Status),
     Power(bmc::Power),
@@ -58,6 +60,9 @@ enum Command {
     Screenshot(bmc::Screenshot),
     Log(bmc::Log),
     Fault(fault::Fault),
+    Claims(administration::Claims),
+    Tokens(administration::Tokens),
+    Hosts(administration::Hosts),
     Serve(Box<servers::Serve>),
     Operator(Box<servers::InCluster>),
     /// Run one machine. The operator starts this, in a pod or as a child process
@@ -108,6 +113,7 @@ fn execute(cli: Cli, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Connect(connect) => block_on(connect.run()),
         Command::Alloc(alloc) => block_on(alloc.run()).map(done),
         Command::Renew(renew) => block_on(renew.run()).map(done),
+        Command::Identity(identity) => block_on(identity.run()).map(done),
         Command::Dealloc(dealloc) => block_on(dealloc.run()).map(done),
         Command::Status(status) => block_on(status.run()).map(done),
         Command::Power(power) => block_on(power.run()).map(done),
@@ -117,6 +123,9 @@ fn execute(cli: Cli, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Screenshot(screenshot) => block_on(screenshot.run()).map(done),
         Command::Log(entries) => block_on(entries.run()).map(done),
         Command::Fault(fault) => block_on(fault.run()).map(done),
+        Command::Claims(claims) => block_on(claims.run()).map(done),
+        Command::Tokens(tokens) => block_on(tokens.run()).map(done),
+        Command::Hosts(hosts) => block_on(hosts.run()).map(done),
         Command::Serve(serve) => serve_on(serve.run(&log)).map(done),
         Command::Operator(operator) => serve_on(operator.run()).map(done),
         // It enters a namespace before it starts a runtime, while it has one thread.

@@ -11,7 +11,9 @@ use std::{
 };
 
 use anyhow::Result;
-use clap::ValueEnum;
+use clap::{Args, ValueEnum};
+use comfy_table::{Table, presets};
+use jiff::{SignedDuration, Timestamp};
 
 /// How often a long wait with nothing new to say shows that it is alive.
 const REMINDER: Duration = Duration::from_secs(30);
@@ -22,6 +24,41 @@ static QUIET: AtomicBool = AtomicBool::new(false);
 pub enum Format {
     Text,
     Json,
+}
+
+/// The flag of every command that prints data.
+#[derive(Args)]
+pub struct Output {
+    /// How to print the result
+    #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: Format,
+}
+
+impl Output {
+    /// Prints whichever was asked for.
+    pub fn print(&self, data: serde_json::Value, text: impl Display) -> Result<()> {
+        if self.output == Format::Json { json(data) } else { result(text) }
+    }
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    let rows = rows.map(|row| row.map(|cell| cell.replace(char::is_control, " ")));
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 3));
+    }
+    table.trim_fmt()
+}
+
+/// A table's cell for how far off `end` is.
+pub fn time_left(end: Option<Timestamp>) -> String {
+    match end.map(|end| end.duration_since(Timestamp::now()).as_secs()) {
+        None => "-".into(),
+        Some(..0) => "expired".into(),
+        Some(seconds @ 172_800..) => format!("{}d", seconds / 86_400),
+        Some(seconds) => format!("{:#}", SignedDuration::from_secs(seconds)),
+    }
 }
 
 pub fn set_quiet(quiet: bool) {
@@ -47,23 +84,32 @@ pub fn progress(text: impl Display) {
     }
 }
 
-/// Reports why a request is being repeated, without repeating itself.
-pub fn retries() -> impl Fn(&playpen_client::Error) + Send + Sync {
-    let last = Mutex::new(None::<(String, Instant)>);
-    move |error| {
-        let text = match error {
-            // The remedy at the end is for callers who do not repeat the request by themselves.
-            playpen_client::Error::Refused(refused) => {
-                format!("waiting: {}", refused.message.split("; repeat ").next().unwrap_or_default())
-            }
-            other => format!("waiting: {other}"),
-        };
-        if let Ok(mut last) = last.lock()
+/// Says what a long wait is for, without repeating itself.
+#[derive(Default)]
+pub struct Waiting(Mutex<Option<(String, Instant)>>);
+
+impl Waiting {
+    pub fn on(&self, text: String) {
+        if let Ok(mut last) = self.0.lock()
             && last.as_ref().is_none_or(|(said, at)| *said != text || at.elapsed() >= REMINDER)
         {
-            progress(&text);
+            progress(format_args!("waiting: {text}"));
             *last = Some((text, Instant::now()));
         }
+    }
+}
+
+/// Reports why a request is being repeated.
+pub fn retries() -> impl Fn(&playpen_client::Error) + Send + Sync {
+    let waiting = Waiting::default();
+    move |error| {
+        waiting.on(match error {
+            // The remedy at the end is for callers who do not repeat the request by themselves.
+            playpen_client::Error::Refused(refused) => {
+                refused.message.split("; repeat ").next().unwrap_or_default().into()
+            }
+            other => other.to_string(),
+        });
     }
 }
 

@@ -28,6 +28,9 @@ pub struct Serve {
     #[arg(long, env = variable("PLAYPEN_PUBLIC_ADDRESS"), value_name = "HOST", default_value = "127.0.0.1")]
     #[arg(value_parser = trimmed::<String>)]
     public_address: String,
+    /// A YAML file of Pool resources, beside the built-in pools. It is read again when it changes
+    #[arg(long = "pools", env = variable("PLAYPEN_POOLS"), value_name = "FILE")]
+    pools_file: Option<PathBuf>,
     #[command(flatten)]
     pools: Pools,
 }
@@ -38,7 +41,7 @@ impl Serve {
         let state_dir =
             self.state_dir.map_or_else(|| values::state_home().map(|home| home.join("server")), Ok)?;
         let mut host = local_config(state_dir.clone(), log)?;
-        host.public_address = self.public_address;
+        (host.public_address, host.pools_file) = (self.public_address, self.pools_file);
         host.validate(&config)?;
         for architecture in
             Architecture::ALL.into_iter().filter(|architecture| config.count(*architecture) > 0)

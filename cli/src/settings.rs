@@ -3,14 +3,15 @@
 use std::{
     net::{Ipv4Addr, SocketAddr},
     ops::RangeInclusive,
+    path::PathBuf,
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::{Args, builder::BoolishValueParser};
 use ipnet::Ipv4Net;
 use playpen_api::{ByteSize, KubernetesVersion, MacPrefix, runner::RunnerSettings};
-use playpen_operator::{Config, ControlPlaneConfig};
+use playpen_operator::{Config, ControlPlaneConfig, Quota};
 
 use crate::values::{self, trimmed, variable};
 
@@ -59,10 +60,38 @@ pub struct Pools {
     #[arg(long, env = variable("PLAYPEN_RUNNER_WIREGUARD_HOST_PORT_END"), value_name = "PORT")]
     #[arg(value_parser = trimmed::<u16>)]
     runner_wireguard_host_port_end: Option<u16>,
+    #[command(flatten, next_help_heading = "Sharing")]
+    sharing: Sharing,
     #[command(flatten, next_help_heading = "Machines")]
     machines: Machines,
     #[command(flatten, next_help_heading = "Control planes")]
     control_planes: ControlPlanes,
+}
+
+#[derive(Args)]
+struct Sharing {
+    /// The most machines held at once, such as user:alice=3,group:ci=20. user:*=N is for each other user
+    #[arg(long, env = variable("PLAYPEN_QUOTAS"), value_name = "QUOTAS", value_delimiter = ',')]
+    quotas: Vec<Quota>,
+    /// Where GitHub's webhook and the issuer's documents are served, without TLS [default: nowhere]
+    #[arg(long, env = variable("PLAYPEN_PUBLIC_LISTEN_ADDR"), value_name = "ADDRESS")]
+    #[arg(value_parser = values::listen_address)]
+    public_listen_addr: Option<SocketAddr>,
+    /// Take GitHub's workflow_job events at /github, if they are signed with the secret in this file
+    #[arg(long, env = variable("PLAYPEN_GITHUB_WEBHOOK_SECRET_FILE"), value_name = "FILE")]
+    github_webhook_secret_file: Option<PathBuf>,
+    /// Issue identity tokens under this URL, at which services reach the public listener
+    #[arg(long, env = variable("PLAYPEN_IDENTITY_ISSUER"), value_name = "URL", value_parser = trimmed::<String>)]
+    identity_issuer: Option<String>,
+}
+
+impl Sharing {
+    fn apply(&self, config: &mut Config) {
+        config.quotas = self.quotas.clone();
+        config.public_listen_addr = self.public_listen_addr;
+        config.github_webhook_secret_file = self.github_webhook_secret_file.clone();
+        config.identity_issuer = self.identity_issuer.clone();
+    }
 }
 
 #[derive(Args)]
@@ -118,6 +147,7 @@ impl Pools {
         config.max_count = self.runner_max_count;
         let ends = (self.runner_wireguard_host_port_start, self.runner_wireguard_host_port_end);
         config.host_ports = ports(ends, Config::HOST_PORTS).or(config.host_ports);
+        self.sharing.apply(&mut config);
         self.control_planes.apply(&mut config.control_planes);
         self.machines.apply(&mut config.runner);
         Ok(config)
@@ -127,9 +157,7 @@ impl Pools {
 /// The flag's own variable says "playpen" twice, which few would guess.
 fn ttl_by_short_name() -> Result<Option<Duration>> {
     let text = std::env::var_os("PLAYPEN_TTL").filter(|text| !text.is_empty());
-    let parse =
-        |text: std::ffi::OsString| values::duration(&text.to_string_lossy()).map_err(|hint| anyhow!(hint));
-    text.map(parse).transpose().context("PLAYPEN_TTL")
+    text.map(|text| values::duration(&text.to_string_lossy())).transpose().context("PLAYPEN_TTL")
 }
 
 fn machine() -> RunnerSettings {

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::builder::{IntoResettable, OsStr, Resettable};
-use jiff::{Span, SpanRelativeTo};
+use playpen_api::{Invalid, TimeSpan};
 use playpen_client::ControlPlaneVersion;
 
 /// The variable that may stand in for a flag. An empty one counts as unset, as CI templates leave them.
@@ -19,24 +19,17 @@ pub fn variable(name: &'static str) -> Resettable<OsStr> {
     (!empty).then_some(name).into_resettable()
 }
 
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parse = |text: &str| {
-        let span: Span = text.parse().ok()?;
-        span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
-    };
-    match text.trim() {
-        "0" => Ok(Duration::ZERO),
-        text => parse(text).ok_or("use a length of time with its unit, such as 90s, 5m or 1h30m"),
-    }
+pub fn duration(text: &str) -> Result<Duration, Invalid> {
+    text.parse().map(|TimeSpan(duration)| duration)
 }
 
 /// A length of time in whole seconds, rounded up.
-pub fn seconds(text: &str) -> Result<u32, &'static str> {
-    duration(text)?.as_millis().div_ceil(1000).try_into().map_err(|_| "use at most 100 years")
+pub fn seconds(text: &str) -> Result<u32, Invalid> {
+    duration(text)?.as_millis().div_ceil(1000).try_into().map_err(|_| Invalid::new("use at most 100 years"))
 }
 
-pub fn lifetime(text: &str) -> Result<u32, &'static str> {
-    Some(seconds(text)?).filter(|seconds| *seconds > 0).ok_or("use at least 1s")
+pub fn lifetime(text: &str) -> Result<u32, Invalid> {
+    Some(seconds(text)?).filter(|seconds| *seconds > 0).ok_or_else(|| Invalid::new("use at least 1s"))
 }
 
 /// The server knows which versions there are, and says so.
@@ -93,15 +86,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lengths_of_time_are_read_as_go_and_people_write_them() {
-        for (text, expected) in
-            [("0", 0), ("0s", 0), (" 90s\n", 90), ("1h0m0s", 3600), ("1.5h", 5400), ("2d", 172_800)]
-        {
-            assert_eq!(duration(text), Ok(Duration::from_secs(expected)), "{text}");
-        }
-        for text in ["", "30", "-1s", "soon", "1 month"] {
-            assert!(duration(text).is_err(), "{text}");
-        }
+    fn a_part_of_a_second_counts_as_a_whole_one() {
         assert_eq!(seconds("1100ms"), Ok(2));
     }
 

@@ -15,7 +15,7 @@ use http_body_util::{BodyExt, Limited};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use playpen_api::{
     AllocList, AllocRequest, Allocation, BASE_PATH, Capacity, Cause, DeallocRequest, IdempotencyKey,
-    RenewRequest, Renewal,
+    IdentityRequest, IdentityToken, RenewRequest, Renewal, administration::RevokeRequest,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -49,6 +49,8 @@ type Observer = dyn Fn(&Error) + Send + Sync;
 pub struct Client {
     kube: kube::Client,
     server: String,
+    /// The `cluster` of a kubeconfig for this server.
+    pub(crate) cluster: Arc<Value>,
     /// `None` for the default.
     patience: Option<Duration>,
     observer: Arc<Observer>,
@@ -74,10 +76,11 @@ impl Client {
         // kube would repeat a 503 that means "the pool is empty", for minutes.
         config.default_retry = false;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let cluster = Arc::new(kubeconfig::cluster(&server, &config));
         let kube = kube::Client::try_from(config)
             .map_err(|error| Error::Config(format!("cannot use the credentials for {server}: {error}")))?;
         let observer = Arc::new(|error: &Error| tracing::debug!(%error, "trying again"));
-        Ok(Self { kube, server, patience: None, observer, reached: Arc::default() })
+        Ok(Self { kube, server, cluster, patience: None, observer, reached: Arc::default() })
     }
 
     /// Sets how long a request is repeated while the server is down. Zero means one try.
@@ -115,7 +118,7 @@ impl Client {
         loop {
             request.wait_seconds = (wait > 0).then(|| left().clamp(1, hold));
             let (asked, held) = (Instant::now(), Duration::from_secs(hold.into()));
-            match self.try_once("allocs", Some(&json!(request)), held).await {
+            match self.try_once(Method::POST, "allocs", Some(&json!(request)), held).await {
                 Ok(answer) => return parse(&answer),
                 Err(error) if is_crowded(&error) && left() > 0 => {
                     self.report(&error);
@@ -158,6 +161,21 @@ impl Client {
         parse(&self.call("allocs", None).await?)
     }
 
+    /// Everybody's claims. It needs the right to [`revoke`](Self::revoke).
+    pub async fn all_allocs(&self) -> Result<AllocList> {
+        parse(&self.call("allocs?all=true", None).await?)
+    }
+
+    /// Ends anybody's claim. It is no error if there is none of that name.
+    pub async fn revoke(&self, request: &RevokeRequest) -> Result<()> {
+        self.call("revocations", Some(json!(request))).await.map(drop)
+    }
+
+    /// A signed token that names a claim, for a service that trusts the server's issuer.
+    pub async fn identity(&self, request: &IdentityRequest) -> Result<IdentityToken> {
+        parse(&self.call("identities", Some(json!(request))).await?)
+    }
+
     /// The pools, and why any is short.
     pub async fn capacity(&self) -> Result<Capacity> {
         parse(&self.call("capacity", None).await?)
@@ -167,10 +185,28 @@ impl Client {
         (self.observer)(error);
     }
 
+    /// One try of a call to Kubernetes's own API. `action` completes "cannot …".
+    pub(crate) async fn ask<T>(
+        &self,
+        action: &str,
+        call: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T> {
+        match timeout(TRY_TIMEOUT, call).await {
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(kube::Error::Api(status))) => {
+                let message = format!("cannot {action}: {}", printable(&status.message));
+                Err(Error::Refused(Refused { code: status.code, message, cause: None }))
+            }
+            Ok(Err(error)) => Err(self.failed(&error)),
+            Err(_) => Err(self.unreachable(format!("no answer in {TRY_TIMEOUT:?}"))),
+        }
+    }
+
+    /// A POST if there is a body, else a GET.
     async fn call(&self, resource: &str, body: Option<Value>) -> Result<Bytes> {
-        let mut retry = Retry::default();
+        let (method, mut retry) = (if body.is_some() { Method::POST } else { Method::GET }, Retry::default());
         loop {
-            match self.try_once(resource, body.as_ref(), Duration::ZERO).await {
+            match self.try_once(method.clone(), resource, body.as_ref(), Duration::ZERO).await {
                 Ok(answer) => return Ok(answer),
                 Err(error) => self.pause(&mut retry, error).await?,
             }
@@ -178,7 +214,7 @@ impl Client {
     }
 
     /// Waits for the next try, or returns the error if there is to be none.
-    async fn pause(&self, retry: &mut Retry, error: Error) -> Result<()> {
+    pub(crate) async fn pause(&self, retry: &mut Retry, error: Error) -> Result<()> {
         let patience =
             self.patience.unwrap_or(if self.reached.load(Relaxed) { Self::PATIENCE } else { FIRST_CONTACT });
         let Some(pause) = retry.after(&error, patience, Instant::now()) else {
@@ -189,10 +225,15 @@ impl Client {
         Ok(())
     }
 
-    /// A POST if there is a body, else a GET.
-    async fn try_once(&self, resource: &str, body: Option<&Value>, held: Duration) -> Result<Bytes> {
+    pub(crate) async fn try_once(
+        &self,
+        method: Method,
+        resource: &str,
+        body: Option<&Value>,
+        held: Duration,
+    ) -> Result<Bytes> {
         let request = Request::builder()
-            .method(if body.is_some() { Method::POST } else { Method::GET })
+            .method(method)
             .uri(format!("{BASE_PATH}/{resource}"))
             .header(CONTENT_TYPE, "application/json")
             .body(body.map(Value::to_string).unwrap_or_default().into_bytes().into())
@@ -206,7 +247,7 @@ impl Client {
             if head.status.is_success() {
                 Ok(body.to_bytes())
             } else {
-                Err(refusal(head.status, &body.to_bytes()))
+                Err(refusal(resource, head.status, &body.to_bytes()))
             }
         };
         let limit = TRY_TIMEOUT + held;
@@ -242,15 +283,18 @@ fn is_crowded(error: &Error) -> bool {
     error.code() == Some(429) || matches!(error.refusal_cause(), Some(Cause::Queued { .. }))
 }
 
-fn refusal(code: StatusCode, body: &[u8]) -> Error {
+fn refusal(resource: &str, code: StatusCode, body: &[u8]) -> Error {
     let status: Status = serde_json::from_slice(body).unwrap_or_default();
     let causes = status.details.and_then(|details| details.causes).unwrap_or_default();
     let cause = causes.iter().find_map(Cause::from_status);
     let said = printable(&status.message.unwrap_or_else(|| String::from_utf8_lossy(body).into()));
     let message = match code {
+        // Only `playpen serve` has this path.
+        _ if resource.starts_with("tokens") => said,
         StatusCode::NOT_FOUND if cause.is_none() => format!("{said}; is Playpen installed on this cluster?"),
-        StatusCode::FORBIDDEN if !said.contains("playpen-user") => {
-            format!("{said}; an administrator can bind the ClusterRole playpen-user to you")
+        StatusCode::FORBIDDEN if cause.is_none() && said.contains(" is forbidden") => {
+            let role = if resource == "revocations" { "playpen-admin" } else { "playpen-user" };
+            format!("{said}; an administrator can bind the ClusterRole {role} to you")
         }
         // The API server's own, in plain text, when it has nowhere to send the request.
         StatusCode::SERVICE_UNAVAILABLE if status.code.is_none() => {
@@ -261,7 +305,7 @@ fn refusal(code: StatusCode, body: &[u8]) -> Error {
     Error::Refused(Refused { code: code.as_u16(), message, cause })
 }
 
-fn parse<T: DeserializeOwned>(answer: &[u8]) -> Result<T> {
+pub(crate) fn parse<T: DeserializeOwned>(answer: &[u8]) -> Result<T> {
     // serde's message could repeat a part of the answer, which holds a password.
     serde_json::from_slice(answer).map_err(|error| {
         Error::Answer(format!(

@@ -59,6 +59,9 @@ pub enum Error {
     /// One of the connection's options cannot be met.
     #[error("{0}")]
     Option(String),
+    /// What an administrator asked for cannot be done as things are.
+    #[error("{0}")]
+    Administration(String),
     /// The network namespace or a link in it cannot be made.
     #[error(transparent)]
     Network(#[from] playpen_netlink::Error),

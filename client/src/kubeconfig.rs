@@ -1,11 +1,13 @@
-//! Finds the server as kubectl does.
+//! Finds the server as kubectl does, and tells others how to.
 
 use std::{env, ffi::OsStr, net::IpAddr, path::Path};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::{
     Config,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
+use serde_json::{Value, json};
 
 use crate::{Error, Result};
 
@@ -29,6 +31,26 @@ pub(crate) async fn find(path: Option<&Path>, context: Option<&str>) -> Result<C
         config.proxy_url = None;
     }
     Ok(config)
+}
+
+/// The `cluster` of a kubeconfig that names no file, and so works on any host.
+pub(crate) fn cluster(server: &str, config: &Config) -> Value {
+    let pem = |der: &Vec<u8>| {
+        // 48 bytes make a line of 64 characters.
+        let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    };
+    let mut cluster = json!({"server": server});
+    if config.accept_invalid_certs {
+        cluster["insecure-skip-tls-verify"] = true.into();
+    } else if let Some(authorities) = &config.root_cert {
+        cluster["certificate-authority-data"] =
+            BASE64_STANDARD.encode(String::from_iter(authorities.iter().map(pem))).into();
+    }
+    if let Some(name) = &config.tls_server_name {
+        cluster["tls-server-name"] = name.as_str().into();
+    }
+    cluster
 }
 
 /// As in kubectl, files that are missing are passed over. If all are, that is the error.

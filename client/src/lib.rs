@@ -26,8 +26,11 @@
 //! The steps are there one at a time too: [`Client::alloc`], [`Connection::open`], [`Client::keep`] and
 //! [`Client::dealloc`]. A controller that only hands machines on needs just the first and the last.
 //!
+//! [`Client::hosts`], [`Client::tokens`] and [`Client::revoke`] are for administrators.
+//!
 //! Turn on the feature `latest`, unless your program already chooses a version for `k8s-openapi`.
 
+mod administration;
 mod bmc;
 mod client;
 mod connection;
@@ -42,6 +45,7 @@ mod machine;
 mod retry;
 mod wg_quick;
 
+pub use administration::{DrainOptions, Drained, Host, Hosts, Invite, Tokens};
 pub use bmc::{Bmc, BootMode, BootSource, Fault, LogEntry, Reset};
 pub use client::Client;
 pub use connection::{ConnectOptions, Connection, EndpointOverride, PortMapping};

@@ -2,7 +2,7 @@
 # Fetching Kubernetes and Helm, which Debian does not package. Needs base.sh.
 
 KUBERNETES_VERSION=1.34.3
-KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl)
+KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl kubeadm)
 CONTROL_PLANE_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler)
 # Only for Helm's own download; any Helm 3 or 4 will do.
 HELM_VERSION=4.2.0

@@ -16,6 +16,14 @@ image:
 #   - {kind: Group, name: ci}
 #   - {kind: ServiceAccount, name: default, namespace: ci}
 users: []
+# The most machines held at once, such as ["user:*=2", "user:alice=4", "group:ci=20"].
+quotas: []
+
+# Either of these two adds the Service playpen-operator-public, for an Ingress of yours.
+# A Secret in the release's namespace, whose entry `secret` GitHub signs its events with.
+githubWebhookSecret: null
+# The URL of that Ingress, under which identity tokens are issued.
+identityIssuer: null
 
 # How long a claim lasts unless it asks otherwise. 0: for ever.
 ttl: null # 1h
@@ -43,6 +51,7 @@ operator:
   tlsSecretName: playpen-operator-tls
   httpsPort: 8443
   probePort: 8080
+  publicPort: 8081
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 256Mi}

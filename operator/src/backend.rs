@@ -5,9 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use playpen_api::{
-    Access,
+    Access, Invalid,
     claim::{ClaimSpec, ClaimStatus},
     control_plane,
+    pool::PoolStatus,
     runner::Bind,
 };
 use tokio::sync::watch;
@@ -15,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     cache::Cache,
-    model::{Claim, Meta, Pinned, Pod, Pool, PoolFailures},
+    model::{Claim, Declaration, Meta, Note, Pinned, Pod, Pool, PoolFailures},
 };
 
 /// Why a backend did not confirm a call.
@@ -47,7 +48,7 @@ pub(crate) enum Change<T> {
 }
 
 /// A pod to create.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct NewPod {
     pub name: String,
     pub pool: Pool,
@@ -75,7 +76,7 @@ pub(crate) enum Subject {
 /// the object that it is given, and every call may be dropped at any point.
 #[async_trait]
 pub(crate) trait Backend: Send + Sync {
-    /// Feeds pods, claims and nodes to `cache` until `stop`.
+    /// Feeds pods, claims, nodes, declarations and the note of CI jobs to `cache` until `stop`.
     async fn watch(&self, cache: Arc<Cache>, stop: CancellationToken);
 
     /// Contends for leadership until `resign`, and tells `cache` how that stands. While it leads, it
@@ -95,6 +96,16 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Reports without waiting, and may drop the notice.
     fn announce(&self, _notice: Notice) {}
+
+    /// Refuses a pool that asks for what this backend cannot do.
+    fn check_pool(&self, pool: &Pool) -> Result<(), Invalid>;
+    /// A hash that changes whenever a pod made now would differ from an earlier one.
+    fn template(&self, pool: &Pool) -> String;
+    async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> Outcome<()>;
+
+    async fn get_note(&self, name: &str) -> Outcome<Option<Note>>;
+    /// `read` is the version to replace, or `None` if there was no such note.
+    async fn put_note(&self, name: &str, read: Option<u64>, text: String) -> Outcome<()>;
 
     async fn get_claim(&self, name: &str) -> Outcome<Option<Claim>>;
     async fn create_claim(&self, name: &str, spec: &ClaimSpec, status: &ClaimStatus) -> Outcome<Claim>;

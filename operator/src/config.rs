@@ -2,13 +2,17 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     ops::RangeInclusive,
     path::PathBuf,
     time::Duration,
 };
 
-use playpen_api::{Architecture, ByteSize, Invalid, KubernetesVersion, ResourceType, runner::RunnerSettings};
+use playpen_api::{
+    Architecture, ByteSize, Invalid, KubernetesVersion, ResourceType, host, names, runner::RunnerSettings,
+};
+
+use crate::{Quota, identity};
 
 /// The settings that both backends have.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,6 +44,14 @@ pub struct Config {
     pub runner: RunnerSettings,
     /// The control planes.
     pub control_planes: ControlPlaneConfig,
+    /// How many machines users and groups may hold at once.
+    pub quotas: Vec<Quota>,
+    /// Where GitHub's webhook and the issuer's documents are served, without TLS. `None`: nowhere.
+    pub public_listen_addr: Option<SocketAddr>,
+    /// The file that holds the secret of GitHub's webhook. `None`: there is no webhook.
+    pub github_webhook_secret_file: Option<PathBuf>,
+    /// The URL at which services find the issuer of identity tokens. `None`: none are issued.
+    pub identity_issuer: Option<String>,
 }
 
 /// The pools of control planes. Each field is the `--control-plane-…` setting of that meaning.
@@ -85,6 +97,10 @@ impl Default for Config {
             host_ports: Some(Self::HOST_PORTS),
             runner: RunnerSettings::default(),
             control_planes: ControlPlaneConfig::default(),
+            quotas: Vec::new(),
+            public_listen_addr: None,
+            github_webhook_secret_file: None,
+            identity_issuer: None,
         }
     }
 }
@@ -95,27 +111,9 @@ const PORT_FLAGS: [(ResourceType, &str); 2] = [
     (ResourceType::ControlPlane, "--control-plane-apiserver-host-port"),
 ];
 
-fn require(holds: bool, flag: &str, remedy: &str) -> Result<(), Invalid> {
-    if holds { Ok(()) } else { Err(Invalid::new(remedy).at(flag)) }
-}
-
-/// Whether `name` is an RFC 1123 label or, with `dots`, a subdomain.
-fn is_dns_name(name: &str, dots: bool) -> bool {
-    let is_label = |label: &str| {
-        let inner = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-        (1..=63).contains(&label.len()) && label.chars().all(inner) && label.trim_matches('-') == label
-    };
-    if dots { name.len() <= 253 && name.split('.').all(is_label) } else { is_label(name) }
-}
-
-/// Whether `text` is an IP address or a DNS name.
-pub(crate) fn is_host(text: &str) -> bool {
-    text.parse::<IpAddr>()
-        .map_or_else(|_| is_dns_name(&text.to_ascii_lowercase(), true), |ip| !ip.is_unspecified())
-}
-
 fn require_name(name: &str, dots: bool, flag: &str) -> Result<(), Invalid> {
-    require(is_dns_name(name, dots), flag, "must be a Kubernetes name: lower-case letters, digits and '-'")
+    let is_name = if dots { names::is_dns_name(name) } else { names::is_dns_label(name) };
+    Invalid::unless(is_name, flag, "must be a Kubernetes name: lower-case letters, digits and '-'")
 }
 
 impl Config {
@@ -161,43 +159,64 @@ impl Config {
     pub fn validate(&self) -> Result<(), Invalid> {
         let sane = Duration::from_secs(1)..=Duration::from_secs(u32::MAX.into());
         require_name(&self.runner_namespace, false, "--runner-namespace")?;
-        require(
+        Invalid::unless(
             self.ttl.is_none_or(|ttl| sane.contains(&ttl)),
             "--playpen-ttl",
             "must be 0, or from 1s to 100 years",
         )?;
         if let Some(max) = self.max_ttl {
             let covers_default = sane.contains(&max) && self.ttl.is_some_and(|ttl| ttl <= max);
-            require(
+            Invalid::unless(
                 covers_default,
                 "--max-ttl",
                 "cannot be less than --playpen-ttl, where 0 means for ever",
             )?;
         }
         let brisk = Duration::from_millis(100)..=Duration::from_secs(24 * 60 * 60);
-        require(
+        Invalid::unless(
             brisk.contains(&self.reconcile_interval),
             "--reconcile-interval",
             "must be from 100ms to 24h",
         )?;
-        require(sane.contains(&self.start_timeout), "--runner-start-timeout", "must be at least 1s")?;
+        Invalid::unless(sane.contains(&self.start_timeout), "--runner-start-timeout", "must be at least 1s")?;
         for architecture in Architecture::ALL {
             let flag = format!("--runner-{architecture}-count");
-            require(self.count(architecture) <= 100_000, &flag, "must be at most 100000")?;
+            Invalid::unless(self.count(architecture) <= 100_000, &flag, "must be at most 100000")?;
         }
         let covers = |max| max > 0 && self.amd64_count.max(self.arm64_count) <= max;
         let remedy = "must be at least 1, --runner-amd64-count and --runner-arm64-count";
-        require(self.max_count.is_none_or(covers), "--runner-max-count", remedy)?;
+        Invalid::unless(self.max_count.is_none_or(covers), "--runner-max-count", remedy)?;
         let planes = &self.control_planes;
-        require(planes.count <= 100_000, "--control-plane-count", "must be at most 100000")?;
+        Invalid::unless(planes.count <= 100_000, "--control-plane-count", "must be at most 100000")?;
         let remedy = "must name a version, such as 1.34.3, unless --control-plane-count is 0";
-        require(planes.count == 0 || !planes.versions.is_empty(), "--control-plane-versions", remedy)?;
+        Invalid::unless(
+            planes.count == 0 || !planes.versions.is_empty(),
+            "--control-plane-versions",
+            remedy,
+        )?;
         for (resource_type, flag) in PORT_FLAGS {
             let exist =
                 self.ports_of(resource_type).is_none_or(|ports| *ports.start() > 0 && !ports.is_empty());
-            require(exist, &format!("{flag}-start"), &format!("must be from 1 to {flag}-end"))?;
+            Invalid::unless(exist, &format!("{flag}-start"), &format!("must be from 1 to {flag}-end"))?;
         }
+        Quota::check_distinct(&self.quotas).map_err(|error| error.at("--quotas"))?;
+        self.validate_public()?;
         self.runner.validate()
+    }
+
+    fn validate_public(&self) -> Result<(), Invalid> {
+        let (webhook, issuer) = (self.github_webhook_secret_file.is_some(), self.identity_issuer.is_some());
+        let (listens, remedy) = (self.public_listen_addr.is_some(), "needs --public-listen-addr");
+        Invalid::unless(listens || !webhook, "--github-webhook-secret-file", remedy)?;
+        Invalid::unless(listens || !issuer, "--identity-issuer", remedy)?;
+        let remedy = "has nothing to serve; set --github-webhook-secret-file or --identity-issuer";
+        Invalid::unless(!listens || webhook || issuer, "--public-listen-addr", remedy)?;
+        let remedy = "must be a URL such as https://playpen.example.com, with at most a plain path";
+        Invalid::unless(
+            self.identity_issuer.iter().all(|url| identity::path_of(url).is_some()),
+            "--identity-issuer",
+            remedy,
+        )
     }
 }
 
@@ -252,7 +271,7 @@ impl Default for KubernetesConfig {
             privileged: None,
             node_architectures: BTreeMap::new(),
             control_plane_tolerations: false,
-            endpoint_address_types: vec!["ExternalIP".into(), "InternalIP".into()],
+            endpoint_address_types: host::ADDRESS_TYPES.map(Into::into).into(),
             control_plane_image: concat!(
                 "localhost/playpen-control-plane:",
                 env!("CARGO_PKG_VERSION"),
@@ -263,14 +282,6 @@ impl Default for KubernetesConfig {
             control_plane_memory_limit: ByteSize::mib(2 << 10),
         }
     }
-}
-
-fn is_label_part(text: &str) -> bool {
-    let edge = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(edge)
-        && text.ends_with(edge)
-        && text.chars().all(|c| edge(c) || "-_.".contains(c))
 }
 
 impl KubernetesConfig {
@@ -290,7 +301,7 @@ impl KubernetesConfig {
         require_name(&self.service_account_name, true, "--runner-service-account-name")?;
         require_name(&self.control_plane_service_account_name, true, "--control-plane-service-account-name")?;
         for (resource_type, flag) in PORT_FLAGS {
-            require(
+            Invalid::unless(
                 config.ports_of(resource_type).is_some(),
                 &format!("{flag}-start"),
                 "is needed on Kubernetes",
@@ -299,7 +310,7 @@ impl KubernetesConfig {
         for (image, flag) in
             [(&self.image, "--runner-image"), (&self.control_plane_image, "--control-plane-image")]
         {
-            require(
+            Invalid::unless(
                 !image.is_empty() && !image.contains(char::is_whitespace),
                 flag,
                 "must be the name of an image",
@@ -307,19 +318,19 @@ impl KubernetesConfig {
         }
         let tells_apart =
             config.control_planes.versions.len() < 2 || self.control_plane_image.contains("{version}");
-        require(tells_apart, "--control-plane-image", "must hold {version}, as there are several")?;
+        Invalid::unless(tells_apart, "--control-plane-image", "must hold {version}, as there are several")?;
         let suffices = self.control_plane_memory_limit >= Self::CONTROL_PLANE_MEMORY;
-        require(
+        Invalid::unless(
             suffices,
             "--control-plane-memory-limit",
             &format!("must be at least {}", Self::CONTROL_PLANE_MEMORY),
         )?;
         let known = Self::PULL_POLICIES.contains(&self.image_pull_policy.as_str());
-        require(known, "--runner-image-pull-policy", "must be Always, IfNotPresent or Never")?;
+        Invalid::unless(known, "--runner-image-pull-policy", "must be Always, IfNotPresent or Never")?;
         let types = &self.endpoint_address_types;
         let known =
             !types.is_empty() && types.iter().all(|name| Self::ADDRESS_TYPES.contains(&name.as_str()));
-        require(
+        Invalid::unless(
             known,
             "--endpoint-address-types",
             &format!("must list some of {}", Self::ADDRESS_TYPES.join(", ")),
@@ -327,17 +338,15 @@ impl KubernetesConfig {
         let reaches_kvm = self.privileged != Some(false) || !config.runner.require_kvm;
         let remedy =
             "a pod that is not privileged cannot reach /dev/kvm; also set --runner-require-kvm=false";
-        require(reaches_kvm, "--runner-privileged", remedy)?;
+        Invalid::unless(reaches_kvm, "--runner-privileged", remedy)?;
 
         let flag = "--runner-label-selector";
-        require(!self.labels.is_empty(), flag, "needs at least one key=value term")?;
+        Invalid::unless(!self.labels.is_empty(), flag, "needs at least one key=value term")?;
         self.labels.iter().try_for_each(|(key, value)| {
-            let (prefix, name) = key.split_once('/').unwrap_or(("none", key));
-            let valid = is_dns_name(prefix, true)
-                && is_label_part(name)
-                && (value.is_empty() || is_label_part(value));
-            require(valid, flag, &format!("{} is not a label", Invalid::quote(&format!("{key}={value}"))))?;
-            require(prefix != playpen_api::GROUP, flag, "cannot use the operator's own labels")
+            let term = Invalid::quote(&format!("{key}={value}"));
+            Invalid::unless(names::is_label(key, value), flag, &format!("{term} is not a label"))?;
+            let is_ours = key.split_once('/').is_some_and(|(prefix, _)| prefix == playpen_api::GROUP);
+            Invalid::unless(!is_ours, flag, "cannot use the operator's own labels")
         })
     }
 }
@@ -354,6 +363,8 @@ pub struct LocalConfig {
     pub program: PathBuf,
     /// More arguments for `playpen runner`, such as how to log.
     pub runner_arguments: Vec<String>,
+    /// A file of `Pool` resources, which is read again when it changes.
+    pub pools_file: Option<PathBuf>,
 }
 
 impl LocalConfig {
@@ -364,6 +375,7 @@ impl LocalConfig {
             public_address: "127.0.0.1".into(),
             program: program.into(),
             runner_arguments: Vec::new(),
+            pools_file: None,
         }
     }
 
@@ -371,6 +383,6 @@ impl LocalConfig {
     pub fn validate(&self, config: &Config) -> Result<(), Invalid> {
         config.validate()?;
         let remedy = "must be an IP address or a DNS name that callers can reach, without a port";
-        require(is_host(&self.public_address), "--public-address", remedy)
+        Invalid::unless(names::is_host(&self.public_address), "--public-address", remedy)
     }
 }

@@ -1,15 +1,15 @@
 //! Playpen's operator: it lends machines to callers, and keeps the pools that they come from full.
 //!
 //! ```text
-//! HTTP ──▶ allocator ──┐                      ┌─▶ Kubernetes: pods and Claim resources
-//!                      ├─▶ store ─▶ Backend ──┤
-//! planner ─▶ reconciler┘     │                └─▶ one host: child processes and files
-//!    ▲                       ▼                        │
-//!    └──────────────────── cache ◀──── watches ───────┘
+//! HTTP ──▶ allocator ──────────┐                      ┌─▶ Kubernetes: pods, Claims and Pools
+//!                              ├─▶ store ─▶ Backend ──┤
+//! fleet ─▶ planner ─▶ reconciler     │                └─▶ one host: child processes and files
+//!   ▲                                ▼                        │
+//!   └───────────────────────────── cache ◀──── watches ───────┘
 //! ```
 //!
-//! Start reading at [`Operator`]. `allocator/alloc.rs` has a request's steps, and `planner/` what the
-//! reconciler does, as a pure function.
+//! Start reading at [`Operator`]. `allocator/alloc.rs` has a request's steps, `fleet/` says which pools there are
+//! and how large, and `planner/` what the reconciler does about it, as a pure function.
 //!
 //! ```no_run
 //! use playpen_api::{AllocRequest, IdempotencyKey, PrivateKey};
@@ -31,10 +31,14 @@
 //! ```
 
 mod allocator;
+mod autoscaling;
 mod backend;
+mod backoff;
 mod cache;
 mod config;
+mod fleet;
 mod http;
+mod identity;
 mod kubernetes;
 mod local;
 mod metrics;
@@ -48,12 +52,14 @@ mod runners;
 #[cfg(test)]
 mod simulation;
 mod store;
+mod tenants;
 
 use std::{io, net::SocketAddr, path::PathBuf};
 
 pub use config::{Config, ControlPlaneConfig, KubernetesConfig, LocalConfig};
 pub use operator::{Operator, Server};
 pub use refusal::{Refusal, RefusalKind};
+pub use tenants::Quota;
 pub use tokio_util::sync::CancellationToken;
 
 /// Why an operator cannot start or go on.
@@ -73,7 +79,7 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
-    /// Something in the state folder cannot be used.
+    /// A file that a setting names, or something in the state folder, cannot be used.
     #[error("cannot use {}: {cause}", path.display())]
     State {
         /// The file or folder.

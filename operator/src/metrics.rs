@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use playpen_api::Capacity;
 use prometheus_client::{
     encoding::text::encode,
@@ -26,6 +27,7 @@ pub(crate) struct Metrics {
     targets: Family<Labels, Gauge>,
     queues: Family<Labels, Gauge>,
     leader: Gauge,
+    rendering: Mutex<()>,
 }
 
 impl Metrics {
@@ -35,7 +37,7 @@ impl Metrics {
             Family::<_, _>::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 2.0, 17)));
         let (reconcile_errors, pods, targets, queues, leader) = Default::default();
         let mut registry = Registry::with_prefix("playpen");
-        let help = "Time taken by alloc, renew and dealloc, waiting included, by result";
+        let help = "Time taken by each kind of request, waiting included, by result";
         registry.register_with_unit("request_duration", help, Unit::Seconds, requests.clone());
         registry.register(
             "reconcile_errors",
@@ -46,7 +48,16 @@ impl Metrics {
         registry.register("pool_target", "Machines that a pool keeps ready", Family::clone(&targets));
         registry.register("queue_depth", "Requests that wait for a machine", Family::clone(&queues));
         registry.register("leader", "1 on the replica that runs the pools", Gauge::clone(&leader));
-        Self { registry, requests, reconcile_errors, pods, targets, queues, leader }
+        Self {
+            registry,
+            requests,
+            reconcile_errors,
+            pods,
+            targets,
+            queues,
+            leader,
+            rendering: Mutex::new(()),
+        }
     }
 
     pub fn request_ended(&self, operation: &str, refusal: Option<RefusalKind>, took: Duration) {
@@ -64,6 +75,9 @@ impl Metrics {
         let set = |family: &Family<Labels, Gauge>, labels, count: usize| {
             family.get_or_create(&labels).set(count.try_into().unwrap_or(i64::MAX));
         };
+        // A pool may have been deleted.
+        let _alone = self.rendering.lock();
+        [&self.targets, &self.queues, &self.pods].into_iter().for_each(Family::clear);
         for pool in &capacity.pools {
             let name = ("pool", pool.name.clone());
             set(&self.targets, vec![name.clone()], pool.target);
@@ -72,6 +86,7 @@ impl Metrics {
                 ("ready", pool.ready),
                 ("starting", pool.starting),
                 ("unschedulable", pool.unschedulable),
+                ("cordoned", pool.cordoned),
                 ("claimed", pool.claimed),
                 ("failed", pool.failed),
                 ("terminating", pool.terminating),

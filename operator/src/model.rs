@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use playpen_api::{
-    Alloc, Architecture, KubernetesVersion, PublicKey, ResourceType,
+    Alloc, Architecture, Invalid, KubernetesVersion, PublicKey, ResourceType,
     claim::{self, ClaimSpec, ClaimStatus, Member},
+    pool::{PoolSpec, PoolStatus},
 };
 
 use crate::Config;
@@ -48,8 +49,14 @@ impl Meta {
     }
 }
 
+/// What a pod holds, as far as a claim records it. A pool's name may come back with another.
+pub(crate) type Kind = (Architecture, Option<KubernetesVersion>);
+
+/// The name of a pool, and one of its templates.
+pub(crate) type Recipe = (String, String);
+
 /// A set of interchangeable machines, or control planes.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Pool {
     pub name: String,
     pub architecture: Architecture,
@@ -57,10 +64,16 @@ pub(crate) struct Pool {
     pub kubernetes_version: Option<KubernetesVersion>,
     /// How many to keep ready.
     pub target: usize,
+    /// The size, claimed ones included, below which it does not shrink yet.
+    pub hold: usize,
     /// The most that it may have, claimed ones included.
     pub maximum: Option<usize>,
     /// A hash of everything that its pods are made from.
     pub template: String,
+    /// What it changes of the flags.
+    pub spec: Arc<PoolSpec>,
+    /// The pool as it was when it last made a ready pod, if its template has changed since.
+    pub proven: Option<Arc<Pool>>,
 }
 
 impl Pool {
@@ -96,6 +109,28 @@ impl Pool {
         }
     }
 
+    pub fn is_built_in(&self) -> bool {
+        self.name == self.built_in_name()
+    }
+
+    pub fn kind(&self) -> Kind {
+        (self.architecture, self.kubernetes_version)
+    }
+
+    pub fn recipe(&self) -> Recipe {
+        (self.name.clone(), self.template.clone())
+    }
+
+    /// Whether the pod was made for this pool, from any of its templates.
+    pub fn has(&self, pod: &Pod) -> bool {
+        self.name == pod.pool && self.kind() == pod.kind
+    }
+
+    /// Whether the pod shows that this pool's present template works.
+    pub fn is_proven_by(&self, pod: &Pod) -> bool {
+        self.has(pod) && pod.template == self.template && pod.pinned.is_some()
+    }
+
     pub fn resource_type(&self) -> ResourceType {
         if self.kubernetes_version.is_some() { ResourceType::ControlPlane } else { ResourceType::Runner }
     }
@@ -107,6 +142,23 @@ impl Pool {
             None => format!("{} machine", self.architecture),
         }
     }
+}
+
+/// A `Pool` resource, or an entry of the pools file.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Declaration {
+    pub meta: Meta,
+    /// Grows with every change to the spec.
+    pub generation: i64,
+    pub spec: Result<PoolSpec, Invalid>,
+    pub status: PoolStatus,
+}
+
+/// A small document that the replicas share, and change by compare-and-swap.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Note {
+    pub version: u64,
+    pub text: String,
 }
 
 /// For each pool that has one, the last failure to start a pod.
@@ -152,6 +204,7 @@ pub(crate) struct Pod {
     pub meta: Meta,
     pub pool: String,
     pub resource_type: ResourceType,
+    pub kind: Kind,
     pub template: String,
     /// `None` until the backend has picked one, if the choice is left to it.
     pub host_port: Option<u16>,
@@ -165,6 +218,10 @@ pub(crate) struct Pod {
 impl Pod {
     pub fn is(&self, member: &Member) -> bool {
         self.meta.uid == member.pod_uid
+    }
+
+    pub fn recipe(&self) -> Recipe {
+        (self.pool.clone(), self.template.clone())
     }
 
     pub fn belongs_to(&self, claim: &Claim) -> bool {
@@ -218,13 +275,15 @@ impl From<&Claim> for Owner {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Node {
     pub name: String,
     /// Where callers reach its host ports.
     pub address: Option<String>,
     /// `None` while it is ready.
     pub down_since: Option<Timestamp>,
+    /// By Playpen or by kubectl.
+    pub is_cordoned: bool,
 }
 
 /// What a pod is good for, given its node.
@@ -235,6 +294,8 @@ pub(crate) enum Standing {
     /// It may become available. The text says what is holding it up, if anything is.
     Starting(Option<String>),
     Unschedulable(String),
+    /// It is idle on a cordoned node.
+    Parked,
     Claimed,
     /// It will never be available.
     Failed(String),
@@ -255,6 +316,7 @@ impl Standing {
             (PodState::Starting(_), _) if pod.pinned.is_some() => {
                 Self::Failed("it stopped being ready".into())
             }
+            (_, Some(node)) if node.is_cordoned => Self::Parked,
             (PodState::Starting(problem), _) => Self::Starting(problem.clone()),
             (PodState::Ready, Some(node)) if node.address.is_none() => Self::Starting(Some(format!(
                 "node {} has no usable address; see --endpoint-address-types and its endpoint-address annotation",

@@ -8,7 +8,8 @@ use std::{
 
 use axum::Router;
 use playpen_api::{
-    AllocList, AllocRequest, Allocation, Capacity, DeallocRequest, IdempotencyKey, RenewRequest, Renewal,
+    AllocList, AllocRequest, Allocation, Capacity, Cause, DeallocRequest, IdentityRequest, IdentityToken,
+    RenewRequest, Renewal, administration::RevokeRequest,
 };
 use tokio::{net::TcpListener, sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -19,13 +20,16 @@ use crate::{
     allocator::{Allocator, MAX_HOLD},
     backend::Backend,
     cache::Cache,
+    fleet::Fleet,
     http::{self, Gate},
+    identity::Issuer,
     kubernetes, local,
     metrics::Metrics,
-    model::{Pool, PoolFailures},
+    model::{Claim, Pool, PoolFailures},
     pki::Pki,
     reconciler::Reconciler,
     store::Store,
+    tenants::Caller,
 };
 
 /// The longest that any request takes: the API server's proxy must not give up first.
@@ -39,8 +43,9 @@ pub(crate) struct Platform {
     pub backend: Arc<dyn Backend>,
     pub gate: Box<dyn Gate>,
     pub pki: Arc<Pki>,
-    pub pools: Arc<[Pool]>,
+    pub issuer: Option<Issuer>,
     pub probe_addr: Option<SocketAddr>,
+    pub address_types: Vec<String>,
 }
 
 /// One replica of the operator. Clones share it.
@@ -55,7 +60,9 @@ pub(crate) struct Parts {
     pub gate: Box<dyn Gate>,
     pub metrics: Arc<Metrics>,
     pki: Arc<Pki>,
+    issuer: Option<Issuer>,
     probe_addr: Option<SocketAddr>,
+    address_types: Vec<String>,
 }
 
 impl Operator {
@@ -66,36 +73,75 @@ impl Operator {
         client: kube::Client,
     ) -> Result<Self, Error> {
         cluster.validate(&config)?;
-        Ok(Self::new(kubernetes::platform(&config, cluster, client).await?, config))
+        Self::new(kubernetes::platform(&config, cluster, client).await?, config)
     }
 
     /// An operator whose machines are child processes. It locks the state folder until it is dropped.
     pub fn local(config: Config, host: LocalConfig) -> Result<Self, Error> {
         host.validate(&config)?;
-        Ok(Self::new(local::platform(&config, host)?, config))
+        Self::new(local::platform(&config, host)?, config)
     }
 
-    fn new(platform: Platform, config: Config) -> Self {
-        let Platform { backend, gate, pki, pools, probe_addr } = platform;
-        let store = Store { backend, cache: Arc::new(Cache::new(rand::random())) };
-        let (allocator, metrics) = (Allocator::new(store, config, pools), Arc::new(Metrics::new()));
-        Self(Arc::new(Parts { allocator, gate, metrics, pki, probe_addr }))
+    fn new(platform: Platform, config: Config) -> Result<Self, Error> {
+        config
+            .github_webhook_secret_file
+            .iter()
+            .try_for_each(|path| http::github::read_secret(path).map(drop))?;
+        let Platform { backend, gate, pki, issuer, probe_addr, address_types } = platform;
+        let built_in = Pool::built_in(&config, |pool| backend.template(pool));
+        let store = Store { backend, cache: Arc::new(Cache::new(rand::random(), built_in)) };
+        let (allocator, metrics) = (Allocator::new(store, config), Arc::new(Metrics::new()));
+        Ok(Self(Arc::new(Parts { allocator, gate, metrics, pki, issuer, probe_addr, address_types })))
     }
 
-    /// Claims a machine for `caller`, or repeats the answer that the request's key was given.
+    /// Claims a machine for `caller`, a user in no group, or repeats the answer that the request's key was given.
     pub async fn alloc(&self, caller: &str, request: &AllocRequest) -> Result<Allocation, Refusal> {
-        self.handle("alloc", caller, &request.idempotency_key, self.0.allocator.alloc(caller, request)).await
+        self.alloc_as(&Caller::named(caller), request).await
+    }
+
+    pub(crate) async fn alloc_as(
+        &self,
+        caller: &Caller,
+        request: &AllocRequest,
+    ) -> Result<Allocation, Refusal> {
+        let claim = request.idempotency_key.digest(&caller.name);
+        self.handle("alloc", &caller.name, &claim, self.0.allocator.alloc(caller, request)).await
     }
 
     /// Moves the end of a claim.
     pub async fn renew(&self, caller: &str, request: &RenewRequest) -> Result<Renewal, Refusal> {
-        self.handle("renew", caller, &request.idempotency_key, self.0.allocator.renew(caller, request)).await
+        let claim = request.idempotency_key.digest(caller);
+        self.handle("renew", caller, &claim, self.0.allocator.renew(caller, request)).await
     }
 
     /// Gives back whatever the request's key holds, if anything.
     pub async fn dealloc(&self, caller: &str, request: &DeallocRequest) -> Result<(), Refusal> {
-        self.handle("dealloc", caller, &request.idempotency_key, self.0.allocator.dealloc(caller, request))
+        let claim = request.idempotency_key.digest(caller);
+        self.handle("dealloc", caller, &claim, self.0.allocator.dealloc(caller, request)).await
+    }
+
+    /// Ends anybody's claim. Its holder is told that `administrator` did.
+    pub async fn revoke(&self, administrator: &str, request: &RevokeRequest) -> Result<(), Refusal> {
+        self.handle("revoke", administrator, &request.claim, self.0.allocator.revoke(administrator, request))
             .await
+    }
+
+    /// Signs a token that names the claim that the request's key holds.
+    pub async fn identity(&self, caller: &str, request: &IdentityRequest) -> Result<IdentityToken, Refusal> {
+        let (name, allocator) = (request.idempotency_key.digest(caller), &self.0.allocator);
+        let sign = async {
+            request.validate()?;
+            let (issuer, claim) =
+                (self.issuer()?, allocator.held(&name, request.claim_uid.as_deref()).await?);
+            let token = issuer.sign(&claim, request, allocator.store.now());
+            token.ok_or_else(|| RefusalKind::ServiceUnavailable.because("cannot sign; repeat the request"))
+        };
+        self.handle("identity", caller, &name, sign).await
+    }
+
+    pub(crate) fn issuer(&self) -> Result<&Issuer, Refusal> {
+        let off = "this server issues no identity tokens; an administrator can set --identity-issuer";
+        self.0.issuer.as_ref().ok_or_else(|| RefusalKind::BadRequest.because(off).with(Cause::NotConfigured))
     }
 
     /// Gives an operation its deadline, its span and its measurement.
@@ -103,10 +149,10 @@ impl Operator {
         &self,
         operation: &'static str,
         caller: &str,
-        key: &IdempotencyKey,
+        claim: &str,
         work: impl Future<Output = Result<T, Refusal>>,
     ) -> Result<T, Refusal> {
-        let span = tracing::info_span!("request", otel.name = operation, claim = key.digest(caller), caller);
+        let span = tracing::info_span!("request", otel.name = operation, claim, caller);
         let started = Instant::now();
         let work = async {
             self.synced().await?;
@@ -143,15 +189,19 @@ impl Operator {
 
     /// The caller's claims.
     pub fn allocs(&self, caller: &str) -> AllocList {
-        let (claims, version) = self.cache().claims_of(caller);
-        AllocList::new(claims.iter().map(|claim| claim.to_alloc()).collect(), version)
+        list(self.cache().claims_of(caller))
+    }
+
+    /// Everybody's claims.
+    pub fn all_allocs(&self) -> AllocList {
+        list(self.cache().all_claims())
     }
 
     /// The pools, and why any is short.
     pub fn capacity(&self) -> Capacity {
-        let (allocator, mut capacity) = (&self.0.allocator, Capacity::default());
-        capacity.pools =
-            allocator.pools.iter().map(|pool| self.cache().capacity(pool, allocator.store.now())).collect();
+        let (now, mut capacity) = (self.0.allocator.store.now(), Capacity::default());
+        capacity.pools = self.cache().pools().iter().map(|pool| self.cache().capacity(pool, now)).collect();
+        capacity.endpoint_address_types.clone_from(&self.0.address_types);
         capacity
     }
 
@@ -176,12 +226,18 @@ impl Operator {
     /// Binds the listeners. On one host it also writes the kubeconfig, which names the port.
     pub async fn listen(&self) -> Result<Server, Error> {
         let api = bind(self.0.allocator.config.listen_addr, "--listen-addr").await?;
-        let probes = match self.0.probe_addr {
-            Some(address) => Some(bind(address, "--probe-addr").await?.0),
-            None => None,
-        };
+        let mut plain = Vec::new();
+        for (address, flag, router) in [
+            (self.0.probe_addr, "--probe-addr", http::probes(self.clone())),
+            (self.0.allocator.config.public_listen_addr, "--public-listen-addr", http::public::router(self)),
+        ] {
+            let Some(address) = address else { continue };
+            let (listener, address) = bind(address, flag).await?;
+            tracing::info!(%address, flag, "listening without TLS");
+            plain.push((listener, router));
+        }
         self.0.gate.listening(api.1)?;
-        Ok(Server { operator: self.clone(), api: api.0, address: api.1, probes })
+        Ok(Server { operator: self.clone(), api: api.0, address: api.1, plain })
     }
 
     /// Listens, serves and reconciles until `stop`.
@@ -191,10 +247,9 @@ impl Operator {
 
     /// Leads until `resign`, and keeps the caches fresh until `stop`.
     async fn work(&self, resign: CancellationToken, stop: CancellationToken) -> Result<(), Error> {
-        let Allocator { store, config, pools, .. } = &self.0.allocator;
+        let Allocator { store, config, .. } = &self.0.allocator;
         let (failures, published) = watch::channel(PoolFailures::new());
-        let reconciler =
-            Reconciler::new(store.clone(), config.clone(), pools.clone(), self.0.metrics.clone(), failures);
+        let reconciler = Reconciler::new(store.clone(), config.clone(), self.0.metrics.clone(), failures);
         let gate = async {
             let _stop_the_rest = (resign.drop_guard_ref(), stop.drop_guard_ref());
             stop.run_until_cancelled(self.0.gate.maintain()).await.map_or(Ok(()), Err)
@@ -203,10 +258,15 @@ impl Operator {
             gate,
             store.backend.watch(store.cache.clone(), stop.clone()),
             store.backend.lead(store.cache.clone(), published, resign.clone()),
+            stop.run_until_cancelled(Fleet::new(store.clone(), config.clone()).run()),
             resign.run_until_cancelled(reconciler.run()),
         );
         outcome
     }
+}
+
+fn list((claims, version): (Vec<Arc<Claim>>, u64)) -> AllocList {
+    AllocList::new(claims.iter().map(|claim| claim.to_alloc()).collect(), version)
 }
 
 async fn bind(address: SocketAddr, flag: &'static str) -> Result<(TcpListener, SocketAddr), Error> {
@@ -226,7 +286,7 @@ pub struct Server {
     operator: Operator,
     api: TcpListener,
     address: SocketAddr,
-    probes: Option<TcpListener>,
+    plain: Vec<(TcpListener, Router)>,
 }
 
 impl Server {
@@ -238,15 +298,15 @@ impl Server {
     /// Serves and reconciles until `stop`. It then hands over leadership, sends waiters away with their
     /// places kept, and finishes the other requests.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
-        let Self { operator, api, probes, address } = self;
+        let Self { operator, api, plain, address } = self;
         let (tls, draining) = (operator.tls_config()?, &operator.0.allocator.draining);
         tracing::info!(%address, "serving");
         let drained = CancellationToken::new();
-        let serve_probes = async {
-            if let Some(listener) = probes {
-                playpen_https::serve_plain(listener, http::probes(operator.clone()), drained.clone()).await;
-            }
-        };
+        let serve_plain = futures::future::join_all(
+            plain
+                .into_iter()
+                .map(|(listener, router)| playpen_https::serve_plain(listener, router, drained.clone())),
+        );
         let serve_api = async {
             playpen_https::serve(api, tls, operator.router(), draining.clone()).await;
             drained.cancel();
@@ -255,12 +315,7 @@ impl Server {
             draining.run_until_cancelled(stop.cancelled()).await;
             draining.cancel();
         };
-        tokio::join!(
-            operator.work(draining.clone(), drained.clone()),
-            serve_api,
-            serve_probes,
-            begin_draining
-        )
-        .0
+        tokio::join!(operator.work(draining.clone(), drained.clone()), serve_api, serve_plain, begin_draining)
+            .0
     }
 }

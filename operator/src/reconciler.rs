@@ -16,8 +16,9 @@ use tokio::{
 use crate::{
     Config,
     backend::{Fault, NewPod, Notice, Outcome, Subject},
+    backoff::Backoff,
     metrics::Metrics,
-    model::{Pod, Pool, PoolFailures, Standing, after},
+    model::{Pod, PoolFailures, Standing},
     planner::{self, Action, Inputs, Retirement, Snapshot},
     store::Store,
 };
@@ -31,26 +32,15 @@ const PLAN_SPACING: Duration = Duration::from_millis(25);
 /// How long a failed action rests before it is tried again.
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
-/// The longest pause between two tries to start a pod.
-const MAX_BACKOFF: Duration = Duration::from_secs(60);
-
-/// How long a pod's early death lengthens the pause after the next. It outlasts a pause and a short life.
-const RELAPSE_WINDOW: Duration = Duration::from_secs(3 * 60);
-
 pub(crate) struct Reconciler {
     store: Store,
     config: Config,
-    pools: Arc<[Pool]>,
     metrics: Arc<Metrics>,
     failures: watch::Sender<PoolFailures>,
     /// Names of the pods and claims that an action is working on.
     busy: BTreeSet<String>,
     creating: Vec<NewPod>,
-    /// For each failing pool: the pause between tries, and when the next is allowed.
-    backoff: BTreeMap<String, (Duration, Timestamp)>,
-    /// For each pool: the pause after the last pod that died young, and when that is forgotten. Such a pod
-    /// has ended the back-off by turning ready, so the pause could not grow without this.
-    early_deaths: BTreeMap<String, (Duration, Timestamp)>,
+    backoff: Backoff,
     starting_since: BTreeMap<String, Timestamp>,
 }
 
@@ -58,23 +48,11 @@ impl Reconciler {
     pub fn new(
         store: Store,
         config: Config,
-        pools: Arc<[Pool]>,
         metrics: Arc<Metrics>,
         failures: watch::Sender<PoolFailures>,
     ) -> Self {
-        let (busy, creating, backoff, early_deaths, starting_since) = Default::default();
-        Self {
-            store,
-            config,
-            pools,
-            metrics,
-            failures,
-            busy,
-            creating,
-            backoff,
-            early_deaths,
-            starting_since,
-        }
+        let (busy, creating, backoff, starting_since) = Default::default();
+        Self { store, config, metrics, failures, busy, creating, backoff, starting_since }
     }
 
     /// Runs until it is dropped.
@@ -118,14 +96,17 @@ impl Reconciler {
             self.starting_since.clear();
             return (Vec::new(), interval);
         }
-        cache.set_failures(self.failures.borrow().clone());
-        let snapshot = cache.snapshot();
+        let (pools, snapshot) = (cache.pools(), cache.snapshot());
+        self.backoff.keep_to(&pools);
+        let failures = self.backoff.failures(&pools);
+        cache.set_failures(failures.clone());
+        self.failures.send_if_modified(|told| std::mem::replace(told, failures) != *told);
         self.starting_since = self.starting(&snapshot, now);
         let plan = planner::plan(&Inputs {
-            pools: &self.pools,
+            pools: &pools,
             snapshot: &snapshot,
             creating: &self.creating,
-            backoff: &self.backoff.iter().map(|(pool, (_, retry_at))| (pool.clone(), *retry_at)).collect(),
+            backoff: &self.backoff.next_tries(),
             starting_since: &self.starting_since,
             config: &self.config,
             now,
@@ -150,10 +131,7 @@ impl Reconciler {
                 // 48 random bits: a name is never used twice.
                 let name = format!("playpen-{}-{:012x}", pool.name, self.store.cache.random() >> 16);
                 self.creating.push(NewPod { name: name.clone(), pool: pool.clone(), host_port: *host_port });
-                if let Some((pause, retry_at)) = self.backoff.get_mut(&pool.name) {
-                    *pause = (*pause * 2).min(MAX_BACKOFF);
-                    *retry_at = after(self.store.now(), *pause);
-                }
+                self.backoff.tried(&pool.recipe(), self.store.now());
                 name
             }
             Action::PinPod(pod) | Action::RetirePod(pod, _) | Action::ReapPod(pod) => pod.meta.name.clone(),
@@ -165,11 +143,10 @@ impl Reconciler {
         // Not when the delete is answered: the watch may show it sooner, and a successor would start at once.
         match action {
             Action::RetirePod(pod, Retirement::FailedToStart(reason)) => {
-                self.back_off(&pod.pool, RETRY_DELAY, reason.clone());
+                self.backoff.failed(pod.recipe(), reason.clone(), self.store.now());
             }
             Action::RetirePod(pod, Retirement::DiedYoung(reason)) => {
-                let pause = self.pause_after_early_death(&pod.pool);
-                self.back_off(&pod.pool, pause, reason.clone());
+                self.backoff.died_young(pod.recipe(), reason.clone(), self.store.now());
             }
             _ => {}
         }
@@ -185,37 +162,12 @@ impl Reconciler {
         }
         match (action, outcome) {
             (Action::CreatePod { pool, .. }, Err(fault)) => {
-                self.back_off(&pool.name, RETRY_DELAY, fault.to_string())
+                self.backoff.failed(pool.recipe(), fault.to_string(), self.store.now());
             }
-            (Action::PinPod(pod), Err(Fault::Failed(cause))) => self.note_failure(&pod.pool, cause),
-            (Action::PinPod(pod), Ok(())) => {
-                self.backoff.remove(&pod.pool);
-                self.failures.send_if_modified(|failures| failures.remove(&pod.pool).is_some());
-            }
+            (Action::PinPod(pod), Err(Fault::Failed(cause))) => self.backoff.stumbled(pod.recipe(), cause),
+            (Action::PinPod(pod), Ok(())) => self.backoff.succeeded(&pod.recipe()),
             _ => {}
         }
-    }
-
-    fn pause_after_early_death(&mut self, pool: &str) -> Duration {
-        let now = self.store.now();
-        let pause = match self.early_deaths.get(pool).filter(|(_, forgotten_at)| now < *forgotten_at) {
-            // Pods that die together count as one.
-            Some((pause, _)) if self.backoff.contains_key(pool) => *pause,
-            Some((pause, _)) => (*pause * 2).min(MAX_BACKOFF),
-            None => RETRY_DELAY,
-        };
-        self.early_deaths.insert(pool.to_owned(), (pause, after(now, RELAPSE_WINDOW)));
-        pause
-    }
-
-    /// Starts with `pause`, unless the pool is backing off already.
-    fn back_off(&mut self, pool: &str, pause: Duration, reason: String) {
-        self.backoff.entry(pool.to_owned()).or_insert((pause, after(self.store.now(), pause)));
-        self.note_failure(pool, reason);
-    }
-
-    fn note_failure(&self, pool: &str, reason: String) {
-        self.failures.send_modify(|failures| drop(failures.insert(pool.to_owned(), reason)));
     }
 }
 

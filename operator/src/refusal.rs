@@ -2,7 +2,10 @@
 
 use playpen_api::{Cause, Invalid};
 
-use crate::backend::Fault;
+use crate::backend::{Fault, Outcome};
+
+/// A decision that took calls to the backend. A fault may be worth another try, and a refusal is the answer.
+pub(crate) type Verdict<T = ()> = Outcome<Result<T, Refusal>>;
 
 /// A request's failure. The message names the cause and the remedy.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

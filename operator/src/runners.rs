@@ -25,6 +25,10 @@ pub(crate) struct Runners {
 }
 
 impl Runners {
+    pub fn settings_of(&self, pool: &Pool) -> RunnerSettings {
+        pool.spec.runner_settings(self.settings.clone())
+    }
+
     /// The name and the value of the variable that a runner of this pool is started with.
     pub fn spec(&self, pool: &Pool, is_meant_to_emulate: bool) -> (&'static str, String) {
         let authority = self.pki.authority().certificate_pem().to_owned();
@@ -32,7 +36,7 @@ impl Runners {
             let spec = control_plane::Spec::new(version, authority, self.settings.guest_gateway);
             return (control_plane::SPEC_VARIABLE, json!(spec).to_string());
         }
-        let mut settings = self.settings.clone();
+        let mut settings = self.settings_of(pool);
         settings.require_kvm &= !is_meant_to_emulate;
         (SPEC_VARIABLE, json!(RunnerSpec::new(pool.architecture, authority, settings)).to_string())
     }

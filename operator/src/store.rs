@@ -8,13 +8,15 @@ use playpen_api::{
     Access,
     claim::{ClaimSpec, ClaimStatus, Member, Phase},
     control_plane,
+    pool::PoolStatus,
     runner::Bind,
 };
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     backend::{Backend, Fault, NewPod, Notice, Outcome, Subject},
     cache::Cache,
-    model::{self, Claim, Pinned, Pod},
+    model::{self, Claim, Declaration, Pinned, Pod},
 };
 
 /// How long one call may take.
@@ -175,6 +177,24 @@ impl Store {
             None => self.cache.forget_pod(&pod.meta),
         }
         Ok(())
+    }
+
+    pub async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> Outcome<()> {
+        call("write the pool's status", self.backend.update_pool(pool, status)).await
+    }
+
+    /// A note and its version, or the default and `None` if there is none yet.
+    pub async fn read_note<T: DeserializeOwned + Default>(&self, name: &str) -> Outcome<(T, Option<u64>)> {
+        let Some(note) = call(&format!("read {name}"), self.backend.get_note(name)).await? else {
+            return Ok((T::default(), None));
+        };
+        let unreadable = |error| Fault::Failed(format!("cannot read {name}: {error}; delete that ConfigMap"));
+        Ok((serde_json::from_str(&note.text).map_err(unreadable)?, Some(note.version)))
+    }
+
+    pub async fn write_note(&self, name: &str, read: Option<u64>, content: &impl Serialize) -> Outcome<()> {
+        let text = serde_json::to_string(content).map_err(Fault::from_error)?;
+        call(&format!("write {name}"), self.backend.put_note(name, read, text)).await
     }
 
     pub async fn bind_runner(&self, pod: &Pod, bind: &Bind) -> Outcome<Access> {

@@ -1,6 +1,13 @@
-//! Prints the definition of the `Claim` resource, for `hack/manifests`.
+//! Prints the definition of the resource that it is given, `claims` or `pools`, for `hack/manifests`.
+
+use kube::CustomResourceExt;
 
 fn main() -> anyhow::Result<()> {
-    print!("{}", serde_saphyr::to_string(&playpen_api::claim::definition())?);
+    let definition = match std::env::args().nth(1).as_deref() {
+        Some("claims") => playpen_api::claim::definition(),
+        Some("pools") => playpen_api::pool::Pool::crd(),
+        _ => anyhow::bail!("give claims or pools"),
+    };
+    print!("{}", serde_saphyr::to_string(&definition)?);
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use http::{HeaderMap, Method, Request};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use playpen_api::{BASE_PATH, PrivateKey};
+use playpen_api::{BASE_PATH, FLEET_GROUP, PrivateKey, VERSION};
 use serde_json::{Value, json};
 
 use crate::{DEADLINE, eventually, when};
@@ -31,6 +31,19 @@ pub struct Answer {
 /// The least that an alloc request must say, with a new WireGuard key.
 pub fn request(key: &str) -> Value {
     json!({"idempotencyKey": key, "wireGuardPublicKey": PrivateKey::generate().public_key()})
+}
+
+/// The same for one pool, and willing to wait.
+pub fn request_in(pool: &str, key: &str) -> Value {
+    let mut request = request(key);
+    (request["pool"], request["waitSeconds"]) = (pool.into(), 40.into());
+    request
+}
+
+/// A Pool resource.
+pub fn pool(name: &str, spec: Value) -> Value {
+    let metadata = json!({"name": name, "namespace": "playpen"});
+    json!({"apiVersion": format!("{FLEET_GROUP}/{VERSION}"), "kind": "Pool", "metadata": metadata, "spec": spec})
 }
 
 impl Caller {
@@ -111,9 +124,17 @@ impl Caller {
 
     /// Waits until the amd64 pool's capacity passes `test`, and returns it.
     pub async fn pool(&self, test: impl Fn(&Value) -> bool) -> Value {
-        let probe =
-            async || when(self.get("capacity").await.json, |all| all["pools"].get(0).is_some_and(&test));
-        eventually("the pool is as expected", probe).await["pools"][0].take()
+        self.pool_named("runner-amd64", test).await
+    }
+
+    /// The same, for any pool.
+    pub async fn pool_named(&self, name: &str, test: impl Fn(&Value) -> bool) -> Value {
+        let probe = async || {
+            let all = self.get("capacity").await.json;
+            let mut pools = all["pools"].as_array().into_iter().flatten();
+            pools.find(|pool| pool["name"] == name && test(pool)).cloned().ok_or(all.clone())
+        };
+        eventually("the pool is as expected", probe).await
     }
 
     /// Waits until the amd64 pool has its target of ready machines, and no other.

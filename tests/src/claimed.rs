@@ -89,6 +89,13 @@ impl Claimed {
         Self { machine: Client::from_config(caller.config.clone()).unwrap().claim(&options).await.unwrap() }
     }
 
+    /// The same, from a declared pool.
+    pub async fn of_pool(caller: &Caller, pool: &str) -> Self {
+        let mut options = ClaimOptions::default();
+        options.pool = Some(pool.into());
+        Self { machine: Client::from_config(caller.config.clone()).unwrap().claim(&options).await.unwrap() }
+    }
+
     /// Claims an amd64 machine, and connects to it as `choose` says, given the answer.
     pub async fn with(caller: &Caller, choose: impl FnOnce(&Allocation, &mut ConnectOptions)) -> Self {
         let (client, options) =

@@ -30,7 +30,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// Waits for its turn, and installs the chart with these values added.
-    async fn open_with(values: &str) -> Self {
+    pub async fn open_with(values: &str) -> Self {
         let turn = TURN.lock().await;
         let [shell, admin] = ["alice", "admin"].map(|name| {
             let mut shell = Shell::default();
@@ -40,7 +40,7 @@ impl Cluster {
         let cluster = Self { alice: Self::user("alice").await, shell, admin, _turn: turn };
         // Whatever a failed test left behind should not fail the next.
         cluster.install(values).await;
-        cluster.kubectl("delete claims --all").await;
+        cluster.kubectl("delete pools,claims --all").await;
         cluster.at_rest(2).await;
         cluster
     }
@@ -74,8 +74,25 @@ impl Cluster {
 
     /// Creates or updates an object.
     pub async fn apply(&self, object: &Value) {
+        self.try_apply(object).await.success();
+    }
+
+    /// The same, for an object that may be refused.
+    pub async fn try_apply(&self, object: &Value) -> Exit {
         std::fs::write(self.admin.path("object.json"), object.to_string()).unwrap();
-        self.admin.run(&["kubectl", "apply", "--filename=object.json"]).await.success();
+        self.admin.run(&["kubectl", "apply", "--filename=object.json"]).await
+    }
+
+    /// The URL of the operator's public listener, once it answers.
+    pub async fn public_url(&self) -> String {
+        let url = format!(
+            "http://{}",
+            self.get("service playpen-operator-public").await["spec"]["clusterIP"].as_str().unwrap()
+        );
+        let probe =
+            async || when(self.shell.run(&["curl", "--max-time", "2", &url]).await.code, |code| *code == 0);
+        eventually("the public listener answers", probe).await;
+        url
     }
 
     /// Installs or upgrades the chart, with these values added, and waits until it serves.
@@ -141,9 +158,14 @@ impl Cluster {
 
     /// Runs a command as root in the `lab` or on a node.
     pub async fn inside(place: &str, words: &[&str]) {
+        Self::start_inside(place, words).wait().await.success();
+    }
+
+    /// Starts one there.
+    pub fn start_inside(place: &str, words: &[&str]) -> Program {
         let mut command = Command::new(repository("hack/cluster"));
         command.args(["exec", place]).args(words);
-        Program::start(command).wait().await.success();
+        Program::start(command)
     }
 
     /// Sends SIGKILL to a pod's container, behind Kubernetes's back.

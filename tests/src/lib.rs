@@ -18,7 +18,7 @@ use std::{
     time::Duration,
 };
 
-pub use caller::{Answer, Caller, request};
+pub use caller::{Answer, Caller, pool, request, request_in};
 pub use claimed::{Claimed, GATEWAY, SYSTEM, Served, Terminal, guest_media, guest_node, listen, refusal};
 pub use cluster::Cluster;
 pub use local_server::LocalServer;
@@ -42,6 +42,11 @@ pub fn built(name: &str) -> PathBuf {
         path.display()
     );
     path
+}
+
+/// A program of the Python environment that `hack/setup` makes.
+pub fn python_tool(name: &str) -> String {
+    built(&format!("../hack/redfish/bin/{name}")).display().to_string()
 }
 
 /// Waits until `probe` succeeds. At the deadline it fails the test with what `probe` last saw.

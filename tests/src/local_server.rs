@@ -56,6 +56,13 @@ impl LocalServer {
         Self { caller: Caller::of(&shell.path("state/kubeconfig")).await, program, shell }
     }
 
+    /// The URL of its public listener.
+    pub fn public_url(&self) -> String {
+        let log = self.program.output();
+        let line = log.lines().find(|line| line.contains("--public-listen-addr")).unwrap();
+        format!("http://{}", line.split(' ').find_map(|field| field.strip_prefix("address=")).unwrap())
+    }
+
     /// Ends the server with a signal, and waits until its machines have ended too.
     pub async fn stop(&mut self, signal: Signal) -> crate::Exit {
         let footprint = self.program.footprint();

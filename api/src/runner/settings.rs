@@ -1,8 +1,9 @@
 //! The settings that shape a machine and its answer.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, ops::RangeInclusive};
 
 use ipnet::Ipv4Net;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::REDFISH_PORT;
@@ -14,10 +15,30 @@ use crate::{
 /// The most machines in one claim. A BMC's certificate names the address of each place.
 pub const MAX_MEMBERS: u8 = 16;
 
+/// The most disks in one machine.
+pub const MAX_DISKS: usize = 8;
+
+pub(crate) const MEMORY_SIZES: RangeInclusive<ByteSize> = ByteSize::mib(128)..=ByteSize::mib(1 << 20);
+pub(crate) const DISK_SIZES: RangeInclusive<ByteSize> = ByteSize::mib(1)..=ByteSize::mib(8 << 20);
+
+/// The kinds of network card.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum NicModel {
+    /// The fastest.
+    #[default]
+    Virtio,
+    /// Intel's 82540EM.
+    E1000,
+    /// Intel's 82574L.
+    E1000e,
+}
+
 /// Links that a runner has whatever its settings.
 const RESERVED_INTERFACES: [&str; 4] = ["lo", "eth0", "br0", "tap0"];
 
-/// Each field is the `--runner-…` setting of the same name.
+/// Each field is the `--runner-…` setting of the same name, unless only a Pool sets it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
@@ -30,6 +51,10 @@ pub struct RunnerSettings {
     pub memory: ByteSize,
     /// The size of its sparse disk.
     pub disk_size: ByteSize,
+    /// The sizes of its other disks. Only a Pool sets it.
+    pub extra_disks: Vec<ByteSize>,
+    /// Its network card. Only a Pool sets it.
+    pub nic_model: NicModel,
     /// The largest image that its BMC fetches as virtual media.
     pub media_limit: ByteSize,
     /// The name of the WireGuard link.
@@ -69,6 +94,8 @@ impl Default for RunnerSettings {
             cpus: 2,
             memory: ByteSize::mib(4 << 10),
             disk_size: ByteSize::mib(20 << 10),
+            extra_disks: Vec::new(),
+            nic_model: NicModel::Virtio,
             media_limit: ByteSize::mib(16 << 10),
             wireguard_interface: "wg0".into(),
             wireguard_server_address: Ipv4Net::new_assert(Ipv4Addr::new(10, 88, 0, 1), 24),
@@ -90,7 +117,7 @@ impl Default for RunnerSettings {
 
 /// Fails with `remedy`, naming the flag, unless `holds`.
 fn require(holds: bool, setting: &str, remedy: &str) -> Result<(), Invalid> {
-    if holds { Ok(()) } else { Err(Invalid::new(remedy).at(&format!("--runner-{setting}"))) }
+    Invalid::unless(holds, &format!("--runner-{setting}"), remedy)
 }
 
 /// Whether `text` is a name that needs no escaping in a URL, a header or a link's name.
@@ -109,11 +136,10 @@ impl RunnerSettings {
     /// Checks that a machine can start, and be reached, with these settings.
     pub fn validate(&self) -> Result<(), Invalid> {
         require((1..=255).contains(&self.cpus), "cpus", "must be from 1 to 255")?;
-        let sizes = ByteSize::mib(128)..=ByteSize::mib(1 << 20);
-        require(sizes.contains(&self.memory), "memory", "must be from 128Mi to 1Ti")?;
-        let sizes = ByteSize::mib(1)..=ByteSize::mib(8 << 20);
-        require(sizes.contains(&self.disk_size), "disk-size", "must be from 1Mi to 8Ti")?;
-        require(sizes.contains(&self.media_limit), "media-limit", "must be from 1Mi to 8Ti")?;
+        require(MEMORY_SIZES.contains(&self.memory), "memory", "must be from 128Mi to 1Ti")?;
+        require(self.disks().all(|size| DISK_SIZES.contains(&size)), "disk-size", "must be from 1Mi to 8Ti")?;
+        Invalid::unless(self.extra_disks.len() < MAX_DISKS, "extraDisks", "has too many entries")?;
+        require(DISK_SIZES.contains(&self.media_limit), "media-limit", "must be from 1Mi to 8Ti")?;
         for (setting, name) in
             [("wireguard-interface", &self.wireguard_interface), ("vxlan-interface", &self.vxlan_interface)]
         {
@@ -132,6 +158,11 @@ impl RunnerSettings {
             require(is_plain(name, 64), setting, "must be 1 to 64 letters, digits, '-', '_' or '.'")?;
         }
         self.validate_addresses()
+    }
+
+    /// The size of each disk. The machine boots from the first.
+    pub fn disks(&self) -> impl Iterator<Item = ByteSize> {
+        [self.disk_size].into_iter().chain(self.extra_disks.iter().copied())
     }
 
     fn validate_addresses(&self) -> Result<(), Invalid> {

@@ -31,7 +31,7 @@ INSIDE_PATH=$INSIDE/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:
 # The programs that may live somewhere the nodes do not see.
 CLUSTER_PROGRAMS=(
   etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
-  containerd containerd-shim-runc-v2 ctr runc kubelet kube-proxy
+  containerd containerd-shim-runc-v2 ctr runc kubelet kube-proxy kubeadm
 )
 
 # Both the pods' pause container and an image for tests to run.

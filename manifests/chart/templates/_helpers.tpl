@@ -18,6 +18,24 @@ app.kubernetes.io/name: playpen-operator
   namespace: {{ .Release.Namespace | quote }}
 {{- end }}
 
+{{- define "playpen.userRules" -}}
+- apiGroups: [playpen.unbounded-cloud.io]
+  resources: [allocs, deallocs, renewals, identities]
+  verbs: [create]
+# Callers see only their own claims.
+- apiGroups: [playpen.unbounded-cloud.io]
+  resources: [allocs]
+  verbs: [list, watch]
+- apiGroups: [playpen.unbounded-cloud.io]
+  resources: [capacity]
+  verbs: [list]
+{{- end }}
+
+{{/* The port of the public listener, or nothing if it has nothing to serve. */}}
+{{- define "playpen.publicPort" -}}
+{{- if or .Values.githubWebhookSecret .Values.identityIssuer }}{{ .Values.operator.publicPort | default 8081 | int }}{{ end }}
+{{- end }}
+
 {{- define "playpen.runnerNamespace" -}}
 {{ .Values.runner.namespace | default .Release.Namespace }}
 {{- end }}
@@ -51,6 +69,7 @@ false are settings.
 {{- $operator := .Values.operator }}
 {{- $runner := .Values.runner }}
 {{- $plane := include "playpen.controlPlane" . | fromJson }}
+{{- $public := include "playpen.publicPort" . }}
 {{- $flags := dict
   "namespace" .Release.Namespace
   "listen-addr" (printf ":%d" (int $operator.httpsPort))
@@ -64,6 +83,10 @@ false are settings.
   "log-format" .Values.log.format
   "reconcile-interval" .Values.reconcileInterval
   "endpoint-address-types" .Values.endpointAddressTypes
+  "quotas" .Values.quotas
+  "public-listen-addr" (and $public (printf ":%s" $public))
+  "github-webhook-secret-file" (and .Values.githubWebhookSecret "/etc/playpen/github/secret")
+  "identity-issuer" .Values.identityIssuer
 
   "runner-namespace" (include "playpen.runnerNamespace" .)
   "runner-service-account-name" $runner.serviceAccountName

@@ -50,6 +50,10 @@ spec:
               containerPort: {{ .Values.operator.httpsPort }}
             - name: probes
               containerPort: {{ .Values.operator.probePort }}
+            {{- with include "playpen.publicPort" . }}
+            - name: public
+              containerPort: {{ . }}
+            {{- end }}
           readinessProbe:
             httpGet:
               path: /readyz
@@ -74,6 +78,14 @@ spec:
             capabilities:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
+      {{- with .Values.githubWebhookSecret }}
+          volumeMounts:
+            - {name: github, mountPath: /etc/playpen/github, readOnly: true}
+      volumes:
+        - name: github
+          secret:
+            secretName: {{ . | quote }}
+      {{- end }}
       {{- with .Values.operator.nodeSelector }}
       nodeSelector:
         {{- toYaml . | nindent 8 }}
@@ -97,6 +109,24 @@ spec:
     - name: https
       port: 443
       targetPort: https
+{{- if include "playpen.publicPort" . }}
+---
+# For an Ingress. It reaches only the webhook and the issuer's documents.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .Values.operator.serviceName }}-public
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "playpen.labels" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "playpen.operatorSelector" . | nindent 4 }}
+  ports:
+    - name: http
+      port: 80
+      targetPort: public
+{{- end }}
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService

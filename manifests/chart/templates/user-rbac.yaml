@@ -5,17 +5,24 @@ metadata:
   name: playpen-user
   labels:
     {{- include "playpen.labels" . | nindent 4 }}
+  annotations:
+    # Where `playpen tokens create` puts its ServiceAccounts.
+    playpen.unbounded-cloud.io/token-namespace: {{ .Release.Namespace | quote }}
 rules:
+  {{- include "playpen.userRules" . | nindent 2 }}
+---
+# For whoever may also see and end everybody's claims.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: playpen-admin
+  labels:
+    {{- include "playpen.labels" . | nindent 4 }}
+rules:
+  {{- include "playpen.userRules" . | nindent 2 }}
   - apiGroups: [playpen.unbounded-cloud.io]
-    resources: [allocs, deallocs, renewals]
+    resources: [revocations]
     verbs: [create]
-  # Callers see only their own claims.
-  - apiGroups: [playpen.unbounded-cloud.io]
-    resources: [allocs]
-    verbs: [list, watch]
-  - apiGroups: [playpen.unbounded-cloud.io]
-    resources: [capacity]
-    verbs: [list]
 {{- if .Values.users }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -9,9 +9,11 @@ use super::Allocator;
 use crate::{
     Refusal,
     model::{Pool, after},
+    tenants::Caller,
 };
 
-/// The pool that a request asks for: the one that it names, or else the newest built-in one that suits it.
+/// The pool that a request asks for: the one that it names, or else a built-in one. A control plane may come from
+/// any pool that is open to everybody, and is the newest that suits.
 fn choose<'a>(pools: &'a [Pool], request: &AllocRequest) -> Result<&'a Pool, Invalid> {
     let asked_version = request.kubernetes_version.as_deref();
     let has_version = |pool: &&Pool| {
@@ -19,23 +21,24 @@ fn choose<'a>(pools: &'a [Pool], request: &AllocRequest) -> Result<&'a Pool, Inv
             .is_none_or(|asked| pool.kubernetes_version.is_some_and(|version| version.satisfies(asked)))
     };
     let of_type = pools.iter().filter(|pool| pool.resource_type() == request.resource_type);
-    let built_in = of_type.clone().filter(|pool| pool.name == pool.built_in_name());
+    let built_in = of_type.clone().filter(|pool| pool.is_built_in());
     let pool = match (&request.pool, request.resource_type) {
         (Some(name), _) => pools
             .iter()
             .find(|pool| pool.name == *name)
             .ok_or_else(|| not_configured(name, pools.iter().map(|pool| pool.name.clone())).at("pool"))?,
         (None, ResourceType::ControlPlane) => {
-            let versions = built_in.clone().filter_map(|pool| Some(pool.kubernetes_version?.to_string()));
-            built_in.filter(has_version).max_by_key(|pool| pool.kubernetes_version).ok_or_else(|| {
-                match asked_version.filter(|_| versions.clone().next().is_some()) {
+            let open = of_type.filter(|pool| pool.spec.access.is_none());
+            let versions = open.clone().filter_map(|pool| Some(pool.kubernetes_version?.to_string()));
+            open.filter(has_version)
+                .max_by_key(|pool| (pool.kubernetes_version, pool.is_built_in()))
+                .ok_or_else(|| match asked_version.filter(|_| versions.clone().next().is_some()) {
                     Some(asked) => not_configured(asked, versions).at("kubernetesVersion"),
                     None => Invalid::new(
                         "no control plane is configured; an administrator can set --control-plane-versions",
                     )
                     .at("resourceType"),
-                }
-            })?
+                })?
         }
         (None, _) => {
             let asked = request.architecture.unwrap_or_default();
@@ -100,9 +103,21 @@ impl Allocator {
         }
     }
 
+    /// The name of the pool that a new claim would come from.
+    pub fn pool_for(&self, request: &AllocRequest) -> Option<String> {
+        choose(&self.store.cache.pools(), request).ok().map(|pool| pool.name.clone())
+    }
+
     /// The pool for a new claim, and the claim's spec.
-    pub(super) fn admit(&self, caller: &str, request: &AllocRequest) -> Result<(&Pool, ClaimSpec), Refusal> {
-        let spec = normalise(caller, request, choose(&self.pools, request)?);
+    pub(super) fn admit(
+        &self,
+        caller: &Caller,
+        request: &AllocRequest,
+    ) -> Result<(Pool, ClaimSpec), Refusal> {
+        let pools = self.store.cache.pools();
+        let pool = choose(&pools, request)?;
+        caller.may_use(pool)?;
+        let spec = normalise(&caller.name, request, pool);
         Ok((self.pool_with_room(&spec)?, spec))
     }
 
@@ -113,16 +128,16 @@ impl Allocator {
         request: &AllocRequest,
         held: &ClaimSpec,
     ) -> Result<Vec<&'static str>, Refusal> {
-        let own = [Pool::of(held)];
-        let pool = choose(&own, request).or_else(|_| choose(&self.pools, request))?;
+        let (own, pools) = ([Pool::of(held)], self.store.cache.pools());
+        let pool = choose(&own, request).or_else(|_| choose(&pools, request))?;
         Ok(held.differences(&normalise(&held.caller, request, pool)))
     }
 
     /// The claim's pool, unless no amount of waiting would fill the claim.
-    pub(super) fn pool_with_room(&self, spec: &ClaimSpec) -> Result<&Pool, Refusal> {
-        let pool = self.pools.iter().find(|pool| pool.name == spec.pool).ok_or_else(|| {
-            not_configured(&spec.pool, self.pools.iter().map(|pool| pool.name.clone())).at("pool")
-        })?;
+    pub(super) fn pool_with_room(&self, spec: &ClaimSpec) -> Result<Pool, Refusal> {
+        let (pools, kind) = (self.store.cache.pools(), (spec.architecture, spec.kubernetes_version));
+        let pool = pools.iter().find(|pool| pool.name == spec.pool && pool.kind() == kind).cloned();
+        let pool = pool.ok_or_else(|| Invalid::new(format!("{} has been deleted", spec.pool)).at("pool"))?;
         let Some(count) = spec.count else { return Ok(pool) };
         let nodes = self.store.cache.node_count().max(1);
         let ports = self.config.host_ports.as_ref().map(|ports| ports.len() * nodes);

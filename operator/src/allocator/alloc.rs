@@ -3,6 +3,7 @@
 //! | The claim | The step |
 //! |---|---|
 //! | does not exist | create it, naming all its pods or joining the queue |
+//! | is Pending, and new to this request | charge it to its caller's quotas, if there are any |
 //! | waits | name all its pods, once enough are ready for it and those ahead |
 //! | names pods | make each name it, tell the runners, record Bound: see `binding.rs` |
 //! | is Bound | ask the runners for the answer again |
@@ -27,7 +28,9 @@ use crate::{
     backend::{Fault, Outcome},
     cache::{Place, Reservation},
     model::{Claim, Pool, after},
+    refusal::Verdict,
     store::Store,
+    tenants::Caller,
 };
 
 /// How often a waiter looks around when nothing wakes it: those ahead of it lapse without an event.
@@ -45,7 +48,7 @@ pub(super) enum Step {
 pub(super) struct Attempt<'a> {
     pub allocator: &'a Allocator,
     pub store: &'a Store,
-    caller: &'a str,
+    caller: &'a Caller,
     request: &'a AllocRequest,
     name: String,
     /// Until when to wait for a machine. `None` if the caller did not ask to wait.
@@ -56,10 +59,12 @@ pub(super) struct Attempt<'a> {
     undone: bool,
     /// Whether the claim existed before the last step, and this request did not remove it.
     existed: bool,
+    /// The UID of the claim that is known to be within its quotas.
+    charged: Option<String>,
 }
 
 impl Allocator {
-    pub async fn alloc(&self, caller: &str, request: &AllocRequest) -> Result<Allocation, Refusal> {
+    pub async fn alloc(&self, caller: &Caller, request: &AllocRequest) -> Result<Allocation, Refusal> {
         self.check(request)?;
         let hold = request
             .wait_seconds
@@ -70,11 +75,12 @@ impl Allocator {
             store: &self.store,
             caller,
             request,
-            name: request.idempotency_key.digest(caller),
+            name: request.idempotency_key.digest(&caller.name),
             hold_until: hold.map(|hold| Instant::now() + hold.min(MAX_HOLD)),
             queued_at: self.store.now(),
             undone: false,
             existed: false,
+            charged: None,
         };
         let (mut claim, mut attempts) = (None, 0);
         while attempts < MAX_ATTEMPTS {
@@ -96,12 +102,15 @@ impl Allocator {
         Err(Fault::Conflict.into())
     }
 
-    /// Refuses what `alloc` would refuse for good, and changes nothing.
-    pub async fn dry_run(&self, caller: &str, request: &AllocRequest) -> Result<(), Refusal> {
+    /// Refuses what `alloc` would refuse for good or for a quota, and changes nothing.
+    pub async fn dry_run(&self, caller: &Caller, request: &AllocRequest) -> Result<(), Refusal> {
         self.check(request)?;
-        match self.store.read_claim(&request.idempotency_key.digest(caller)).await? {
+        match self.store.read_claim(&request.idempotency_key.digest(&caller.name)).await? {
             Some(claim) if claim.status.phase != Phase::Released => self.check_repeat(&claim, request),
-            _ => self.admit(caller, request).map(drop),
+            _ => {
+                let (_, spec) = self.admit(caller, request)?;
+                self.accounts.turn(caller, &spec).await.check(&spec).await?
+            }
         }
     }
 
@@ -137,6 +146,12 @@ impl Attempt<'_> {
             self.queued_at = claim.status.since;
         }
         match claim.status.phase {
+            // Whoever created it may have been stopped before it was charged.
+            Phase::Pending if self.charged.as_ref() != Some(&claim.meta.uid) => {
+                let verdict =
+                    self.allocator.accounts.turn(self.caller, &claim.spec).await.charge(&claim).await;
+                self.after_charge(claim, verdict).await
+            }
             Phase::Pending if claim.status.is_waiting() => self.wait(&claim).await,
             Phase::Pending => self.bind(&claim).await,
             Phase::Bound if !claim.status.members.is_empty() => self.replay(&claim).await,
@@ -153,18 +168,32 @@ impl Attempt<'_> {
         (self.queued_at, self.name.clone())
     }
 
-    async fn create(&self) -> Outcome<Step> {
+    async fn after_charge(&mut self, claim: Arc<Claim>, verdict: Verdict) -> Outcome<Step> {
+        if let Err(refusal) = verdict? {
+            return self.store.delete_claim(&claim).await.map(|()| Step::Refused(refusal));
+        }
+        self.charged = Some(claim.meta.uid.clone());
+        Ok(Step::Next(Some(claim)))
+    }
+
+    async fn create(&mut self) -> Outcome<Step> {
         let (pool, spec) = match self.allocator.admit(self.caller, self.request) {
             Ok(admitted) => admitted,
             Err(refusal) => return self.unless_claimed(|| refusal).await,
         };
-        let turn = self.allocator.lock_creation(&self.name).await;
-        let (cache, now, limit) = (&self.store.cache, self.store.now(), self.allocator.config.max_waiting);
+        let (allocator, cache) = (self.allocator, &self.store.cache);
+        let turn =
+            (allocator.accounts.turn(self.caller, &spec).await, allocator.lock_creation(&self.name).await);
         // An answer must not come from a cached claim: another replica may have released it.
         if cache.claim(&self.name).is_some() {
             drop(turn);
             return Ok(Step::Again(self.store.read_claim(&self.name).await?));
         }
+        if let Err(refusal) = turn.0.check(&spec).await? {
+            drop(turn);
+            return self.unless_claimed(|| refusal).await;
+        }
+        let (now, limit) = (self.store.now(), allocator.config.max_waiting);
         let reserved = cache.reserve(&spec, self.undone.then(|| self.place()).as_ref(), now);
         let ticket = match (&reserved, self.hold_until) {
             (None, Some(_)) if self.undone => cache.join_queue(&spec, usize::MAX, now),
@@ -173,12 +202,15 @@ impl Attempt<'_> {
         };
         if reserved.is_some() || ticket.is_some() {
             let status = self.pending(reserved.as_ref());
-            return Ok(Step::Next(Some(self.store.create_claim(&self.name, &spec, &status).await?)));
+            let claim = self.store.create_claim(&self.name, &spec, &status).await?;
+            drop((reserved, ticket));
+            let verdict = turn.0.charge(&claim).await;
+            return self.after_charge(claim, verdict).await;
         }
         drop(turn);
         self.unless_claimed(|| match self.hold_until {
             None => {
-                self.not_ready(pool, &spec, "set waitSeconds to join the queue").with(Cause::NoMachineReady)
+                self.not_ready(&pool, &spec, "set waitSeconds to join the queue").with(Cause::NoMachineReady)
             }
             Some(_) => RefusalKind::TooManyRequests.because(format!(
                 "the queue of pool {} is full, at {limit}; repeat the request later",
@@ -212,14 +244,14 @@ impl Attempt<'_> {
     }
 
     async fn wait(&mut self, claim: &Claim) -> Outcome<Step> {
-        let pool = match self.allocator.pool_with_room(&claim.spec) {
-            Ok(pool) => pool,
-            // It would hold up the queue for ever.
-            Err(refusal) => return self.store.delete_claim(claim).await.map(|()| Step::Refused(refusal)),
-        };
         let cache = &self.store.cache;
         let mut changes = cache.subscribe();
         loop {
+            let pool = match self.allocator.pool_with_room(&claim.spec) {
+                Ok(pool) => pool,
+                // It would hold up the queue for ever.
+                Err(refusal) => return self.store.delete_claim(claim).await.map(|()| Step::Refused(refusal)),
+            };
             let now = self.store.now();
             let reserved = cache.reserve(&claim.spec, Some(&self.place()), now);
             let fading =
@@ -236,7 +268,7 @@ impl Attempt<'_> {
                 let remedy =
                     format!("this request is number {position} in the queue; repeat it to keep its place");
                 return Ok(Step::Refused(
-                    self.not_ready(pool, &claim.spec, &remedy).with(Cause::Queued { position }),
+                    self.not_ready(&pool, &claim.spec, &remedy).with(Cause::Queued { position }),
                 ));
             };
             tokio::select! {

@@ -1,10 +1,11 @@
-//! Renewing a claim and giving it back.
+//! What is done with a claim once it is made: renewing it, giving it back, and taking it away.
 
 use std::sync::Arc;
 
 use futures::future::try_join_all;
 use playpen_api::{
     Cause, DeallocRequest, RenewRequest, Renewal,
+    administration::RevokeRequest,
     claim::{Member, Phase},
 };
 
@@ -13,6 +14,7 @@ use crate::{
     Refusal, RefusalKind,
     backend::{Fault, Outcome},
     model::{Claim, PodState},
+    refusal::Verdict,
 };
 
 impl Allocator {
@@ -50,11 +52,13 @@ impl Allocator {
             .await?
     }
 
-    async fn extend(
-        &self,
-        claim: Option<Arc<Claim>>,
-        seconds: Option<u32>,
-    ) -> Outcome<Result<Renewal, Refusal>> {
+    /// The claim as it is this moment, if it is Bound.
+    pub async fn held(&self, name: &str, uid: Option<&str>) -> Result<Arc<Claim>, Refusal> {
+        let claim = self.store.read_claim(name).await?;
+        self.bound(claim.filter(|claim| uid.is_none_or(|uid| uid == claim.meta.uid))).await?
+    }
+
+    async fn bound(&self, claim: Option<Arc<Claim>>) -> Verdict<Arc<Claim>> {
         let Some(claim) =
             claim.filter(|claim| !matches!(claim.status.phase, Phase::Pending | Phase::Released))
         else {
@@ -62,9 +66,14 @@ impl Allocator {
             return Ok(Err(unknown.with(Cause::NoSuchClaim)));
         };
         let claim = self.store.check_claim(claim).await?;
-        if claim.status.phase.has_ended() {
-            return Ok(Err(gone(&claim)));
-        }
+        Ok(if claim.status.phase.has_ended() { Err(gone(&claim)) } else { Ok(claim) })
+    }
+
+    async fn extend(&self, claim: Option<Arc<Claim>>, seconds: Option<u32>) -> Verdict<Renewal> {
+        let claim = match self.bound(claim).await? {
+            Ok(claim) => claim,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
         let seconds = seconds.or(claim.spec.ttl_seconds);
         let mut status = claim.status.clone();
         status.expires_at = self.expiry(seconds);
@@ -83,6 +92,24 @@ impl Allocator {
         };
         try_join_all(claim.status.members.iter().map(|member| self.delete_member(&claim, member))).await?;
         Ok(ignore_conflict(self.store.delete_claim(&claim).await)?)
+    }
+
+    /// Ends anybody's claim, on behalf of the administrator `by`. The reconciler then deletes its pods.
+    pub async fn revoke(&self, by: &str, request: &RevokeRequest) -> Result<(), Refusal> {
+        let why = request.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let reason = &format!("the administrator {by:?} ended the claim{why}");
+        let end = |claim: Option<Arc<Claim>>| async move {
+            match claim {
+                Some(claim) if claim.status.phase == Phase::Pending => self.store.delete_claim(&claim).await,
+                Some(claim) if claim.status.phase == Phase::Bound => self
+                    .store
+                    .advance_claim(&claim, Phase::Lost, |status| status.reason = Some(reason.clone()))
+                    .await
+                    .map(drop),
+                _ => Ok(()),
+            }
+        };
+        Ok(self.write(&request.claim, request.claim_uid.as_deref(), end).await?)
     }
 
     async fn delete_member(&self, claim: &Claim, member: &Member) -> Outcome<()> {

@@ -8,17 +8,13 @@ mod alloc;
 mod binding;
 mod lease;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use playpen_api::claim::Phase;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    Config, Refusal, RefusalKind,
-    model::{Claim, Pool},
-    store::Store,
-};
+use crate::{Config, Refusal, RefusalKind, model::Claim, store::Store, tenants::Accounts};
 
 /// How often one request starts over after losing a race, before it leaves that to its caller.
 const MAX_ATTEMPTS: usize = 16;
@@ -35,16 +31,17 @@ const CREATE_LOCKS: usize = 256;
 pub(crate) struct Allocator {
     pub store: Store,
     pub config: Config,
-    pub pools: Arc<[Pool]>,
     /// Once cancelled, waiters are answered at once, so that they ask another replica.
     pub draining: CancellationToken,
+    accounts: Accounts,
     create_locks: Vec<Mutex<()>>,
 }
 
 impl Allocator {
-    pub fn new(store: Store, config: Config, pools: Arc<[Pool]>) -> Self {
+    pub fn new(store: Store, config: Config) -> Self {
+        let accounts = Accounts::new(store.clone(), config.quotas.clone());
         let create_locks = (0..CREATE_LOCKS).map(|_| Mutex::new(())).collect();
-        Self { store, config, pools, draining: CancellationToken::new(), create_locks }
+        Self { store, config, draining: CancellationToken::new(), accounts, create_locks }
     }
 
     /// Makes copies of a request create their claim one at a time. Safety does not need it, but each

@@ -1,7 +1,8 @@
-//! What this replica believes about pods, claims and nodes.
+//! What this replica believes about pods, claims, nodes and pools.
 //!
 //! It may lag, so safety never rests on it: it only suggests what a compare-and-swap then tries.
 
+mod fleet;
 mod journal;
 mod pool_index;
 mod table;
@@ -33,6 +34,7 @@ use crate::{
 pub(crate) struct Cache {
     state: Mutex<State>,
     changed: watch::Sender<()>,
+    fleet: fleet::Fleet,
 }
 
 struct State {
@@ -94,7 +96,7 @@ impl Drop for Ticket<'_> {
 }
 
 impl Cache {
-    pub fn new(seed: u64) -> Self {
+    pub fn new(seed: u64, built_in: Arc<[Pool]>) -> Self {
         let state = State {
             pods: Table::default(),
             claims: Table::default(),
@@ -112,7 +114,7 @@ impl Cache {
             refused_ports: BTreeSet::new(),
             random: SmallRng::seed_from_u64(seed),
         };
-        Self { state: Mutex::new(state), changed: watch::Sender::new(()) }
+        Self { state: Mutex::new(state), changed: watch::Sender::new(()), fleet: fleet::Fleet::new(built_in) }
     }
 
     fn update(&self, edit: impl FnOnce(&mut State)) {
@@ -187,10 +189,10 @@ impl Cache {
         self.state.lock().leading
     }
 
-    /// Whether every watch has delivered its first list.
+    /// Whether every watch has delivered its first list, and the pools are known.
     pub fn is_synced(&self) -> bool {
         let state = self.state.lock();
-        state.pods.is_listed() && state.claims.is_listed() && state.nodes.is_some()
+        state.pods.is_listed() && state.claims.is_listed() && state.nodes.is_some() && self.fleet.is_known()
     }
 
     pub fn pod(&self, name: &str) -> Option<Arc<Pod>> {
@@ -212,6 +214,12 @@ impl Cache {
         (names.filter_map(|name| state.claims.get(name).cloned()).collect(), state.journal.version())
     }
 
+    /// Everybody's claims.
+    pub fn all_claims(&self) -> (Vec<Arc<Claim>>, u64) {
+        let state = self.state.lock();
+        (state.claims.values().cloned().collect(), state.journal.version())
+    }
+
     pub fn with_journal<T>(&self, read: impl FnOnce(&Journal) -> T) -> T {
         read(&self.state.lock().journal)
     }
@@ -226,6 +234,11 @@ impl Cache {
         let state = self.state.lock();
         let empty = PoolIndex::default();
         state.pools.get(&pool.name).unwrap_or(&empty).capacity(pool, state.failures.get(&pool.name), now)
+    }
+
+    /// How many pods the pool's live claims hold or wait for.
+    pub fn demand(&self, pool: &str) -> usize {
+        self.state.lock().pools.get(pool).map_or(0, |index| index.demand)
     }
 
     /// Where `place` is in the pool's queue, counting from 1.
@@ -250,7 +263,7 @@ impl Cache {
         // Replicas that went by any fixed order would all reach for the same pod.
         let drawn = sample(&mut state.random, index.available.len(), spec.size());
         let mut members: Vec<_> =
-            drawn.iter().map(|at| state.member(&index.available[at])).collect::<Option<_>>()?;
+            drawn.iter().map(|at| state.member(&index.available[at], spec)).collect::<Option<_>>()?;
         members.sort_by(|a, b| a.pod_name.cmp(&b.pod_name));
         members.iter().for_each(|member| state.choose(&member.pod_name, true));
         let waiter = place.map(|(_, name)| name.clone());
@@ -295,8 +308,10 @@ impl State {
         self.nodes.as_ref()?.get(name)
     }
 
-    fn member(&self, pod: &str) -> Option<Member> {
-        let pod = self.pods.get(pod)?;
+    /// `None` too for a pod of an earlier pool of the same name, which is about to be retired.
+    fn member(&self, pod: &str, spec: &ClaimSpec) -> Option<Member> {
+        let pod =
+            self.pods.get(pod).filter(|pod| pod.kind == (spec.architecture, spec.kubernetes_version))?;
         let (node, mut member) = (self.node(pod.node.as_ref()?)?, Member::default());
         (member.pod_name, member.pod_uid) = (pod.meta.name.clone(), pod.meta.uid.clone());
         (member.node_name, member.host, member.port) =
@@ -358,6 +373,10 @@ impl State {
             names.insert(name.clone());
         } else if names.remove(name) && names.is_empty() {
             self.by_caller.remove(caller);
+        }
+        if !status.phase.has_ended() {
+            let (demand, size) = (&mut self.pool(&claim.spec.pool).demand, claim.spec.size());
+            *demand = if present { *demand + size } else { demand.saturating_sub(size) };
         }
         if status.is_waiting() {
             let (queue, place) = (&mut self.pool(&claim.spec.pool).queue, (status.since, name.clone()));

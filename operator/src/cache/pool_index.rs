@@ -33,6 +33,8 @@ pub(super) struct PoolIndex {
     pub queue: BTreeMap<Place, Waiter>,
     /// The sizes of this replica's requests whose place in the queue is being written.
     pub joining: Vec<usize>,
+    /// How many pods its live claims hold or wait for.
+    pub demand: usize,
     counts: BTreeMap<Standing, usize>,
     /// How many pods have a node, and the most that ever had one together.
     placed: usize,
@@ -81,7 +83,8 @@ impl PoolIndex {
         (capacity.name, capacity.architecture) = (pool.name.clone(), pool.architecture);
         (capacity.resource_type, capacity.kubernetes_version) =
             (pool.resource_type(), pool.kubernetes_version);
-        (capacity.target, capacity.maximum) = (pool.target, pool.maximum);
+        (capacity.target, capacity.maximum) =
+            (pool.target.max(pool.hold.saturating_sub(self.demand)), pool.maximum);
         capacity.waiting = self.ahead_of(None, now).count();
         capacity.last_failure = last_failure.cloned();
         let mut reasons = Vec::new();
@@ -92,6 +95,7 @@ impl PoolIndex {
                 Standing::Claimed => (&mut capacity.claimed, None),
                 Standing::Terminating => (&mut capacity.terminating, None),
                 Standing::Failed(_) => (&mut capacity.failed, None),
+                Standing::Parked => (&mut capacity.cordoned, Some(format!("{pods} on a cordoned node"))),
                 Standing::Starting(None) => (&mut capacity.starting, Some(format!("{pods} starting"))),
                 Standing::Starting(Some(why)) => {
                     (&mut capacity.starting, Some(format!("{pods} stuck: {why}")))
@@ -110,7 +114,7 @@ impl PoolIndex {
         reasons.extend(
             pool.maximum.filter(is_at_maximum).map(|most| format!("the pool is at its maximum of {most}")),
         );
-        if capacity.ready < pool.target + self.ahead_of(None, now).sum::<usize>() {
+        if capacity.ready < capacity.target + self.ahead_of(None, now).sum::<usize>() {
             let reason =
                 if reasons.is_empty() { "more are about to start".into() } else { reasons.join("; ") };
             capacity.reason = Some(reason);

@@ -1,4 +1,4 @@
-//! The routes that make, list, renew and end claims. Each authorises before it reads a body.
+//! The routes that make, list, renew, vouch for and end claims. Each authorises before it reads a body.
 
 use std::time::Duration;
 
@@ -8,7 +8,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{StatusCode, Uri, header::CACHE_CONTROL};
-use playpen_api::{AllocRequest, DeallocRequest, Invalid, RenewRequest};
+use playpen_api::{
+    AllocRequest, DeallocRequest, IdentityRequest, Invalid, RenewRequest, administration::RevokeRequest,
+};
 
 use super::{
     Caller,
@@ -20,13 +22,34 @@ use crate::{Operator, Refusal};
 
 type Answer = Result<Response, Refusal>;
 
-pub(super) async fn alloc(State(operator): State<Operator>, caller: Caller, request: Request) -> Answer {
+pub(super) async fn alloc(State(operator): State<Operator>, mut caller: Caller, request: Request) -> Answer {
     operator.0.gate.authorize(&caller, "create", "allocs").await?;
     let Post { request, dry_run } = input::post(request, AllocRequest::parse).await?;
+    operator.synced().await?;
+    operator.0.gate.confine(&mut caller, operator.0.allocator.pool_for(&request)).await?;
     if dry_run {
-        return operator.0.allocator.dry_run(&caller.name, &request).await.map(|()| dry_run_passed());
+        return operator.0.allocator.dry_run(&caller, &request).await.map(|()| dry_run_passed());
     }
-    Ok(([(CACHE_CONTROL, "no-store")], Json(operator.alloc(&caller.name, &request).await?)).into_response())
+    Ok(([(CACHE_CONTROL, "no-store")], Json(operator.alloc_as(&caller, &request).await?)).into_response())
+}
+
+pub(super) async fn identify(State(operator): State<Operator>, caller: Caller, request: Request) -> Answer {
+    operator.0.gate.authorize(&caller, "create", "identities").await?;
+    let Post { request, dry_run } = input::post(request, IdentityRequest::parse).await?;
+    if dry_run {
+        return operator.issuer().map(|_| dry_run_passed());
+    }
+    Ok(([(CACHE_CONTROL, "no-store")], Json(operator.identity(&caller.name, &request).await?))
+        .into_response())
+}
+
+pub(super) async fn revoke(State(operator): State<Operator>, caller: Caller, request: Request) -> Answer {
+    operator.0.gate.authorize(&caller, "create", "revocations").await?;
+    let Post { request, dry_run } = input::post(request, |_, body| RevokeRequest::parse(body)).await?;
+    if dry_run {
+        return Ok(dry_run_passed());
+    }
+    operator.revoke(&caller.name, &request).await.map(|()| StatusCode::NO_CONTENT.into_response())
 }
 
 pub(super) async fn renew(State(operator): State<Operator>, caller: Caller, request: Request) -> Answer {
@@ -48,11 +71,18 @@ pub(super) async fn dealloc(State(operator): State<Operator>, caller: Caller, re
 }
 
 pub(super) async fn list(State(operator): State<Operator>, caller: Caller, uri: Uri) -> Answer {
-    let query = input::query(&uri, &["watch", "resourceVersion", "timeoutSeconds"])?;
-    let watching =
-        query.get("watch").is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"));
+    let query = input::query(&uri, &["watch", "resourceVersion", "timeoutSeconds", "all"])?;
+    let is_set =
+        |name| query.get(name).is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"));
+    let watching = is_set("watch");
     operator.0.gate.authorize(&caller, if watching { "watch" } else { "list" }, "allocs").await?;
     operator.synced().await?;
+    if is_set("all") {
+        // Whoever may end any claim may see them all.
+        operator.0.gate.authorize(&caller, "create", "revocations").await?;
+        Invalid::unless(!watching, "all", "cannot be watched; on Kubernetes, watch the Claim resources")?;
+        return Ok(Json(operator.all_allocs()).into_response());
+    }
     if !watching {
         return Ok(Json(operator.allocs(&caller.name)).into_response());
     }

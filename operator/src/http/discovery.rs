@@ -19,10 +19,12 @@ use super::Caller;
 
 /// Name, kind and verbs. None has `delete`, which beside `list` and `watch` would make the garbage
 /// collector watch it.
-const RESOURCES: [(&str, &str, &[&str]); 4] = [
+const RESOURCES: [(&str, &str, &[&str]); 6] = [
     ("allocs", "Alloc", &["create", "list", "watch"]),
     ("deallocs", "Dealloc", &["create"]),
     ("renewals", "Renewal", &["create"]),
+    ("identities", "Identity", &["create"]),
+    ("revocations", "Revocation", &["create"]),
     ("capacity", "Capacity", &["list"]),
 ];
 

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use axum::{
-    body::HttpBody,
+    body::{Body, HttpBody},
     extract::{Query, Request},
 };
 use futures::StreamExt;
@@ -39,18 +39,17 @@ pub(super) fn query(uri: &Uri, known: &[&str]) -> Result<HashMap<String, String>
 }
 
 /// A POST, parsed.
-pub(super) struct Post<T> {
+pub(crate) struct Post<T> {
     pub request: T,
     pub dry_run: bool,
 }
 
-pub(super) async fn post<T>(
+pub(crate) async fn post<T>(
     request: Request,
     parse: impl FnOnce(Option<&[u8]>, &[u8]) -> Result<T, Invalid>,
 ) -> Result<Post<T>, Refusal> {
     let (head, body) = request.into_parts();
-    let slow = |_| RefusalKind::Timeout.because(format!("the body did not arrive within {BODY_TIMEOUT:?}"));
-    let body = tokio::time::timeout(BODY_TIMEOUT, read_body(body)).await.map_err(slow)??;
+    let body = read(body, MAX_BODY_BYTES).await?;
     let dry_run = match query(&head.uri, &["dryRun"])?.get("dryRun") {
         Some(value) if !value.eq_ignore_ascii_case("all") => {
             return Err(Invalid::new("must be All").at("dryRun").into());
@@ -65,7 +64,13 @@ pub(super) async fn post<T>(
     Ok(Post { request: parse(key.map(|key| key.as_bytes()), &body)?, dry_run })
 }
 
-async fn read_body(body: axum::body::Body) -> Result<Vec<u8>, Refusal> {
+/// A whole body of at most `limit` bytes.
+pub(super) async fn read(body: Body, limit: usize) -> Result<Vec<u8>, Refusal> {
+    let slow = |_| RefusalKind::Timeout.because(format!("the body did not arrive within {BODY_TIMEOUT:?}"));
+    tokio::time::timeout(BODY_TIMEOUT, collect(body, limit)).await.map_err(slow)?
+}
+
+async fn collect(body: Body, limit: usize) -> Result<Vec<u8>, Refusal> {
     let (announced, mut received) = (body.size_hint().lower(), 0);
     let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
     while announced.max(received) <= DISCARD_BYTES
@@ -73,13 +78,12 @@ async fn read_body(body: axum::body::Body) -> Result<Vec<u8>, Refusal> {
     {
         let chunk = chunk.map_err(|error| Invalid::new(format!("the body was cut short: {error}")))?;
         received += chunk.len() as u64;
-        if received <= MAX_BODY_BYTES as u64 {
+        if received <= limit as u64 {
             bytes.extend_from_slice(&chunk);
         }
     }
-    if announced.max(received) > MAX_BODY_BYTES as u64 {
-        let message =
-            format!("the body is over {} KiB; a request is a few short fields", MAX_BODY_BYTES >> 10);
+    if announced.max(received) > limit as u64 {
+        let message = format!("the body is over {} KiB, which is far more than this path needs", limit >> 10);
         return Err(RefusalKind::RequestEntityTooLarge.because(message));
     }
     Ok(bytes)

@@ -2,9 +2,11 @@
 
 mod claims;
 mod discovery;
-mod input;
+pub(crate) mod github;
+pub(crate) mod input;
 mod openapi;
-mod status;
+pub(crate) mod public;
+pub(crate) mod status;
 mod watch;
 
 use std::net::SocketAddr;
@@ -21,16 +23,7 @@ use playpen_api::{BASE_PATH, GROUP, Invalid, VERSION};
 use playpen_https::ClientAuth;
 use serde_json::{Value, json};
 
-use crate::{Error, Operator, Refusal, RefusalKind};
-
-/// Who is asking.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Caller {
-    pub name: String,
-    pub uid: Option<String>,
-    pub groups: Vec<String>,
-    pub extra: std::collections::BTreeMap<String, Vec<String>>,
-}
+use crate::{Error, Operator, Refusal, RefusalKind, tenants::Caller};
 
 /// Decides who gets in.
 #[async_trait]
@@ -45,6 +38,16 @@ pub(crate) trait Gate: Send + Sync {
         verb: &'static str,
         resource: &'static str,
     ) -> Result<(), Refusal>;
+
+    /// If the caller is a token whose pools `authenticate` cannot list, finds out whether `pool` is among them.
+    async fn confine(&self, _caller: &mut Caller, _pool: Option<String>) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Routes that only this backend has.
+    fn routes(&self) -> Router<Operator> {
+        Router::new()
+    }
 
     /// Whether it knows whom to trust yet.
     fn is_ready(&self) -> bool {
@@ -71,7 +74,7 @@ impl FromRequestParts<Operator> for Caller {
 }
 
 pub(crate) fn router(operator: Operator) -> Router {
-    let mut router = Router::new();
+    let mut router = operator.0.gate.routes();
     for (path, methods) in [
         ("/apis".to_owned(), get(discovery::groups)),
         (format!("/apis/{GROUP}"), get(discovery::group)),
@@ -79,6 +82,8 @@ pub(crate) fn router(operator: Operator) -> Router {
         (format!("{BASE_PATH}/allocs"), post(claims::alloc).get(claims::list)),
         (format!("{BASE_PATH}/deallocs"), post(claims::dealloc)),
         (format!("{BASE_PATH}/renewals"), post(claims::renew)),
+        (format!("{BASE_PATH}/identities"), post(claims::identify)),
+        (format!("{BASE_PATH}/revocations"), post(claims::revoke)),
         (format!("{BASE_PATH}/capacity"), get(capacity)),
         ("/openapi/v3".to_owned(), get(openapi::index)),
         (format!("/openapi/v3{BASE_PATH}"), get(openapi::document)),
@@ -105,7 +110,7 @@ async fn readiness(State(operator): State<Operator>) -> Result<&'static str, Ref
     let obstacle = if operator.0.allocator.draining.is_cancelled() {
         "it is shutting down"
     } else if !operator.cache().is_synced() {
-        "it has not listed pods, claims and nodes yet"
+        "it has not listed pods, claims, nodes and pools yet"
     } else if !operator.0.gate.is_ready() {
         "it has not read the front proxy's certificate authority yet"
     } else {
@@ -133,12 +138,12 @@ async fn capacity(State(operator): State<Operator>, caller: Caller) -> Result<Js
 async fn no_such_path(_: Caller, uri: Uri) -> Refusal {
     let path = Invalid::quote(uri.path());
     RefusalKind::NotFound
-        .because(format!("there is no {path}; {BASE_PATH}/ has allocs, deallocs, renewals and capacity"))
+        .because(format!("there is no {path}; {BASE_PATH}/ has allocs, deallocs, renewals, identities, revocations and capacity"))
 }
 
 async fn wrong_method(_: Caller, method: Method) -> Refusal {
     let method = Invalid::quote(method.as_str());
     RefusalKind::MethodNotAllowed.because(format!(
-        "this path does not take {method}; POST to allocs, deallocs or renewals, or GET the others"
+        "this path does not take {method}; GET allocs or capacity, and POST to allocs or the others"
     ))
 }

@@ -3,7 +3,8 @@
 use axum::Json;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use playpen_api::{
-    AllocList, AllocRequest, Allocation, BASE_PATH, Capacity, DeallocRequest, RenewRequest, Renewal, VERSION,
+    AllocList, AllocRequest, Allocation, BASE_PATH, Capacity, DeallocRequest, IdentityRequest, IdentityToken,
+    RenewRequest, Renewal, VERSION, administration::RevokeRequest,
 };
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
@@ -51,6 +52,7 @@ pub(super) async fn document(_: Caller) -> Json<Value> {
                     parameter("query", "watch", "boolean", "Stream changes in place of the list"),
                     parameter("query", "resourceVersion", "string", "Where a watch starts"),
                     parameter("query", "timeoutSeconds", "integer", "When a watch ends"),
+                    parameter("query", "all", "boolean", "List everybody's claims, for an administrator"),
                 ],
                 "responses": {"200": content::<AllocList>(schemas, "The caller's claims"), "default": failure},
             },
@@ -66,6 +68,18 @@ pub(super) async fn document(_: Caller) -> Json<Value> {
             content::<RenewRequest>(schemas, "What to renew"),
             "200",
             content::<Renewal>(schemas, "The claim's new end"),
+        )},
+        format!("{BASE_PATH}/identities"): {"post": post(
+            "identify",
+            content::<IdentityRequest>(schemas, "Which claim, and for whom"),
+            "200",
+            content::<IdentityToken>(schemas, "A signed token that names the claim"),
+        )},
+        format!("{BASE_PATH}/revocations"): {"post": post(
+            "revoke",
+            content::<RevokeRequest>(schemas, "Which claim to end, whoever holds it"),
+            "204",
+            json!({"description": "The claim holds nothing now"}),
         )},
         format!("{BASE_PATH}/capacity"): {"get": {
             "operationId": "capacity",

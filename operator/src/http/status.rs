@@ -20,7 +20,7 @@ fn status(outcome: &str, code: u16, message: String) -> Status {
     Status { status, code, message: Some(message), metadata: ListMeta::default(), ..Status::default() }
 }
 
-pub(super) fn dry_run_passed() -> Response {
+pub(crate) fn dry_run_passed() -> Response {
     Json(status("Success", 200, "the request is valid; this was a dry run, so nothing changed".into()))
         .into_response()
 }

@@ -12,13 +12,13 @@ use playpen_api::{GROUP, VERSION};
 use playpen_https::Authority;
 use serde_json::json;
 
-use super::{authority::AuthoritySecret, describe, watches};
+use super::{describe, secrets::Secrets, watches};
 use crate::Error;
 
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 /// Returns only if the Secret has come to hold another authority.
-pub(super) async fn maintain(client: Client, secret: &AuthoritySecret, ours: &Authority) -> Error {
+pub(super) async fn maintain(client: Client, secrets: &Secrets, ours: &Authority) -> Error {
     let (services, name) = (Api::<APIService>::all(client), format!("{VERSION}.{GROUP}"));
     let bundle = ByteString(ours.certificate_pem().into());
     let patch = Patch::Merge(json!({"spec": {"caBundle": bundle, "insecureSkipTLSVerify": false}}));
@@ -32,7 +32,7 @@ pub(super) async fn maintain(client: Client, secret: &AuthoritySecret, ours: &Au
         }
         loop {
             // Replicas with different authorities would overwrite each other for ever.
-            let cause = match secret.load_or_store(ours).await {
+            let cause = match secrets.authority(ours).await {
                 Ok(stored) if stored.certificate_pem() != ours.certificate_pem() => {
                     return Error::Cluster(
                         "the TLS Secret holds a new authority, which a restart will load".into(),

@@ -5,11 +5,11 @@ use std::{collections::HashMap, time::Duration};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::{Api, Client, api::PostParams};
 use parking_lot::Mutex;
-use playpen_api::{GROUP, VERSION};
+use playpen_api::{FLEET_GROUP, GROUP, VERSION, administration::USE_VERB};
 use tokio::time::{Instant, timeout};
 
 use super::describe;
-use crate::{Refusal, RefusalKind, http::Caller};
+use crate::{Refusal, RefusalKind, tenants::Caller};
 
 /// How long a yes is remembered. The API server checks each request itself before passing it on, so a
 /// right that is taken away stops working at once all the same.
@@ -20,7 +20,14 @@ const MAX_REMEMBERED: usize = 1024;
 
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Question = (Caller, &'static str, &'static str);
+#[derive(PartialEq, Eq, Hash)]
+struct Question {
+    caller: Caller,
+    verb: &'static str,
+    group: &'static str,
+    resource: &'static str,
+    name: Option<String>,
+}
 
 pub(super) struct Authorizer {
     reviews: Api<SubjectAccessReview>,
@@ -38,9 +45,25 @@ impl Authorizer {
         verb: &'static str,
         resource: &'static str,
     ) -> Result<(), Refusal> {
-        let question = (caller.clone(), verb, resource);
-        if self.allowed.lock().get(&question).is_some_and(|asked| asked.elapsed() < ALLOWED_FOR) {
+        if self.allows(Question { caller: caller.clone(), verb, group: GROUP, resource, name: None }).await? {
             return Ok(());
+        }
+        let role = if resource == "revocations" { "playpen-admin" } else { "playpen-user" };
+        Err(RefusalKind::Forbidden.because(format!(
+            "user {:?} may not {verb} {resource} in API group {GROUP}; bind the ClusterRole {role} to them",
+            caller.name
+        )))
+    }
+
+    /// It asks about the whole cluster, so that nobody can grant this within a namespace of their own.
+    pub async fn may_use(&self, caller: &Caller, pool: &str) -> Result<bool, Refusal> {
+        let (caller, name) = (caller.clone(), Some(pool.to_owned()));
+        self.allows(Question { caller, verb: USE_VERB, group: FLEET_GROUP, resource: "pools", name }).await
+    }
+
+    async fn allows(&self, question: Question) -> Result<bool, Refusal> {
+        if self.allowed.lock().get(&question).is_some_and(|asked| asked.elapsed() < ALLOWED_FOR) {
+            return Ok(true);
         }
         let answer =
             timeout(REVIEW_TIMEOUT, self.reviews.create(&PostParams::default(), &review(&question))).await;
@@ -48,23 +71,21 @@ impl Authorizer {
         let unknown = |cause| format!("cannot check the caller's rights: {cause}; repeat the request");
         let answer = answer.map_err(|cause| RefusalKind::ServiceUnavailable.because(unknown(cause)))?;
         if !answer.status.is_some_and(|status| status.allowed) {
-            return Err(RefusalKind::Forbidden.because(format!(
-                "user {:?} may not {verb} {resource} in API group {GROUP}; bind the ClusterRole playpen-user to them",
-                caller.name
-            )));
+            return Ok(false);
         }
         let mut allowed = self.allowed.lock();
         if allowed.len() >= MAX_REMEMBERED {
             allowed.clear();
         }
         allowed.insert(question, Instant::now());
-        Ok(())
+        Ok(true)
     }
 }
 
-fn review((caller, verb, resource): &Question) -> SubjectAccessReview {
+fn review(Question { caller, verb, group, resource, name }: &Question) -> SubjectAccessReview {
     let attributes = ResourceAttributes {
-        group: Some(GROUP.into()),
+        group: Some((*group).into()),
+        name: name.clone(),
         version: Some(VERSION.into()),
         resource: Some((*resource).into()),
         verb: Some((*verb).into()),

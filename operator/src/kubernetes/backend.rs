@@ -6,14 +6,15 @@ use async_trait::async_trait;
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{
-    Api, Client,
+    Api, Client, Resource,
     api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
     runtime::watcher,
 };
 use playpen_api::{
-    Access,
+    Access, Invalid,
     claim::{self, ClaimSpec, ClaimStatus},
     control_plane, labels,
+    pool::PoolStatus,
     runner::Bind,
 };
 use serde_json::{Value, json};
@@ -24,15 +25,17 @@ use super::{
     events::Events,
     fault,
     leadership::Election,
-    observe,
+    notes::Notes,
+    observe::{self, StoredPool},
     pod_template::{self, PodTemplate},
     swap_fault, watches,
 };
 use crate::{
     KubernetesConfig,
+    autoscaling::JOBS_NOTE,
     backend::{Backend, Fault, NewPod, Notice, Outcome},
     cache::Cache,
-    model::{Claim, Meta, Pinned, Pod, PodState, PoolFailures},
+    model::{Claim, Declaration, Meta, Note, Pinned, Pod, PodState, Pool, PoolFailures},
     runners::Runners,
 };
 
@@ -40,6 +43,8 @@ pub(super) struct Kubernetes {
     client: Client,
     pods: Api<core::Pod>,
     claims: Api<claim::Claim>,
+    pools: Api<StoredPool>,
+    notes: Notes,
     cluster: KubernetesConfig,
     runners: Runners,
     owner: OwnerReference,
@@ -70,6 +75,8 @@ impl Kubernetes {
         Self {
             pods: Api::namespaced(client.clone(), namespace),
             claims: Api::namespaced(client.clone(), namespace),
+            pools: Api::namespaced(client.clone(), namespace),
+            notes: Notes { api: Api::namespaced(client.clone(), namespace), owner: owner.clone() },
             events: Events::new(client.clone(), namespace, &identity),
             client,
             cluster,
@@ -79,7 +86,7 @@ impl Kubernetes {
         }
     }
 
-    pub fn template(&self) -> PodTemplate<'_> {
+    fn pod_template(&self) -> PodTemplate<'_> {
         PodTemplate { cluster: &self.cluster, runners: &self.runners }
     }
 
@@ -100,15 +107,19 @@ impl Backend for Kubernetes {
         let (all, runners) = (watcher::Config::default(), watcher::Config::default().labels(labels::POOL));
         let pods = watches::changes(self.pods.clone(), runners, observe::pod);
         let claims = watches::changes(self.claims.clone(), all.clone(), Claim::from_stored);
+        let pools = watches::changes(self.pools.clone(), all.clone(), observe::declaration);
+        let jobs = self.notes.watch(JOBS_NOTE);
         let types = self.cluster.endpoint_address_types.clone();
         let nodes =
             watches::changes(Api::all(self.client.clone()), all, move |node| observe::node(node, &types));
-        let work = futures::future::join4(
+        let work = futures::future::join_all([
             pods.map(|change| cache.apply_pods(change)).for_each(ready).boxed(),
             claims.map(|change| cache.apply_claims(change)).for_each(ready).boxed(),
             nodes.map(|change| cache.apply_nodes(change)).for_each(ready).boxed(),
-            self.events.publish(),
-        );
+            pools.map(|change| cache.apply_declarations(change)).for_each(ready).boxed(),
+            jobs.map(|note| cache.apply_jobs(note.map(|note| note.text).as_deref())).for_each(ready).boxed(),
+            self.events.publish().boxed(),
+        ]);
         stop.run_until_cancelled(work).await;
     }
 
@@ -126,6 +137,37 @@ impl Backend for Kubernetes {
 
     fn announce(&self, notice: Notice) {
         self.events.announce(notice);
+    }
+
+    fn check_pool(&self, pool: &Pool) -> Result<(), Invalid> {
+        self.pod_template().check(pool)
+    }
+
+    fn template(&self, pool: &Pool) -> String {
+        self.pod_template().hash(pool)
+    }
+
+    async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> Outcome<()> {
+        let stored = StoredPool {
+            api_version: StoredPool::api_version(&()).into(),
+            kind: StoredPool::kind(&()).into(),
+            metadata: pool.meta.to_stored(),
+            spec: Value::Null,
+            status: json!(status),
+        };
+        self.pools
+            .replace_status(&pool.meta.name, &PostParams::default(), &stored)
+            .await
+            .map(drop)
+            .map_err(swap_fault)
+    }
+
+    async fn get_note(&self, name: &str) -> Outcome<Option<Note>> {
+        self.notes.get(name).await
+    }
+
+    async fn put_note(&self, name: &str, read: Option<u64>, text: String) -> Outcome<()> {
+        self.notes.put(name, read, text).await
     }
 
     async fn get_claim(&self, name: &str) -> Outcome<Option<Claim>> {
@@ -164,7 +206,8 @@ impl Backend for Kubernetes {
     }
 
     async fn create_pod(&self, new: &NewPod) -> Outcome<Pod> {
-        let pod = serde_json::from_value(self.template().pod(new, &self.owner)).map_err(Fault::from_error)?;
+        let pod =
+            serde_json::from_value(self.pod_template().pod(new, &self.owner)).map_err(Fault::from_error)?;
         usable(observe::pod(self.pods.create(&PostParams::default(), &pod).await.map_err(fault)?))
     }
 

@@ -6,7 +6,7 @@ use http::HeaderMap;
 use percent_encoding::percent_decode_str;
 use playpen_https::{ClientVerifier, PeerCertificates};
 
-use crate::http::Caller;
+use crate::tenants::Caller;
 
 /// What the ConfigMap `kube-system/extension-apiserver-authentication` says about the proxy.
 pub(super) struct FrontProxy {
@@ -73,6 +73,7 @@ impl FrontProxy {
             }
         }
         Ok(Caller {
+            pools: None,
             name: values(&self.username_headers)?
                 .into_iter()
                 .next()
@@ -131,6 +132,7 @@ mod tests {
         }
 
         let expected = Caller {
+            pools: None,
             name: "alice".into(),
             uid: Some("7".into()),
             groups: vec!["a,system:masters".into(), "b".into()],

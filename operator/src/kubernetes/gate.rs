@@ -8,30 +8,25 @@ use http::request::Parts;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
 use parking_lot::RwLock;
+use playpen_api::administration::TOKEN_ACCOUNT_PREFIX;
 use playpen_https::{ClientAuth, PeerCertificates};
 
-use super::{
-    api_service, authority::AuthoritySecret, authorizer::Authorizer, front_proxy::FrontProxy, watches,
-};
-use crate::{
-    Error, Refusal, RefusalKind,
-    http::{Caller, Gate},
-    pki::Pki,
-};
+use super::{api_service, authorizer::Authorizer, front_proxy::FrontProxy, secrets::Secrets, watches};
+use crate::{Error, Refusal, RefusalKind, http::Gate, pki::Pki, tenants::Caller};
 
 const PROXY_CONFIG: &str = "extension-apiserver-authentication";
 
 pub(super) struct ClusterGate {
     client: Client,
-    secret: AuthoritySecret,
+    secrets: Secrets,
     pki: Arc<Pki>,
     proxy: RwLock<Option<FrontProxy>>,
     authorizer: Authorizer,
 }
 
 impl ClusterGate {
-    pub fn new(client: Client, secret: AuthoritySecret, pki: Arc<Pki>) -> Self {
-        Self { authorizer: Authorizer::new(client.clone()), client, secret, pki, proxy: RwLock::new(None) }
+    pub fn new(client: Client, secrets: Secrets, pki: Arc<Pki>) -> Self {
+        Self { authorizer: Authorizer::new(client.clone()), client, secrets, pki, proxy: RwLock::new(None) }
     }
 
     /// Keeps the last good value: a ConfigMap that is broken for a moment must not lock everybody out.
@@ -74,6 +69,18 @@ impl Gate for ClusterGate {
         self.authorizer.authorize(caller, verb, resource).await
     }
 
+    async fn confine(&self, caller: &mut Caller, pool: Option<String>) -> Result<(), Refusal> {
+        let account =
+            caller.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        if account.is_some_and(|(_, name)| name.starts_with(TOKEN_ACCOUNT_PREFIX)) {
+            caller.pools = Some(match pool {
+                Some(pool) if self.authorizer.may_use(caller, &pool).await? => vec![pool],
+                _ => Vec::new(),
+            });
+        }
+        Ok(())
+    }
+
     fn is_ready(&self) -> bool {
         self.proxy.read().is_some()
     }
@@ -81,7 +88,7 @@ impl Gate for ClusterGate {
     async fn maintain(&self) -> Error {
         tokio::select! {
             error = self.follow_proxy_config() => error,
-            error = api_service::maintain(self.client.clone(), &self.secret, self.pki.authority()) => error,
+            error = api_service::maintain(self.client.clone(), &self.secrets, self.pki.authority()) => error,
         }
     }
 }

@@ -1,15 +1,16 @@
 //! The Kubernetes backend: machines are pods, claims are custom resources, and the API is aggregated.
 
 mod api_service;
-mod authority;
 mod authorizer;
 mod backend;
 mod events;
 mod front_proxy;
 mod gate;
 mod leadership;
+mod notes;
 mod observe;
 mod pod_template;
+mod secrets;
 mod watches;
 
 use std::sync::Arc;
@@ -20,9 +21,13 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, CustomResourceExt, Resource};
 use playpen_api::claim::Claim;
+use playpen_https::Authority;
 
 use crate::{
-    Config, Error, KubernetesConfig, backend::Fault, model::Pool, operator::Platform, pki::Pki,
+    Config, Error, KubernetesConfig,
+    backend::Fault,
+    operator::Platform,
+    pki::{AUTHORITY_NAME, Pki},
     runners::Runners,
 };
 
@@ -32,16 +37,20 @@ pub(crate) async fn platform(
     client: Client,
 ) -> Result<Platform, Error> {
     let owner = owner(&client).await?;
-    let secret = authority::AuthoritySecret::new(&client, &cluster, owner.clone());
+    let secrets = secrets::Secrets::new(&client, &cluster, owner.clone());
+    let authority = secrets.authority(&Authority::generate(AUTHORITY_NAME)?).await?;
+    let issuer = match &config.identity_issuer {
+        Some(url) => Some(secrets.issuer(url).await?),
+        None => None,
+    };
     let service = format!("{}.{}.svc", cluster.service_name, cluster.namespace);
-    let pki =
-        Arc::new(Pki::new(secret.load_or_make().await?, vec![format!("{service}.cluster.local"), service])?);
+    let pki = Arc::new(Pki::new(authority, vec![format!("{service}.cluster.local"), service])?);
     let runners = Runners { pki: pki.clone(), settings: config.runner.clone() };
-    let probe_addr = Some(cluster.probe_addr);
-    let gate = gate::ClusterGate::new(client.clone(), secret, pki.clone());
-    let backend = backend::Kubernetes::new(client, &config.runner_namespace, cluster, runners, owner);
-    let pools = Pool::built_in(config, |pool| backend.template().hash(pool));
-    Ok(Platform { backend: Arc::new(backend), gate: Box::new(gate), pki, pools, probe_addr })
+    let (probe_addr, address_types) = (Some(cluster.probe_addr), cluster.endpoint_address_types.clone());
+    let gate = Box::new(gate::ClusterGate::new(client.clone(), secrets, pki.clone()));
+    let backend =
+        Arc::new(backend::Kubernetes::new(client, &config.runner_namespace, cluster, runners, owner));
+    Ok(Platform { backend, gate, pki, issuer, probe_addr, address_types })
 }
 
 /// The definition of claims owns everything else that the operator makes. An uninstall removes it, and

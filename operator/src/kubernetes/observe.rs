@@ -1,16 +1,18 @@
-//! Reads what matters out of Kubernetes's pods and nodes.
+//! Reads what matters out of Kubernetes's pods, nodes and Pools.
 
 use std::net::{IpAddr, SocketAddr};
 
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1 as core;
-use kube::ResourceExt;
-use playpen_api::{ResourceType, labels, runner::CONTROL_PORT};
-
-use crate::{
-    config::is_host,
-    model::{Face, Meta, Node, Owner, Pinned, Pod, PodState},
+use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use kube::{Resource, ResourceExt};
+use playpen_api::{
+    ResourceType, host, labels,
+    pool::{Pool, PoolSpec},
+    runner::CONTROL_PORT,
 };
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::model::{Declaration, Face, Meta, Node, Owner, Pinned, Pod, PodState};
 
 /// Bounds text that comes from a kubelet or a container's log and goes into answers.
 const MAX_REASON_CHARS: usize = 400;
@@ -35,6 +37,10 @@ pub(super) fn pod(pod: core::Pod) -> Option<Pod> {
         meta: Meta::from_stored(&pod.metadata)?,
         pool: label(labels::POOL)?,
         resource_type,
+        kind: (
+            label(labels::ARCHITECTURE).and_then(|name| name.parse().ok()).unwrap_or_default(),
+            label(labels::KUBERNETES_VERSION).and_then(|version| version.parse().ok()),
+        ),
         template: label(labels::TEMPLATE_HASH).unwrap_or_default(),
         host_port: label(labels::HOST_PORT).and_then(|port| port.parse().ok()),
         node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
@@ -117,25 +123,42 @@ fn state(status: &core::PodStatus) -> PodState {
 }
 
 pub(super) fn node(node: core::Node, address_types: &[String]) -> Option<Node> {
-    let status = node.status.clone().unwrap_or_default();
-    let own = address_types
-        .iter()
-        .find_map(|wanted| status.addresses.iter().flatten().find(|own| own.type_ == *wanted));
-    let address = match node.annotations().get(labels::ENDPOINT_ADDRESS).map(|text| text.trim()) {
-        Some(text) if is_host(text) => Some(text.to_owned()),
-        Some(_) => None,
-        None => own.map(|own| own.address.clone()),
-    };
-    let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
-    let changed_at = ready.and_then(|ready| ready.last_transition_time.clone()).or(node.creation_timestamp());
-    let down = ready.is_none_or(|ready| ready.status != "True");
-    let down_since = down.then(|| changed_at.map_or(Timestamp::MIN, |time| time.0));
-    Some(Node { name: node.metadata.name?, address, down_since })
+    Some(Node {
+        address: host::address(&node, address_types),
+        down_since: host::down_since(&node),
+        is_cordoned: host::is_cordoned(&node) || host::is_unschedulable(&node),
+        name: node.metadata.name?,
+    })
+}
+
+/// A Pool that is not parsed yet. One bad spec would otherwise fail the list of them all.
+#[derive(Debug, Clone, Serialize, Deserialize, Resource)]
+#[resource(inherit = Pool)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct StoredPool {
+    #[serde(default)]
+    pub api_version: String,
+    #[serde(default)]
+    pub kind: String,
+    pub metadata: ObjectMeta,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub spec: Value,
+    #[serde(default)]
+    pub status: Value,
+}
+
+pub(super) fn declaration(stored: StoredPool) -> Option<Declaration> {
+    Some(Declaration {
+        meta: Meta::from_stored(&stored.metadata)?,
+        generation: stored.metadata.generation.unwrap_or_default(),
+        spec: PoolSpec::read(stored.spec),
+        status: serde_json::from_value(stored.status).unwrap_or_default(),
+    })
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, from_value, json};
+    use serde_json::{from_value, json};
 
     use super::*;
 
@@ -177,22 +200,5 @@ mod tests {
         ] {
             assert_eq!(state(&from_value(status).unwrap()), expected);
         }
-    }
-
-    #[test]
-    fn a_node_is_reached_at_its_annotation_or_its_first_address_of_a_wanted_type() {
-        let address = |annotations: Value, types: &[&str]| {
-            let addresses = json!([{"type": "InternalIP", "address": "10.0.0.1"}, {"type": "ExternalIP", "address": "192.0.2.1"}]);
-            let stored = json!({"metadata": {"name": "n", "annotations": annotations}, "status": {"addresses": addresses}});
-            node(from_value(stored).unwrap(), &types.iter().map(ToString::to_string).collect::<Vec<_>>())?
-                .address
-        };
-        assert_eq!(address(json!({}), &["ExternalIP", "InternalIP"]).unwrap(), "192.0.2.1");
-        assert_eq!(address(json!({}), &["ExternalDNS"]), None);
-        assert_eq!(
-            address(json!({labels::ENDPOINT_ADDRESS: " nat.example "}), &["ExternalIP"]).unwrap(),
-            "nat.example"
-        );
-        assert_eq!(address(json!({labels::ENDPOINT_ADDRESS: "a:1"}), &["ExternalIP"]), None);
     }
 }

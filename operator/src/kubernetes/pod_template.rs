@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::{
+    api::core::v1::{Affinity, NodeSelectorRequirement},
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
 use playpen_api::{
-    Architecture, ByteSize, KubernetesVersion,
+    Architecture, ByteSize, Invalid, KubernetesVersion,
     control_plane::API_SERVER_PORT,
     labels,
+    pool::KvmSource,
     runner::{CONTROL_PORT, POD_IP_VARIABLE, POD_UID_VARIABLE, POD_WORK_DIR, PROBE_PORT},
 };
 use serde_json::{Value, json};
@@ -48,7 +52,25 @@ struct Particulars<'a> {
 }
 
 impl PodTemplate<'_> {
-    /// Changes whenever a pod made now would differ from an earlier one.
+    /// Refuses a pool that is at odds with the flags.
+    pub fn check(&self, pool: &Pool) -> Result<(), Invalid> {
+        let source = pool.spec.kvm.as_ref().map_or(KvmSource::Optional, |kvm| kvm.source);
+        let is_possible = source == KvmSource::Optional || self.node_architecture(pool) == pool.architecture;
+        let remedy = "must be optional, since the flags put these machines on nodes of another architecture";
+        Invalid::unless(is_possible, "spec.kvm.source", remedy)?;
+        let is_allowed = source != KvmSource::HostDevice || self.cluster.privileged != Some(false);
+        Invalid::unless(
+            is_allowed,
+            "spec.kvm.source",
+            "hostDevice needs a privileged pod, which --runner-privileged=false forbids",
+        )
+    }
+
+    fn node_architecture(&self, pool: &Pool) -> Architecture {
+        let own = pool.spec.placement.as_ref().and_then(|placement| placement.node_architecture);
+        own.or(self.cluster.node_architectures.get(&pool.architecture).copied()).unwrap_or(pool.architecture)
+    }
+
     pub fn hash(&self, pool: &Pool) -> String {
         hex::encode(&Sha256::digest(json!([self.labels(pool), self.spec(pool, 0)]).to_string())[..8])
     }
@@ -96,26 +118,34 @@ impl PodTemplate<'_> {
     }
 
     fn machine(&self, pool: &Pool, host_port: u16) -> Value {
-        let (cluster, settings) = (self.cluster, &self.runners.settings);
-        let node_architecture =
-            *cluster.node_architectures.get(&pool.architecture).unwrap_or(&pool.architecture);
+        let (cluster, settings, kvm) = (self.cluster, self.runners.settings_of(pool), pool.spec.kvm.as_ref());
+        let node_architecture = self.node_architecture(pool);
         let is_foreign = node_architecture != pool.architecture;
-        let security = if !is_foreign && cluster.privileged.unwrap_or(settings.require_kvm) {
-            json!({"privileged": true, "readOnlyRootFilesystem": true})
-        } else {
-            unprivileged(json!({"drop": ["ALL"], "add": ["NET_ADMIN", "NET_BIND_SERVICE"]}))
-        };
-        self.assemble(Particulars {
+        let mut resources = json!({"requests": {
+            "cpu": settings.cpus.to_string(),
+            "memory": ByteSize::mib(settings.memory.to_mib() + MEMORY_OVERHEAD.to_mib()),
+        }});
+        if !has_own_work_dir(pool) {
+            resources["requests"]["ephemeral-storage"] =
+                json!(ByteSize(settings.disks().map(|size| size.0).sum()));
+        }
+        let device = kvm.and_then(|kvm| kvm.resource.as_ref());
+        if let Some(resource) = device {
+            resources["limits"] = json!({resource: "1"});
+        }
+        let security =
+            if !is_foreign && device.is_none() && cluster.privileged.unwrap_or(settings.require_kvm) {
+                json!({"privileged": true, "readOnlyRootFilesystem": true})
+            } else {
+                unprivileged(json!({"drop": ["ALL"], "add": ["NET_ADMIN", "NET_BIND_SERVICE"]}))
+            };
+        self.assemble(pool, Particulars {
             node_architecture,
             service_account: &cluster.service_account_name,
             image: cluster.image.clone(),
             spec: self.runners.spec(pool, is_foreign),
             port: json!({"name": "wireguard", "protocol": "UDP", "containerPort": settings.wireguard_listen_port, "hostPort": host_port}),
-            resources: json!({"requests": {
-                "cpu": settings.cpus.to_string(),
-                "memory": ByteSize::mib(settings.memory.to_mib() + MEMORY_OVERHEAD.to_mib()),
-                "ephemeral-storage": settings.disk_size,
-            }}),
+            resources,
             security,
             volumes: vec![(
                 json!({"name": "tun", "hostPath": {"path": "/dev/net/tun", "type": "CharDevice"}}),
@@ -128,33 +158,45 @@ impl PodTemplate<'_> {
         let (cluster, mut security) = (self.cluster, unprivileged(json!({"drop": ["ALL"]})));
         (security["runAsNonRoot"], security["runAsUser"], security["runAsGroup"]) =
             (true.into(), NOBODY.into(), NOBODY.into());
-        self.assemble(Particulars {
-            node_architecture: pool.architecture,
-            service_account: &cluster.control_plane_service_account_name,
-            image: cluster.control_plane_image.replace("{version}", &version.to_string()),
-            spec: self.runners.spec(pool, false),
-            port: json!({"name": "apiserver", "containerPort": API_SERVER_PORT, "hostPort": host_port}),
-            resources: json!({
-                "requests": {"cpu": "100m", "memory": KubernetesConfig::CONTROL_PLANE_MEMORY},
-                "limits": {"memory": cluster.control_plane_memory_limit},
-            }),
-            security,
-            volumes: Vec::new(),
-        })
+        self.assemble(
+            pool,
+            Particulars {
+                node_architecture: pool.architecture,
+                service_account: &cluster.control_plane_service_account_name,
+                image: cluster.control_plane_image.replace("{version}", &version.to_string()),
+                spec: self.runners.spec(pool, false),
+                port: json!({"name": "apiserver", "containerPort": API_SERVER_PORT, "hostPort": host_port}),
+                resources: json!({
+                    "requests": {"cpu": "100m", "memory": KubernetesConfig::CONTROL_PLANE_MEMORY},
+                    "limits": {"memory": cluster.control_plane_memory_limit},
+                }),
+                security,
+                volumes: Vec::new(),
+            },
+        )
     }
 
-    fn assemble(&self, pod: Particulars<'_>) -> Value {
-        let cluster = self.cluster;
-        let work_dir = (
-            json!({"name": "machine", "emptyDir": {}}),
-            json!({"name": "machine", "mountPath": POD_WORK_DIR}),
-        );
-        let (volumes, mounts): (Vec<_>, Vec<_>) = [work_dir].into_iter().chain(pod.volumes).unzip();
+    fn assemble(&self, pool: &Pool, pod: Particulars<'_>) -> Value {
+        let (cluster, spec, placement) =
+            (self.cluster, &pool.spec, pool.spec.placement.clone().unwrap_or_default());
+        let work_dir = (!has_own_work_dir(pool)).then(|| {
+            (
+                json!({"name": "machine", "emptyDir": {}}),
+                json!({"name": "machine", "mountPath": POD_WORK_DIR}),
+            )
+        });
+        let (mut volumes, mut mounts): (Vec<_>, Vec<_>) = work_dir.into_iter().chain(pod.volumes).unzip();
+        volumes.extend(spec.volumes.iter().map(|volume| json!(volume)));
+        mounts.extend(spec.volume_mounts.iter().map(|mount| json!(mount)));
         let tolerations: Vec<_> = ["control-plane", "master"]
             .iter()
             .filter(|_| cluster.control_plane_tolerations)
             .map(|role| json!({"key": format!("node-role.kubernetes.io/{role}"), "operator": "Exists", "effect": "NoSchedule"}))
+            .chain(placement.tolerations.iter().map(|toleration| json!(toleration)))
             .collect();
+        let mut node_selector = placement.node_selector;
+        node_selector.insert("kubernetes.io/arch".into(), pod.node_architecture.to_string());
+        node_selector.insert("kubernetes.io/os".into(), "linux".into());
         let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
         let probe = |period, failures| {
             let get = json!({"path": "/readyz", "port": PROBE_PORT});
@@ -166,11 +208,13 @@ impl PodTemplate<'_> {
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "terminationGracePeriodSeconds": 5,
-            "nodeSelector": {"kubernetes.io/arch": pod.node_architecture, "kubernetes.io/os": "linux"},
+            "nodeSelector": node_selector,
+            "affinity": off_cordoned_nodes(placement.affinity.unwrap_or_default()),
+            "imagePullSecrets": spec.image_pull_secrets,
             "tolerations": tolerations,
             "containers": [{
                 "name": "runner",
-                "image": pod.image,
+                "image": spec.image.as_ref().unwrap_or(&pod.image),
                 "imagePullPolicy": cluster.image_pull_policy,
                 "command": ["playpen", "runner"],
                 "env": [
@@ -195,6 +239,27 @@ impl PodTemplate<'_> {
             "volumes": volumes,
         })
     }
+}
+
+fn has_own_work_dir(pool: &Pool) -> bool {
+    pool.spec.volume_mounts.iter().any(|mount| mount.mount_path == POD_WORK_DIR)
+}
+
+/// A node need match only one term, so each gets the condition.
+fn off_cordoned_nodes(mut affinity: Affinity) -> Affinity {
+    let required = &mut affinity
+        .node_affinity
+        .get_or_insert_default()
+        .required_during_scheduling_ignored_during_execution;
+    let terms = &mut required.get_or_insert_default().node_selector_terms;
+    terms.resize_with(terms.len().max(1), Default::default);
+    let open = NodeSelectorRequirement {
+        key: labels::CORDONED.into(),
+        operator: "DoesNotExist".into(),
+        values: None,
+    };
+    terms.iter_mut().for_each(|term| term.match_expressions.get_or_insert_default().push(open.clone()));
+    affinity
 }
 
 fn unprivileged(capabilities: Value) -> Value {

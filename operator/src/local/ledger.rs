@@ -1,13 +1,18 @@
-//! Pods and claims in memory, with the versions and preconditions that an API server would give them.
+//! Pods, claims, pools and notes in memory, with the versions and preconditions that an API server would give them.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use playpen_api::claim::{ClaimSpec, ClaimStatus};
+use playpen_api::{
+    Invalid,
+    claim::{ClaimSpec, ClaimStatus},
+    pool::{PoolSpec, PoolStatus},
+};
 
 use crate::{
+    autoscaling::JOBS_NOTE,
     backend::{Change, Fault, NewPod, Outcome},
-    model::{Claim, Meta, Pod, PodState},
+    model::{Claim, Declaration, Meta, Note, Pod, PodState},
 };
 
 /// A change to the ledger, in the order in which a watch must report them.
@@ -15,12 +20,17 @@ use crate::{
 pub(crate) enum Record {
     Pod(Change<Pod>),
     Claim(Change<Claim>),
+    Pool(Box<Change<Declaration>>),
+    /// The new text of the note of CI jobs.
+    Jobs(String),
 }
 
 #[derive(Default)]
 pub(crate) struct Ledger {
     pub pods: BTreeMap<String, Pod>,
     pub claims: BTreeMap<String, Claim>,
+    pub pools: BTreeMap<String, Declaration>,
+    pub notes: BTreeMap<String, Note>,
     /// Changes that the ledger's owner has not passed on yet.
     pub records: Vec<Record>,
     version: u64,
@@ -74,11 +84,52 @@ impl Ledger {
         self.records.push(Record::Claim(Change::Deleted(claim)));
     }
 
+    /// Creates a pool, or gives it a new spec.
+    pub fn declare(&mut self, name: &str, spec: Result<PoolSpec, Invalid>, now: Timestamp) {
+        let pool = match self.pools.get(name) {
+            Some(pool) if pool.spec == spec => return,
+            Some(pool) => Declaration { generation: pool.generation + 1, spec, ..pool.clone() },
+            None => {
+                let meta = self.new_meta(name, format!("{name}-{}", self.version), now);
+                Declaration { meta, generation: 1, spec, status: PoolStatus::default() }
+            }
+        };
+        self.put_pool(pool);
+    }
+
+    /// Sets the status of a pool that has not changed since it was read.
+    pub fn swap_pool(&mut self, read: &Declaration, status: &PoolStatus) -> Outcome<()> {
+        self.pools.get(&read.meta.name).filter(|stored| stored.meta == read.meta).ok_or(Fault::Conflict)?;
+        self.put_pool(Declaration { status: status.clone(), ..read.clone() });
+        Ok(())
+    }
+
+    fn put_pool(&mut self, mut pool: Declaration) {
+        pool.meta.version = self.next_version();
+        self.pools.insert(pool.meta.name.clone(), pool.clone());
+        self.records.push(Record::Pool(Change::Applied(pool).into()));
+    }
+
+    pub fn remove_pool(&mut self, name: &str) {
+        self.records.extend(self.pools.remove(name).map(|pool| Record::Pool(Change::Deleted(pool).into())));
+    }
+
+    pub fn swap_note(&mut self, name: &str, read: Option<u64>, text: String) -> Outcome<()> {
+        if self.notes.get(name).map(|note| note.version) != read {
+            return Err(Fault::Conflict);
+        }
+        self.records.extend((name == JOBS_NOTE).then(|| Record::Jobs(text.clone())));
+        let version = self.next_version();
+        self.notes.insert(name.to_owned(), Note { version, text });
+        Ok(())
+    }
+
     pub fn create_pod(&mut self, new: &NewPod, uid: String, node: &str, now: Timestamp) -> Pod {
         let pod = Pod {
             meta: self.new_meta(&new.name, uid, now),
             pool: new.pool.name.clone(),
             resource_type: new.pool.resource_type(),
+            kind: new.pool.kind(),
             template: new.pool.template.clone(),
             host_port: new.host_port,
             node: Some(node.to_owned()),

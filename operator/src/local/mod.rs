@@ -1,13 +1,16 @@
 //! The backend for one host: each pod is a child `playpen runner`, and each claim a file.
 
 pub(crate) mod ledger;
+mod pools_file;
 mod process;
 mod state_dir;
 mod token_gate;
+mod tokens;
 
 use std::{
     collections::HashMap,
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -17,12 +20,14 @@ use jiff::Timestamp;
 use ledger::{Ledger, Record};
 use parking_lot::Mutex;
 use playpen_api::{
-    Access,
+    Access, Invalid,
     claim::{ClaimSpec, ClaimStatus, Phase},
     control_plane,
+    pool::PoolStatus,
     runner::{Bind, LocalLaunch},
 };
 use process::{Process, Progress};
+use sha2::{Digest, Sha256};
 use state_dir::StateDir;
 use token_gate::TokenGate;
 use tokio::time::{Instant, sleep_until};
@@ -32,7 +37,7 @@ use crate::{
     Config, Error, LocalConfig,
     backend::{Backend, Change, Fault, NewPod, Outcome},
     cache::Cache,
-    model::{Claim, Node, Pinned, Pod, PodState, Pool},
+    model::{Claim, Declaration, Node, Note, Pinned, Pod, PodState, Pool},
     operator::Platform,
     pki::Pki,
     runners::Runners,
@@ -45,8 +50,11 @@ pub(crate) fn platform(config: &Config, host: LocalConfig) -> Result<Platform, E
     let hosts = token_gate::hosts(config.listen_addr.ip(), &host.public_address);
     let pki = Arc::new(Pki::new(state.authority()?, hosts)?);
     let public_address = host.public_address.clone();
-    let gate = TokenGate { token: state.token()?, state: state.clone(), pki: pki.clone(), public_address };
-    let backend = Local {
+    let tokens = Arc::new(tokens::Tokens::open(state.clone())?);
+    let issuer = config.identity_issuer.as_ref().map(|url| state.issuer(url)).transpose()?;
+    let gate =
+        TokenGate { token: state.token()?, tokens, state: state.clone(), pki: pki.clone(), public_address };
+    let mut backend = Local {
         books: Arc::new(Mutex::new(Books {
             ledger: recover(&state)?,
             cache: None,
@@ -55,13 +63,19 @@ pub(crate) fn platform(config: &Config, host: LocalConfig) -> Result<Platform, E
         })),
         runners: Runners { pki: pki.clone(), settings: config.runner.clone() },
         state,
+        config: config.clone(),
         host,
+        pools_file: None,
         processes: TaskTracker::new(),
         shutdown: CancellationToken::new(),
     };
-    // Machines end with the server, so none is ever made from older settings.
-    let pools = Pool::built_in(config, |_| String::new());
-    Ok(Platform { backend: Arc::new(backend), gate: Box::new(gate), pki, pools, probe_addr: None })
+    if let Some(path) = backend.host.pools_file.clone() {
+        let content = pools_file::read(&path);
+        backend.load_pools(&path, &content)?;
+        backend.pools_file = content.ok().map(|content| (path, content));
+    }
+    let (backend, gate) = (Arc::new(backend), Box::new(gate));
+    Ok(Platform { backend, gate, pki, issuer, probe_addr: None, address_types: Vec::new() })
 }
 
 /// Reads the claims of the last server, whose machines ended with it.
@@ -89,7 +103,10 @@ struct Local {
     books: Arc<Mutex<Books>>,
     runners: Runners,
     state: Arc<StateDir>,
+    config: Config,
     host: LocalConfig,
+    /// With what it held at the start.
+    pools_file: Option<(PathBuf, Vec<u8>)>,
     processes: TaskTracker,
     shutdown: CancellationToken,
 }
@@ -111,6 +128,8 @@ impl Books {
             match (record, &self.cache) {
                 (Record::Pod(change), Some(cache)) => cache.apply_pods(change),
                 (Record::Claim(change), Some(cache)) => cache.apply_claims(change),
+                (Record::Pool(change), Some(cache)) => cache.apply_declarations(*change),
+                (Record::Jobs(text), Some(cache)) => cache.apply_jobs(Some(&text)),
                 (_, None) => {}
             }
         }
@@ -152,16 +171,37 @@ impl Backend for Local {
             cache.apply_nodes(Change::Listed(vec![Node {
                 name: NODE_NAME.into(),
                 address,
-                down_since: None,
+                ..Node::default()
             }]));
             cache.apply_pods(Change::Listed(books.ledger.pods.values().cloned().collect()));
             cache.apply_claims(Change::Listed(books.ledger.claims.values().cloned().collect()));
+            cache.apply_declarations(Change::Listed(books.ledger.pools.values().cloned().collect()));
             books.cache = Some(cache);
         }
-        stop.cancelled().await;
+        stop.run_until_cancelled(self.follow_pools()).await;
         self.shutdown.cancel();
         self.processes.close();
         self.processes.wait().await;
+    }
+
+    fn check_pool(&self, pool: &Pool) -> Result<(), Invalid> {
+        pools_file::check(pool)
+    }
+
+    fn template(&self, pool: &Pool) -> String {
+        hex::encode(&Sha256::digest(self.runners.spec(pool, false).1)[..8])
+    }
+
+    async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> Outcome<()> {
+        self.books.lock().write(|ledger| ledger.swap_pool(pool, status))
+    }
+
+    async fn get_note(&self, name: &str) -> Outcome<Option<Note>> {
+        Ok(self.books.lock().ledger.notes.get(name).cloned())
+    }
+
+    async fn put_note(&self, name: &str, read: Option<u64>, text: String) -> Outcome<()> {
+        self.books.lock().write(|ledger| ledger.swap_note(name, read, text))
     }
 
     async fn get_claim(&self, name: &str) -> Outcome<Option<Claim>> {

@@ -4,6 +4,8 @@
 //! |---|---|
 //! | `ca.crt`, `token`, `kubeconfig` | what callers need |
 //! | `ca.key` | the authority's key |
+//! | `tokens.json` | the tokens of `playpen tokens`, each with the hash of its secret |
+//! | `identity.key` | the key that signs identity tokens, once there is an issuer |
 //! | `claims/NAME.json` | each claim, as the resource that Kubernetes would store |
 //! | `machines/POD/` | each machine's disk and firmware state, while it lives |
 //! | `lock` | held by the one server that uses the folder |
@@ -19,7 +21,12 @@ use std::{
 use playpen_api::Secret;
 use playpen_https::Authority;
 
-use crate::{Error, model::Claim, pki::AUTHORITY_NAME};
+use crate::{
+    Error,
+    identity::{self, Issuer},
+    model::Claim,
+    pki::AUTHORITY_NAME,
+};
 
 pub(super) struct StateDir {
     root: PathBuf,
@@ -79,6 +86,25 @@ impl StateDir {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             text => text.map(Some).map_err(unusable(&path)),
         }
+    }
+
+    /// `None` if there is no such file.
+    pub fn load<T, E: Display>(
+        &self,
+        name: &str,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<Option<T>, Error> {
+        self.read(name)?.map(|text| parse(&text)).transpose().map_err(unusable(&self.root.join(name)))
+    }
+
+    pub fn issuer(&self, url: &str) -> Result<Issuer, Error> {
+        const NAME: &str = "identity.key";
+        if let Some(issuer) = self.load(NAME, |key| Issuer::new(url, key))? {
+            return Ok(issuer);
+        }
+        let key = identity::generate_key().map_err(unusable(&self.root))?;
+        self.write(NAME, &key)?;
+        Issuer::new(url, &key).map_err(unusable(&self.root))
     }
 
     pub fn authority(&self) -> Result<Authority, Error> {

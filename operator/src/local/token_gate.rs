@@ -1,4 +1,4 @@
-//! Lets in whoever has the state folder's bearer token.
+//! Lets in whoever has the state folder's bearer token, who is the administrator, or a token that they have made.
 
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
@@ -6,24 +6,23 @@ use std::{
 };
 
 use async_trait::async_trait;
+use axum::Router;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{header::AUTHORIZATION, request::Parts};
+use jiff::Timestamp;
 use playpen_api::Secret;
 use playpen_https::ClientAuth;
 use serde_json::json;
 
-use super::state_dir::StateDir;
-use crate::{
-    Error, Refusal, RefusalKind,
-    http::{Caller, Gate},
-    pki::Pki,
-};
+use super::{state_dir::StateDir, tokens::Tokens};
+use crate::{Error, Operator, Refusal, RefusalKind, http::Gate, pki::Pki, tenants::Caller};
 
 /// The name under which the token's holder owns claims.
 const CALLER: &str = "local";
 
 pub(super) struct TokenGate {
     pub token: Secret,
+    pub tokens: Arc<Tokens>,
     pub state: Arc<StateDir>,
     pub pki: Arc<Pki>,
     pub public_address: String,
@@ -37,21 +36,42 @@ impl Gate for TokenGate {
 
     fn authenticate(&self, request: &Parts) -> Result<Caller, Refusal> {
         let header = request.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-        match header.and_then(|header| header.trim().split_once(' ')) {
-            Some((scheme, token))
-                if scheme.eq_ignore_ascii_case("bearer") && self.token.matches(token.trim().as_bytes()) =>
-            {
-                Ok(Caller { name: CALLER.into(), ..Caller::default() })
+        let bearer = header.and_then(|header| header.trim().split_once(' '));
+        let secret = bearer
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map_or("", |(_, secret)| secret.trim());
+        if self.token.matches(secret.as_bytes()) {
+            return Ok(Caller::named(CALLER));
+        }
+        match self.tokens.find(secret) {
+            Some(token) if Timestamp::now() < token.expires_at => {
+                Ok(Caller { pools: Some(token.pools), ..Caller::named(&token.user) })
             }
-            _ => Err(RefusalKind::Unauthorized.because(
-                "the bearer token is missing or wrong; send the file `token` of the server's state folder as \
+            Some(token) => Err(RefusalKind::Unauthorized
+                .because(format!("token {} expired at {}; ask for a new one", token.name, token.expires_at))),
+            None => Err(RefusalKind::Unauthorized.because(
+                "the bearer token is missing, wrong or revoked; send the file `token` of the server's state folder as \
                  `Authorization: Bearer …`, or use the `kubeconfig` beside it",
             )),
         }
     }
 
-    async fn authorize(&self, _: &Caller, _: &'static str, _: &'static str) -> Result<(), Refusal> {
-        Ok(())
+    async fn authorize(
+        &self,
+        caller: &Caller,
+        verb: &'static str,
+        resource: &'static str,
+    ) -> Result<(), Refusal> {
+        if caller.name == CALLER || !matches!(resource, "tokens" | "revocations") {
+            return Ok(());
+        }
+        Err(RefusalKind::Forbidden.because(format!(
+            "a token may not {verb} {resource}; use the kubeconfig in the server's state folder"
+        )))
+    }
+
+    fn routes(&self) -> Router<Operator> {
+        self.tokens.clone().routes()
     }
 
     fn listening(&self, address: SocketAddr) -> Result<(), Error> {

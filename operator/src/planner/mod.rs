@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use crate::{
     Config,
     backend::NewPod,
-    model::{Claim, Node, Pod, Pool, Standing},
+    model::{Claim, Node, Pod, Pool, Recipe, Standing},
 };
 
 /// The cache at one moment.
@@ -40,15 +40,15 @@ pub(crate) struct Inputs<'a> {
     pub snapshot: &'a Snapshot,
     /// Creates in flight, which the snapshot may or may not show.
     pub creating: &'a [NewPod],
-    /// Pools whose pods fail to start, and when each may try one more.
-    pub backoff: &'a BTreeMap<String, Timestamp>,
+    /// Templates whose pods fail to start, and when each may try one more.
+    pub backoff: &'a BTreeMap<Recipe, Timestamp>,
     /// Since when each starting pod has been so. It may have waited long for a node before that.
     pub starting_since: &'a BTreeMap<String, Timestamp>,
     pub config: &'a Config,
     pub now: Timestamp,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Action {
     CreatePod {
         pool: Pool,
@@ -78,7 +78,7 @@ pub(crate) enum Retirement {
     DiedYoung(String),
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Plan {
     pub actions: Vec<Action>,
     /// When the passing of time alone will change the plan.

@@ -1,4 +1,7 @@
-//! Keeps each pool at its target plus its queue, within its maximum.
+//! Keeps each pool at its target plus its queue, within its maximum, and moves it to its newest template.
+//!
+//! A new template first gets one trial pod, while the last one that worked goes on filling the pool. Once that pod
+//! is ready, each outdated pod goes as its successor becomes ready. So a bad image never empties a pool.
 
 use std::{cell::LazyCell, collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -29,7 +32,7 @@ pub(super) fn plan(inputs: &Inputs<'_>, plan: &mut Plan) {
         if matches!(standing, Standing::Claimed | Standing::Terminating) {
             continue;
         }
-        if !inputs.pools.iter().any(|pool| pool.name == pod.pool) {
+        if !inputs.pools.iter().any(|pool| pool.has(pod)) {
             plan.actions.push(Action::RetirePod(pod.clone(), Retirement::Surplus));
         } else if let Some(reason) =
             defect(pod, standing, inputs, plan, |port| ports[range(pod.resource_type)].has_better_than(port))
@@ -47,12 +50,42 @@ pub(super) fn plan(inputs: &Inputs<'_>, plan: &mut Plan) {
         }
     }
     for pool in inputs.pools {
-        let pods = viable.iter().copied().filter(|(pod, _)| pod.pool == pool.name).collect();
-        for _ in 0..balance(pool, pods, inputs, plan) {
-            plan.actions.push(Action::CreatePod {
-                pool: pool.clone(),
-                host_port: ports[range(pool.resource_type())].take(),
-            });
+        let pods = viable.iter().copied().filter(|(pod, _)| pool.has(pod)).collect();
+        for share in shares(pool, pods, inputs.snapshot) {
+            let pool = share.pool;
+            for _ in 0..balance(share, inputs, plan) {
+                let host_port = ports[range(pool.resource_type())].take();
+                plan.actions.push(Action::CreatePod { pool: pool.clone(), host_port });
+            }
+        }
+    }
+}
+
+type Idle<'a> = Vec<(&'a Arc<Pod>, &'a Standing)>;
+
+/// The idle pods that one template of a pool answers for.
+struct Share<'a> {
+    pool: &'a Pool,
+    pods: Idle<'a>,
+    wanted: usize,
+    /// How many the pool's maximum leaves room for.
+    room: usize,
+}
+
+fn shares<'a>(pool: &'a Pool, pods: Idle<'a>, snapshot: &Snapshot) -> Vec<Share<'a>> {
+    let is_claimed = |(pod, standing): &&(Arc<Pod>, _)| pool.has(pod) && *standing == Standing::Claimed;
+    let claimed = snapshot.pods.iter().filter(is_claimed).count();
+    let room = pool.maximum.map_or(usize::MAX, |most| most.saturating_sub(claimed));
+    let wanted = (pool.target + waiting(pool, snapshot)).max(pool.hold.saturating_sub(claimed)).min(room);
+    match &pool.proven {
+        None => vec![Share { pool, pods, wanted, room }],
+        // The trial pod stays until the pool's status has recorded it.
+        Some(_) if snapshot.pods.iter().any(|(pod, _)| pool.is_proven_by(pod)) => {
+            vec![Share { pool, pods, wanted: wanted.max(1), room }]
+        }
+        Some(proven) => {
+            let (trial, pods) = pods.into_iter().partition(|(pod, _)| pod.template == pool.template);
+            vec![Share { pool, pods: trial, wanted: 1, room }, Share { pool: proven, pods, wanted, room }]
         }
     }
 }
@@ -104,46 +137,40 @@ fn is_binding(inputs: &Inputs<'_>, plan: &mut Plan) -> bool {
     binds.any(|status| !plan.is_due(after(status.since, BIND_PRIORITY), inputs.now))
 }
 
-/// Pins and retires the pool's viable pods, and returns how many to create.
-fn balance(
-    pool: &Pool,
-    mut pods: Vec<(&Arc<Pod>, &Standing)>,
-    inputs: &Inputs<'_>,
-    plan: &mut Plan,
-) -> usize {
-    let is_claimed =
-        |(pod, standing): &&(Arc<Pod>, _)| pod.pool == pool.name && *standing == Standing::Claimed;
-    let room =
-        pool.maximum.map(|most| most.saturating_sub(inputs.snapshot.pods.iter().filter(is_claimed).count()));
-    let wanted = (pool.target + waiting(pool, inputs.snapshot)).min(room.unwrap_or(usize::MAX));
-
+/// Pins and retires the pods of a share, and returns how many to create.
+fn balance(Share { pool, mut pods, wanted, room }: Share<'_>, inputs: &Inputs<'_>, plan: &mut Plan) -> usize {
     // Those most worth keeping come first.
     pods.sort_by_key(|(pod, standing)| (*standing, pod.meta.created_at));
+    let parked = Vec::from_iter(pods.extract_if(.., |(_, standing)| **standing == Standing::Parked));
     let (current, outdated): (Vec<_>, Vec<_>) =
         pods.into_iter().partition(|(pod, _)| pod.template == pool.template);
     let is_available = |(_, standing): &&(_, &Standing)| **standing == Standing::Available;
-    // An outdated pod goes only once its successor is ready, so a bad image cannot empty the pool.
     let available = current.iter().filter(is_available).count();
     let gap = wanted.saturating_sub(available);
     let stand_ins = outdated.iter().filter(is_available).count().min(gap);
-    for (pod, _) in current.iter().skip(wanted).chain(&outdated[stand_ins..]) {
+    // A parked pod too stays until it has a successor, in case its node is uncordoned first.
+    let unparked = parked.iter().skip(gap - stand_ins);
+    for (pod, _) in current.iter().skip(wanted).chain(&outdated[stand_ins..]).chain(unparked) {
         plan.actions.push(Action::RetirePod(Arc::clone(pod), Retirement::Surplus));
     }
     let unpinned =
         current.iter().take(wanted).filter(|(pod, _)| pod.state == PodState::Ready && pod.pinned.is_none());
     plan.actions.extend(unpinned.map(|(pod, _)| Action::PinPod(Arc::clone(pod))));
 
-    let creating = inputs.creating.iter().filter(|pod| pod.pool.name == pool.name);
+    let recipe = pool.recipe();
+    let creating = inputs.creating.iter().filter(|pod| pod.pool.recipe() == recipe);
     let unseen = creating.clone().filter(|pod| inputs.snapshot.pod(&pod.name).is_none()).count();
-    let missing = wanted.saturating_sub(current.len() + unseen);
+    // A full pool can only roll by going one over its maximum.
+    let missing =
+        wanted.min(room.saturating_add(1).saturating_sub(stand_ins)).saturating_sub(current.len() + unseen);
     // A failure is counted when its pod is retired. Until then a successor would escape the back-off.
     let failing = plan.actions.iter().any(|action| match action {
         Action::RetirePod(pod, Retirement::FailedToStart(_) | Retirement::DiedYoung(_)) => {
-            pod.pool == pool.name
+            pod.recipe() == recipe
         }
         _ => false,
     });
-    let allowed = match inputs.backoff.get(&pool.name) {
+    let allowed = match inputs.backoff.get(&recipe) {
         Some(&retry_at) => usize::from(missing > 0 && plan.is_due(retry_at, inputs.now)),
         None if failing => 0,
         // A new pod costs the API server more than a bind does, and nobody is waiting for it.

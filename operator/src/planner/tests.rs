@@ -13,7 +13,7 @@ struct Scene {
     pool: Pool,
     snapshot: Snapshot,
     creating: Vec<NewPod>,
-    backoff: BTreeMap<String, Timestamp>,
+    backoff: BTreeMap<Recipe, Timestamp>,
     config: Config,
 }
 
@@ -38,6 +38,7 @@ impl Scene {
             meta: Meta { name: self.snapshot.pods.len().to_string(), created_at: NOW, ..Meta::default() },
             pool: self.pool.name.clone(),
             resource_type: self.pool.resource_type(),
+            kind: self.pool.kind(),
             template: self.pool.template.clone(),
             host_port: Some(port),
             node: (!matches!(standing, Standing::Unschedulable(_))).then(|| "node".into()),
@@ -100,9 +101,9 @@ fn a_create_in_flight_counts_once_whether_or_not_the_snapshot_shows_its_pod() {
 #[test]
 fn a_pool_that_backs_off_tries_one_pod_when_its_time_comes() {
     let (mut scene, later) = (Scene::new(3), after(NOW, Duration::from_secs(8)));
-    scene.backoff.insert("pool".into(), later);
+    scene.backoff.insert(scene.pool.recipe(), later);
     assert_eq!(scene.plan(), Plan { actions: Vec::new(), wake_at: Some(later) });
-    scene.backoff.insert("pool".into(), NOW);
+    scene.backoff.insert(scene.pool.recipe(), NOW);
     assert_eq!(scene.new_ports().len(), 1);
 }
 
@@ -124,6 +125,30 @@ fn an_outdated_pod_stays_until_its_successor_is_available() {
     assert_eq!((scene.new_ports().len(), scene.retired().len()), (1, 0));
     scene.pod(2, Standing::Available);
     assert_eq!(scene.retired(), ["0"]);
+}
+
+#[test]
+fn a_full_pool_rolls_one_pod_at_a_time() {
+    let mut scene = Scene::new(3);
+    scene.pool.maximum = Some(3);
+    (1..=3).for_each(|port| scene.pod(port, Standing::Available).template = "old".into());
+    assert_eq!((scene.new_ports().len(), scene.retired().len()), (1, 0));
+}
+
+#[test]
+fn a_pod_on_a_cordoned_node_is_replaced_and_then_retired() {
+    let mut scene = Scene::new(1);
+    scene.pod(1, Standing::Parked);
+    assert_eq!((scene.new_ports().len(), scene.retired().len()), (1, 0));
+    scene.pod(2, Standing::Available);
+    assert_eq!(scene.retired(), ["0"]);
+}
+
+#[test]
+fn a_pod_of_an_earlier_pool_of_the_same_name_never_stands_in() {
+    let mut scene = Scene::new(1);
+    scene.pod(1, Standing::Available).kind.0 = playpen_api::Architecture::Arm64;
+    assert_eq!((scene.new_ports().len(), scene.retired().len()), (1, 1));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::model::PodState;
 
 type Accident = fn(&World);
 
-const ACCIDENTS: [(&str, Accident); 11] = [
+const ACCIDENTS: [(&str, Accident); 12] = [
     ("two replicas lead", |world| world.lock().set_leaders([true, true])),
     ("the lead changes hands", |world| {
         let mut state = world.lock();
@@ -37,6 +37,12 @@ const ACCIDENTS: [(&str, Accident); 11] = [
     ("somebody deletes a pod", |world| strike_pod(world, PodState::Terminating)),
     ("a pod stops being ready", |world| strike_pod(world, PodState::Starting(Some("probe failed".into())))),
     ("a node goes down", node_outage),
+    ("a node is cordoned for a while", |world| {
+        let (node, time) = world.with(|State { dice, .. }| (dice.pick(&NODES), dice.delay()));
+        world.change(|state| state.set_cordoned(node, true));
+        let end = world.change_after(time, |state| state.set_cordoned(node, false));
+        world.lock().scheduler.spawn(end);
+    }),
     ("a node changes its address", |world| {
         world.change(|state| {
             let (node, address) = (state.dice.pick(&NODES), state.cluster.new_uid());
@@ -90,6 +96,10 @@ impl State {
     pub fn report_down(&mut self, node: &str) {
         let now = self.now();
         self.edit_node(node, |node| node.down_since = node.down_since.or(Some(now)));
+    }
+
+    pub fn set_cordoned(&mut self, node: &str, is_cordoned: bool) {
+        self.edit_node(node, |node| node.is_cordoned = is_cordoned);
     }
 
     pub fn bring_up(&mut self, node: &str) {

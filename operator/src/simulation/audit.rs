@@ -5,8 +5,10 @@
 //! 3. A 200 from alloc means that the runner has acknowledged the client's key.
 //! 4. Only the end of its claim deletes a claimed pod, and a claim ends only for cause. No pod name recurs.
 //! 5. A crash leaks nothing. Beyond what a dealloc promises, `settling.rs` checks that.
-//! 6. A request touches only its own claim, and pods that this has named.
+//! 6. Unless there is a quota, a request touches only its own claim, and pods that this has named.
 //! 7. A replica counts the pods that it has ordered, however stale its cache is.
+//!
+//! And the Bound claims never hold more machines than the quota.
 //!
 //! The audit keeps its own records and never looks into a replica.
 
@@ -76,6 +78,8 @@ struct Order {
 
 #[derive(Default)]
 pub struct Audit {
+    /// That of the one caller.
+    pub quota: Option<usize>,
     clock: Moment,
     /// By the claim's UID.
     lives: BTreeMap<String, Life>,
@@ -94,6 +98,7 @@ pub struct Audit {
     /// Pods that a running replica has ordered, and has no reason to leave out of its count.
     orders: Vec<Order>,
     first_down: BTreeMap<String, Timestamp>,
+    was_cordoned: BTreeSet<String>,
 }
 
 impl Audit {
@@ -107,6 +112,9 @@ impl Audit {
     }
 
     pub fn node_changed(&mut self, node: &Node) {
+        if node.is_cordoned {
+            self.was_cordoned.insert(node.name.clone());
+        }
         if let Some(since) = node.down_since {
             self.first_down.entry(node.name.clone()).or_insert(since);
         }
@@ -131,7 +139,19 @@ impl Audit {
     /// A request for the claim named `claim` makes a call.
     pub fn asked(&self, claim: &str, call: Call, object: &str) -> Verdict {
         let own = object == claim || self.proposed.get(claim).is_some_and(|pods| pods.contains(object));
-        require!(own, "invariant 6: a request for {} calls {call:?} on {}", short(claim), short(object));
+        require!(
+            own || self.quota.is_some(),
+            "invariant 6: a request for {} calls {call:?} on {}",
+            short(claim),
+            short(object)
+        );
+        Ok(())
+    }
+
+    pub fn within_quota(&self, cluster: &Cluster) -> Verdict {
+        let bound = cluster.ledger.claims.values().filter(|claim| claim.status.phase == Phase::Bound);
+        let held: usize = bound.map(|claim| claim.spec.size()).sum();
+        require!(self.quota.is_none_or(|quota| held <= quota), "the quota: {held} machines are held");
         Ok(())
     }
 
@@ -148,15 +168,18 @@ impl Audit {
         require!(is_new, "invariant 4: the name {} is used again", pod.name);
         let counts = |order: &&Order| {
             let node = cluster.ledger.pods.get(&order.pod.name).and_then(|pod| pod.node.as_ref());
-            (order.replica, &order.pod.pool) == (replica, &pod.pool)
+            (order.replica, order.pod.pool.recipe()) == (replica, pod.pool.recipe())
                 && now < after(order.at, YOUTH)
-                && node.is_none_or(|node| !self.first_down.contains_key(node))
+                && node.is_none_or(|node| {
+                    !self.first_down.contains_key(node) && !self.was_cordoned.contains(node)
+                })
         };
         let ordered = self.orders.iter().filter(counts).count();
         let wanted =
             pod.pool.target + self.waiters.get(&pod.pool.name).map_or(0, |sizes| sizes.values().sum());
+        // The size of a declared pool is for its scripts to check.
         require!(
-            ordered < wanted,
+            ordered < wanted || !pod.pool.is_built_in(),
             "invariant 7: replica {replica} has {ordered} of {wanted} and orders more"
         );
         if answered {

@@ -5,9 +5,10 @@ use std::{future::pending, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use playpen_api::{
-    Access,
+    Access, Invalid,
     claim::{ClaimSpec, ClaimStatus},
     control_plane,
+    pool::PoolStatus,
     runner::Bind,
 };
 use tokio::sync::watch;
@@ -24,7 +25,7 @@ use super::{
 use crate::{
     backend::{Backend, Fault, NewPod, Outcome},
     cache::Cache,
-    model::{Claim, Meta, Pinned, Pod, PoolFailures},
+    model::{Claim, Declaration, Meta, Note, Pinned, Pod, Pool, PoolFailures},
     store::CALL_TIMEOUT,
 };
 
@@ -41,6 +42,9 @@ pub enum Call {
     DeletePod,
     Identify,
     BindRunner,
+    UpdatePool,
+    GetNote,
+    PutNote,
 }
 
 /// What becomes of a call.
@@ -111,6 +115,7 @@ impl State {
         self.judge(verdict);
         if let Some(claim) = next {
             self.cluster.ledger.put_claim(claim.clone());
+            self.judge(self.audit.within_quota(&self.cluster));
         }
     }
 }
@@ -201,6 +206,7 @@ impl Backend for Faulty {
             watches::PODS.follow(world, replica, &cache),
             watches::CLAIMS.follow(world, replica, &cache),
             watches::NODES.follow(world, replica, &cache),
+            watches::POOLS.follow(world, replica, &cache),
         );
     }
 
@@ -222,6 +228,38 @@ impl Backend for Faulty {
 
     fn now(&self) -> Timestamp {
         self.world.lock().now()
+    }
+
+    fn check_pool(&self, _: &Pool) -> Result<(), Invalid> {
+        Ok(())
+    }
+
+    /// Only declared pools come here, and all that tells their templates apart is the image.
+    fn template(&self, pool: &Pool) -> String {
+        pool.spec.image.clone().unwrap_or_default()
+    }
+
+    async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> Outcome<()> {
+        let (read, status) = (pool.clone(), status.clone());
+        self.call(Call::UpdatePool, &pool.meta.name, move |state, _, _| {
+            state.cluster.ledger.swap_pool(&read, &status)
+        })
+        .await
+    }
+
+    async fn get_note(&self, name: &str) -> Outcome<Option<Note>> {
+        self.call(Call::GetNote, name, |state, name, _| Ok(state.cluster.ledger.notes.get(name).cloned()))
+            .await
+    }
+
+    async fn put_note(&self, name: &str, mut read: Option<u64>, text: String) -> Outcome<()> {
+        self.call(Call::PutNote, name, move |state, name, _| {
+            if state.options.unguarded == Some(Call::PutNote) {
+                read = state.cluster.ledger.notes.get(name).map(|note| note.version);
+            }
+            state.cluster.ledger.swap_note(name, read, text)
+        })
+        .await
     }
 
     async fn get_claim(&self, name: &str) -> Outcome<Option<Claim>> {

@@ -11,7 +11,7 @@ use super::{
     scheduler::pause,
     world::{Milestone, World, short},
 };
-use crate::{Refusal, RefusalKind, allocator::Allocator};
+use crate::{Refusal, RefusalKind, allocator::Allocator, tenants::Caller};
 
 const CALLER: &str = "ci";
 
@@ -46,7 +46,9 @@ impl World {
 
 impl Client {
     pub async fn alloc(&self, replica: usize) -> Answer<Allocation> {
-        let work = |allocator: Arc<Allocator>| async move { allocator.alloc(CALLER, &self.request).await };
+        let work = |allocator: Arc<Allocator>| async move {
+            allocator.alloc(&Caller::named(CALLER), &self.request).await
+        };
         let check =
             |audit: &Audit, granted: &_, began| audit.granted(&self.claim, &self.request, granted, began);
         self.ask(replica, (Author::Alloc, "alloc"), work, check).await

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     backend::{Change, Fault, Outcome},
     local::ledger::{Ledger, Record},
-    model::{Claim, Face, Node, Pinned, Pod, PodState},
+    model::{Claim, Declaration, Face, Node, Pinned, Pod, PodState},
 };
 
 pub const NODES: [&str; 2] = ["node-a", "node-b"];
@@ -57,6 +57,7 @@ pub struct Cluster {
     pub pod_log: Log<Pod>,
     pub claim_log: Log<Claim>,
     pub node_log: Log<Node>,
+    pub pool_log: Log<Declaration>,
     /// What each pod's runner has accepted.
     runners: BTreeMap<String, Bind>,
     uids: usize,
@@ -64,7 +65,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new() -> Self {
-        let node = |name: &str| Node { name: name.into(), address: Some(name.into()), down_since: None };
+        let node = |name: &str| Node { name: name.into(), address: Some(name.into()), ..Node::default() };
         Self { nodes: NODES.map(|name| (name.to_owned(), node(name))).into(), ..Self::default() }
     }
 
@@ -75,6 +76,10 @@ impl Cluster {
 
     pub fn is_up(&self, node: &str) -> bool {
         self.nodes[node].down_since.is_none() && !self.cut_off.contains(node)
+    }
+
+    pub fn takes_pods(&self, node: &str) -> bool {
+        self.is_up(node) && !self.nodes[node].is_cordoned
     }
 
     /// The claim that the pod names, if that still holds it.
@@ -125,6 +130,8 @@ impl State {
                     self.note(format_args!("    {}", Shown(&change)));
                     self.cluster.claim_log.push(change);
                 }
+                Record::Pool(change) => self.cluster.pool_log.push(*change),
+                Record::Jobs(_) => {}
             }
         }
     }

@@ -41,7 +41,7 @@ pub fn run(options: Options) -> Report {
 /// How long the faults go on while jobs are running. It is short if the replicas disagree on the settings,
 /// because two such leaders undo each other's work without rest.
 fn patience(state: &mut State) -> Duration {
-    let [first, second] = state.replicas.each_ref().map(|replica| &replica.allocator.as_ref().unwrap().pools);
+    let [first, second] = state.replicas.each_ref().map(|replica| &replica.pools);
     if first == second { Duration::from_secs(30) } else { Duration::from_millis(500) }
 }
 
@@ -66,6 +66,9 @@ fn draw_settings(state: &mut State) {
     }
     let (amd64, arm64) = (config.amd64_count, config.arm64_count);
     state.odds = odds;
+    if let Some(quota) = state.dice.pick(&[None, None, None, Some(1), Some(3)]) {
+        state.set_quota(quota);
+    }
     state.note(format_args!("targets {amd64} and {arm64}, {odds:?}"));
 }
 

@@ -29,7 +29,7 @@ impl State {
             return pod;
         }
         self.reach(Milestone::Other("a pod was unschedulable"));
-        let port_conflict = NODES.iter().any(|node| self.cluster.is_up(node));
+        let port_conflict = NODES.iter().any(|node| self.cluster.takes_pods(node));
         let state = PodState::Unschedulable { reason: "no node fits".into(), port_conflict };
         // Nobody may see the pod on a node that it never had.
         self.cluster.ledger.records.pop();
@@ -40,7 +40,7 @@ impl State {
         let (first, cluster) = (self.dice.below(NODES.len()), &self.cluster);
         let fits = |node: &&str| {
             let clashes = |pod: &Pod| pod.host_port == port && pod.node.as_deref() == Some(node);
-            cluster.is_up(node) && !cluster.ledger.pods.values().any(clashes)
+            cluster.takes_pods(node) && !cluster.ledger.pods.values().any(clashes)
         };
         let held = port.is_some_and(|port| cluster.held_ports.contains(&port));
         NODES.into_iter().cycle().skip(first).take(NODES.len()).find(fits).filter(|_| !held)
@@ -64,7 +64,7 @@ impl State {
         let name = pod.meta.name.clone();
         match pod.state {
             PodState::Starting(None) if pod.pinned.is_none() => {
-                let state = self.state_after_start();
+                let state = self.state_after_start(pod);
                 self.scheduler.spawn(world.change_after(START_TIME, move |world| {
                     if world
                         .cluster
@@ -90,8 +90,10 @@ impl State {
         }
     }
 
-    fn state_after_start(&mut self) -> PodState {
+    fn state_after_start(&mut self, pod: &Pod) -> PodState {
         let start = match self.start.clone() {
+            _ if pod.template == "missing" => Start::Hangs("ErrImagePull"),
+            _ if pod.template == "crashing" => Start::Ends("exec format error"),
             Some(start) => start,
             None if self.dice.percent(self.odds.bad_pod) => {
                 self.reach(Milestone::Other("a pod did not start"));

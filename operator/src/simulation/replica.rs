@@ -11,7 +11,12 @@ use super::{
     world::{State, World},
 };
 use crate::{
-    allocator::Allocator, cache::Cache, metrics::Metrics, model::PoolFailures, reconciler::Reconciler,
+    allocator::Allocator,
+    cache::Cache,
+    fleet::Fleet,
+    metrics::Metrics,
+    model::{Pool, PoolFailures},
+    reconciler::Reconciler,
     store::Store,
 };
 
@@ -19,9 +24,11 @@ use crate::{
 pub struct Replica {
     /// `None` before the first start.
     pub allocator: Option<Arc<Allocator>>,
+    /// The built-in pools that it was started with.
+    pub pools: Arc<[Pool]>,
     pub leads: bool,
     /// For each kind of watch.
-    pub stalled_until: [Option<Instant>; 3],
+    pub stalled_until: [Option<Instant>; 4],
     /// Everything that ends when the process does.
     pub work: Vec<AbortHandle>,
 }
@@ -47,13 +54,14 @@ impl World {
         state.replicas[index].work.drain(..).for_each(|work| work.abort());
         state.audit.replica_started(index);
 
-        let pools = state.pools();
+        state.replicas[index].pools = state.pools();
         let backend = Arc::new(Faulty { world: self.clone(), replica: index });
-        let store = Store { backend, cache: Arc::new(Cache::new(state.dice.seed())) };
+        let store = Store { backend, cache: Arc::new(Cache::new(state.dice.seed(), state.pools())) };
         let (failures, published) = watch::channel(PoolFailures::new());
         let (config, metrics) = (state.config.clone(), Arc::new(Metrics::new()));
-        let reconciler = Reconciler::new(store.clone(), config.clone(), pools.clone(), metrics, failures);
-        state.replicas[index].allocator = Some(Arc::new(Allocator::new(store.clone(), config, pools)));
+        let reconciler = Reconciler::new(store.clone(), config.clone(), metrics, failures);
+        state.spawn_in(index, Fleet::new(store.clone(), config.clone()).run());
+        state.replicas[index].allocator = Some(Arc::new(Allocator::new(store.clone(), config)));
 
         let Store { backend, cache } = store.clone();
         state.spawn_in(index, async move { backend.watch(cache, CancellationToken::new()).await });

@@ -27,7 +27,7 @@ impl World {
             let leader = state.replicas[1].leads;
             state.set_leaders([!leader, leader]);
             let pools = state.pools();
-            [0, 1].map(|index| *state.replicas[index].allocator.as_ref().unwrap().pools != *pools)
+            [0, 1].map(|index| state.replicas[index].pools != pools)
         });
         (0..2).filter(|index| outdated[*index]).for_each(|index| self.restart(index));
     }
@@ -56,7 +56,7 @@ impl State {
 
     fn check_settled(&self) -> Verdict {
         let (cluster, horizon) = (&self.cluster, after(self.now(), LOOK_INTERVAL * 2));
-        require!(NODES.iter().all(|node| cluster.is_up(node)), "a node is still down");
+        require!(NODES.iter().all(|node| cluster.takes_pods(node)), "a node is still down or cordoned");
         for claim in cluster.ledger.claims.values() {
             let (name, phase) = (short(&claim.meta.name), claim.status.phase);
             require!(!matches!(phase, Phase::Pending | Phase::Released), "claim {name} is still {phase:?}");

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     backend::Change,
     cache::Cache,
-    model::{Claim, Node, Pod},
+    model::{Claim, Declaration, Node, Pod},
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -20,6 +20,7 @@ pub enum Kind {
     Pods,
     Claims,
     Nodes,
+    Pools,
 }
 
 /// Every change to objects of one kind, in order.
@@ -67,6 +68,13 @@ pub const NODES: Watch<Node> = Watch {
     log: |cluster| &cluster.node_log,
     list: |cluster| cluster.nodes.values().cloned().collect(),
     apply: Cache::apply_nodes,
+};
+
+pub const POOLS: Watch<Declaration> = Watch {
+    kind: Kind::Pools,
+    log: |cluster| &cluster.pool_log,
+    list: |cluster| cluster.ledger.pools.values().cloned().collect(),
+    apply: Cache::apply_declarations,
 };
 
 impl<T: Clone> Watch<T> {

@@ -166,6 +166,13 @@ impl State {
         }
     }
 
+    /// For replicas that start after this.
+    pub fn set_quota(&mut self, machines: usize) {
+        self.note(format_args!("the quota is {machines}"));
+        (self.config.quotas, self.audit.quota) =
+            (vec![format!("user:*={machines}").parse().unwrap()], Some(machines));
+    }
+
     pub fn now(&self) -> Timestamp {
         after(Timestamp::UNIX_EPOCH, self.began.elapsed())
     }

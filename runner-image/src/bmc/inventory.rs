@@ -49,7 +49,7 @@ fn render_chassis(bmc: &Bmc, status: &Status) -> Resource {
             "ComputerSystems": [link(&bmc.system)],
             "ManagedBy": [link(MANAGER)],
             "ManagersInChassis": [link(MANAGER)],
-            "Drives": [link(&format!("{}{}", bmc.system, storage::DISK))],
+            "Drives": storage::drive_links(bmc),
         },
     });
     Resource::new(CHASSIS, "Chassis", properties)

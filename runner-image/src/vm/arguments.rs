@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use playpen_api::Architecture;
+use playpen_api::{Architecture, runner::NicModel};
 
 use super::hardware::Hardware;
 use super::setup::{Bios, BootDevice, BootMode, IpVersion, SecureBoot};
@@ -15,6 +15,9 @@ use crate::host::Firmware;
 /// The NIC's place on the PCI bus, which boot entries name. Every slot here is fixed for good, since guests
 /// name their devices by them: `enp0s1`, `by-path/pci-0000:00:02.0`.
 pub(super) const NIC_SLOT: u8 = 1;
+
+/// The slot of the second disk. The others follow it.
+const EXTRA_DISK_SLOT: usize = 8;
 
 // What QMP calls the parts that change while the machine runs.
 pub(super) const NIC: &str = "nic";
@@ -63,6 +66,7 @@ impl Qemu<'_> {
         self.add_identity(&mut line);
         self.add_firmware(&mut line);
         self.add_boot_devices(&mut line);
+        self.add_extra_disks(&mut line);
         line.add("-display", "none");
         line.add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny");
         // A reboot ends the run, so that the next one can have another setup. QEMU then waits to be killed:
@@ -163,17 +167,20 @@ impl Qemu<'_> {
                 index.map(|index| format!(",bootindex={index}")).unwrap_or_default()
             });
 
-        // Without an option ROM, UEFI's own PXE runs, as on a server, and not iPXE. A legacy BIOS has none.
-        let rom = if self.run.bios.boot_mode == BootMode::Uefi { ",romfile=" } else { "" };
+        let card = match (self.hardware.nic_model, self.run.bios.boot_mode) {
+            (NicModel::E1000, _) => "e1000",
+            (NicModel::E1000e, _) => "e1000e",
+            // Without an option ROM, UEFI's own PXE runs, as on a server, and not iPXE. It has no driver for the
+            // other cards, and a legacy BIOS has none at all.
+            (_, BootMode::Uefi) => "virtio-net-pci,romfile=",
+            _ => "virtio-net-pci",
+        };
         line.add("-netdev", format!("tap,id=cable,ifname={TAP},script=no,downscript=no"));
-        line.add(
-            "-device",
-            format!("virtio-net-pci,id={NIC},addr={NIC_SLOT},netdev=cable,mac={mac}{rom}{nic_index}"),
-        );
+        line.add("-device", format!("{card},id={NIC},addr={NIC_SLOT},netdev=cable,mac={mac}{nic_index}"));
 
         line.add(
             "-blockdev",
-            format!("file,node-name={SOUND_PLATTER},discard=unmap,filename={}", storage::DISK),
+            format!("file,node-name={SOUND_PLATTER},discard=unmap,filename={}", storage::disk(0)),
         );
         let errors = ["read_aio", "write_aio", "flush_to_disk"].iter().enumerate();
         let errors: String =
@@ -184,6 +191,14 @@ impl Qemu<'_> {
 
         line.add("-device", "virtio-scsi-pci,addr=4");
         line.add("-device", format!("scsi-cd,id={CD_DRIVE}{cd_index}"));
+    }
+
+    fn add_extra_disks(&self, line: &mut Line) {
+        for (index, slot) in (1..self.hardware.disk_bytes.len()).zip(EXTRA_DISK_SLOT..) {
+            let (file, serial) = (storage::disk(index), self.hardware.disk_serial_number(index));
+            line.add("-blockdev", format!("file,node-name={DISK}{index},discard=unmap,filename={file}"));
+            line.add("-device", format!("virtio-blk-pci,addr={slot:x},drive={DISK}{index},serial={serial}"));
+        }
     }
 }
 

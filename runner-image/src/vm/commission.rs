@@ -22,7 +22,7 @@ pub(super) async fn commission(
     require_kvm: bool,
 ) -> Result<(Accelerator, SecureBoot), Error> {
     let make_pristine = async || {
-        storage::make_pristine(&chassis.work_dir, chassis.hardware.disk_bytes).await?;
+        storage::make_pristine(&chassis.work_dir, &chassis.hardware.disk_bytes).await?;
         uefi::make_pristine(chassis).await
     };
     make_pristine().await?;

@@ -1,6 +1,6 @@
 //! What a machine is made of. QEMU's arguments and the BMC's inventory both come from here, so they agree.
 
-use playpen_api::runner::RunnerSettings;
+use playpen_api::runner::{NicModel, RunnerSettings};
 use playpen_api::{Architecture, MacAddress};
 use uuid::Uuid;
 
@@ -13,7 +13,9 @@ pub(crate) struct Hardware {
     /// The cores of its one processor.
     pub cores: u16,
     pub memory_mib: u64,
-    pub disk_bytes: u64,
+    /// The size of each disk. It boots from the first.
+    pub disk_bytes: Vec<u64>,
+    pub nic_model: NicModel,
     pub mac: MacAddress,
     pub uuid: Uuid,
     pub serial_number: String,
@@ -34,7 +36,8 @@ impl Hardware {
             architecture,
             cores: settings.cpus,
             memory_mib: settings.memory.to_mib(),
-            disk_bytes: settings.disk_size.0.next_multiple_of(SECTOR_BYTES),
+            disk_bytes: settings.disks().map(|size| size.0.next_multiple_of(SECTOR_BYTES)).collect(),
+            nic_model: settings.nic_model,
             mac: settings.guest_mac.generate(),
             uuid: Uuid::new_v4(),
             serial_number: format!("PP{:012X}", rand::random::<u64>() >> 16),
@@ -47,6 +50,14 @@ impl Hardware {
     pub fn bmc_mac(&self) -> MacAddress {
         let [first, b, c, d, e, f] = self.mac.0;
         MacAddress([(first | 0b10) ^ 0b100, b, c, d, e, f])
+    }
+
+    /// The first disk has the machine's own.
+    pub fn disk_serial_number(&self, index: usize) -> String {
+        match index {
+            0 => self.serial_number.clone(),
+            _ => format!("{}-{}", self.serial_number, index + 1),
+        }
     }
 
     pub fn boot_modes(&self) -> &'static [BootMode] {

@@ -8,7 +8,6 @@ use tokio::fs;
 use super::Error;
 
 // These last through power cycles.
-pub(super) const DISK: &str = "disk.raw";
 pub(super) const VARIABLES: &str = "uefi-variables.fd";
 pub(super) const TPM: &str = "tpm";
 pub(super) const DISC: &str = "disc.iso";
@@ -17,9 +16,14 @@ pub(super) const DISC: &str = "disc.iso";
 pub(super) const BOOT_AUTHORITIES: &str = "boot-authorities.esl";
 pub(super) const SCREEN: &str = "screen.ppm";
 
-/// Makes a blank sparse disk and an unused TPM, replacing any others.
-pub(super) async fn make_pristine(folder: &Path, disk_bytes: u64) -> Result<(), Error> {
-    for (name, bytes) in [(DISK, disk_bytes), (BOOT_AUTHORITIES, 0)] {
+pub(super) fn disk(index: usize) -> String {
+    if index == 0 { "disk.raw".into() } else { format!("disk-{}.raw", index + 1) }
+}
+
+/// Makes blank sparse disks and an unused TPM, replacing any others.
+pub(super) async fn make_pristine(folder: &Path, disk_bytes: &[u64]) -> Result<(), Error> {
+    let disks = (0..).map(disk).zip(disk_bytes.iter().copied());
+    for (name, bytes) in disks.chain([(BOOT_AUTHORITIES.into(), 0)]).collect::<Vec<_>>() {
         let path = folder.join(name);
         make_sparse(&path, bytes).await.map_err(failed(&path))?;
     }

@@ -7,6 +7,7 @@ pub mod commands;
 pub mod control_planes;
 pub mod labs;
 pub mod requests;
+pub mod sharing;
 
 use crate::{Caller, Shell};
 

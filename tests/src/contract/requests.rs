@@ -113,6 +113,8 @@ pub async fn the_openapi_document_describes_the_routes(site: &impl Site) {
         ("allocs", "get"),
         ("deallocs", "post"),
         ("renewals", "post"),
+        ("identities", "post"),
+        ("revocations", "post"),
         ("capacity", "get"),
     ] {
         assert!(document["paths"][format!("{BASE_PATH}/{path}")][method].is_object(), "{method} {path}");

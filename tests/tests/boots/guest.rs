@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use playpen_api::Architecture;
 use playpen_client::{BootSource, Reset};
-use playpen_tests::Terminal;
+use playpen_tests::{Claimed, LocalServer, Shell, Terminal, guest_media, pool};
+use serde_json::json;
 
 use crate::{Rig, on_both};
 
@@ -47,6 +48,33 @@ async fn the_inventory_and_the_screen_are_the_guests(architecture: Architecture)
     let frame = png.next_frame(&mut pixels).unwrap();
     let colours: BTreeSet<_> = pixels.chunks(3).collect();
     assert!(frame.width >= 640 && colours.len() >= 3, "{frame:?} in {colours:?} is not the menu");
+}
+
+#[tokio::test]
+async fn a_pools_machine_boots_through_its_nic_and_has_its_disks() {
+    for model in ["e1000", "e1000e"] {
+        let (shell, disks) = (Shell::default(), ["3Gi", "1Gi", "2Gi"].map(|size| json!({"size": size})));
+        let spec = json!({"warm": 0, "machine": {"nicModel": model, "disks": disks}});
+        std::fs::write(shell.path("pools.yaml"), pool("shaped", spec).to_string()).unwrap();
+        let server = LocalServer::start_in(shell, &["--pools=pools.yaml", "--runner-amd64-count=0"]).await;
+        let claimed = Claimed::of_pool(&server.caller, "shaped").await;
+        let rig = Rig { claimed, media: guest_media(Architecture::Amd64).await, server };
+        let _dnsmasq = rig.claimed.dnsmasq(&rig.media, &["--dhcp-boot=boot.efi"]).await;
+        let mut terminal = rig.boot(BootSource::Pxe).await;
+        assert!(terminal.booted_from("pxe").await.contains("reached the gateway"));
+        assert_eq!(terminal.run("basename $(readlink /sys/class/net/eth0/device/driver)").await, model);
+        for (id, device, gib) in [(1, "vda", 3), (2, "vdb", 1), (3, "vdc", 2)] {
+            let drive = rig.claimed.get(&format!("/Storage/1/Drives/{id}")).await;
+            let seen = terminal
+                .run(&format!("blockdev --getsize64 /dev/{device}; cat /sys/block/{device}/serial"))
+                .await;
+            assert_eq!(
+                seen,
+                format!("{}\n{}", drive["CapacityBytes"], drive["SerialNumber"].as_str().unwrap())
+            );
+            assert_eq!(drive["CapacityBytes"], (gib as u64) << 30);
+        }
+    }
 }
 
 /// Sends a command to the TPM. Both it and the answer are in hexadecimal.

@@ -4,7 +4,9 @@
 
 mod embedded;
 mod observing;
+mod pools;
 mod serve;
+mod sharing;
 
 mod contract {
     playpen_tests::contract_tests!(playpen_tests::LocalServer);

@@ -8,12 +8,7 @@ mod faults;
 mod media;
 mod validators;
 
-use playpen_tests::{Claimed, built};
-
-/// A program of the Python environment that `hack/setup` makes.
-fn python_tool(name: &str) -> String {
-    built("../hack/redfish/bin").join(name).to_str().unwrap().into()
-}
+use playpen_tests::{Claimed, python_tool};
 
 /// Runs curl as the holder. `$path` in the arguments is the System's URL, and stdout ends with the status.
 async fn curl(claimed: &Claimed, arguments: &str) -> String {

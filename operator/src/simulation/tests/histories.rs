@@ -67,6 +67,7 @@ fn a_removed_precondition_is_caught() {
         (Call::AssignPod, "invariant"),
         (Call::UpdateClaim, "invariant"),
         (Call::DeleteClaim, "invariant 4: claim"),
+        (Call::PutNote, "the quota"),
     ] {
         let unguarded = Some(call);
         let seed = first_failure(0..HISTORIES, unguarded).unwrap_or_else(|| panic!("{call:?} is not caught"));
@@ -90,13 +91,13 @@ fn a_seed_replays_identically() {
 
 fn promised_milestones() -> BTreeSet<Milestone> {
     use Call::*;
-    let swaps = [CreateClaim, UpdateClaim, DeleteClaim, PinPod, AssignPod, DeletePod];
+    let swaps = [CreateClaim, UpdateClaim, DeleteClaim, PinPod, AssignPod, DeletePod, PutNote];
     let writes = [&swaps[..], &[CreatePod, BindRunner]].concat();
     let mut promised = BTreeSet::from(swaps.map(Milestone::Conflict));
     for &call in &writes {
         promised.extend([Milestone::LandedUnreported(call), Milestone::LandedLate(call)]);
     }
-    for call in writes.into_iter().chain([GetClaim, GetPod, Identify]) {
+    for call in writes.into_iter().chain([GetClaim, GetPod, GetNote, Identify]) {
         promised.extend(
             [Failure::Error, Failure::Silence, Failure::Crash].map(|how| Milestone::Failed(call, how)),
         );
@@ -105,7 +106,7 @@ fn promised_milestones() -> BTreeSet<Milestone> {
         }
     }
     // 0 stands for a broken connection.
-    promised.extend([0, 200, 409, 410, 429, 503].map(|code| Milestone::Answered("alloc", code)));
+    promised.extend([0, 200, 403, 409, 410, 429, 503].map(|code| Milestone::Answered("alloc", code)));
     promised.extend([0, 200, 404, 410, 503].map(|code| Milestone::Answered("renew", code)));
     promised.extend([0, 200, 503].map(|code| Milestone::Answered("dealloc", code)));
     let others = [

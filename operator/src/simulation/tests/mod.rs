@@ -2,11 +2,13 @@
 
 mod binding;
 mod control_planes;
+mod declared;
 mod histories;
 mod labs;
 mod nodes;
 mod pools;
 mod queue;
+mod quotas;
 
 use std::time::Duration;
 

@@ -100,3 +100,23 @@ fn a_claim_outlasts_missed_heartbeats_but_not_a_node_that_stays_down() {
         assert_eq!(client.phase(), Some(Phase::Lost));
     });
 }
+
+#[test]
+fn a_cordoned_node_hands_out_nothing_and_keeps_its_claims() {
+    script(async |world| {
+        world.warm(2).await;
+        let held = granted(world.client("held").alloc(0).await);
+        sleep(SECOND).await;
+        NODES.iter().for_each(|node| world.change(|state| state.set_cordoned(node, true)));
+        sleep(MINUTE).await;
+        assert!(
+            refused(world.client("new").alloc(1).await).message.contains("2 pods are on a cordoned node")
+        );
+        assert_eq!(granted(world.client("held").alloc(1).await), held);
+
+        world.change(|state| state.set_cordoned(NODES[1], false));
+        sleep(MINUTE).await;
+        let idle = world.pods().into_iter().filter(|pod| pod.owner.is_none());
+        assert_eq!(Vec::from_iter(idle.filter_map(|pod| pod.node)), [NODES[1]; 2]);
+    });
+}

@@ -1,0 +1,222 @@
+//! What must hold of a spec, whatever the operator's flags are.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Volume;
+use serde_json::{Value, json};
+
+use super::{Autoscaling, KvmSource, MAX_WARM, Machine, Placement, PoolSpec};
+use crate::{
+    Architecture, Invalid, ResourceType, names,
+    runner::{DISK_SIZES, MAX_DISKS, MAX_MEMBERS, MEMORY_SIZES, NicModel, POD_WORK_DIR},
+};
+
+/// Bounds the schedules of a pool, each of which is looked at whenever a claim changes.
+const MAX_SCHEDULES: usize = 64;
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+const FIXED: &str = "cannot change; make another pool";
+
+/// The names of a pod's own volumes.
+const OWN_VOLUMES: [&str; 2] = ["machine", "tun"];
+
+/// The taint that `kubectl cordon` stands for.
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+
+fn require(holds: bool, field: &str, remedy: &str) -> Result<(), Invalid> {
+    Invalid::unless(holds, &format!("spec.{field}"), remedy)
+}
+
+/// The checks that the API server makes too, so that `kubectl apply` fails at once.
+pub(super) fn rules() -> Value {
+    let rule = |field: &str, rule: String, message| json!({"rule": rule, "message": message, "fieldPath": format!(".{field}")});
+    let fixed = |field| {
+        rule(
+            field,
+            format!(
+                "has(self.{field}) == has(oldSelf.{field}) && (!has(self.{field}) || self.{field} == oldSelf.{field})"
+            ),
+            FIXED,
+        )
+    };
+    json!([
+        fixed("resourceType"),
+        fixed("architecture"),
+        fixed("kubernetesVersion"),
+        rule("warm", "!has(self.maximum) || self.warm <= self.maximum".into(), "cannot be more than maximum"),
+        rule(
+            "kubernetesVersion",
+            "has(self.kubernetesVersion) == (self.resourceType == 'controlPlane')".into(),
+            "is for resourceType controlPlane, which needs it",
+        ),
+    ])
+}
+
+impl PoolSpec {
+    /// Checks the spec. An error begins with the field.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let is_plane = self.resource_type == ResourceType::ControlPlane;
+        let remedy = "is for resourceType controlPlane, which needs it";
+        require(self.kubernetes_version.is_some() == is_plane, "kubernetesVersion", remedy)?;
+        let foreign = self.placement.as_ref().and_then(|placement| placement.node_architecture);
+        for (field, is_set) in [
+            ("machine", self.machine.is_some()),
+            ("kvm", self.kvm.is_some()),
+            ("placement.nodeArchitecture", foreign.is_some()),
+        ] {
+            require(!(is_plane && is_set), field, "is for machines, and this pool holds control planes")?;
+        }
+        require(self.maximum != Some(0), "maximum", "must be at least 1")?;
+        self.check_warm(self.warm, "warm")?;
+        let is_word = |text: &String| !text.is_empty() && !text.contains(char::is_whitespace);
+        require(self.image.as_ref().is_none_or(is_word), "image", "must be the name of an image")?;
+        for (index, secret) in self.image_pull_secrets.iter().enumerate() {
+            require(
+                names::is_dns_name(&secret.name),
+                &format!("imagePullSecrets[{index}].name"),
+                "must name a Secret",
+            )?;
+        }
+        if let Some(access) = &self.access {
+            let names = || access.users.iter().chain(&access.groups);
+            let is_clear =
+                names().next().is_some() && names().all(|name| !name.is_empty() && name.trim() == name);
+            require(is_clear, "access", "must name users or groups; leave it out to allow everybody")?;
+        }
+        let architecture = self.architecture.unwrap_or_default();
+        self.machine.iter().try_for_each(|machine| check_machine(machine, architecture))?;
+        self.check_kvm(foreign.is_some_and(|nodes| nodes != architecture))?;
+        self.placement.iter().try_for_each(check_placement)?;
+        self.check_volumes()?;
+        self.autoscaling.iter().try_for_each(|autoscaling| self.check_autoscaling(autoscaling))
+    }
+
+    /// Checks that a pool may go from `earlier` to this spec. Its queue and its idle pods are of the earlier kind.
+    pub fn validate_change(&self, earlier: &Self) -> Result<(), Invalid> {
+        require(self.resource_type == earlier.resource_type, "resourceType", FIXED)?;
+        require(self.architecture == earlier.architecture, "architecture", FIXED)?;
+        require(self.kubernetes_version == earlier.kubernetes_version, "kubernetesVersion", FIXED)
+    }
+
+    fn check_warm(&self, warm: u32, field: &str) -> Result<(), Invalid> {
+        require(warm <= MAX_WARM, field, &format!("must be at most {MAX_WARM}"))?;
+        require(self.maximum.is_none_or(|most| warm <= most), field, "cannot be more than maximum")
+    }
+
+    fn check_kvm(&self, is_foreign: bool) -> Result<(), Invalid> {
+        let Some(kvm) = &self.kvm else { return Ok(()) };
+        let remedy = "must be optional, since the nodes have another architecture";
+        require(!is_foreign || kvm.source == KvmSource::Optional, "kvm.source", remedy)?;
+        let remedy = "is for source devicePlugin, which needs one such as devices.kubevirt.io/kvm";
+        let is_resource = |name: &String| name.contains('/') && names::is_label(name, "");
+        let fits = match kvm.source {
+            KvmSource::DevicePlugin => kvm.resource.as_ref().is_some_and(is_resource),
+            _ => kvm.resource.is_none(),
+        };
+        require(fits, "kvm.resource", remedy)
+    }
+
+    fn check_volumes(&self) -> Result<(), Invalid> {
+        for (index, volume) in self.volumes.iter().enumerate() {
+            let (name, field) = (&volume.name, &format!("volumes[{index}].name"));
+            require(names::is_dns_label(name), field, "must be lower-case letters, digits and '-'")?;
+            let earlier = self.volumes[..index].iter().map(|volume| volume.name.as_str());
+            require(
+                !earlier.chain(OWN_VOLUMES).any(|other| other == name),
+                field,
+                "is taken by another volume",
+            )?;
+            let is_mounted = self.volume_mounts.iter().any(|mount| mount.name == *name);
+            require(is_mounted, field, "is in no entry of volumeMounts")?;
+        }
+        for (index, mount) in self.volume_mounts.iter().enumerate() {
+            let field = &format!("volumeMounts[{index}].name");
+            let volume = self.volumes.iter().find(|volume| volume.name == mount.name);
+            require(volume.is_some(), field, "names no entry of volumes")?;
+            // Any other would be shared between pods. A control plane is not root, and cannot write to a new disk.
+            let is_own = |volume: &Volume| {
+                volume.empty_dir.is_some()
+                    || (volume.ephemeral.is_some() && self.kubernetes_version.is_none())
+            };
+            let remedy = format!(
+                "must name an emptyDir, or for machines an ephemeral volume, to be at {POD_WORK_DIR}"
+            );
+            require(mount.mount_path != POD_WORK_DIR || volume.is_some_and(is_own), field, &remedy)?;
+            require(
+                mount.mount_path.starts_with('/'),
+                &format!("volumeMounts[{index}].mountPath"),
+                "must be an absolute path",
+            )?;
+        }
+        Ok(())
+    }
+
+    fn check_autoscaling(&self, autoscaling: &Autoscaling) -> Result<(), Invalid> {
+        require(
+            autoscaling.scale_down_delay.0 <= 7 * DAY,
+            "autoscaling.scaleDownDelay",
+            "must be at most 7d",
+        )?;
+        let remedy = format!("may have at most {MAX_SCHEDULES} entries");
+        require(autoscaling.schedules.len() <= MAX_SCHEDULES, "autoscaling.schedules", &remedy)?;
+        for (index, schedule) in autoscaling.schedules.iter().enumerate() {
+            let field = format!("autoscaling.schedules[{index}]");
+            schedule.validate().map_err(|error| Invalid::new(format!("spec.{field}.{error}")))?;
+            self.check_warm(schedule.warm, &format!("{field}.warm"))?;
+        }
+        let Some(github) = &autoscaling.github else { return Ok(()) };
+        let is_clear =
+            !github.labels.is_empty() && github.labels.iter().all(|label| !label.trim().is_empty());
+        require(is_clear, "autoscaling.github.labels", "must have at least one label, and no empty one")?;
+        let fits = (1..=MAX_MEMBERS.into()).contains(&github.machines_per_job);
+        require(fits, "autoscaling.github.machinesPerJob", &format!("must be from 1 to {MAX_MEMBERS}"))?;
+        let expires = (Duration::from_secs(1)..=DAY).contains(&github.reservation.0);
+        require(expires, "autoscaling.github.reservation", "must be from 1s to 24h")
+    }
+}
+
+fn check_machine(machine: &Machine, architecture: Architecture) -> Result<(), Invalid> {
+    require(
+        machine.cpus.is_none_or(|cpus| (1..=255).contains(&cpus)),
+        "machine.cpus",
+        "must be from 1 to 255",
+    )?;
+    let fits = machine.memory.is_none_or(|memory| MEMORY_SIZES.contains(&memory));
+    require(fits, "machine.memory", "must be from 128Mi to 1Ti")?;
+    require(
+        machine.disks.len() <= MAX_DISKS,
+        "machine.disks",
+        &format!("may have at most {MAX_DISKS} entries"),
+    )?;
+    for (index, disk) in machine.disks.iter().enumerate() {
+        require(
+            DISK_SIZES.contains(&disk.size),
+            &format!("machine.disks[{index}].size"),
+            "must be from 1Mi to 8Ti",
+        )?;
+    }
+    let boots = architecture == Architecture::Amd64
+        || machine.nic_model.is_none_or(|model| model == NicModel::Virtio);
+    require(boots, "machine.nicModel", "must be virtio on arm64, whose firmware boots from no other")
+}
+
+fn check_placement(placement: &Placement) -> Result<(), Invalid> {
+    for (key, value) in &placement.node_selector {
+        let term = Invalid::quote(&format!("{key}={value}"));
+        require(names::is_label(key, value), "placement.nodeSelector", &format!("{term} is not a label"))?;
+        let remedy = "cannot have kubernetes.io/arch; use architecture, or placement.nodeArchitecture";
+        require(key != "kubernetes.io/arch", "placement.nodeSelector", remedy)?;
+    }
+    for (index, toleration) in placement.tolerations.iter().enumerate() {
+        // Such pods would go on being placed on a node where none may be handed out.
+        let ignores_cordon = ["", CORDON_TAINT].contains(&toleration.key.as_deref().unwrap_or_default())
+            && ["", "NoSchedule"].contains(&toleration.effect.as_deref().unwrap_or_default());
+        require(
+            !ignores_cordon,
+            &format!("placement.tolerations[{index}].key"),
+            "would defeat kubectl cordon; name another taint",
+        )?;
+    }
+    Ok(())
+}

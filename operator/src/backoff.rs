@@ -1,0 +1,90 @@
+//! Slows down the tries of templates whose pods fail to start, and remembers why they do.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+
+use crate::model::{Pool, PoolFailures, Recipe, after};
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// How long a pod's early death lengthens the pause after the next. It outlasts a pause and a short life.
+const RELAPSE_WINDOW: Duration = Duration::from_secs(3 * 60);
+
+#[derive(Default)]
+pub(crate) struct Backoff(BTreeMap<Recipe, Trouble>);
+
+#[derive(Default)]
+struct Trouble {
+    /// The pause between tries, and when the next is allowed.
+    pause: Option<(Duration, Timestamp)>,
+    /// The pause after the last pod that died young, and when that is forgotten. Such a pod has ended the
+    /// back-off by turning ready, so the pause could not grow without this.
+    early_death: Option<(Duration, Timestamp)>,
+    reason: Option<String>,
+}
+
+impl Backoff {
+    /// Forgets the templates that no pool has any more.
+    pub fn keep_to(&mut self, pools: &[Pool]) {
+        self.0.retain(|recipe, _| pools.iter().flat_map(recipes).any(|used| used == *recipe));
+    }
+
+    /// When each failing template may try one more pod.
+    pub fn next_tries(&self) -> BTreeMap<Recipe, Timestamp> {
+        self.0.iter().filter_map(|(recipe, trouble)| Some((recipe.clone(), trouble.pause?.1))).collect()
+    }
+
+    pub fn failures(&self, pools: &[Pool]) -> PoolFailures {
+        let reason = |pool| recipes(pool).find_map(|recipe| self.0.get(&recipe)?.reason.clone());
+        pools.iter().filter_map(|pool| Some((pool.name.clone(), reason(pool)?))).collect()
+    }
+
+    pub fn tried(&mut self, recipe: &Recipe, now: Timestamp) {
+        if let Some((pause, next)) = self.0.get_mut(recipe).and_then(|trouble| trouble.pause.as_mut()) {
+            *pause = (*pause * 2).min(LONGEST_PAUSE);
+            *next = after(now, *pause);
+        }
+    }
+
+    /// Records a failure that calls for no pause.
+    pub fn stumbled(&mut self, recipe: Recipe, reason: String) {
+        self.0.entry(recipe).or_default().reason = Some(reason);
+    }
+
+    pub fn failed(&mut self, recipe: Recipe, reason: String, now: Timestamp) {
+        self.0.entry(recipe).or_default().begin(FIRST_PAUSE, reason, now);
+    }
+
+    pub fn died_young(&mut self, recipe: Recipe, reason: String, now: Timestamp) {
+        let trouble = self.0.entry(recipe).or_default();
+        let pause = match trouble.early_death.filter(|(_, forgotten_at)| now < *forgotten_at) {
+            // Pods that die together count as one.
+            Some((pause, _)) if trouble.pause.is_some() => pause,
+            Some((pause, _)) => (pause * 2).min(LONGEST_PAUSE),
+            None => FIRST_PAUSE,
+        };
+        trouble.early_death = Some((pause, after(now, RELAPSE_WINDOW)));
+        trouble.begin(pause, reason, now);
+    }
+
+    pub fn succeeded(&mut self, recipe: &Recipe) {
+        if let Some(trouble) = self.0.get_mut(recipe) {
+            (trouble.pause, trouble.reason) = (None, None);
+        }
+    }
+}
+
+impl Trouble {
+    /// Starts with `pause`, unless it is backing off already.
+    fn begin(&mut self, pause: Duration, reason: String, now: Timestamp) {
+        self.pause.get_or_insert((pause, after(now, pause)));
+        self.reason = Some(reason);
+    }
+}
+
+/// Those that the pool makes pods from, the newest first.
+fn recipes(pool: &Pool) -> impl Iterator<Item = Recipe> {
+    [pool].into_iter().chain(pool.proven.as_deref()).map(Pool::recipe)
+}

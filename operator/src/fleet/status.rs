@@ -1,0 +1,142 @@
+//! Tells each `Pool` how it is doing.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use playpen_api::{PoolCapacity, pool::PoolStatus};
+use serde_json::json;
+use tokio::{sync::watch, time::sleep};
+
+use super::Declared;
+use crate::{
+    backend::Fault,
+    model::{Pool, Standing},
+    planner::Snapshot,
+    store::Store,
+};
+
+/// The least time between two writes to one pool, whose counts change with every claim.
+const SPACING: Duration = Duration::from_millis(500);
+
+/// Bounds the writes in flight.
+const MAX_WRITES: usize = 8;
+
+/// Whether it holds, the reason, and the message.
+type Verdict = (bool, &'static str, String);
+
+/// Runs until it is dropped.
+pub(super) async fn report(store: &Store, mut fleet: watch::Receiver<Vec<Declared>>) {
+    let mut changes = store.cache.subscribe();
+    loop {
+        changes.mark_unchanged();
+        let all = fleet.borrow_and_update().clone();
+        let is_idle = all.is_empty();
+        if !is_idle && store.cache.is_synced() && store.cache.is_leading() {
+            let failed = write(store, all).await;
+            sleep(SPACING).await;
+            if failed {
+                continue;
+            }
+        }
+        tokio::select! {
+            biased;
+            _ = fleet.changed() => {}
+            _ = changes.changed(), if !is_idle => {}
+        }
+    }
+}
+
+/// Writes the statuses that have changed, and says whether any write failed.
+async fn write(store: &Store, all: Vec<Declared>) -> bool {
+    let (snapshot, now) = (store.cache.snapshot(), store.now());
+    let with_status = all.into_iter().map(|declared| {
+        let capacity = declared.pool.as_ref().map(|pool| store.cache.capacity(pool, now));
+        (status(&declared, &capacity.unwrap_or_default(), &snapshot, now), declared.declaration)
+    });
+    let changed: Vec<_> = with_status.filter(|(status, declaration)| *status != declaration.status).collect();
+    let writes = stream::iter(changed).map(|(status, declaration)| async move {
+        // After a conflict, the watch brings the newer version.
+        let Err(Fault::Failed(cause)) = store.update_pool(&declaration, &status).await else { return false };
+        tracing::warn!(pool = declaration.meta.name, cause, "reconciling failed");
+        true
+    });
+    writes.buffer_unordered(MAX_WRITES).collect::<Vec<_>>().await.contains(&true)
+}
+
+fn status(declared: &Declared, capacity: &PoolCapacity, snapshot: &Snapshot, now: Timestamp) -> PoolStatus {
+    let (declaration, mut status) = (&declared.declaration, declared.declaration.status.clone());
+    status.observed_generation = declaration.generation;
+    [status.target, status.ready, status.claimed, status.waiting] =
+        [capacity.target, capacity.ready, capacity.claimed, capacity.waiting]
+            .map(|count| count.try_into().unwrap_or(i32::MAX));
+    let mut verdicts = vec![("Valid", validity(declared))];
+    match &declared.pool {
+        Some(pool) => {
+            status.accepted = Some(json!(*pool.spec));
+            let is_unproven = status.proven.is_none() || pool.proven.is_some();
+            if is_unproven && snapshot.pods.iter().any(|(pod, _)| pool.is_proven_by(pod)) {
+                status.proven.clone_from(&status.accepted);
+            }
+            verdicts.extend([
+                ("UpToDate", rollout(pool, capacity, snapshot)),
+                ("Ready", readiness(declared, capacity)),
+            ]);
+        }
+        None => verdicts.push(("Ready", (false, "Invalid", "it has never had a valid spec".into()))),
+    }
+    let condition = |(name, (holds, reason, message)): (&str, Verdict)| {
+        let value = if holds { "True" } else { "False" };
+        let earlier =
+            declaration.status.conditions.iter().find(|old| old.type_ == name && old.status == value);
+        Condition {
+            type_: name.into(),
+            status: value.into(),
+            reason: reason.into(),
+            message,
+            observed_generation: Some(declaration.generation),
+            last_transition_time: earlier.map_or(Time(now), |old| old.last_transition_time.clone()),
+        }
+    };
+    status.conditions = verdicts.into_iter().map(condition).collect();
+    status
+}
+
+fn validity(declared: &Declared) -> Verdict {
+    match (&declared.problem, &declared.pool) {
+        (None, _) => (true, "Accepted", "the spec is in use".into()),
+        (Some(problem), None) => (false, "Invalid", problem.to_string()),
+        (Some(problem), Some(_)) => {
+            (false, "Invalid", format!("{problem}; the last valid spec stays in use"))
+        }
+    }
+}
+
+fn rollout(pool: &Pool, capacity: &PoolCapacity, snapshot: &Snapshot) -> Verdict {
+    let idle = snapshot.pods.iter().filter(|(pod, standing)| {
+        pool.has(pod) && !matches!(standing, Standing::Claimed | Standing::Terminating)
+    });
+    let (current, outdated): (Vec<_>, Vec<_>) = idle.partition(|(pod, _)| pod.template == pool.template);
+    if outdated.is_empty() && pool.proven.is_none() {
+        return (true, "RolledOut", "every idle pod is made from the spec".into());
+    }
+    let obstacle = current.iter().find_map(|(_, standing)| match standing {
+        Standing::Starting(Some(why)) | Standing::Unschedulable(why) | Standing::Failed(why) => Some(why),
+        _ => None,
+    });
+    match obstacle.or(capacity.last_failure.as_ref()) {
+        Some(why) => {
+            (false, "Stalled", format!("new pods do not start, so the old ones go on serving: {why}"))
+        }
+        None => (false, "RollingOut", "old pods are replaced as new ones become ready".into()),
+    }
+}
+
+fn readiness(declared: &Declared, capacity: &PoolCapacity) -> Verdict {
+    match (&capacity.reason, &declared.schedule) {
+        (Some(reason), _) => (false, "Short", reason.clone()),
+        (None, Some(name)) => (true, "Scheduled", format!("it is at its target, which schedule {name} sets")),
+        (None, None) => (true, "AtTarget", "it is at its target".into()),
+    }
+}

@@ -1,0 +1,178 @@
+//! Holds callers to their quotas exactly, however many requests race on however many replicas.
+//!
+//! Each user or group that has a quota has an account: a note that lists claims by UID. A claim is entered by
+//! compare-and-swap after it is created and before it takes a pod. Nothing is written at a release. When an account
+//! seems full, its claims are read past the cache and those that have ended are struck off, which is safe because a
+//! UID never comes back. So no crash can leave an account wrong.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::{StreamExt, stream};
+use playpen_api::{
+    Cause, ResourceType,
+    claim::{ClaimSpec, Phase},
+};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::{Caller, Quota};
+use crate::{Refusal, RefusalKind, backend::Fault, model::Claim, refusal::Verdict, store::Store};
+
+/// Accounts share this many locks.
+const LOCKS: usize = 64;
+
+/// Bounds the reads in flight for one account.
+const MAX_READS: usize = 16;
+
+/// How often a write is tried. Only other replicas contend for it.
+const MAX_WRITES: usize = 16;
+
+pub(crate) struct Accounts {
+    store: Store,
+    quotas: Vec<Quota>,
+    locks: Vec<Mutex<()>>,
+}
+
+/// One request's turn at its caller's accounts. Safety does not need the turn, but without it every racing request
+/// would create a claim and reserve a pod, only to give both up.
+pub(crate) struct Turn<'a> {
+    store: &'a Store,
+    caller: &'a str,
+    quotas: Vec<Quota>,
+    _lock: Option<MutexGuard<'a, ()>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Account {
+    /// For people: the note's name is a hash.
+    subject: String,
+    claims: BTreeMap<String, Entry>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    name: String,
+    machines: usize,
+}
+
+fn digest(quota: &Quota) -> [u8; 32] {
+    Sha256::digest(quota.subject.to_string()).into()
+}
+
+fn note_name(quota: &Quota) -> String {
+    format!("playpen-quota-{}", hex::encode(&digest(quota)[..16]))
+}
+
+impl Accounts {
+    pub fn new(store: Store, quotas: Vec<Quota>) -> Self {
+        Self { store, quotas, locks: (0..LOCKS).map(|_| Mutex::new(())).collect() }
+    }
+
+    /// With no quota, this and all that is done with it cost nothing.
+    pub async fn turn<'a>(&'a self, caller: &'a Caller, spec: &ClaimSpec) -> Turn<'a> {
+        let quotas = if is_counted(spec) { Quota::binding(&self.quotas, caller) } else { Vec::new() };
+        let _lock = match quotas.first() {
+            Some(widest) => Some(self.locks[usize::from(digest(widest)[0]) % LOCKS].lock().await),
+            None => None,
+        };
+        Turn { store: &self.store, caller: &caller.name, quotas, _lock }
+    }
+}
+
+fn is_counted(spec: &ClaimSpec) -> bool {
+    spec.resource_type == ResourceType::Runner
+}
+
+impl Account {
+    fn enter(&mut self, claim: &Claim) {
+        self.claims.insert(
+            claim.meta.uid.clone(),
+            Entry { name: claim.meta.name.clone(), machines: claim.spec.size() },
+        );
+    }
+
+    fn held(&self) -> usize {
+        self.claims.values().fold(0, |sum, entry| sum.saturating_add(entry.machines))
+    }
+}
+
+impl Turn<'_> {
+    /// Whether there is room for a new claim. It reserves none.
+    pub async fn check(&self, spec: &ClaimSpec) -> Verdict {
+        for quota in &self.quotas {
+            let (mut account, _) = self.store.read_note(&note_name(quota)).await?;
+            if let Err(refusal) = self.make_room(&mut account, quota, spec.size()).await? {
+                return Ok(Err(refusal));
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    /// Enters the claim in every account, if it is not there yet. After a refusal, delete the claim.
+    pub async fn charge(&self, claim: &Claim) -> Verdict {
+        for quota in &self.quotas {
+            if let Err(refusal) = self.charge_to(quota, claim).await? {
+                return Ok(Err(refusal));
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    async fn charge_to(&self, quota: &Quota, claim: &Claim) -> Verdict {
+        let name = note_name(quota);
+        for _ in 0..MAX_WRITES {
+            let (mut account, version) = self.store.read_note::<Account>(&name).await?;
+            if account.claims.contains_key(&claim.meta.uid) {
+                return Ok(Ok(()));
+            }
+            if let Err(refusal) = self.make_room(&mut account, quota, claim.spec.size()).await? {
+                return Ok(Err(refusal));
+            }
+            account.subject = quota.subject.to_string();
+            account.enter(claim);
+            match self.store.write_note(&name, version, &account).await {
+                Err(Fault::Conflict) => {}
+                written => return written.map(Ok),
+            }
+        }
+        Err(Fault::Conflict)
+    }
+
+    async fn make_room(&self, account: &mut Account, quota: &Quota, machines: usize) -> Verdict {
+        // The caller may have claims from before there was a quota.
+        let (own, _) = self.store.cache.claims_of(self.caller);
+        let bound = own.iter().filter(|claim| claim.status.phase == Phase::Bound && is_counted(&claim.spec));
+        bound.for_each(|claim| account.enter(claim));
+
+        let is_live = |claim: Option<Arc<Claim>>, uid: &str| {
+            claim.is_some_and(|claim| claim.meta.uid == uid && !claim.status.phase.has_ended())
+        };
+        let mut entries: Vec<_> =
+            account.claims.iter().map(|(uid, entry)| (uid.clone(), entry.name.clone())).collect();
+        // Those that seem to have ended come first, so that one read is usually enough.
+        entries.sort_by_cached_key(|(uid, name)| is_live(self.store.cache.claim(name), uid));
+        let mut reads = stream::iter(entries)
+            .map(|(uid, name)| async move { (self.store.read_claim(&name).await, uid) })
+            .buffered(MAX_READS);
+        while account.held().saturating_add(machines) > quota.machines {
+            let Some((claim, uid)) = reads.next().await else {
+                return Ok(Err(over(quota, account.held(), machines)));
+            };
+            if !is_live(claim?, &uid) {
+                account.claims.remove(&uid);
+            }
+        }
+        Ok(Ok(()))
+    }
+}
+
+fn over(quota: &Quota, held: usize, asked: usize) -> Refusal {
+    let (subject, limit) = (&quota.subject, quota.machines);
+    let remedy =
+        if asked > limit { "an administrator can raise it in --quotas" } else { "release some first" };
+    let message = format!(
+        "over quota: {subject} may hold {limit} machine(s) at once, holds or waits for {held}, and asks for {asked}; {remedy}"
+    );
+    RefusalKind::Forbidden.because(message).with(Cause::OverQuota { limit })
+}
