@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! Pending ──▶ Bound ──▶ Expired ─┐
-//!    │          ├─────▶ Lost ────┤
+//!    │          │                │
+//!    ├──────────┼─────▶ Lost ────┤
 //!    └──────────┴────────────────┴──▶ Released ──▶ (deleted)
 //! ```
 //!
@@ -136,7 +137,7 @@ pub enum Phase {
     Released,
     /// Its time ran out.
     Expired,
-    /// One of its machines is gone.
+    /// One of its machines is gone, or an administrator ended it.
     Lost,
 }
 
@@ -150,7 +151,8 @@ impl Phase {
         match next {
             Self::Pending => false,
             Self::Bound => self == Self::Pending,
-            Self::Expired | Self::Lost => self == Self::Bound,
+            Self::Expired => self == Self::Bound,
+            Self::Lost => !self.has_ended(),
             Self::Released => self != Self::Released,
         }
     }
@@ -254,6 +256,9 @@ mod tests {
         }
         let from_bound = [(Bound, Released), (Bound, Expired), (Bound, Lost)];
         let others = [(Expired, Released), (Lost, Released)];
-        assert_eq!(allowed, [&[(Pending, Bound), (Pending, Released)][..], &from_bound, &others].concat());
+        assert_eq!(
+            allowed,
+            [&[(Pending, Bound), (Pending, Released), (Pending, Lost)][..], &from_bound, &others].concat()
+        );
     }
 }

@@ -22,6 +22,8 @@ keys! {
     /// Label: a hash of the settings that the pod was made with.
     TEMPLATE_HASH = "template-hash";
 
+    /// Annotation: the image that the operator asked for.
+    IMAGE = "image";
     /// Annotation: the runner's WireGuard key, pinned when it turned Ready.
     SERVER_WIREGUARD_PUBLIC_KEY = "server-wireguard-public-key";
     /// Annotation: the certificate of the runner's BMC and control API, pinned with its key.

@@ -53,6 +53,9 @@ pub struct Run {
     #[arg(long, value_name = "VERSION", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     #[arg(value_parser = values::version)]
     control_plane: Option<ControlPlaneVersion>,
+    /// The pool to take that control plane from
+    #[arg(long, value_name = "POOL", requires = "control_plane")]
+    control_plane_pool: Option<String>,
     /// How long the claim outlives this program, if that is killed or cut off from the server
     #[arg(long, value_name = "TIME", default_value = "3m", value_parser = values::lifetime)]
     lease: u32,
@@ -76,6 +79,7 @@ impl Run {
         }
         let mut signals = Signals::catch()?;
         let mut lab = LabOptions::default();
+        lab.control_plane_pool = self.control_plane_pool.clone();
         (lab.count, lab.control_plane, lab.connect) =
             (self.choice.count, self.control_plane.clone(), self.tunnel.options());
         let options = &mut lab.claim;

@@ -19,6 +19,8 @@ pub struct LabOptions {
     pub count: u32,
     /// A control plane too, which is claimed first, under the key `KEY/control-plane`.
     pub control_plane: Option<ControlPlaneVersion>,
+    /// The pool to take that control plane from, if not the one that the server chooses.
+    pub control_plane_pool: Option<String>,
     /// The connection.
     pub connect: ConnectOptions,
 }
@@ -29,6 +31,7 @@ impl Default for LabOptions {
             claim: ClaimOptions::default(),
             count: 1,
             control_plane: None,
+            control_plane_pool: None,
             connect: ConnectOptions::default(),
         }
     }
@@ -78,6 +81,9 @@ impl Client {
                 "a lab has one control plane: claim one or give one, and not both".into(),
             ));
         }
+        if options.control_plane.is_none() && options.control_plane_pool.is_some() {
+            return Err(Error::Option("a pool is named for a control plane, and none is asked for".into()));
+        }
         let preparation = Preparation::new(&options.connect).await?;
         let mut request = AllocRequest::runner(claim.key.clone(), claim.private_key.public_key());
         (request.architecture, request.pool) = (claim.architecture, claim.pool.clone());
@@ -86,7 +92,7 @@ impl Client {
 
         // Every job takes the two in this order, so none holds machines while it waits for a control plane.
         let control_plane = match &options.control_plane {
-            Some(version) => Some(self.borrow_control_plane(version, claim, &request).await?),
+            Some(version) => Some(self.borrow_control_plane(version, options, &request).await?),
             None => None,
         };
         let left = seconds(claim.wait.saturating_sub(started.elapsed())).max((!claim.wait.is_zero()).into());
@@ -113,17 +119,19 @@ impl Client {
     async fn borrow_control_plane(
         &self,
         version: &ControlPlaneVersion,
-        claim: &ClaimOptions,
+        options: &LabOptions,
         machines: &AllocRequest,
     ) -> Result<Loan> {
+        let claim = &options.claim;
         let key = claim.key.for_control_plane().map_err(|invalid| Error::Option(invalid.to_string()))?;
-        // No control plane is waited for, or spent, for machines that can never be had.
+        // No control plane is waited for, or spent, for machines that will be refused.
         if let Err(error) = self.dry_run(machines).await
-            && matches!(error.code(), None | Some(400))
+            && matches!(error.code(), None | Some(400 | 403))
         {
             return Err(error);
         }
         let mut request = AllocRequest::control_plane(key, version.as_requested().map(str::to_owned));
+        request.pool.clone_from(&options.control_plane_pool);
         (request.wait_seconds, request.ttl_seconds) =
             (Some(seconds(claim.wait)), Some(seconds(claim.lease).max(1)));
         self.borrow(&request).await.map_err(|error| match error {

@@ -99,8 +99,8 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Refuses a pool that asks for what this backend cannot do.
     fn check_pool(&self, pool: &Pool) -> Result<(), Invalid>;
-    /// A hash that changes whenever a pod made now would differ from an earlier one.
-    fn template(&self, pool: &Pool) -> String;
+    /// Fills in the pool's `template` and `image`.
+    fn equip(&self, pool: Pool) -> Pool;
     async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> Outcome<()>;
 
     async fn get_note(&self, name: &str) -> Outcome<Option<Note>>;

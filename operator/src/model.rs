@@ -72,13 +72,15 @@ pub(crate) struct Pool {
     pub template: String,
     /// What it changes of the flags.
     pub spec: Arc<PoolSpec>,
+    /// `None` on one host.
+    pub image: Option<String>,
     /// The pool as it was when it last made a ready pod, if its template has changed since.
     pub proven: Option<Arc<Pool>>,
 }
 
 impl Pool {
     /// The pools that the flags define: one for each architecture, and one for each version of Kubernetes.
-    pub fn built_in(config: &Config, template: impl Fn(&Self) -> String) -> Arc<[Self]> {
+    pub fn built_in(config: &Config) -> impl Iterator<Item = Self> {
         let machines = Architecture::ALL.map(|architecture| Self {
             architecture,
             target: config.count(architecture),
@@ -91,8 +93,7 @@ impl Pool {
             target: config.control_planes.count,
             ..Self::default()
         });
-        let finish = |pool: Self| Self { name: pool.built_in_name(), template: template(&pool), ..pool };
-        machines.into_iter().chain(planes).map(finish).collect()
+        machines.into_iter().chain(planes).map(|pool| Self { name: pool.built_in_name(), ..pool })
     }
 
     /// The pool of a claim, as far as the claim tells. It may no longer be configured.
@@ -205,6 +206,8 @@ pub(crate) struct Pod {
     pub pool: String,
     pub resource_type: ResourceType,
     pub kind: Kind,
+    /// `None` on one host.
+    pub image: Option<String>,
     pub template: String,
     /// `None` until the backend has picked one, if the choice is left to it.
     pub host_port: Option<u16>,
@@ -284,6 +287,12 @@ pub(crate) struct Node {
     pub down_since: Option<Timestamp>,
     /// By Playpen or by kubectl.
     pub is_cordoned: bool,
+}
+
+impl Node {
+    pub fn is_open(&self) -> bool {
+        self.down_since.is_none() && !self.is_cordoned
+    }
 }
 
 /// What a pod is good for, given its node.

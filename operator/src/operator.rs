@@ -88,7 +88,7 @@ impl Operator {
             .iter()
             .try_for_each(|path| http::github::read_secret(path).map(drop))?;
         let Platform { backend, gate, pki, issuer, probe_addr, address_types } = platform;
-        let built_in = Pool::built_in(&config, |pool| backend.template(pool));
+        let built_in = Pool::built_in(&config).map(|pool| backend.equip(pool)).collect();
         let store = Store { backend, cache: Arc::new(Cache::new(rand::random(), built_in)) };
         let (allocator, metrics) = (Allocator::new(store, config), Arc::new(Metrics::new()));
         Ok(Self(Arc::new(Parts { allocator, gate, metrics, pki, issuer, probe_addr, address_types })))

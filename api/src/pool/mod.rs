@@ -10,7 +10,7 @@ mod schedule;
 mod tests;
 mod validation;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 pub use autoscaling::{Autoscaling, GitHub};
 use k8s_openapi::{
@@ -26,7 +26,7 @@ use serde_json::Value;
 
 use crate::{
     Architecture, ByteSize, KubernetesVersion, ResourceType,
-    runner::{NicModel, RunnerSettings},
+    runner::{NicModel, POD_WORK_DIR, RunnerSettings},
 };
 
 /// The most that a pool may keep warm.
@@ -126,6 +126,11 @@ impl Default for PoolSpec {
 }
 
 impl PoolSpec {
+    /// The mount that takes the place of a pod's own work folder, if any.
+    pub fn work_dir_mount(&self) -> Option<&VolumeMount> {
+        self.volume_mounts.iter().find(|mount| Path::new(&mount.mount_path) == Path::new(POD_WORK_DIR))
+    }
+
     /// The settings of this pool's machines, given those of the flags.
     pub fn runner_settings(&self, mut settings: RunnerSettings) -> RunnerSettings {
         if let Some(machine) = &self.machine {

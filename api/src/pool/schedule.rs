@@ -124,17 +124,21 @@ fn moment(zone: &TimeZone, time: DateTime) -> Option<Timestamp> {
 impl Schedule {
     /// The time in force at `now`, or else the next one, as its beginning and its end. `None` if there is no other.
     pub fn current_or_next(&self, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
-        let (zone, start) = (TimeZone::get(&self.time_zone).ok()?, self.start.0);
-        let length = self.end.0.duration_since(start);
-        let bounds =
-            |begin: DateTime| Some((moment(&zone, begin)?, moment(&zone, begin.checked_add(length).ok()?)?));
-        let is_ahead = |(begin, end): &(_, _)| begin < end && now < *end;
-        let Some(repeat) = self.repeat else { return bounds(start).filter(is_ahead) };
+        let (zone, start, end) = (TimeZone::get(&self.time_zone).ok()?, self.start.0, self.end.0);
+        let bounds = |(from, to)| Some((moment(&zone, from)?, moment(&zone, to)?));
+        let is_ahead = |(from, to): &(_, _)| from < to && now < *to;
+        let Some(repeat) = self.repeat else { return bounds((start, end)).filter(is_ahead) };
         // Each is counted from the first, so that a short month does not move the ones after it.
+        let nth = |count| {
+            let later = repeat.times(count)?;
+            let (from, to) = (start.checked_add(later).ok()?, end.checked_add(later).ok()?);
+            // A short month may have put both on its last day.
+            Some((from, if from < to { to } else { from.checked_add(end.duration_since(start)).ok()? }))
+        };
         let first = (repeat.count(start, zone.to_datetime(now))? - 1).max(0);
         (first..first + 5)
-            .map_while(|count| start.checked_add(repeat.times(count)?).ok())
-            .take_while(|begin| self.until.is_none_or(|last| begin.date() <= last))
+            .map_while(nth)
+            .take_while(|(from, _)| self.until.is_none_or(|last| from.date() <= last))
             .filter_map(bounds)
             .find(is_ahead)
     }
@@ -230,6 +234,14 @@ mod tests {
         );
         let yearly = times(berlin("2024-02-29T12:00", "2024-02-29T13:00", "yearly"), "2027-01-01T00:00Z", 2);
         assert_eq!(yearly, ["2027-02-28 11:00 1h", "2028-02-29 11:00 1h"]);
+    }
+
+    #[test]
+    fn a_monthly_time_ends_on_the_same_day_however_long_the_month() {
+        let month_end = times(berlin("2027-01-25", "2027-02-01", "monthly"), "2027-02-02T00:00Z", 1);
+        assert_eq!(month_end, ["2027-02-24 23:00 96h"]);
+        let night = times(berlin("2027-01-30T22:00", "2027-01-31T06:00", "monthly"), "2027-02-02T00:00Z", 1);
+        assert_eq!(night, ["2027-02-28 21:00 8h"]);
     }
 
     #[test]

@@ -77,6 +77,10 @@ fn each_mistake_in_a_spec_is_named_by_its_field() {
         ("placement: {nodeSelector: {'a b': c}}", "placement.nodeSelector: \"a b=c\" is not a label"),
         ("volumes: [{name: tun}]", "volumes[0].name: is taken"),
         ("volumeMounts: [{name: a, mountPath: /a}]", "volumeMounts[0].name: names no entry"),
+        (
+            "volumes: [{name: a, hostPath: {path: /a}}], volumeMounts: [{name: a, mountPath: /var/lib/playpen/}]",
+            "volumeMounts[0].name: must name an emptyDir",
+        ),
         ("access: {}", "access: must name"),
         ("autoscaling: {scaleDownDelay: soon}", "autoscaling.scaleDownDelay: use a length of time"),
         ("autoscaling: {github: {labels: []}}", "autoscaling.github.labels: must have"),

@@ -142,7 +142,7 @@ impl PoolSpec {
             let remedy = format!(
                 "must name an emptyDir, or for machines an ephemeral volume, to be at {POD_WORK_DIR}"
             );
-            require(mount.mount_path != POD_WORK_DIR || volume.is_some_and(is_own), field, &remedy)?;
+            require(Some(mount) != self.work_dir_mount() || volume.is_some_and(is_own), field, &remedy)?;
             require(
                 mount.mount_path.starts_with('/'),
                 &format!("volumeMounts[{index}].mountPath"),

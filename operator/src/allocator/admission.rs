@@ -31,7 +31,13 @@ fn choose<'a>(pools: &'a [Pool], request: &AllocRequest) -> Result<&'a Pool, Inv
             let open = of_type.filter(|pool| pool.spec.access.is_none());
             let versions = open.clone().filter_map(|pool| Some(pool.kubernetes_version?.to_string()));
             open.filter(has_version)
-                .max_by_key(|pool| (pool.kubernetes_version, pool.is_built_in()))
+                .max_by_key(|pool| {
+                    (
+                        Some(pool.architecture) == request.architecture,
+                        pool.kubernetes_version,
+                        pool.is_built_in(),
+                    )
+                })
                 .ok_or_else(|| match asked_version.filter(|_| versions.clone().next().is_some()) {
                     Some(asked) => not_configured(asked, versions).at("kubernetesVersion"),
                     None => Invalid::new(

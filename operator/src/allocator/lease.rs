@@ -100,8 +100,7 @@ impl Allocator {
         let reason = &format!("the administrator {by:?} ended the claim{why}");
         let end = |claim: Option<Arc<Claim>>| async move {
             match claim {
-                Some(claim) if claim.status.phase == Phase::Pending => self.store.delete_claim(&claim).await,
-                Some(claim) if claim.status.phase == Phase::Bound => self
+                Some(claim) if !claim.status.phase.has_ended() => self
                     .store
                     .advance_claim(&claim, Phase::Lost, |status| status.reason = Some(reason.clone()))
                     .await

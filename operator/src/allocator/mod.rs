@@ -61,6 +61,7 @@ fn gone(claim: &Claim) -> Refusal {
     };
     let what = match claim.status.phase {
         Phase::Expired => "the claim expired",
+        Phase::Lost if claim.status.members.is_empty() => "the wait is over",
         Phase::Lost => lost,
         _ => "the claim ended",
     };

@@ -34,7 +34,7 @@ pub(crate) struct Size {
 }
 
 impl Autoscaler {
-    /// `demand` is how many pods the pool's live claims hold or wait for.
+    /// `demand` is how many pods the pool's live claims hold.
     pub fn size(&mut self, pool: &Pool, demand: usize, jobs: &Jobs, now: Timestamp) -> Size {
         let defaults = Autoscaling::default();
         let settings = pool.spec.autoscaling.as_ref().unwrap_or(&defaults);

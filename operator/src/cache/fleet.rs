@@ -9,14 +9,21 @@ use super::Cache;
 use crate::{
     autoscaling::Jobs,
     backend::Change,
-    model::{Declaration, Pool},
+    model::{Declaration, Kind, Pod, Pool},
 };
 
-#[derive(Default)]
+/// Bounds the images that are remembered for one pool.
+const MAX_IMAGES: usize = 4;
+
+/// By the name of a pool and what it holds: images that have made a ready pod, the latest last.
+pub(crate) type GoodImages = BTreeMap<(String, Kind), Vec<String>>;
+
+#[derive(Clone, Default)]
 pub(crate) struct Wishes {
     /// By name. `None` before the first list.
     pub declarations: Option<BTreeMap<String, Arc<Declaration>>>,
     pub jobs: Jobs,
+    pub good_images: GoodImages,
 }
 
 pub(super) struct Fleet {
@@ -55,6 +62,17 @@ impl Cache {
         self.fleet.wishes.send_modify(|wishes| wishes.jobs = jobs);
     }
 
+    pub(super) fn note_image(&self, pod: &Pod) {
+        let Some(image) = pod.image.as_ref().filter(|_| pod.pinned.is_some()) else { return };
+        self.fleet.wishes.send_if_modified(|wishes| {
+            let images = wishes.good_images.entry((pod.pool.clone(), pod.kind)).or_default();
+            let is_new = !images.contains(image);
+            images.extend(is_new.then(|| image.clone()));
+            images.drain(..images.len().saturating_sub(MAX_IMAGES));
+            is_new
+        });
+    }
+
     pub fn wishes(&self) -> watch::Receiver<Wishes> {
         self.fleet.wishes.subscribe()
     }
@@ -64,11 +82,21 @@ impl Cache {
         self.fleet.pools.read().as_ref().unwrap_or(&self.fleet.built_in).clone()
     }
 
-    pub fn set_declared_pools(&self, declared: impl Iterator<Item = Pool>) {
-        let pools = Some(self.fleet.built_in.iter().cloned().chain(declared).collect());
-        if *self.fleet.pools.read() != pools {
-            *self.fleet.pools.write() = pools;
-            self.changed.send_replace(());
+    /// The pools as the flags define them.
+    pub fn built_in_pools(&self) -> &[Pool] {
+        &self.fleet.built_in
+    }
+
+    pub fn set_pools(&self, pools: Arc<[Pool]>) {
+        let earlier = self.fleet.pools.write().replace(pools.clone());
+        if earlier.as_ref() == Some(&pools) {
+            return;
         }
+        self.update(|state| {
+            let is_new = |pool: &&Pool| {
+                earlier.iter().flat_map(|all| all.iter()).all(|old| old.recipe() != pool.recipe())
+            };
+            pools.iter().filter(is_new).for_each(|pool| state.pool(&pool.name).forget_size());
+        });
     }
 }

@@ -12,6 +12,7 @@ use std::{
     sync::Arc,
 };
 
+pub(crate) use fleet::{GoodImages, Wishes};
 use jiff::Timestamp;
 pub(crate) use journal::{Entry, Journal};
 use parking_lot::Mutex;
@@ -128,6 +129,10 @@ impl Cache {
     }
 
     pub fn apply_pods(&self, change: Change<Pod>) {
+        match &change {
+            Change::Listed(pods) => pods.iter().for_each(|pod| self.note_image(pod)),
+            Change::Applied(pod) | Change::Deleted(pod) => self.note_image(pod),
+        }
         self.update(|state| state.pods.apply(change).into_iter().for_each(|edit| state.pod_edited(edit)));
     }
 
@@ -144,7 +149,9 @@ impl Cache {
             return;
         }
         self.update(|state| {
-            let nodes = state.nodes.get_or_insert_default();
+            let open =
+                |state: &State| state.nodes.iter().flatten().filter(|(_, node)| node.is_open()).count();
+            let (before, nodes) = (open(state), state.nodes.get_or_insert_default());
             match change {
                 Change::Listed(all) => {
                     *nodes = all.into_iter().map(|node| (node.name.clone(), node)).collect()
@@ -154,6 +161,9 @@ impl Cache {
             }
             let pods: Vec<_> = state.standings.keys().cloned().collect();
             pods.iter().for_each(|pod| state.index_pod(pod));
+            if open(state) < before {
+                state.pools.values_mut().for_each(PoolIndex::forget_size);
+            }
         });
     }
 
@@ -236,7 +246,7 @@ impl Cache {
         state.pools.get(&pool.name).unwrap_or(&empty).capacity(pool, state.failures.get(&pool.name), now)
     }
 
-    /// How many pods the pool's live claims hold or wait for.
+    /// How many pods the pool's live claims hold.
     pub fn demand(&self, pool: &str) -> usize {
         self.state.lock().pools.get(pool).map_or(0, |index| index.demand)
     }
@@ -253,8 +263,11 @@ impl Cache {
         place: Option<&Place>,
         now: Timestamp,
     ) -> Option<Reservation<'_>> {
+        let maximum = self.pools().iter().find(|pool| pool.name == spec.pool).and_then(|pool| pool.maximum);
         let state = &mut *self.state.lock();
-        let index = state.pools.get(&spec.pool)?;
+        // A pool that is rolling has a pod more than its maximum.
+        let fits = |index: &&PoolIndex| maximum.is_none_or(|most| index.claimed() + spec.size() <= most);
+        let index = state.pools.get(&spec.pool).filter(fits)?;
         if index.available.len()
             < index.spoken_for(place, state.failures.contains_key(&spec.pool), now) + spec.size()
         {
@@ -345,8 +358,9 @@ impl State {
         }
         if let Some(pod) = self.pods.get(name).cloned() {
             let node = pod.node.as_ref().and_then(|node| self.node(node));
+            let has_node = pod.node.is_some() && node.is_none_or(Node::is_open);
             let standing = Standing::of(&pod, node, self.chosen.contains_key(name));
-            let listing = Listing { pool: pod.pool.clone(), standing, has_node: pod.node.is_some() };
+            let listing = Listing { pool: pod.pool.clone(), standing, has_node };
             self.pool(&pod.pool).add(name, &listing);
             self.standings.insert(name.to_owned(), listing);
         }
@@ -374,10 +388,6 @@ impl State {
         } else if names.remove(name) && names.is_empty() {
             self.by_caller.remove(caller);
         }
-        if !status.phase.has_ended() {
-            let (demand, size) = (&mut self.pool(&claim.spec.pool).demand, claim.spec.size());
-            *demand = if present { *demand + size } else { demand.saturating_sub(size) };
-        }
         if status.is_waiting() {
             let (queue, place) = (&mut self.pool(&claim.spec.pool).queue, (status.since, name.clone()));
             match status.pending_until.filter(|_| present) {
@@ -386,6 +396,8 @@ impl State {
             };
         } else if !status.phase.has_ended() {
             status.members.iter().for_each(|member| self.choose(&member.pod_name, present));
+            let (demand, size) = (&mut self.pool(&claim.spec.pool).demand, status.members.len());
+            *demand = if present { *demand + size } else { demand.saturating_sub(size) };
         }
     }
 }

@@ -33,10 +33,10 @@ pub(super) struct PoolIndex {
     pub queue: BTreeMap<Place, Waiter>,
     /// The sizes of this replica's requests whose place in the queue is being written.
     pub joining: Vec<usize>,
-    /// How many pods its live claims hold or wait for.
+    /// How many pods its live claims hold.
     pub demand: usize,
     counts: BTreeMap<Standing, usize>,
-    /// How many pods have a node, and the most that ever had one together.
+    /// How many pods have a node that is open, and the most that ever had one together.
     placed: usize,
     most_placed: usize,
 }
@@ -58,6 +58,15 @@ impl PoolIndex {
             _ => drop(self.counts.remove(standing)),
         }
         self.placed -= usize::from(*has_node);
+    }
+
+    /// For when the nodes may no longer have room for as many as they had.
+    pub fn forget_size(&mut self) {
+        self.most_placed = self.placed;
+    }
+
+    pub fn claimed(&self) -> usize {
+        self.counts.get(&Standing::Claimed).copied().unwrap_or_default()
     }
 
     /// The sizes of the live waiters that come before `place`, or before a newcomer.

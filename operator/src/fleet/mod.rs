@@ -16,6 +16,7 @@ use crate::{
     Config,
     autoscaling::{Autoscaler, Jobs},
     backend::Backend,
+    cache::{GoodImages, Wishes},
     model::{Declaration, Pool},
     store::Store,
 };
@@ -45,7 +46,7 @@ pub(crate) fn declare(
     backend: &dyn Backend,
 ) -> Result<Pool, Invalid> {
     names::check_short(name).map_err(|error| error.at("metadata.name"))?;
-    let is_free = Pool::built_in(config, |_| String::new()).iter().all(|pool| pool.name != name);
+    let is_free = Pool::built_in(config).all(|pool| pool.name != name);
     Invalid::unless(is_free, "metadata.name", "is that of a built-in pool, which the flags define")?;
     let wants_webhook = spec.autoscaling.as_ref().is_some_and(|autoscaling| autoscaling.github.is_some());
     Invalid::unless(
@@ -67,7 +68,7 @@ pub(crate) fn declare(
         ..Pool::default()
     };
     backend.check_pool(&pool)?;
-    Ok(Pool { template: backend.template(&pool), ..pool })
+    Ok(backend.equip(pool))
 }
 
 pub(crate) struct Fleet {
@@ -92,17 +93,20 @@ impl Fleet {
         let (mut wishes, mut changes) = (self.store.cache.wishes(), self.store.cache.subscribe());
         loop {
             changes.mark_unchanged();
-            let (declarations, jobs) = {
-                let wishes = wishes.borrow_and_update();
-                (wishes.declarations.clone(), wishes.jobs.clone())
-            };
+            let Wishes { declarations, jobs, good_images } = wishes.borrow_and_update().clone();
             let (now, mut until) = (self.store.now(), None);
             if let Some(declarations) = declarations {
                 self.adopt(declarations.into_values());
                 until = self.scale(&jobs, now);
                 let mut all: Vec<_> = self.members.values().map(|(declared, _)| declared.clone()).collect();
                 all.sort_by(|a, b| a.declaration.meta.name.cmp(&b.declaration.meta.name));
-                self.store.cache.set_declared_pools(all.iter().filter_map(|declared| declared.pool.clone()));
+                all.iter_mut()
+                    .flat_map(|declared| &mut declared.pool)
+                    .for_each(|pool| self.insure(pool, &good_images));
+                let mut pools = self.store.cache.built_in_pools().to_vec();
+                pools.iter_mut().for_each(|pool| self.insure(pool, &good_images));
+                pools.extend(all.iter().filter_map(|declared| declared.pool.clone()));
+                self.store.cache.set_pools(pools.into());
                 publish.send_if_modified(|told| std::mem::replace(told, all) != *told);
             }
             let rest =
@@ -148,6 +152,22 @@ impl Fleet {
                 proven.filter(|old| old.template != pool.template && old.kind() == pool.kind()).map(Arc::new);
         }
         Declared { declaration, problem, pool, schedule: None }
+    }
+
+    /// No spec records the image that earlier flags named, but the pool's pods do. While the one that the flags name now
+    /// has made no ready pod, the last that did stands in as proven.
+    fn insure(&self, pool: &mut Pool, good_images: &GoodImages) {
+        let (base, good) =
+            (pool.proven.as_deref().unwrap_or(pool), good_images.get(&(pool.name.clone(), pool.kind())));
+        let is_untried = |good: &&Vec<String>| {
+            base.spec.image.is_none() && base.image.iter().any(|image| !good.contains(image))
+        };
+        if let Some(good) = good.filter(is_untried) {
+            let mut spec = (*base.spec).clone();
+            spec.image = good.last().cloned();
+            let proven = self.store.backend.equip(Pool { spec: spec.into(), proven: None, ..base.clone() });
+            pool.proven = (proven.template != pool.template).then(|| proven.into());
+        }
     }
 
     /// Sizes each pool, and returns when the passing of time alone will change one.

@@ -75,8 +75,7 @@ fn status(declared: &Declared, capacity: &PoolCapacity, snapshot: &Snapshot, now
     match &declared.pool {
         Some(pool) => {
             status.accepted = Some(json!(*pool.spec));
-            let is_unproven = status.proven.is_none() || pool.proven.is_some();
-            if is_unproven && snapshot.pods.iter().any(|(pod, _)| pool.is_proven_by(pod)) {
+            if snapshot.pods.iter().any(|(pod, _)| pool.is_proven_by(pod)) {
                 status.proven.clone_from(&status.accepted);
             }
             verdicts.extend([

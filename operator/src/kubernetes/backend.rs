@@ -143,8 +143,9 @@ impl Backend for Kubernetes {
         self.pod_template().check(pool)
     }
 
-    fn template(&self, pool: &Pool) -> String {
-        self.pod_template().hash(pool)
+    fn equip(&self, pool: Pool) -> Pool {
+        let template = self.pod_template();
+        Pool { template: template.hash(&pool), image: Some(template.image(&pool)), ..pool }
     }
 
     async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> Outcome<()> {

@@ -41,6 +41,8 @@ pub(super) fn pod(pod: core::Pod) -> Option<Pod> {
             label(labels::ARCHITECTURE).and_then(|name| name.parse().ok()).unwrap_or_default(),
             label(labels::KUBERNETES_VERSION).and_then(|version| version.parse().ok()),
         ),
+        // An admission webhook may have rewritten the container's, and older pods have no annotation.
+        image: note(labels::IMAGE).or_else(|| pod.spec.as_ref()?.containers.first()?.image.clone()),
         template: label(labels::TEMPLATE_HASH).unwrap_or_default(),
         host_port: label(labels::HOST_PORT).and_then(|port| port.parse().ok()),
         node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),

@@ -7,7 +7,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
 use playpen_api::{
-    Architecture, ByteSize, Invalid, KubernetesVersion,
+    Architecture, ByteSize, Invalid,
     control_plane::API_SERVER_PORT,
     labels,
     pool::KvmSource,
@@ -41,7 +41,6 @@ pub(super) struct PodTemplate<'a> {
 struct Particulars<'a> {
     node_architecture: Architecture,
     service_account: &'a str,
-    image: String,
     spec: (&'static str, String),
     /// The one that callers reach.
     port: Value,
@@ -64,6 +63,13 @@ impl PodTemplate<'_> {
             "spec.kvm.source",
             "hostDevice needs a privileged pod, which --runner-privileged=false forbids",
         )
+    }
+
+    pub fn image(&self, pool: &Pool) -> String {
+        pool.spec.image.clone().unwrap_or_else(|| match pool.kubernetes_version {
+            Some(version) => self.cluster.control_plane_image.replace("{version}", &version.to_string()),
+            None => self.cluster.image.clone(),
+        })
     }
 
     fn node_architecture(&self, pool: &Pool) -> Architecture {
@@ -103,7 +109,7 @@ impl PodTemplate<'_> {
             "metadata": {
                 "name": new.name,
                 "labels": pod_labels,
-                "annotations": {SAFE_TO_EVICT: "true"},
+                "annotations": {SAFE_TO_EVICT: "true", labels::IMAGE: pool.image},
                 "ownerReferences": [controller],
             },
             "spec": self.spec(pool, port),
@@ -112,7 +118,7 @@ impl PodTemplate<'_> {
 
     fn spec(&self, pool: &Pool, host_port: u16) -> Value {
         match pool.kubernetes_version {
-            Some(version) => self.control_plane(pool, version, host_port),
+            Some(_) => self.control_plane(pool, host_port),
             None => self.machine(pool, host_port),
         }
     }
@@ -125,7 +131,7 @@ impl PodTemplate<'_> {
             "cpu": settings.cpus.to_string(),
             "memory": ByteSize::mib(settings.memory.to_mib() + MEMORY_OVERHEAD.to_mib()),
         }});
-        if !has_own_work_dir(pool) {
+        if pool.spec.work_dir_mount().is_none() {
             resources["requests"]["ephemeral-storage"] =
                 json!(ByteSize(settings.disks().map(|size| size.0).sum()));
         }
@@ -142,7 +148,6 @@ impl PodTemplate<'_> {
         self.assemble(pool, Particulars {
             node_architecture,
             service_account: &cluster.service_account_name,
-            image: cluster.image.clone(),
             spec: self.runners.spec(pool, is_foreign),
             port: json!({"name": "wireguard", "protocol": "UDP", "containerPort": settings.wireguard_listen_port, "hostPort": host_port}),
             resources,
@@ -154,7 +159,7 @@ impl PodTemplate<'_> {
         })
     }
 
-    fn control_plane(&self, pool: &Pool, version: KubernetesVersion, host_port: u16) -> Value {
+    fn control_plane(&self, pool: &Pool, host_port: u16) -> Value {
         let (cluster, mut security) = (self.cluster, unprivileged(json!({"drop": ["ALL"]})));
         (security["runAsNonRoot"], security["runAsUser"], security["runAsGroup"]) =
             (true.into(), NOBODY.into(), NOBODY.into());
@@ -163,7 +168,6 @@ impl PodTemplate<'_> {
             Particulars {
                 node_architecture: pool.architecture,
                 service_account: &cluster.control_plane_service_account_name,
-                image: cluster.control_plane_image.replace("{version}", &version.to_string()),
                 spec: self.runners.spec(pool, false),
                 port: json!({"name": "apiserver", "containerPort": API_SERVER_PORT, "hostPort": host_port}),
                 resources: json!({
@@ -179,7 +183,7 @@ impl PodTemplate<'_> {
     fn assemble(&self, pool: &Pool, pod: Particulars<'_>) -> Value {
         let (cluster, spec, placement) =
             (self.cluster, &pool.spec, pool.spec.placement.clone().unwrap_or_default());
-        let work_dir = (!has_own_work_dir(pool)).then(|| {
+        let work_dir = spec.work_dir_mount().is_none().then(|| {
             (
                 json!({"name": "machine", "emptyDir": {}}),
                 json!({"name": "machine", "mountPath": POD_WORK_DIR}),
@@ -214,7 +218,7 @@ impl PodTemplate<'_> {
             "tolerations": tolerations,
             "containers": [{
                 "name": "runner",
-                "image": spec.image.as_ref().unwrap_or(&pod.image),
+                "image": self.image(pool),
                 "imagePullPolicy": cluster.image_pull_policy,
                 "command": ["playpen", "runner"],
                 "env": [
@@ -239,10 +243,6 @@ impl PodTemplate<'_> {
             "volumes": volumes,
         })
     }
-}
-
-fn has_own_work_dir(pool: &Pool) -> bool {
-    pool.spec.volume_mounts.iter().any(|mount| mount.mount_path == POD_WORK_DIR)
 }
 
 /// A node need match only one term, so each gets the condition.

@@ -130,6 +130,7 @@ impl Ledger {
             pool: new.pool.name.clone(),
             resource_type: new.pool.resource_type(),
             kind: new.pool.kind(),
+            image: new.pool.image.clone(),
             template: new.pool.template.clone(),
             host_port: new.host_port,
             node: Some(node.to_owned()),

@@ -85,7 +85,7 @@ fn recover(state: &StateDir) -> Result<Ledger, Error> {
     let mut ledger = Ledger::with_claims(state.claims()?, now.as_microsecond().unsigned_abs());
     for claim in ledger.claims.clone().into_values() {
         let mut status = claim.status.clone();
-        if status.advance(Phase::Lost, now).is_ok() {
+        if status.phase == Phase::Bound && status.advance(Phase::Lost, now).is_ok() {
             status.reason = Some("the server was restarted, and its machines end with it".into());
             if let Ok(lost) = ledger.next_claim(&claim, &status) {
                 state.save_claim(&ledger.put_claim(lost))?;
@@ -188,8 +188,8 @@ impl Backend for Local {
         pools_file::check(pool)
     }
 
-    fn template(&self, pool: &Pool) -> String {
-        hex::encode(&Sha256::digest(self.runners.spec(pool, false).1)[..8])
+    fn equip(&self, pool: Pool) -> Pool {
+        Pool { template: hex::encode(&Sha256::digest(self.runners.spec(&pool, false).1)[..8]), ..pool }
     }
 
     async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> Outcome<()> {

@@ -3,6 +3,7 @@
 mod claims;
 mod host_ports;
 mod pools;
+mod standoffs;
 #[cfg(test)]
 mod tests;
 

@@ -7,7 +7,7 @@ use std::{cell::LazyCell, collections::BTreeSet, sync::Arc, time::Duration};
 
 use playpen_api::{ResourceType, claim::Phase};
 
-use super::{Action, Inputs, Plan, Retirement, Snapshot, host_ports::HostPorts};
+use super::{Action, Inputs, Plan, Retirement, Snapshot, host_ports::HostPorts, standoffs};
 use crate::model::{Pod, PodState, Pool, Standing, after};
 
 /// Bounds the creates in flight for one pool.
@@ -51,7 +51,7 @@ pub(super) fn plan(inputs: &Inputs<'_>, plan: &mut Plan) {
     }
     for pool in inputs.pools {
         let pods = viable.iter().copied().filter(|(pod, _)| pool.has(pod)).collect();
-        for share in shares(pool, pods, inputs.snapshot) {
+        for share in shares(pool, pods, inputs, plan) {
             let pool = share.pool;
             for _ in 0..balance(share, inputs, plan) {
                 let host_port = ports[range(pool.resource_type())].take();
@@ -72,14 +72,16 @@ struct Share<'a> {
     room: usize,
 }
 
-fn shares<'a>(pool: &'a Pool, pods: Idle<'a>, snapshot: &Snapshot) -> Vec<Share<'a>> {
+fn shares<'a>(pool: &'a Pool, pods: Idle<'a>, inputs: &Inputs<'_>, plan: &mut Plan) -> Vec<Share<'a>> {
+    let snapshot = inputs.snapshot;
     let is_claimed = |(pod, standing): &&(Arc<Pod>, _)| pool.has(pod) && *standing == Standing::Claimed;
     let claimed = snapshot.pods.iter().filter(is_claimed).count();
     let room = pool.maximum.map_or(usize::MAX, |most| most.saturating_sub(claimed));
-    let wanted = (pool.target + waiting(pool, snapshot)).max(pool.hold.saturating_sub(claimed)).min(room);
+    let with_demand = (pool.target + waiting(pool, snapshot)).max(pool.hold.saturating_sub(claimed));
+    let wanted = if standoffs::gives_way(pool, inputs, plan) { pool.target } else { with_demand }.min(room);
     match &pool.proven {
         None => vec![Share { pool, pods, wanted, room }],
-        // The trial pod stays until the pool's status has recorded it.
+        // The trial pod stays until `fleet` has taken note of it.
         Some(_) if snapshot.pods.iter().any(|(pod, _)| pool.is_proven_by(pod)) => {
             vec![Share { pool, pods, wanted: wanted.max(1), room }]
         }

@@ -39,6 +39,7 @@ impl Scene {
             pool: self.pool.name.clone(),
             resource_type: self.pool.resource_type(),
             kind: self.pool.kind(),
+            image: None,
             template: self.pool.template.clone(),
             host_port: Some(port),
             node: (!matches!(standing, Standing::Unschedulable(_))).then(|| "node".into()),

@@ -150,7 +150,10 @@ impl Audit {
 
     pub fn within_quota(&self, cluster: &Cluster) -> Verdict {
         let bound = cluster.ledger.claims.values().filter(|claim| claim.status.phase == Phase::Bound);
-        let held: usize = bound.map(|claim| claim.spec.size()).sum();
+        let held: usize = bound
+            .filter(|claim| claim.spec.kubernetes_version.is_none())
+            .map(|claim| claim.spec.size())
+            .sum();
         require!(self.quota.is_none_or(|quota| held <= quota), "the quota: {held} machines are held");
         Ok(())
     }
@@ -177,9 +180,9 @@ impl Audit {
         let ordered = self.orders.iter().filter(counts).count();
         let wanted =
             pod.pool.target + self.waiters.get(&pod.pool.name).map_or(0, |sizes| sizes.values().sum());
-        // The size of a declared pool is for its scripts to check.
+        // The size of a declared pool is for its scripts to check, and a trial pod comes on top.
         require!(
-            ordered < wanted || !pod.pool.is_built_in(),
+            ordered < wanted + usize::from(pod.pool.proven.is_some()) || !pod.pool.is_built_in(),
             "invariant 7: replica {replica} has {ordered} of {wanted} and orders more"
         );
         if answered {

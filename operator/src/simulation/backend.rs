@@ -77,6 +77,14 @@ pub enum Failure {
 pub struct Faulty {
     pub world: World,
     pub replica: usize,
+    /// The image that its flags name.
+    pub template: String,
+}
+
+/// All that tells templates apart here is the image.
+pub fn equip(pool: Pool, default_image: &str) -> Pool {
+    let image = pool.spec.image.clone().unwrap_or(default_image.into());
+    Pool { template: image.clone(), image: Some(image), ..pool }
 }
 
 impl State {
@@ -234,9 +242,8 @@ impl Backend for Faulty {
         Ok(())
     }
 
-    /// Only declared pools come here, and all that tells their templates apart is the image.
-    fn template(&self, pool: &Pool) -> String {
-        pool.spec.image.clone().unwrap_or_default()
+    fn equip(&self, pool: Pool) -> Pool {
+        equip(pool, &self.template)
     }
 
     async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> Outcome<()> {

@@ -55,7 +55,8 @@ impl World {
         state.audit.replica_started(index);
 
         state.replicas[index].pools = state.pools();
-        let backend = Arc::new(Faulty { world: self.clone(), replica: index });
+        let backend =
+            Arc::new(Faulty { world: self.clone(), replica: index, template: state.template.clone() });
         let store = Store { backend, cache: Arc::new(Cache::new(state.dice.seed(), state.pools())) };
         let (failures, published) = watch::channel(PoolFailures::new());
         let (config, metrics) = (state.config.clone(), Arc::new(Metrics::new()));

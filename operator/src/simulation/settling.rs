@@ -7,6 +7,7 @@ use tokio::time::sleep;
 
 use super::{
     audit::{Verdict, require},
+    backend::equip,
     cluster::NODES,
     world::{Odds, State, World, short},
 };
@@ -51,7 +52,7 @@ impl World {
 
 impl State {
     pub fn pools(&self) -> Arc<[Pool]> {
-        Pool::built_in(&self.config, |_| self.template.clone())
+        Pool::built_in(&self.config).map(|pool| equip(pool, &self.template)).collect()
     }
 
     fn check_settled(&self) -> Verdict {

@@ -1,13 +1,13 @@
 //! Holds callers to their quotas exactly, however many requests race on however many replicas.
 //!
-//! Each user or group that has a quota has an account: a note that lists claims by UID. A claim is entered by
+//! Each user or group that has a quota has an account for machines, and one for control planes: a note that lists claims by UID. A claim is entered by
 //! compare-and-swap after it is created and before it takes a pod. Nothing is written at a release. When an account
 //! seems full, its claims are read past the cache and those that have ended are struck off, which is safe because a
 //! UID never comes back. So no crash can leave an account wrong.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use futures::{StreamExt, stream};
+use futures::future::try_join_all;
 use playpen_api::{
     Cause, ResourceType,
     claim::{ClaimSpec, Phase},
@@ -39,6 +39,7 @@ pub(crate) struct Accounts {
 pub(crate) struct Turn<'a> {
     store: &'a Store,
     caller: &'a str,
+    resource_type: ResourceType,
     quotas: Vec<Quota>,
     _lock: Option<MutexGuard<'a, ()>>,
 }
@@ -60,10 +61,6 @@ fn digest(quota: &Quota) -> [u8; 32] {
     Sha256::digest(quota.subject.to_string()).into()
 }
 
-fn note_name(quota: &Quota) -> String {
-    format!("playpen-quota-{}", hex::encode(&digest(quota)[..16]))
-}
-
 impl Accounts {
     pub fn new(store: Store, quotas: Vec<Quota>) -> Self {
         Self { store, quotas, locks: (0..LOCKS).map(|_| Mutex::new(())).collect() }
@@ -71,17 +68,13 @@ impl Accounts {
 
     /// With no quota, this and all that is done with it cost nothing.
     pub async fn turn<'a>(&'a self, caller: &'a Caller, spec: &ClaimSpec) -> Turn<'a> {
-        let quotas = if is_counted(spec) { Quota::binding(&self.quotas, caller) } else { Vec::new() };
+        let quotas = Quota::binding(&self.quotas, caller);
         let _lock = match quotas.first() {
             Some(widest) => Some(self.locks[usize::from(digest(widest)[0]) % LOCKS].lock().await),
             None => None,
         };
-        Turn { store: &self.store, caller: &caller.name, quotas, _lock }
+        Turn { store: &self.store, caller: &caller.name, resource_type: spec.resource_type, quotas, _lock }
     }
-}
-
-fn is_counted(spec: &ClaimSpec) -> bool {
-    spec.resource_type == ResourceType::Runner
 }
 
 impl Account {
@@ -101,7 +94,7 @@ impl Turn<'_> {
     /// Whether there is room for a new claim. It reserves none.
     pub async fn check(&self, spec: &ClaimSpec) -> Verdict {
         for quota in &self.quotas {
-            let (mut account, _) = self.store.read_note(&note_name(quota)).await?;
+            let (mut account, _) = self.store.read_note(&self.note_name(quota)).await?;
             if let Err(refusal) = self.make_room(&mut account, quota, spec.size()).await? {
                 return Ok(Err(refusal));
             }
@@ -119,8 +112,16 @@ impl Turn<'_> {
         Ok(Ok(()))
     }
 
+    fn noun(&self) -> &'static str {
+        if self.resource_type == ResourceType::ControlPlane { "control plane" } else { "machine" }
+    }
+
+    fn note_name(&self, quota: &Quota) -> String {
+        format!("playpen-{}-quota-{}", self.noun().replace(' ', "-"), hex::encode(&digest(quota)[..16]))
+    }
+
     async fn charge_to(&self, quota: &Quota, claim: &Claim) -> Verdict {
-        let name = note_name(quota);
+        let name = self.note_name(quota);
         for _ in 0..MAX_WRITES {
             let (mut account, version) = self.store.read_note::<Account>(&name).await?;
             if account.claims.contains_key(&claim.meta.uid) {
@@ -142,37 +143,40 @@ impl Turn<'_> {
     async fn make_room(&self, account: &mut Account, quota: &Quota, machines: usize) -> Verdict {
         // The caller may have claims from before there was a quota.
         let (own, _) = self.store.cache.claims_of(self.caller);
-        let bound = own.iter().filter(|claim| claim.status.phase == Phase::Bound && is_counted(&claim.spec));
+        let bound = own.iter().filter(|claim| {
+            claim.status.phase == Phase::Bound && claim.spec.resource_type == self.resource_type
+        });
         bound.for_each(|claim| account.enter(claim));
 
         let is_live = |claim: Option<Arc<Claim>>, uid: &str| {
             claim.is_some_and(|claim| claim.meta.uid == uid && !claim.status.phase.has_ended())
         };
-        let mut entries: Vec<_> =
-            account.claims.iter().map(|(uid, entry)| (uid.clone(), entry.name.clone())).collect();
-        // Those that seem to have ended come first, so that one read is usually enough.
-        entries.sort_by_cached_key(|(uid, name)| is_live(self.store.cache.claim(name), uid));
-        let mut reads = stream::iter(entries)
-            .map(|(uid, name)| async move { (self.store.read_claim(&name).await, uid) })
-            .buffered(MAX_READS);
+        let entries = account.claims.iter().map(|(uid, entry)| (uid.clone(), entry.name.clone()));
+        // The cache may lag, but those that it shows live need reading only on the way to a refusal.
+        let (live, ended): (Vec<_>, Vec<_>) =
+            entries.partition(|(uid, name)| is_live(self.store.cache.claim(name), uid));
+        let mut batches = ended.chunks(MAX_READS).chain(live.chunks(MAX_READS));
         while account.held().saturating_add(machines) > quota.machines {
-            let Some((claim, uid)) = reads.next().await else {
-                return Ok(Err(over(quota, account.held(), machines)));
+            let Some(batch) = batches.next() else {
+                return Ok(Err(over(quota, self.noun(), account.held(), machines)));
             };
-            if !is_live(claim?, &uid) {
-                account.claims.remove(&uid);
+            let claims = try_join_all(batch.iter().map(|(_, name)| self.store.read_claim(name))).await?;
+            for ((uid, _), claim) in batch.iter().zip(claims) {
+                if !is_live(claim, uid) {
+                    account.claims.remove(uid);
+                }
             }
         }
         Ok(Ok(()))
     }
 }
 
-fn over(quota: &Quota, held: usize, asked: usize) -> Refusal {
+fn over(quota: &Quota, noun: &str, held: usize, asked: usize) -> Refusal {
     let (subject, limit) = (&quota.subject, quota.machines);
     let remedy =
         if asked > limit { "an administrator can raise it in --quotas" } else { "release some first" };
     let message = format!(
-        "over quota: {subject} may hold {limit} machine(s) at once, holds or waits for {held}, and asks for {asked}; {remedy}"
+        "over quota: {subject} may hold {limit} {noun}(s) at once, holds or waits for {held}, and asks for {asked}; {remedy}"
     );
     RefusalKind::Forbidden.because(message).with(Cause::OverQuota { limit })
 }

@@ -9,7 +9,8 @@ use super::Caller;
 /// Keeps an account within the size of a ConfigMap.
 const MAX_MACHINES: usize = 5000;
 
-/// The most machines that a user, or all the members of a group together, may hold at once.
+/// The most machines that a user, or all the members of a group together, may hold at once. They may hold as many
+/// control planes besides.
 ///
 /// It is written `user:NAME=N` or `group:NAME=N`. `user:*=N` is for each user who has none of their own.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -77,6 +77,17 @@ pub async fn a_tenant_cannot_touch_anothers_claim_and_an_administrator_can(
     owner.post("renewals", &key).await.refused(410, &["administrator", "held all weekend"]);
     owner.pool_at_rest().await;
     owner.release("same").await;
+
+    // One that only waits must not just queue again.
+    let mut asked = request_in("runner-arm64", "waiter");
+    asked["waitSeconds"] = 1.into();
+    owner.post("allocs", &asked).await.refused(503, &["queue"]);
+    admin
+        .script("playpen claims release $(playpen claims list | awk '/Waiting/ {print $1}')")
+        .await
+        .success();
+    owner.post("allocs", &asked).await.refused(410, &["administrator"]);
+    owner.release("waiter").await;
 }
 
 /// Makes a token, whose kubeconfig is the file of its name.
@@ -97,7 +108,11 @@ pub async fn a_token_reaches_only_its_pools_until_it_is_revoked(admin: &Shell) {
     admin.script("playpen tokens create ci --pool runner-amd64").await.failure(1, &["revoke it first"]);
     let listed = admin.script("playpen tokens list -o json").await.json();
     assert_eq!(json!([listed[0]["name"], listed[0]["pools"]]), json!(["ci", ["runner-amd64"]]));
-    assert!(admin.script("playpen tokens list").await.success().contains("1h 59m"));
+    let end: jiff::Timestamp = listed[0]["expiresAt"].as_str().unwrap().parse().unwrap();
+    assert!((110..=120).contains(&end.duration_since(jiff::Timestamp::now()).as_mins()));
+    assert!(
+        admin.script("playpen tokens list").await.success().contains(listed[0]["user"].as_str().unwrap())
+    );
 
     assert_eq!(admin.script("playpen run --kubeconfig ci -- playpen power").await.success(), "off\n");
     ci.post("allocs", &request_in("runner-arm64", "k")).await.refused(403, &["not for pool runner-arm64"]);

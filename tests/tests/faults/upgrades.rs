@@ -28,23 +28,25 @@ async fn a_rolling_upgrade_fails_no_client_and_keeps_running_claims() {
 }
 
 #[tokio::test]
-async fn a_broken_image_is_tried_slowly_and_every_replica_says_why() {
+async fn a_broken_image_never_empties_the_pool_and_every_replica_says_why() {
     let cluster = Cluster::open().await;
     cluster.install("runner.image=localhost/busybox:test").await;
     let pool = cluster.alice.pool(|pool| pool["lastFailure"].is_string()).await;
     assert_eq!(pool["ready"], 2, "the good pods stay until their successors are ready");
 
     cluster.kubectl("delete pods --selector=app.kubernetes.io/name=playpen-runner").await;
+    cluster.alice.claim(&request("k")).await;
+    cluster.alice.release("k").await;
     for replica in cluster.replicas(Some("front-proxy-client")).await {
         let ask = async || {
-            replica
-                .send(http::Method::POST, "allocs", &[("X-Remote-User", "alice")], request("k").to_string())
-                .await
+            replica.send(http::Method::GET, "capacity", &[("X-Remote-User", "alice")], "").await.json
         };
-        let says_why = |answer: &playpen_tests::Answer| answer.json.to_string().contains("failed to start");
-        eventually("it says why", async || when(ask().await, says_why))
-            .await
-            .refused(503, &["executable file not found"]);
+        let serves_and_says_why = |all: &serde_json::Value| {
+            let pool = &all["pools"][0];
+            let why = pool["lastFailure"].as_str().unwrap_or_default();
+            pool["ready"] == 2 && pool["terminating"] == 0 && why.contains("executable file not found")
+        };
+        eventually("it says why", async || when(ask().await, serves_and_says_why)).await;
     }
     assert!(cluster.runners().await.len() <= 4);
     cluster.install("").await;

@@ -4,7 +4,10 @@ use std::fs;
 
 use playpen_tests::{
     LocalServer, Shell,
-    contract::{Site, control_planes::Plane},
+    contract::{
+        Site,
+        control_planes::{Plane, versions},
+    },
     eventually, when,
 };
 use rustix::process::Signal;
@@ -71,4 +74,23 @@ async fn it_runs_without_any_capability_of_the_hosts() {
         .script(&format!("{drop_all} playpen run --local --count 2 --control-plane -- {inside}"))
         .await
         .success();
+}
+
+#[tokio::test]
+async fn run_takes_its_control_plane_from_a_declared_pool_and_none_if_its_machines_are_over_quota() {
+    let (shell, version) = (Shell::default(), versions().remove(0));
+    let access = json!({"users": ["local"]});
+    let spec =
+        json!({"resourceType": "controlPlane", "kubernetesVersion": version, "warm": 0, "access": access});
+    std::fs::write(shell.path("pools.yaml"), playpen_tests::pool("old", spec).to_string()).unwrap();
+    let server = LocalServer::start_in(shell, &["--pools=pools.yaml", "--quotas=user:local=1"]).await;
+    let run = "playpen run --control-plane --control-plane-pool old";
+    server.shell.script(&format!("{run} --count 2 -- true")).await.failure(125, &["over quota"]);
+    assert!(!server.program.output().contains("playpen-old-"));
+    let ask = r#"sh -c 'kubectl --kubeconfig "$PLAYPEN_KUBECONFIG" version --output=json'"#;
+    assert_eq!(
+        server.shell.script(&format!("{run} -- {ask}")).await.json()["serverVersion"]["gitVersion"],
+        version
+    );
+    server.close().await;
 }

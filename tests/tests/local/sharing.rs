@@ -19,7 +19,7 @@ async fn racing_requests_get_exactly_the_quota() {
 #[tokio::test]
 async fn a_tenant_cannot_touch_anothers_claim_and_an_administrator_can() {
     let server = LocalServer::open().await;
-    let owner = sharing::token(&server.shell, "owner", "--pool runner-amd64").await;
+    let owner = sharing::token(&server.shell, "owner", "--pool runner-amd64,runner-arm64").await;
     let other = sharing::token(&server.shell, "other", "--pool runner-amd64").await;
     sharing::a_tenant_cannot_touch_anothers_claim_and_an_administrator_can(&owner, &other, &server.shell)
         .await;

@@ -89,6 +89,41 @@ fn a_bad_image_never_empties_the_pool_even_under_load_and_across_restarts_and_sa
 }
 
 #[test]
+fn a_bad_image_in_the_flags_empties_neither_a_built_in_pool_nor_a_declared_one() {
+    script(async |world| {
+        world.warm(1).await;
+        world.declare(json!({})).await;
+        world.lock().template = "missing".into();
+        world.boot();
+        for _ in 0..3 {
+            world.steady_work(1).await;
+            granted(world.client("built-in").alloc(0).await);
+            assert_eq!(world.client("built-in").dealloc(0).await, Some(Ok(())));
+        }
+        sleep(SECOND).await;
+        assert_eq!(world.images(), ["first"; 2]);
+        assert!(world.complaint("UpToDate").unwrap().contains("ErrImagePull"));
+        world.lock().template = "mended".into();
+        world.boot();
+        sleep(2 * SECOND).await;
+        assert_eq!(world.images(), ["mended"; 2]);
+    });
+}
+
+#[test]
+fn the_trial_pod_of_a_full_pool_is_not_handed_out() {
+    script(async |world| {
+        world.warm(0).await;
+        world.declare(json!({"maximum": 1, "image": "old"})).await;
+        granted(world.member("holder").alloc(0).await);
+        let waiter = world.member("waiter").waiting(10);
+        let (answer, ()) =
+            futures::join!(waiter.alloc(1), world.declare(json!({"maximum": 1, "image": "new"})));
+        assert!(refused(answer).message.contains("maximum of 1"));
+    });
+}
+
+#[test]
 fn a_mistake_leaves_the_pool_as_it_was_across_restarts() {
     for (mistake, field) in
         [(json!({"wram": 9}), "spec.wram"), (json!({"architecture": "arm64"}), "spec.architecture")]

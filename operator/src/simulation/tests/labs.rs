@@ -1,13 +1,16 @@
 //! Claims of several machines.
 
 use futures::future::{join_all, select};
-use playpen_api::Cause;
+use playpen_api::{Architecture, Cause};
 
 use super::*;
 use crate::{
     RefusalKind,
     allocator::PENDING_GRACE,
-    simulation::backend::{Failure, Landing},
+    simulation::{
+        backend::{Failure, Landing},
+        cluster::NODES,
+    },
 };
 
 impl World {
@@ -141,6 +144,43 @@ fn a_lab_that_waits_for_more_nodes_does_not_stop_the_pool() {
             });
         };
         futures::join!(lab.persist(0), small);
+    });
+}
+
+#[test]
+fn a_lab_that_fitted_before_a_cordon_does_not_stop_the_pool_after_it() {
+    script(async |world| {
+        world.warm_with_room_for_four(4).await;
+        world.change(|state| state.set_cordoned(NODES[0], true));
+        sleep(SECOND).await;
+        let (lab, single) = (world.lab("lab", 3).waiting(30), world.client("single"));
+        let ask = async {
+            sleep(5 * SECOND).await;
+            granted(single.alloc(0).await);
+        };
+        refused(futures::join!(lab.alloc(1), ask).0);
+    });
+}
+
+#[test]
+fn labs_of_two_pools_that_each_have_half_the_room_are_both_served() {
+    script(async |world| {
+        world.lock().config.arm64_count = 2;
+        world.warm_with_room_for_four(2).await;
+        // Each pool keeps the two pods that it has, for its waiter alone.
+        world.stop_reconciling();
+        let (first, mut second) = (world.lab("first", 3).waiting(30), world.lab("second", 3).waiting(30));
+        second.request.architecture = Some(Architecture::Arm64);
+        let work = async |lab: Client, replica| {
+            lab.persist(replica).await;
+            assert_eq!(lab.dealloc(replica).await, Some(Ok(())));
+        };
+        let resume = async {
+            sleep(SECOND).await;
+            world.with(|state| (state.config.amd64_count, state.config.arm64_count) = (0, 0));
+            world.boot();
+        };
+        futures::join!(work(first, 0), work(second, 1), resume);
     });
 }
 

@@ -63,3 +63,20 @@ fn claims_from_before_the_quota_count() {
         assert!(refused(world.client("new").alloc(0).await).message.contains("holds or waits for 1"));
     });
 }
+
+#[test]
+fn control_planes_are_counted_apart_from_machines_against_the_same_number() {
+    script(async |world| {
+        world.lock().config.control_planes.versions.insert("1.34.3".parse().unwrap());
+        world.lock().set_quota(1);
+        world.warm(1).await;
+        let plane = |key: &str| {
+            let mut client = world.client(key);
+            client.request = playpen_api::AllocRequest::control_plane(client.request.idempotency_key, None);
+            client.waiting(30)
+        };
+        granted(plane("first").alloc(0).await);
+        granted(world.client("machine").alloc(0).await);
+        assert!(refused(plane("second").alloc(1).await).message.contains("may hold 1 control plane(s)"));
+    });
+}
