@@ -114,7 +114,8 @@ async fn main() -> anyhow::Result<()> {
     let (definitions, name) =
         (Api::<CustomResourceDefinition>::all(playpen.kubernetes()), TestMachine::crd_name());
     definitions.patch(name, &PatchParams::apply(NAME), &Patch::Apply(TestMachine::crd())).await?;
-    await_condition(definitions, name, is_crd_established()).await?;
+    tokio::time::timeout(Duration::from_secs(60), await_condition(definitions, name, is_crd_established()))
+        .await??;
     eprintln!("watching {name}");
 
     let retry = |machine: Arc<TestMachine>, error: &finalizer::Error<Error>, _| {

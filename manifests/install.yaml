@@ -7,6 +7,39 @@ metadata:
     # Runner pods use NET_ADMIN, a host port and /dev/net/tun.
     pod-security.kubernetes.io/enforce: privileged
 ---
+# Source: playpen/templates/network-policy.yaml
+# A second fence round what a guest or a control plane's holder might reach, if one broke out of its runner.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: playpen-runners
+  namespace: "playpen"
+  labels:
+    app.kubernetes.io/part-of: playpen
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchExpressions:
+      - {key: playpen.unbounded-cloud.io/pool, operator: Exists}
+  # A runner only ever answers, so there is no rule for egress.
+  policyTypes: [Ingress, Egress]
+  ingress:
+    # Tunnels, control planes' API servers, and probes.
+    - ports:
+        - {protocol: UDP, port: 51820}
+        - {protocol: TCP, port: 6443}
+        - {protocol: TCP, port: 8080}
+    # The control API.
+    - ports:
+        - {protocol: TCP, port: 9443}
+      from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: "playpen"
+          podSelector:
+            matchLabels:
+              app.kubernetes.io/name: playpen-operator
+---
 # Source: playpen/templates/disruption-budgets.yaml
 # A drain waits for claims to end. Idle machines are not selected, so they stay evictable.
 apiVersion: policy/v1
@@ -747,7 +780,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: ["playpen-operator"]
-    verbs: [list, watch, update]
+    verbs: [get, list, watch, update]
 ---
 # Source: playpen/templates/operator-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,4 +1,5 @@
-//! What Playpen's parts say to each other, and how it is parsed. Nothing here does I/O.
+//! What Playpen's parts say to each other, and how it is parsed. Nothing here does I/O, but to look up
+//! a time zone.
 //!
 //! Start with [`AllocRequest`] and [`Allocation`], the two halves of the HTTP API. [`claim`] is what
 //! the operator stores, [`pool`] what an administrator declares, [`labels`] what the operator writes on pods, and

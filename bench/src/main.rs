@@ -1,4 +1,4 @@
-//! The benchmarks. `hack/bench` sets the stage and runs this; `docs/performance.md` has the method.
+//! The benchmark of allocation. `hack/bench` sets the stage and runs this; `docs/performance.md` has the method.
 //!
 //! Start at [`alloc`], which times the [`caller`]'s requests to the [`operator`], among [`stand_ins`].
 
@@ -45,6 +45,7 @@ struct AllocSettings {
 async fn main() -> anyhow::Result<()> {
     let Benchmark::Alloc(settings) = Benchmark::parse();
     let report = tokio::time::timeout(DEADLINE, alloc::run(&settings)).await;
-    report.with_context(|| format!("the benchmark did not finish within {DEADLINE:?}"))??.print();
+    let report = report.with_context(|| format!("the benchmark did not finish within {DEADLINE:?}"))??;
+    playpen_bench_figures::print(report.figures());
     Ok(())
 }

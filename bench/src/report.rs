@@ -1,9 +1,8 @@
-//! Turns timings into figures, and prints them as a table and as one line of JSON.
+//! Turns timings into figures.
 
 use std::time::Duration;
 
-use comfy_table::{Table, presets};
-use serde_json::{Map, Value};
+use playpen_bench_figures::Target;
 
 use crate::{
     alloc::{LARGE, SMALL},
@@ -40,11 +39,6 @@ pub struct Report {
     pub memory: Memory,
 }
 
-enum Target {
-    AtMost(f64),
-    AtLeast(f64),
-}
-
 /// By nearest rank, in milliseconds.
 fn percentile(timings: &[Duration], percent: usize) -> f64 {
     let mut sorted = timings.to_vec();
@@ -54,7 +48,7 @@ fn percentile(timings: &[Duration], percent: usize) -> f64 {
 }
 
 impl Report {
-    fn figures(&self) -> Vec<(String, f64, Option<Target>)> {
+    pub fn figures(&self) -> Vec<(String, f64, Option<Target>)> {
         let Self { small, large, patches, allocs, sustained, memory } = self;
         let ratio = |over: &[_], under: &[_]| percentile(over, 50) / percentile(under, 50);
         let worse = ratio(&small.allocs, &small.patches).max(ratio(&large.allocs, &large.patches));
@@ -85,23 +79,6 @@ impl Report {
             }
         }
         figures
-    }
-
-    pub fn print(&self) {
-        let (mut table, mut json) = (Table::new(), Map::new());
-        table.load_style(presets::NOTHING).set_header(["FIGURE", "VALUE", "TARGET"]);
-        for (name, value, target) in self.figures() {
-            let verdict = |met| if met { "met" } else { "MISSED" };
-            let target = match target {
-                Some(Target::AtMost(most)) => format!("at most {most}: {}", verdict(value <= most)),
-                Some(Target::AtLeast(least)) => format!("at least {least}: {}", verdict(value >= least)),
-                None => String::new(),
-            };
-            let value = (value * 1000.0).round() / 1000.0;
-            table.add_row([name.clone(), value.to_string(), target]);
-            json.insert(name, value.into());
-        }
-        println!("{}\n{}", table.trim_fmt(), Value::Object(json));
     }
 }
 

@@ -7,10 +7,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args, ValueEnum, builder::BoolishValueParser};
-use playpen_client::{Bmc, BootMode, BootSource, Reset};
+use playpen_client::{Bmc, BootMode, BootSource, LogEntry, Reset};
+use serde_json::json;
 
 use crate::{
-    output::{self, Format},
+    output::{self, Output},
     values::{trimmed, variable},
 };
 
@@ -33,8 +34,11 @@ impl Target {
 #[derive(Args)]
 #[command(after_help = "Example:\n  playpen power cycle")]
 pub struct Power {
+    /// What to do
     #[arg(default_value = "status", ignore_case = true)]
     action: Action,
+    #[command(flatten)]
+    output: Output,
     #[command(flatten)]
     target: Target,
 }
@@ -67,7 +71,10 @@ impl Power {
     pub async fn run(self) -> Result<()> {
         let bmc = self.target.bmc()?;
         let reset = match self.action {
-            Action::Status => return output::result(if bmc.is_on().await? { "on" } else { "off" }),
+            Action::Status => {
+                let power = if bmc.is_on().await? { "on" } else { "off" };
+                return self.output.print(json!({"power": power}), power);
+            }
             Action::On => Reset::On,
             Action::Off => Reset::ForceOff,
             Action::Cycle => Reset::PowerCycle,
@@ -87,6 +94,7 @@ impl Power {
     playpen boot http --uri http://192.168.200.1/shim.efi --secure-boot on")]
 #[command(group = ArgGroup::new("change").required(true).multiple(true))]
 pub struct Boot {
+    /// What to boot from
     #[arg(ignore_case = true, group = "change")]
     source: Option<Source>,
     /// Every time, and not only the next
@@ -212,9 +220,8 @@ impl Screenshot {
 #[derive(Args)]
 #[command(after_help = "Example:\n  playpen log")]
 pub struct Log {
-    /// How to print it
-    #[arg(long, short, default_value = "text", ignore_case = true)]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
     #[command(flatten)]
     target: Target,
 }
@@ -222,12 +229,10 @@ pub struct Log {
 impl Log {
     pub async fn run(self) -> Result<()> {
         let entries = self.target.bmc()?.log().await?;
-        if self.output == Format::Json {
-            return output::json(serde_json::json!(entries));
-        }
-        entries.iter().try_for_each(|entry| {
-            let line = format!("{}  {:8}  {}", entry.created, entry.severity, entry.message);
-            output::result(line.replace(char::is_control, " "))
-        })
+        let line = |entry: &LogEntry| {
+            format!("{}  {:8}  {}", entry.created, entry.severity, entry.message)
+                .replace(char::is_control, " ")
+        };
+        self.output.print(json!(entries), Vec::from_iter(entries.iter().map(line)).join("\n"))
     }
 }

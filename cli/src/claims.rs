@@ -34,6 +34,11 @@ impl Server {
         Ok(client.on_retry(output::retries()))
     }
 
+    /// Whether there is anything to find a server by, sound or not.
+    pub fn is_configured(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some() || Client::can_infer()
+    }
+
     /// For a server that has given out a claim: if it is silent now, its address is not to blame.
     async fn known_client(&self) -> Result<Client> {
         Ok(self.client().await?.with_patience(Client::PATIENCE))

@@ -65,7 +65,7 @@ impl Embedded {
 }
 
 /// The machine's disk goes in here, and `/tmp` is often memory.
-fn state_folder() -> Result<TempDir> {
+pub fn state_folder() -> Result<TempDir> {
     let make = |parent: PathBuf| {
         let folder = tempfile::Builder::new()
             .prefix("playpen-")

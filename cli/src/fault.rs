@@ -6,11 +6,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use playpen_api::oem::Faults;
 
-use crate::{
-    bmc::Target,
-    output::{self, Format},
-    values,
-};
+use crate::{bmc::Target, output::Output, values};
 
 /// Break the machine on purpose, or show what is broken. Use it inside `run` or `connect`
 ///
@@ -23,9 +19,8 @@ use crate::{
 pub struct Fault {
     #[command(subcommand)]
     change: Option<Change>,
-    /// How to print the faults in force
-    #[arg(long, short, default_value = "text", ignore_case = true)]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
     #[command(flatten)]
     target: Target,
 }
@@ -33,22 +28,28 @@ pub struct Fault {
 #[derive(Subcommand)]
 enum Change {
     /// Pull the network cable, or plug it in again
+    #[command(after_help = "Example:\n  playpen fault cable && sleep 30 && playpen fault cable plug")]
     Cable {
+        /// What to do with it
         #[arg(default_value = "pull", ignore_case = true)]
         action: Cable,
     },
     /// Make the cable lose a share of frames, in each direction
+    #[command(after_help = "Example:\n  playpen fault loss 5%")]
     Loss {
         /// Such as 5% or 0.1%. 0% ends it
         #[arg(value_parser = values::percent)]
         percent: f64,
     },
     /// Make every read and write of the disk fail, or work again
+    #[command(after_help = "Example:\n  playpen fault disk fail")]
     Disk {
+        /// What to do with it
         #[arg(default_value = "fail", ignore_case = true)]
         action: Disk,
     },
     /// Make the BMC wait before each call
+    #[command(after_help = "Example:\n  playpen fault bmc-slow 30s --calls 2")]
     BmcSlow {
         /// Such as 500ms or 30s. 0 ends it
         #[arg(value_name = "TIME", value_parser = values::duration)]
@@ -58,11 +59,13 @@ enum Change {
         calls: Option<u32>,
     },
     /// Make the BMC answer 503
+    #[command(after_help = "Example:\n  playpen fault bmc-busy 3")]
     BmcBusy {
         /// For this many calls. 0 ends it
         calls: u32,
     },
     /// End every fault
+    #[command(after_help = "Example:\n  playpen fault clear")]
     Clear,
 }
 
@@ -83,10 +86,10 @@ impl Fault {
         use playpen_client::Fault::{BmcSlow, BmcUnavailable, CablePulled, DiskFailed, FrameLossPercent};
         let bmc = self.target.bmc()?;
         let fault = match self.change {
-            None if self.output == Format::Json => {
-                return output::json(serde_json::json!(bmc.faults().await?));
+            None => {
+                let faults = bmc.faults().await?;
+                return self.output.print(serde_json::json!(faults), describe(faults));
             }
-            None => return output::result(describe(bmc.faults().await?)),
             Some(Change::Clear) => return Ok(bmc.clear_faults().await?),
             Some(Change::Cable { action }) => CablePulled(action == Cable::Pull),
             Some(Change::Loss { percent }) => FrameLossPercent(percent),

@@ -28,7 +28,7 @@ pub struct Settings {
     /// [default: info for servers, else warn]
     #[arg(long, global = true, env = variable("PLAYPEN_LOG_LEVEL"), value_name = "LEVEL", value_parser = levels)]
     log_level: Option<String>,
-    /// [default: json in pods, else text]
+    /// The form of log lines [default: json in pods, else text]
     #[arg(long, global = true, env = variable("PLAYPEN_LOG_FORMAT"), value_name = "FORMAT", ignore_case = true)]
     log_format: Option<Format>,
 }

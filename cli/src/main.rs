@@ -6,10 +6,14 @@ mod administration;
 mod bmc;
 mod child;
 mod claims;
+mod completions;
 mod console;
+mod doctor;
 mod embedded;
 mod fault;
 mod logging;
+#[cfg(test)]
+mod manual;
 mod media;
 mod output;
 mod run;
@@ -63,9 +67,12 @@ enum Command {
     Claims(administration::Claims),
     Tokens(administration::Tokens),
     Hosts(administration::Hosts),
+    Doctor(doctor::Doctor),
+    Completions(completions::Completions),
     Serve(Box<servers::Serve>),
     Operator(Box<servers::InCluster>),
     /// Run one machine. The operator starts this, in a pod or as a child process
+    #[command(after_help = "Example, which starts one:\n  playpen serve --runner-amd64-count 1")]
     Runner,
 }
 
@@ -101,6 +108,7 @@ fn execute(cli: Cli, matches: &ArgMatches) -> Result<ExitCode> {
     let log = match command {
         Command::Operator(_) | Command::Runner => log.or(Format::Json, "info"),
         Command::Serve(_) => log.or(Format::Text, "info"),
+        Command::Doctor(_) => log.or(Format::Text, "warn"),
         // An embedded machine says whether it is emulated, which explains its speed.
         _ if !quiet => log.or(Format::Text, "warn,playpen_runner::vm::commission=info"),
         _ => log.or(Format::Text, "warn"),
@@ -126,6 +134,8 @@ fn execute(cli: Cli, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Claims(claims) => block_on(claims.run()).map(done),
         Command::Tokens(tokens) => block_on(tokens.run()).map(done),
         Command::Hosts(hosts) => block_on(hosts.run()).map(done),
+        Command::Doctor(doctor) => block_on(doctor.run()),
+        Command::Completions(completions) => completions.run(Cli::command()).map(done),
         Command::Serve(serve) => serve_on(serve.run(&log)).map(done),
         Command::Operator(operator) => serve_on(operator.run()).map(done),
         // It enters a namespace before it starts a runtime, while it has one thread.
@@ -148,21 +158,4 @@ fn finish<T>(mut runtime: Builder, work: impl Future<Output = Result<T>>) -> Res
     // A read of stdin or a name lookup cannot be interrupted, and must not delay the exit.
     runtime.shutdown_background();
     outcome
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_arguments_are_consistent_and_every_server_setting_has_a_variable() {
-        Cli::command().debug_assert();
-        for name in ["serve", "operator"] {
-            for argument in Cli::command().find_subcommand(name).unwrap().get_arguments() {
-                let variable =
-                    format!("PLAYPEN_{}", argument.get_long().unwrap().to_uppercase().replace('-', "_"));
-                assert_eq!(argument.get_env().and_then(|name| name.to_str()), Some(variable.as_str()));
-            }
-        }
-    }
 }

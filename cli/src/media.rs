@@ -4,17 +4,24 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use serde_json::json;
 
-use crate::{bmc::Target, output};
+use crate::{
+    bmc::Target,
+    output::{self, Output},
+};
 
 /// Put an image in the machine's CD drive, or take it out. Use it inside `run` or `connect`
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  playpen media insert installer.iso && playpen boot cd && playpen power on"
 )]
+#[command(mut_arg("output", output::also_after_subcommands))]
 pub struct Media {
     #[command(subcommand)]
     action: Option<Action>,
+    #[command(flatten)]
+    output: Output,
     #[command(flatten)]
     target: Target,
 }
@@ -22,14 +29,17 @@ pub struct Media {
 #[derive(Subcommand)]
 enum Action {
     /// Print the image's URL, or `empty`. This is the default
+    #[command(after_help = "Example:\n  playpen media status -o json")]
     Status,
     /// Have the BMC fetch an image, and wait until it has
+    #[command(after_help = "Example:\n  playpen media insert installer.iso")]
     Insert {
         /// A local file, or an http:// or https:// URL
         #[arg(value_name = "FILE|URL")]
         image: PathBuf,
     },
     /// Empty the drive
+    #[command(after_help = "Example:\n  playpen media eject")]
     Eject,
 }
 
@@ -37,7 +47,10 @@ impl Media {
     pub async fn run(self) -> Result<()> {
         let bmc = self.target.bmc()?;
         let image = match self.action.unwrap_or(Action::Status) {
-            Action::Status => return output::result(bmc.media().await?.as_deref().unwrap_or("empty")),
+            Action::Status => {
+                let image = bmc.media().await?;
+                return self.output.print(json!({"image": image}), image.as_deref().unwrap_or("empty"));
+            }
             Action::Eject => return Ok(bmc.eject_media().await?),
             Action::Insert { image } => image,
         };

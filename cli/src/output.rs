@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::{Arg, Args, ValueEnum};
 use comfy_table::{Table, presets};
 use jiff::{SignedDuration, Timestamp};
 
@@ -37,8 +37,17 @@ pub struct Output {
 impl Output {
     /// Prints whichever was asked for.
     pub fn print(&self, data: serde_json::Value, text: impl Display) -> Result<()> {
-        if self.output == Format::Json { json(data) } else { result(text) }
+        match (self.output, text.to_string()) {
+            (Format::Json, _) => json(data),
+            (Format::Text, text) if text.is_empty() => Ok(()),
+            (Format::Text, text) => result(text),
+        }
     }
+}
+
+/// For a command that flattens [`Output`] and has subcommands.
+pub fn also_after_subcommands(argument: Arg) -> Arg {
+    argument.global(true)
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {

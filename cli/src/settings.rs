@@ -174,11 +174,11 @@ pub struct Machines {
     #[arg(long, env = variable("PLAYPEN_RUNNER_CPUS"), value_name = "N")]
     #[arg(default_value_t = machine().cpus, value_parser = trimmed::<u16>)]
     runner_cpus: u16,
-    /// Its memory
+    /// The machine's memory
     #[arg(long, env = variable("PLAYPEN_RUNNER_MEMORY"), value_name = "SIZE")]
     #[arg(default_value_t = machine().memory, value_parser = trimmed::<ByteSize>)]
     runner_memory: ByteSize,
-    /// The size of its sparse disk
+    /// The size of the machine's sparse disk
     #[arg(long, env = variable("PLAYPEN_RUNNER_DISK_SIZE"), value_name = "SIZE")]
     #[arg(default_value_t = machine().disk_size, value_parser = trimmed::<ByteSize>)]
     runner_disk_size: ByteSize,

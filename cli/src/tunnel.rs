@@ -39,6 +39,7 @@ impl Route {
 
 #[derive(Args)]
 #[command(next_help_heading = "Tunnel")]
+#[allow(rustdoc::broken_intra_doc_links, reason = "these comments are the text of --help")]
 pub struct Tunnel {
     #[command(flatten)]
     route: Route,

@@ -66,6 +66,11 @@ impl Client {
         Self::from_kubeconfig(None, None).await
     }
 
+    /// Whether [`infer`](Self::infer) has anything to go by, sound or not.
+    pub fn can_infer() -> bool {
+        kubeconfig::named_paths().is_some() || kubeconfig::is_at_home() || kubeconfig::is_in_cluster()
+    }
+
     /// Like [`infer`](Self::infer), with kubectl's `--kubeconfig` and `--context`.
     pub async fn from_kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
         Self::from_config(kubeconfig::find(path, context).await?)
@@ -191,7 +196,9 @@ impl Client {
         action: &str,
         call: impl Future<Output = kube::Result<T>>,
     ) -> Result<T> {
-        match timeout(TRY_TIMEOUT, call).await {
+        let outcome = timeout(TRY_TIMEOUT, call).await;
+        self.reached.fetch_or(matches!(outcome, Ok(Ok(_) | Err(kube::Error::Api(_)))), Relaxed);
+        match outcome {
             Ok(Ok(answer)) => Ok(answer),
             Ok(Err(kube::Error::Api(status))) => {
                 let message = format!("cannot {action}: {}", printable(&status.message));

@@ -1,6 +1,11 @@
 //! Finds the server as kubectl does, and tells others how to.
 
-use std::{env, ffi::OsStr, net::IpAddr, path::Path};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    net::IpAddr,
+    path::Path,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::{
@@ -11,16 +16,26 @@ use serde_json::{Value, json};
 
 use crate::{Error, Result};
 
+pub(crate) fn named_paths() -> Option<OsString> {
+    env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty())
+}
+
+pub(crate) fn is_at_home() -> bool {
+    env::home_dir().is_some_and(|home| home.join(".kube/config").exists())
+}
+
+pub(crate) fn is_in_cluster() -> bool {
+    env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+}
+
 /// The named file, else `KUBECONFIG`, else `~/.kube/config`, else the pod's service account.
 ///
 /// kube's own search takes a broken kubeconfig for a missing one, and would go on to another cluster.
 pub(crate) async fn find(path: Option<&Path>, context: Option<&str>) -> Result<Config> {
-    let named = env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
-    let at_home = env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-    let file = match (path, named) {
+    let file = match (path, named_paths()) {
         (Some(path), _) => Kubeconfig::read_from(path),
         (None, Some(paths)) => merge(&paths),
-        (None, None) if at_home || context.is_some() => Kubeconfig::read(),
+        (None, None) if is_at_home() || context.is_some() => Kubeconfig::read(),
         (None, None) => return in_cluster(),
     };
     let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
@@ -35,11 +50,7 @@ pub(crate) async fn find(path: Option<&Path>, context: Option<&str>) -> Result<C
 
 /// The `cluster` of a kubeconfig that names no file, and so works on any host.
 pub(crate) fn cluster(server: &str, config: &Config) -> Value {
-    let pem = |der: &Vec<u8>| {
-        // 48 bytes make a line of 64 characters.
-        let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
-        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
-    };
+    let pem = |der: &Vec<u8>| pem::encode(&pem::Pem::new("CERTIFICATE", der.clone()));
     let mut cluster = json!({"server": server});
     if config.accept_invalid_certs {
         cluster["insecure-skip-tls-verify"] = true.into();
@@ -70,7 +81,7 @@ fn unusable(error: KubeconfigError) -> Error {
 }
 
 fn in_cluster() -> Result<Config> {
-    if env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
+    if !is_in_cluster() {
         return Err(Error::Config(
             "no server is configured: set KUBECONFIG or --kubeconfig to a cluster's file, or to the one \
              that `playpen serve` writes. `playpen run --local` needs none"

@@ -43,8 +43,9 @@ kubelet --config /etc/kubelet.yaml --node-ip "$address" \
 kubelet=$!
 
 # It would try for ever, but a certificate that is wrong stays so.
+tries=600
 until grep -q 'Successfully registered node' /var/log/kubelet.log; do
-  if ! kill -0 "$kubelet" 2>/dev/null || grep -q 'x509:' /var/log/kubelet.log; then
+  if [ $((tries -= 1)) = 0 ] || ! kill -0 "$kubelet" 2>/dev/null || grep -q 'x509:' /var/log/kubelet.log; then
     tail -n 5 /var/log/containerd.log /var/log/kubelet.log
     exit 1
   fi

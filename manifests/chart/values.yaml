@@ -43,6 +43,18 @@ otlpEndpoint: null
 # More arguments for `playpen operator`.
 extraArgs: []
 
+# Lets runner pods take only their own ports, and open no connection, where the cluster enforces policies.
+networkPolicy: true
+
+monitoring:
+  # These two need the Prometheus Operator. Without it, use files/alerts.yaml as a rule file.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's sidecar. Without that, import files/dashboard.json.
+  dashboard: false
+  # Labels for the three, by which your Prometheus or Grafana selects them.
+  labels: {}
+
 operator:
   # Each serves requests. One of them runs the pools.
   replicas: 2

@@ -72,8 +72,8 @@ pub(crate) enum Subject {
 
 /// Stores claims, runs pods and reports on both.
 ///
-/// Reads are never cached. Every write but a create is a compare-and-swap on the UID and version of
-/// the object that it is given, and every call may be dropped at any point.
+/// Reads are never cached. Every write but a create, and the delete of a claimed pod, is a compare-and-swap
+/// on the UID and version of the object that it is given, and every call may be dropped at any point.
 #[async_trait]
 pub(crate) trait Backend: Send + Sync {
     /// Feeds pods, claims, nodes, declarations and the note of CI jobs to `cache` until `stop`.

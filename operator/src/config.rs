@@ -9,7 +9,8 @@ use std::{
 };
 
 use playpen_api::{
-    Architecture, ByteSize, Invalid, KubernetesVersion, ResourceType, host, names, runner::RunnerSettings,
+    Architecture, ByteSize, Invalid, KubernetesVersion, ResourceType, host, names, pool::MAX_WARM,
+    runner::RunnerSettings,
 };
 
 use crate::{Quota, identity};
@@ -181,13 +182,21 @@ impl Config {
         Invalid::unless(sane.contains(&self.start_timeout), "--runner-start-timeout", "must be at least 1s")?;
         for architecture in Architecture::ALL {
             let flag = format!("--runner-{architecture}-count");
-            Invalid::unless(self.count(architecture) <= 100_000, &flag, "must be at most 100000")?;
+            Invalid::unless(
+                self.count(architecture) <= MAX_WARM as usize,
+                &flag,
+                &format!("must be at most {MAX_WARM}"),
+            )?;
         }
         let covers = |max| max > 0 && self.amd64_count.max(self.arm64_count) <= max;
         let remedy = "must be at least 1, --runner-amd64-count and --runner-arm64-count";
         Invalid::unless(self.max_count.is_none_or(covers), "--runner-max-count", remedy)?;
         let planes = &self.control_planes;
-        Invalid::unless(planes.count <= 100_000, "--control-plane-count", "must be at most 100000")?;
+        Invalid::unless(
+            planes.count <= MAX_WARM as usize,
+            "--control-plane-count",
+            &format!("must be at most {MAX_WARM}"),
+        )?;
         let remedy = "must name a version, such as 1.34.3, unless --control-plane-count is 0";
         Invalid::unless(
             planes.count == 0 || !planes.versions.is_empty(),

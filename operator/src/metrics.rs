@@ -26,6 +26,7 @@ pub(crate) struct Metrics {
     pods: Family<Labels, Gauge>,
     targets: Family<Labels, Gauge>,
     queues: Family<Labels, Gauge>,
+    failing: Family<Labels, Gauge>,
     leader: Gauge,
     rendering: Mutex<()>,
 }
@@ -35,7 +36,7 @@ impl Metrics {
         // From 1 ms to past the longest hold.
         let requests =
             Family::<_, _>::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 2.0, 17)));
-        let (reconcile_errors, pods, targets, queues, leader) = Default::default();
+        let (reconcile_errors, pods, targets, queues, failing, leader) = Default::default();
         let mut registry = Registry::with_prefix("playpen");
         let help = "Time taken by each kind of request, waiting included, by result";
         registry.register_with_unit("request_duration", help, Unit::Seconds, requests.clone());
@@ -47,6 +48,7 @@ impl Metrics {
         registry.register("pods", "Pods by pool and state", Family::clone(&pods));
         registry.register("pool_target", "Machines that a pool keeps ready", Family::clone(&targets));
         registry.register("queue_depth", "Requests that wait for a machine", Family::clone(&queues));
+        registry.register("pool_failing", "1 while a pool's pods fail to start", Family::clone(&failing));
         registry.register("leader", "1 on the replica that runs the pools", Gauge::clone(&leader));
         Self {
             registry,
@@ -55,6 +57,7 @@ impl Metrics {
             pods,
             targets,
             queues,
+            failing,
             leader,
             rendering: Mutex::new(()),
         }
@@ -66,8 +69,9 @@ impl Metrics {
         self.requests.get_or_create(&labels).observe(took.as_secs_f64());
     }
 
-    pub fn reconcile_failed(&self, action: &str) {
-        self.reconcile_errors.get_or_create(&vec![("action", action.to_owned())]).inc();
+    /// A success makes the series exist, so that the first failure shows as an increase.
+    pub fn reconciled(&self, action: &str, has_failed: bool) {
+        self.reconcile_errors.get_or_create(&vec![("action", action.to_owned())]).inc_by(has_failed.into());
     }
 
     /// The text of `/metrics`.
@@ -77,11 +81,12 @@ impl Metrics {
         };
         // A pool may have been deleted.
         let _alone = self.rendering.lock();
-        [&self.targets, &self.queues, &self.pods].into_iter().for_each(Family::clear);
+        [&self.targets, &self.queues, &self.failing, &self.pods].into_iter().for_each(Family::clear);
         for pool in &capacity.pools {
             let name = ("pool", pool.name.clone());
             set(&self.targets, vec![name.clone()], pool.target);
             set(&self.queues, vec![name.clone()], pool.waiting);
+            set(&self.failing, vec![name.clone()], pool.last_failure.is_some().into());
             for (state, count) in [
                 ("ready", pool.ready),
                 ("starting", pool.starting),

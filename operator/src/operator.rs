@@ -108,6 +108,11 @@ impl Operator {
         self.handle("alloc", &caller.name, &claim, self.0.allocator.alloc(caller, request)).await
     }
 
+    pub(crate) async fn dry_run(&self, caller: &Caller, request: &AllocRequest) -> Result<(), Refusal> {
+        let claim = request.idempotency_key.digest(&caller.name);
+        self.handle("dry_run", &caller.name, &claim, self.0.allocator.dry_run(caller, request)).await
+    }
+
     /// Moves the end of a claim.
     pub async fn renew(&self, caller: &str, request: &RenewRequest) -> Result<Renewal, Refusal> {
         let claim = request.idempotency_key.digest(caller);

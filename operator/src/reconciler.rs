@@ -158,8 +158,8 @@ impl Reconciler {
         self.creating.retain(|pod| pod.name != name);
         if let Err(Fault::Failed(cause)) = &outcome {
             tracing::warn!(object = name, action = label(&action), cause, "reconciling failed");
-            self.metrics.reconcile_failed(label(&action));
         }
+        self.metrics.reconciled(label(&action), matches!(outcome, Err(Fault::Failed(_))));
         match (action, outcome) {
             (Action::CreatePod { pool, .. }, Err(fault)) => {
                 self.backoff.failed(pool.recipe(), fault.to_string(), self.store.now());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use http::{Method, Request, header::CONTENT_TYPE};
 use playpen_api::{
-    Invalid, ResourceType, control_plane,
+    ResourceType, control_plane,
     runner::{CLAIM_PATH, IDENTITY_PATH, Identity, RunnerSettings, RunnerSpec, SPEC_VARIABLE},
 };
 use playpen_https::Connector;
@@ -18,6 +18,9 @@ use crate::{
     model::{Face, Pinned, Pod, Pool},
     pki::Pki,
 };
+
+/// Bounds what is repeated of a runner's refusal.
+const MAX_REFUSAL_CHARS: usize = 400;
 
 pub(crate) struct Runners {
     pub pki: Arc<Pki>,
@@ -87,8 +90,8 @@ async fn call<T: DeserializeOwned>(
     let request = request.body(Bytes::from(body)).map_err(Fault::from_error)?;
     let answer = connector.send(stream, request).await.map_err(Fault::from_error)?;
     if !answer.status().is_success() {
-        let text = Invalid::quote(&String::from_utf8_lossy(answer.body()));
-        return Err(Fault::Failed(format!("it answered {}: {text}", answer.status())));
+        let text: String = String::from_utf8_lossy(answer.body()).chars().take(MAX_REFUSAL_CHARS).collect();
+        return Err(Fault::Failed(format!("it answered {}: {text:?}", answer.status())));
     }
     // serde's message could repeat a part of the answer, which holds a password.
     serde_json::from_slice(answer.body())

@@ -14,7 +14,7 @@ use playpen_api::runner::{CLAIM_PATH, IDENTITY_PATH};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{mpsc, oneshot};
 
-/// Bounds the binds that wait for their answer. Operators' replicas may each send one.
+/// The binds that are queued. More wait for room, up to the port's limit on connections.
 const QUEUE: usize = 8;
 
 /// A bind for the runner to decide. It is handed over, and not carried out by the request's own future, so

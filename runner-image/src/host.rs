@@ -85,21 +85,43 @@ const ARM64: Needs = Needs {
     ],
 };
 
+/// Where this host has each thing that a machine is made of, or else what is missing and how to get it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Survey {
+    /// The emulator for the machine's architecture.
+    pub qemu: Result<PathBuf, String>,
+    /// Its TPM.
+    pub swtpm: Result<PathBuf, String>,
+    /// The code of its UEFI firmware.
+    pub firmware: Result<PathBuf, String>,
+}
+
+type Found<T> = Result<T, String>;
+
+fn find_parts(architecture: Architecture) -> (Found<PathBuf>, Found<PathBuf>, Found<Firmware>) {
+    let needs = match architecture {
+        Architecture::Amd64 => &AMD64,
+        Architecture::Arm64 => &ARM64,
+    };
+    let folder = std::env::var_os(FIRMWARE_VARIABLE).filter(|folder| !folder.is_empty());
+    let firmware = find_firmware(needs, folder.as_deref().map(Path::new));
+    (find_program(needs.qemu, needs.qemu_package), find_program("swtpm", "swtpm"), firmware)
+}
+
+impl Survey {
+    /// Looks for each, and starts nothing.
+    pub fn of(architecture: Architecture) -> Self {
+        let (qemu, swtpm, firmware) = find_parts(architecture);
+        Self { qemu, swtpm, firmware: firmware.map(|firmware| firmware.code) }
+    }
+}
+
 impl Host {
     pub fn find(architecture: Architecture) -> Result<Self, Unfit> {
-        let needs = match architecture {
-            Architecture::Amd64 => &AMD64,
-            Architecture::Arm64 => &ARM64,
-        };
-        let folder = std::env::var_os(FIRMWARE_VARIABLE).filter(|folder| !folder.is_empty());
-        match (
-            find_program(needs.qemu, needs.qemu_package),
-            find_program("swtpm", "swtpm"),
-            find_firmware(needs, folder.as_deref().map(Path::new)),
-            playpen_netlink::check_tun().map_err(|error| error.to_string()),
-        ) {
-            (Ok(qemu), Ok(swtpm), Ok(firmware), Ok(())) => Ok(Self { qemu, swtpm, firmware }),
-            (qemu, swtpm, firmware, tun) => {
+        match (find_parts(architecture), playpen_netlink::check_tun().map_err(|error| error.to_string())) {
+            ((Ok(qemu), Ok(swtpm), Ok(firmware)), Ok(())) => Ok(Self { qemu, swtpm, firmware }),
+            ((qemu, swtpm, firmware), tun) => {
                 let problems = [qemu.err(), swtpm.err(), firmware.err(), tun.err()];
                 Err(Unfit { architecture, problems: problems.into_iter().flatten().collect() })
             }
@@ -107,7 +129,7 @@ impl Host {
     }
 }
 
-fn find_program(name: &str, package: &str) -> Result<PathBuf, String> {
+pub(crate) fn find_program(name: &str, package: &str) -> Result<PathBuf, String> {
     let found = which::which(name).ok().and_then(|path| path::absolute(path).ok());
     found.ok_or_else(|| format!("{name} is not on PATH (on Debian, `apt install {package}`)"))
 }

@@ -1,4 +1,4 @@
-//! What a runner is told at its start, and all that differs between a pod and a child of `playpen serve`.
+//! What a runner is told at its start, and how a pod and a child of `playpen serve` differ in starting and ending.
 
 use std::cell::Cell;
 use std::env::VarError;

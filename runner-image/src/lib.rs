@@ -13,7 +13,7 @@
 //!
 //! To use it, call [`run`]. To read it, start at `runner.rs`, which is a runner's life from start to end:
 //!
-//! - `launch.rs` reads the environment, and has all that differs between a pod and a child process.
+//! - `launch.rs` reads the environment, and starts and ends a pod or a child process.
 //! - `control.rs` is the operator's API, and `network.rs` the links and the tunnel.
 //! - `vm/` is the machine, `bmc/` its Redfish service, and `console.rs` the serial line between them.
 //! - `media/` is the virtual CD drive, which fetches its images through the tunnel.
@@ -30,6 +30,7 @@ mod launch;
 mod media;
 mod network;
 mod process;
+mod rehearsal;
 mod runner;
 mod services;
 mod trust;
@@ -37,8 +38,12 @@ mod vm;
 
 use playpen_api::{Architecture, KubernetesVersion};
 
-pub use crate::error::Error;
 use crate::launch::Launch;
+pub use crate::{
+    error::Error,
+    host::Survey,
+    rehearsal::{Speed, rehearse},
+};
 
 /// Runs a runner, as its environment describes it (see [`playpen_api::runner`]), and blocks until it ends.
 ///

@@ -94,6 +94,8 @@ async fn tail(mut stderr: pipe::Receiver) -> String {
         kept.drain(..kept.len().saturating_sub(STDERR_BYTES));
     }
     let text = String::from_utf8_lossy(kept.make_contiguous());
-    let lines = text.split(char::is_control).map(str::trim).filter(|line| !line.is_empty());
+    // QEMU warns at every start of a name that the firmware demands, and that is never why it failed.
+    let says_something = |line: &&str| !line.is_empty() && !line.contains("externally provided fw_cfg");
+    let lines = text.split(char::is_control).map(str::trim).filter(says_something);
     lines.collect::<Vec<_>>().join(LINE_BREAK)
 }

@@ -84,7 +84,7 @@ impl Caller {
     ) -> Answer {
         let exchange = async {
             let (head, body) = self.open(method, path, headers, body).await?.into_parts();
-            let body = body.collect_bytes().await?;
+            let body = tokio::time::timeout(DEADLINE, body.collect_bytes()).await.unwrap()?;
             let json =
                 serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into());
             kube::Result::<_>::Ok(Answer { code: head.status.as_u16(), headers: head.headers, json })

@@ -11,7 +11,7 @@ use std::{
 };
 
 use playpen_netlink::Namespace;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 use tokio::time::{Instant, sleep};
@@ -195,7 +195,9 @@ impl Drop for Program {
         if std::thread::panicking() {
             eprintln!("---- output of `{}` ----\n{}", self.name, self.output());
         }
-        let _ = (self.child.kill(), self.child.wait());
+        if matches!(self.child.try_wait(), Ok(None)) {
+            let _ = (kill_process_group(Pid::from_child(&self.child), Signal::KILL), self.child.wait());
+        }
     }
 }
 

@@ -109,6 +109,12 @@ async fn either_cordon_stops_the_handing_out_and_a_forced_drain_says_why() {
     assert_eq!(hosts(&cluster, "drain node1 --force -o json").await.json()["forced"], 1);
     cluster.alice.post("allocs", &asked).await.refused(410, &["host node1 was drained", "admin"]);
     listed(&cluster, "node1", json!({"idle": 0, "claimed": 0})).await;
+    let mut stray = cluster.get("claims").await["items"][0].take();
+    stray["metadata"] = json!({"name": "0".repeat(64), "namespace": "default"});
+    stray["status"]["phase"] = "Bound".into();
+    cluster.apply(&stray).await;
+    hosts(&cluster, "drain node1 --force").await.failure(1, &["does not know claim", "namespace default"]);
+    cluster.kubectl("delete claims --all --namespace=default").await;
     hosts(&cluster, "uncordon node1").await.success();
     cluster.alice.release("forced").await;
     cluster.close().await;

@@ -1,11 +1,11 @@
-//! `cargo install` from a git URL. It builds what is committed, in release mode.
+//! `cargo install` from a git URL, and the packages of that program. It builds what is committed, in release mode.
 
 use std::process::Command;
 
-use playpen_tests::{Shell, built, repository};
+use playpen_tests::{Program, Shell, built, repository};
 
 #[tokio::test]
-async fn the_installed_program_runs_a_machine_outside_the_checkout() {
+async fn the_program_runs_a_machine_outside_the_checkout_however_it_was_installed() {
     let mut shell = Shell::default();
     // Beside the other builds, so that a second run need not compile the dependencies again.
     let target = built("playpen").ancestors().nth(2).unwrap().to_owned();
@@ -19,9 +19,17 @@ async fn the_installed_program_runs_a_machine_outside_the_checkout() {
     let output = install.arg("--target-dir").arg(target).current_dir(shell.path("")).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 
-    shell.set("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", shell.path("installed/bin").display()));
-    let seen =
-        shell.script("playpen run --local -- sh -c 'playpen power on && playpen power'").await.success();
-    assert_eq!(seen, "on\n");
-    shell.assert_tidy();
+    let mut package = Command::new(repository("hack/package"));
+    package.arg("--binary").arg(shell.path("installed/bin/playpen"));
+    let packages = Program::start(package).wait().await.success();
+    let (tarball, deb) = packages.trim().split_once('\n').unwrap();
+    shell.run(&["tar", "--extract", "--one-top-level=tarball", "--file", tarball]).await.success();
+    shell.run(&["dpkg-deb", "--extract", deb, "deb"]).await.success();
+
+    for prefix in ["installed", "tarball", "deb/usr"] {
+        shell.set("PATH", format!("{}/bin:/usr/local/bin:/usr/bin:/bin", shell.path(prefix).display()));
+        let job = r#"playpen run --local -- sh -c 'playpen boot pxe && playpen power on && playpen console --until "Start PXE"'"#;
+        assert!(shell.script(job).await.success().contains("Start PXE"), "{prefix}");
+        shell.assert_tidy();
+    }
 }

@@ -89,14 +89,7 @@ impl Host {
     }
 
     pub fn run_with_input(&self, line: &str, input: &str) -> Result<String> {
-        let mut command = self.command(line);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().with_context(|| format!("cannot run `{line}`"))?;
-        child.stdin.take().context("a child has no input")?.write_all(input.as_bytes())?;
-        let output = child.wait_with_output()?;
-        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-        ensure!(output.status.success(), "`{line}` failed with {}: {stdout}{stderr}", output.status);
-        Ok(stdout.into_owned())
+        succeed(self.command(line), input).with_context(|| format!("in `{line}`"))
     }
 
     pub fn start(&self, line: &str) -> Result<Daemon> {
@@ -110,6 +103,18 @@ impl Host {
         self.namespace.enter(command.args(words));
         command
     }
+}
+
+/// Runs a command to its end, and returns what it printed.
+pub fn succeed(mut command: Command, input: &str) -> Result<String> {
+    let program = command.get_program().to_owned();
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().with_context(|| format!("cannot run {program:?}"))?;
+    child.stdin.take().context("a child has no input")?.write_all(input.as_bytes())?;
+    let output = child.wait_with_output()?;
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    ensure!(output.status.success(), "{program:?} failed with {}: {stdout}{stderr}", output.status);
+    Ok(stdout.into_owned())
 }
 
 /// Repeats a step that fails until something has started.

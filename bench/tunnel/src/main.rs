@@ -1,11 +1,13 @@
 //! The tunnel against stock WireGuard. `hack/bench` runs this; `docs/performance.md` has the method.
 //!
 //! Each round joins two new [`hosts`] by each of the [`stacks`] in turn, and sends [`traffic`] between them.
-//! [`ready`] times the way from a warm pool to the first answer of a BMC.
+//! [`ready`] times the way from a warm pool to the first answer of a BMC, and [`soak`] looks for leaks.
 
 mod hosts;
 mod ready;
 mod report;
+mod server;
+mod soak;
 mod stacks;
 mod traffic;
 
@@ -21,6 +23,7 @@ use crate::stacks::Stack;
 enum Benchmark {
     Tunnel(Settings),
     Ready(ready::Settings),
+    Soak(soak::Settings),
 }
 
 #[derive(Args)]
@@ -43,6 +46,7 @@ fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Tunnel(settings) => compare_stacks(settings),
         Benchmark::Ready(settings) => ready::run(&settings),
+        Benchmark::Soak(settings) => soak::run(&settings),
     }
 }
 
@@ -60,6 +64,6 @@ fn compare_stacks(Settings { ipv6, rounds, seconds, alone }: Settings) -> anyhow
             report.add(stack, sample);
         }
     }
-    report::print(report.figures());
+    playpen_bench_figures::print(report.figures());
     Ok(())
 }

@@ -1,18 +1,12 @@
-//! Turns the rounds into figures, and prints them as a table and as one line of JSON.
+//! Turns the rounds into figures.
 
-use comfy_table::{Table, presets};
-use serde_json::{Map, Value};
+use playpen_bench_figures::Target;
 
 use crate::stacks::Stack;
 use crate::traffic::Sample;
 
 #[derive(Default)]
 pub struct Report(Vec<(Stack, Sample)>);
-
-pub enum Target {
-    AtMost(f64),
-    AtLeast(f64),
-}
 
 pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
@@ -50,23 +44,6 @@ impl Report {
         let rtts = Stack::ALL.map(|stack| (format!("{}_rtt_ms", stack.name()), self.rtt(stack), None));
         ratios.into_iter().chain(rates).chain(rtts).filter(|(_, value, _)| !value.is_nan()).collect()
     }
-}
-
-pub fn print(figures: Vec<(String, f64, Option<Target>)>) {
-    let (mut table, mut json) = (Table::new(), Map::new());
-    table.load_style(presets::NOTHING).set_header(["FIGURE", "VALUE", "TARGET"]);
-    for (name, value, target) in figures {
-        let verdict = |met| if met { "met" } else { "MISSED" };
-        let target = match target {
-            Some(Target::AtMost(most)) => format!("at most {most}: {}", verdict(value <= most)),
-            Some(Target::AtLeast(least)) => format!("at least {least}: {}", verdict(value >= least)),
-            None => String::new(),
-        };
-        let value = (value * 1000.0).round() / 1000.0;
-        table.add_row([name.clone(), value.to_string(), target]);
-        json.insert(name, value.into());
-    }
-    println!("{}\n{}", table.trim_fmt(), Value::Object(json));
 }
 
 #[cfg(test)]

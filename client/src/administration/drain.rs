@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use super::{Hosts, hosts::is_idle};
-use crate::{Result, retry::Retry};
+use crate::{Error, Result, retry::Retry};
 
 /// How often a drain looks again.
 const PERIOD: Duration = Duration::from_secs(2);
@@ -52,6 +52,7 @@ impl Hosts {
         self.cordon(name).await?;
         let (start, mut drained, mut seen, mut retry) =
             (Instant::now(), Drained::default(), BTreeSet::new(), Retry::default());
+        let mut revoked = BTreeSet::new();
         loop {
             let (is_clear, claims) = match self.look(name, &mut drained).await {
                 Ok(found) => found,
@@ -66,6 +67,12 @@ impl Hosts {
             let left = options.timeout.saturating_sub(start.elapsed());
             if left.is_zero() && options.force && !claims.is_empty() {
                 for claim in claims {
+                    if !revoked.insert(claim.uid()) {
+                        let (name, namespace) = (claim.name_any(), claim.namespace().unwrap_or_default());
+                        return Err(Error::Administration(format!(
+                            "the operator does not know claim {name} in namespace {namespace}; delete it with kubectl"
+                        )));
+                    }
                     let reason = Some(format!("host {name} was drained"));
                     self.client.revoke(&RevokeRequest::new(claim.name_any(), claim.uid(), reason)).await?;
                     drained.forced += 1;
@@ -75,6 +82,8 @@ impl Hosts {
             } else if is_clear {
                 progress(&drained);
                 sleep(PERIOD.min(left)).await;
+            } else {
+                sleep(PERIOD / 10).await;
             }
         }
     }

@@ -47,7 +47,7 @@ impl Bmc<'_> {
         open(path).await.map_err(Error::file(path))?;
         let name = path.file_name().unwrap_or_default().as_encoded_bytes();
         // The guest can reach this server too, and should not guess its way to the file.
-        let folder = percent_encode(Secret::generate().expose().as_bytes(), NON_ALPHANUMERIC).to_string();
+        let folder = Secret::generate().expose().to_owned();
         let name = percent_encode(name, NON_ALPHANUMERIC).to_string().replace("%2E", ".");
 
         let (socket, own_address) = (self.socket()?, self.dial().await?.local_addr().map_err(failed)?.ip());

@@ -6,7 +6,7 @@ use std::time::Duration;
 /// over 300 of the usual 1024 descriptors.
 pub(super) const MAX_CONNECTIONS: usize = 640;
 
-/// Connections to one plain port, which only kubelets and scrapers use.
+/// Connections to one plain port, which is for probes, the public listener, or an image for a BMC.
 pub(super) const MAX_PLAIN_CONNECTIONS: usize = 64;
 
 /// Connections that the kernel queues for the accept loop. A burst overflows the default of 128, and a

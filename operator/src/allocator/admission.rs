@@ -41,7 +41,7 @@ fn choose<'a>(pools: &'a [Pool], request: &AllocRequest) -> Result<&'a Pool, Inv
                 .ok_or_else(|| match asked_version.filter(|_| versions.clone().next().is_some()) {
                     Some(asked) => not_configured(asked, versions).at("kubernetesVersion"),
                     None => Invalid::new(
-                        "no control plane is configured; an administrator can set --control-plane-versions",
+                        "no control plane is configured for everybody; name a pool that you may use, or an administrator can set --control-plane-versions",
                     )
                     .at("resourceType"),
                 })?

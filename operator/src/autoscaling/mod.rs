@@ -1,4 +1,4 @@
-//! How large a declared pool should be. It is told the time, and does no I/O.
+//! How large a declared pool should be. It is told the time, and calls no backend.
 //!
 //! A pool keeps `warm` ready, or what a schedule says instead, and more for each queued CI job. Its claims come on
 //! top of that, and it keeps the size that they have grown it to until `scaleDownDelay` has passed.

@@ -92,6 +92,10 @@ impl Cache {
         if earlier.as_ref() == Some(&pools) {
             return;
         }
+        self.fleet.wishes.send_if_modified(|wishes| {
+            wishes.good_images.retain(|(name, _), _| pools.iter().any(|pool| pool.name == *name));
+            false
+        });
         self.update(|state| {
             let is_new = |pool: &&Pool| {
                 earlier.iter().flat_map(|all| all.iter()).all(|old| old.recipe() != pool.recipe())

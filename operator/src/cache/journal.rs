@@ -24,7 +24,11 @@ pub(crate) type Entry = (EntryKind, Arc<Claim>);
 
 /// A position in the journal.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Cursor(usize);
+pub(crate) struct Cursor {
+    position: usize,
+    /// What the watcher has seen already, perhaps from a replica that is ahead of this one.
+    seen: u64,
+}
 
 /// Follows the backend's watch alone. The cache's table also takes in our own writes, out of order.
 #[derive(Default)]
@@ -36,9 +40,17 @@ pub(crate) struct Journal {
     /// History up to this version is no longer here.
     oldest_version: u64,
     version: u64,
+    /// A version that is no older than the last list, and the position of the first entry after that list.
+    listed: (u64, usize),
 }
 
 impl Journal {
+    /// Comes just before a list. The claims in that do not tell its version, and a watch from any earlier one may have
+    /// missed a deletion.
+    pub(super) fn expect_list(&mut self, version: u64) {
+        self.listed.0 = version;
+    }
+
     pub(super) fn record(&mut self, change: &Change<Claim>) {
         match change {
             Change::Applied(claim) => self.put(claim),
@@ -50,10 +62,14 @@ impl Journal {
                 let listed: BTreeMap<_, _> = claims.iter().map(|claim| (&claim.meta.uid, claim)).collect();
                 let vanished = self.claims.extract_if(.., |_, claim| !listed.contains_key(&claim.meta.uid));
                 for (_, claim) in vanished.collect::<Vec<_>>() {
-                    self.push(EntryKind::Deleted, claim);
+                    // When it went is not known, only that it was before the list.
+                    let mut last = Arc::unwrap_or_clone(claim);
+                    last.meta.version = last.meta.version.max(self.listed.0);
+                    self.push(EntryKind::Deleted, last.into());
                 }
                 claims.iter().for_each(|claim| self.put(claim));
-                self.oldest_version = self.version;
+                self.version = self.version.max(self.listed.0);
+                (self.oldest_version, self.listed) = (self.version, (self.version, self.end()));
             }
         }
     }
@@ -85,24 +101,85 @@ impl Journal {
     /// What a watcher must be sent first, and where it goes on from. Without a version it gets every
     /// claim that exists. `None` if the history since its version is gone.
     pub fn start(&self, caller: &str, version: Option<u64>) -> Option<(Vec<Entry>, Cursor)> {
-        let entries: Vec<Entry> = match version {
-            None => self.claims.values().map(|claim| (EntryKind::Added, claim.clone())).collect(),
+        let mut cursor = match version {
             Some(version) if version < self.oldest_version => return None,
-            Some(version) => {
-                self.entries.iter().filter(|(_, claim)| claim.meta.version > version).cloned().collect()
+            // Changes that came after the list may be older than the version that it was given.
+            Some(version) if version == self.listed.0 => Cursor { position: self.listed.1, seen: 0 },
+            Some(seen) => Cursor { position: self.dropped, seen },
+            None => {
+                let own = self.claims.values().filter(|claim| claim.spec.caller == caller);
+                let cursor = Cursor { position: self.end(), seen: 0 };
+                return Some((own.map(|claim| (EntryKind::Added, claim.clone())).collect(), cursor));
             }
         };
-        Some((entries.into_iter().filter(|(_, claim)| claim.spec.caller == caller).collect(), self.end()))
+        Some((self.follow(caller, &mut cursor)?, cursor))
     }
 
     /// The caller's entries since `cursor`, which it moves. `None` if some are gone.
     pub fn follow(&self, caller: &str, cursor: &mut Cursor) -> Option<Vec<Entry>> {
-        let fresh = self.entries.iter().skip(cursor.0.checked_sub(self.dropped)?);
-        *cursor = self.end();
-        Some(fresh.filter(|(_, claim)| claim.spec.caller == caller).cloned().collect())
+        let fresh = self.entries.iter().skip(cursor.position.checked_sub(self.dropped)?);
+        let news = fresh
+            .filter(|(_, claim)| claim.spec.caller == caller && claim.meta.version > cursor.seen)
+            .cloned()
+            .collect();
+        cursor.position = self.end();
+        Some(news)
     }
 
-    fn end(&self) -> Cursor {
-        Cursor(self.dropped + self.entries.len())
+    fn end(&self) -> usize {
+        self.dropped + self.entries.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use playpen_api::claim::{ClaimSpec, ClaimStatus};
+
+    use super::*;
+    use crate::model::Meta;
+
+    fn claim(name: &str, version: u64) -> Claim {
+        Claim {
+            meta: Meta { name: name.into(), uid: name.into(), version, ..Meta::default() },
+            spec: ClaimSpec::new("me".into(), Default::default(), String::new(), Default::default()),
+            status: ClaimStatus::pending(Vec::new(), Timestamp::MIN, Timestamp::MIN),
+        }
+    }
+
+    fn listed(version: u64, claims: Vec<Claim>) -> Journal {
+        let mut journal = Journal::default();
+        journal.expect_list(version);
+        journal.record(&Change::Listed(claims));
+        journal
+    }
+
+    fn versions(entries: Vec<Entry>) -> Vec<u64> {
+        entries.iter().map(|(_, claim)| claim.meta.version).collect()
+    }
+
+    #[test]
+    fn a_watch_from_before_the_list_must_list_again_as_it_may_have_missed_a_deletion() {
+        let mut journal = listed(6, vec![claim("a", 3)]);
+        assert!(journal.start("me", Some(4)).is_none());
+        journal.record(&Change::Applied(claim("a", 5)));
+        assert_eq!(versions(journal.start("me", Some(journal.version())).unwrap().0), [5]);
+    }
+
+    #[test]
+    fn a_watch_that_is_open_through_a_relist_hears_of_what_vanished() {
+        let mut journal = listed(3, vec![claim("a", 2)]);
+        let (_, mut cursor) = journal.start("me", Some(5)).unwrap();
+        journal.expect_list(9);
+        journal.record(&Change::Listed(Vec::new()));
+        assert_eq!(journal.follow("me", &mut cursor).unwrap()[0].0, EntryKind::Deleted);
+    }
+
+    #[test]
+    fn a_watch_that_resumes_on_a_lagging_replica_does_not_go_back_in_time() {
+        let mut journal = listed(3, Vec::new());
+        let (_, mut cursor) = journal.start("me", Some(5)).unwrap();
+        (4..=6).for_each(|version| journal.record(&Change::Applied(claim("a", version))));
+        assert_eq!(versions(journal.follow("me", &mut cursor).unwrap()), [6]);
     }
 }

@@ -136,6 +136,11 @@ impl Cache {
         self.update(|state| state.pods.apply(change).into_iter().for_each(|edit| state.pod_edited(edit)));
     }
 
+    /// Says that the list of claims that follows is no newer than `version`.
+    pub fn expect_claims(&self, version: u64) {
+        self.state.lock().journal.expect_list(version);
+    }
+
     pub fn apply_claims(&self, change: Change<Claim>) {
         self.update(|state| {
             state.journal.record(&change);

@@ -28,7 +28,7 @@ pub(super) async fn alloc(State(operator): State<Operator>, mut caller: Caller, 
     operator.synced().await?;
     operator.0.gate.confine(&mut caller, operator.0.allocator.pool_for(&request)).await?;
     if dry_run {
-        return operator.0.allocator.dry_run(&caller, &request).await.map(|()| dry_run_passed());
+        return operator.dry_run(&caller, &request).await.map(|()| dry_run_passed());
     }
     Ok(([(CACHE_CONTROL, "no-store")], Json(operator.alloc_as(&caller, &request).await?)).into_response())
 }

@@ -3,6 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use axum::{
@@ -28,8 +29,12 @@ pub(super) const PATH: &str = "/github";
 /// An event is some 10 KiB, and more for a job of many steps.
 const MAX_EVENT_BYTES: usize = 512 << 10;
 
-/// Bounds the memory that strangers can make us hold: an event is read before its signature can be checked.
-const MAX_READING: usize = 64;
+/// Bounds the events in progress, and so the memory that strangers can make us hold: one is read before its signature
+/// can be checked.
+const MAX_EVENTS: usize = 64;
+
+/// GitHub gives up after 10 s.
+const RECORD_TIMEOUT: Duration = Duration::from_secs(9);
 
 /// How often a write is tried. Only other replicas contend for it.
 const MAX_WRITES: usize = 16;
@@ -37,13 +42,12 @@ const MAX_WRITES: usize = 16;
 struct Webhook {
     store: Store,
     secret_file: PathBuf,
-    reading: Semaphore,
+    room: Semaphore,
     writing: Mutex<()>,
 }
 
 pub(super) fn router(store: Store, secret_file: PathBuf) -> Router {
-    let webhook =
-        Webhook { store, secret_file, reading: Semaphore::new(MAX_READING), writing: Mutex::new(()) };
+    let webhook = Webhook { store, secret_file, room: Semaphore::new(MAX_EVENTS), writing: Mutex::new(()) };
     Router::new().route(PATH, post(deliver)).with_state(Arc::new(webhook))
 }
 
@@ -73,19 +77,18 @@ async fn deliver(State(webhook): State<Arc<Webhook>>, request: Request) -> Resul
         tracing::warn!(%error, "cannot check an event");
         RefusalKind::ServiceUnavailable.because("the server cannot read its secret")
     })?;
-    let delivery = {
-        let _permit = webhook
-            .reading
-            .try_acquire()
-            .map_err(|_| RefusalKind::TooManyRequests.because("too many events at once"))?;
-        let body = input::read(body, MAX_EVENT_BYTES).await?;
-        hmac::verify(&key, &body, &signature).map_err(|_| forged())?;
-        if header(&head.headers, "x-github-event") != "workflow_job" {
-            return Ok("only workflow_job events warm machines\n".into());
-        }
-        parse(&body)?
-    };
-    Ok(webhook.record(&delivery).await? + "\n")
+    let _permit = webhook
+        .room
+        .try_acquire()
+        .map_err(|_| RefusalKind::TooManyRequests.because("too many events at once"))?;
+    let body = input::read(body, MAX_EVENT_BYTES).await?;
+    hmac::verify(&key, &body, &signature).map_err(|_| forged())?;
+    if header(&head.headers, "x-github-event") != "workflow_job" {
+        return Ok("only workflow_job events warm machines\n".into());
+    }
+    let late =
+        |_| RefusalKind::ServiceUnavailable.because("the event was not recorded in time; redeliver it");
+    Ok(tokio::time::timeout(RECORD_TIMEOUT, webhook.record(&parse(&body)?)).await.map_err(late)?? + "\n")
 }
 
 /// GitHub sends JSON as it is, or by default as the field `payload` of a form.

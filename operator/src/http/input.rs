@@ -20,14 +20,15 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 const DISCARD_BYTES: u64 = 4 << 20;
 
 /// Parameters that kubectl and client-go add of their own accord, and that mean nothing here.
-const HARMLESS: [&str; 6] =
-    ["timeout", "pretty", "fieldManager", "fieldValidation", "limit", "allowWatchBookmarks"];
+const HARMLESS: [&str; 7] =
+    ["timeout", "pretty", "fieldManager", "fieldValidation", "limit", "allowWatchBookmarks", "includeObject"];
 
 /// The parameters that have a value. An unknown one is refused: `?dryrun=All` must not claim a machine.
 pub(super) fn query(uri: &Uri, known: &[&str]) -> Result<HashMap<String, String>, Invalid> {
     let Query(mut query) =
         Query::<HashMap<String, String>>::try_from_uri(uri).map_err(|e| Invalid::new(e.body_text()))?;
-    query.retain(|name, value| !value.is_empty() && !HARMLESS.contains(&name.as_str()));
+    // To Kubernetes, a bare `?watch` is true.
+    query.retain(|name, value| (!value.is_empty() || name == "watch") && !HARMLESS.contains(&name.as_str()));
     match query.keys().find(|name| !known.contains(&name.as_str())) {
         Some(name) => Err(Invalid::new(format!(
             "unknown query parameter {}; this path takes {}",

@@ -3,8 +3,8 @@
 use axum::Json;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use playpen_api::{
-    AllocList, AllocRequest, Allocation, BASE_PATH, Capacity, DeallocRequest, IdentityRequest, IdentityToken,
-    RenewRequest, Renewal, VERSION, administration::RevokeRequest,
+    AllocList, AllocRequest, Allocation, BASE_PATH, Capacity, DeallocRequest, GROUP, IdentityRequest,
+    IdentityToken, RenewRequest, Renewal, VERSION, administration::RevokeRequest,
 };
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
@@ -38,7 +38,7 @@ pub(super) async fn document(_: Caller) -> Json<Value> {
             "responses": {code: answer, "default": failure},
         })
     };
-    let paths = json!({
+    let mut paths = json!({
         format!("{BASE_PATH}/allocs"): {
             "post": post(
                 "alloc",
@@ -86,10 +86,18 @@ pub(super) async fn document(_: Caller) -> Json<Value> {
             "responses": {"200": content::<Capacity>(schemas, "The pools"), "default": failure},
         }},
     });
+    // `kubectl explain` finds a resource's schema by this.
+    let (key, kind) =
+        ("x-kubernetes-group-version-kind", json!({"group": GROUP, "version": VERSION, "kind": "Alloc"}));
+    let mut definitions = Value::Object(schemas.take_definitions(true));
+    definitions["Alloc"][key] = json!([kind]);
+    for method in ["get", "post"] {
+        paths[format!("{BASE_PATH}/allocs")][method][key] = kind.clone();
+    }
     Json(json!({
         "openapi": "3.0.0",
         "info": {"title": "Playpen", "version": VERSION},
         "paths": paths,
-        "components": {"schemas": schemas.take_definitions(true)},
+        "components": {"schemas": definitions},
     }))
 }

@@ -12,7 +12,7 @@ use playpen_api::{GROUP, VERSION};
 use playpen_https::Authority;
 use serde_json::json;
 
-use super::{describe, secrets::Secrets, watches};
+use super::{describe, in_time, secrets::Secrets, watches};
 use crate::Error;
 
 const RETRY_DELAY: Duration = Duration::from_secs(2);
@@ -38,7 +38,8 @@ pub(super) async fn maintain(client: Client, secrets: &Secrets, ours: &Authority
                         "the TLS Secret holds a new authority, which a restart will load".into(),
                     );
                 }
-                Ok(_) => match services.patch_metadata(&name, &PatchParams::default(), &patch).await {
+                Ok(_) => match in_time(services.patch_metadata(&name, &PatchParams::default(), &patch)).await
+                {
                     Ok(_) => break tracing::info!(name, "filled in the APIService's caBundle"),
                     Err(kube::Error::Api(status)) if status.is_not_found() => break,
                     Err(error) => describe(error),

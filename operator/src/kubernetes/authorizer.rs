@@ -6,19 +6,18 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessRevie
 use kube::{Api, Client, api::PostParams};
 use parking_lot::Mutex;
 use playpen_api::{FLEET_GROUP, GROUP, VERSION, administration::USE_VERB};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
-use super::describe;
+use super::{describe, in_time};
 use crate::{Refusal, RefusalKind, tenants::Caller};
 
 /// How long a yes is remembered. The API server checks each request itself before passing it on, so a
-/// right that is taken away stops working at once all the same.
+/// right that is taken away stops working at once all the same. Only `use` of a pool and `?all=true`, which it does
+/// not check, outlast that by this long.
 const ALLOWED_FOR: Duration = Duration::from_secs(10);
 
 /// Bounds the remembered answers.
 const MAX_REMEMBERED: usize = 1024;
-
-const REVIEW_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(PartialEq, Eq, Hash)]
 struct Question {
@@ -66,8 +65,7 @@ impl Authorizer {
             return Ok(true);
         }
         let answer =
-            timeout(REVIEW_TIMEOUT, self.reviews.create(&PostParams::default(), &review(&question))).await;
-        let answer = answer.map_err(|_| "no answer".to_owned()).and_then(|answer| answer.map_err(describe));
+            in_time(self.reviews.create(&PostParams::default(), &review(&question))).await.map_err(describe);
         let unknown = |cause| format!("cannot check the caller's rights: {cause}; repeat the request");
         let answer = answer.map_err(|cause| RefusalKind::ServiceUnavailable.because(unknown(cause)))?;
         if !answer.status.is_some_and(|status| status.allowed) {

@@ -10,10 +10,10 @@ use kube::{
 use playpen_api::claim::Claim;
 use tokio::{
     sync::{Mutex, mpsc},
-    time::{sleep, timeout},
+    time::sleep,
 };
 
-use super::describe;
+use super::{describe, in_time};
 use crate::{
     backend::{Notice, Subject},
     model::Meta,
@@ -24,8 +24,6 @@ const BACKLOG: usize = 256;
 
 /// The least time between two Events, so that a burst of claims does not double the API server's load.
 const SPACING: Duration = Duration::from_millis(100);
-
-const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The API server refuses a longer note.
 const MAX_NOTE_BYTES: usize = 1024;
@@ -74,7 +72,7 @@ impl Events {
                 Subject::Claim(meta) => self.reference::<Claim>(meta),
                 Subject::Pod(meta) => self.reference::<Pod>(meta),
             };
-            if let Ok(Err(error)) = timeout(WRITE_TIMEOUT, self.recorder.publish(&event, &subject)).await {
+            if let Err(error) = in_time(self.recorder.publish(&event, &subject)).await {
                 tracing::warn!(cause = describe(error), "cannot record an Event");
             }
             sleep(SPACING).await;

@@ -149,8 +149,12 @@ impl Election {
                 self.renewed_at = Some(started);
                 self.observe(Some(lease));
             }
-            // The watch will show who won.
-            Err(Fault::Conflict) => {}
+            // The watch should show who won, but it may have gone silent.
+            Err(Fault::Conflict) => {
+                if let Ok(Ok(lease)) = timeout(RENEW_PERIOD, self.leases.get_opt(&self.name)).await {
+                    self.observe(lease);
+                }
+            }
             Err(Fault::Failed(cause)) => {
                 tracing::warn!(cause, lease = self.name, "cannot write the Lease");
                 sleep(TICK).await;

@@ -11,6 +11,8 @@ mod notes;
 mod observe;
 mod pod_template;
 mod secrets;
+#[cfg(test)]
+mod tests;
 mod watches;
 
 use std::sync::Arc;
@@ -29,6 +31,7 @@ use crate::{
     operator::Platform,
     pki::{AUTHORITY_NAME, Pki},
     runners::Runners,
+    store::CALL_TIMEOUT,
 };
 
 pub(crate) async fn platform(
@@ -57,12 +60,18 @@ pub(crate) async fn platform(
 /// so leaves no pod behind, with no finalizer that could hold a namespace up.
 async fn owner(client: &Client) -> Result<OwnerReference, Error> {
     let name = Claim::crd_name();
-    let definition = Api::<CustomResourceDefinition>::all(client.clone()).get_metadata(name).await;
+    let definition = in_time(Api::<CustomResourceDefinition>::all(client.clone()).get_metadata(name)).await;
     let owner =
         definition.map_err(describe).and_then(|found| found.owner_ref(&()).ok_or("it has no UID".into()));
     owner.map_err(|cause| {
         Error::Cluster(format!("cannot read the definition {name}: {cause}; install Playpen's chart"))
     })
+}
+
+/// Gives a deadline to a call that does not go through the store.
+async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    let late = |_| Err(kube::Error::Service(format!("no answer in {CALL_TIMEOUT:?}").into()));
+    tokio::time::timeout(CALL_TIMEOUT, call).await.unwrap_or_else(late)
 }
 
 /// kube's own text for an error repeats a `Status` twice and hides a connection's causes.

@@ -10,7 +10,7 @@ use k8s_openapi::{
 use kube::{Api, Client, api::PostParams};
 use playpen_https::Authority;
 
-use super::describe;
+use super::{describe, in_time};
 use crate::{
     Error, KubernetesConfig,
     identity::{self, Issuer},
@@ -72,10 +72,12 @@ impl Secrets {
             data: Some(BTreeMap::from_iter(data)),
             ..Secret::default()
         };
-        let secret = match self.api.get_opt(name).await {
+        let secret = match in_time(self.api.get_opt(name)).await {
             Ok(Some(secret)) => Ok(secret),
-            Ok(None) => match self.api.create(&PostParams::default(), &ours).await {
-                Err(kube::Error::Api(status)) if status.is_already_exists() => self.api.get(name).await,
+            Ok(None) => match in_time(self.api.create(&PostParams::default(), &ours)).await {
+                Err(kube::Error::Api(status)) if status.is_already_exists() => {
+                    in_time(self.api.get(name)).await
+                }
                 created => created,
             },
             Err(error) => Err(error),

@@ -2,7 +2,10 @@
 
 use std::{fmt::Debug, future::ready, time::Duration};
 
-use futures::{Stream, StreamExt, stream::BoxStream};
+use futures::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
+};
 use kube::{
     Api, Resource,
     runtime::watcher::{self, Event},
@@ -17,13 +20,44 @@ const WATCH_SECONDS: u32 = 60;
 
 /// The pause after an error. kube's own back-off grows to a minute, and a cache would be that stale
 /// after each restart of the API server.
-const RETRY_DELAY: Duration = Duration::from_secs(1);
+pub(super) const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+/// How long one page of a list may take. kube bounds the silence of a watch, but not that of a list.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) trait Watched:
     Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static
 {
 }
 impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static> Watched for K {}
+
+fn events<K: Watched>(api: Api<K>, selection: watcher::Config) -> impl Stream<Item = Event<K>> {
+    let start = move || watcher::watcher(api.clone(), selection.clone()).boxed();
+    stream::unfold((start(), start, true), async |(mut events, start, mut is_listing)| {
+        loop {
+            let patience = if is_listing { PAGE_TIMEOUT } else { Duration::MAX };
+            let cause = match tokio::time::timeout(patience, events.next()).await {
+                Ok(Some(Ok(event))) => {
+                    is_listing = matches!(event, Event::Init | Event::InitApply(_));
+                    return Some((event, (events, start, is_listing)));
+                }
+                Ok(Some(Err(watcher::Error::WatchError(status)))) if status.code == 410 => continue,
+                Ok(Some(Err(
+                    watcher::Error::InitialListFailed(error)
+                    | watcher::Error::WatchStartFailed(error)
+                    | watcher::Error::WatchFailed(error),
+                ))) => describe(error),
+                Ok(Some(Err(error))) => error.to_string(),
+                Ok(None) | Err(_) => {
+                    events = start();
+                    format!("no answer to a list in {PAGE_TIMEOUT:?}")
+                }
+            };
+            tracing::warn!(kind = %K::kind(&()), cause, "watch failed");
+            tokio::time::sleep(RETRY_DELAY).await;
+        }
+    })
+}
 
 /// Changes to the objects that `convert` accepts. Only its results are kept, which are far smaller.
 pub(super) fn changes<K: Watched, T>(
@@ -32,22 +66,7 @@ pub(super) fn changes<K: Watched, T>(
     convert: impl Fn(K) -> Option<T>,
 ) -> impl Stream<Item = Change<T>> {
     let mut listed = Vec::new();
-    let events =
-        watcher::watcher(api, selection.timeout(WATCH_SECONDS).page_size(250)).filter_map(async |event| {
-            match event {
-                Ok(event) => return Some(event),
-                Err(watcher::Error::WatchError(status)) if status.code == 410 => return None,
-                Err(
-                    watcher::Error::InitialListFailed(error)
-                    | watcher::Error::WatchStartFailed(error)
-                    | watcher::Error::WatchFailed(error),
-                ) => tracing::warn!(kind = %K::kind(&()), cause = describe(error), "watch failed"),
-                Err(error) => tracing::warn!(kind = %K::kind(&()), cause = %error, "watch failed"),
-            }
-            tokio::time::sleep(RETRY_DELAY).await;
-            None
-        });
-    events.filter_map(move |event| {
+    events(api, selection.timeout(WATCH_SECONDS).page_size(250)).filter_map(move |event| {
         ready(match event {
             Event::Init => {
                 listed.clear();

@@ -33,7 +33,7 @@ pub(crate) struct Ledger {
     pub notes: BTreeMap<String, Note>,
     /// Changes that the ledger's owner has not passed on yet.
     pub records: Vec<Record>,
-    version: u64,
+    pub version: u64,
 }
 
 impl Ledger {

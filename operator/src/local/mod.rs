@@ -174,6 +174,7 @@ impl Backend for Local {
                 ..Node::default()
             }]));
             cache.apply_pods(Change::Listed(books.ledger.pods.values().cloned().collect()));
+            cache.expect_claims(books.ledger.version);
             cache.apply_claims(Change::Listed(books.ledger.claims.values().cloned().collect()));
             cache.apply_declarations(Change::Listed(books.ledger.pools.values().cloned().collect()));
             books.cache = Some(cache);

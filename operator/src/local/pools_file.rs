@@ -40,6 +40,10 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, String> {
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| error.to_string())?;
+    // As a failed export leaves it. It must not delete every pool.
+    if bytes.trim_ascii().is_empty() {
+        return Err("it is empty; to declare no pool, leave a comment in it".into());
+    }
     if bytes.len() as u64 > MAX_BYTES {
         Err(format!("it is over {} MiB", MAX_BYTES >> 20))
     } else {

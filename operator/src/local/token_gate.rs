@@ -10,7 +10,7 @@ use axum::Router;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{header::AUTHORIZATION, request::Parts};
 use jiff::Timestamp;
-use playpen_api::Secret;
+use playpen_api::{Secret, control_plane::server_url};
 use playpen_https::ClientAuth;
 use serde_json::json;
 
@@ -75,11 +75,12 @@ impl Gate for TokenGate {
     }
 
     fn listening(&self, address: SocketAddr) -> Result<(), Error> {
-        let host = if address.ip().is_unspecified() { self.public_address.parse() } else { Ok(address.ip()) };
-        let server = match host {
-            Ok(ip) => format!("https://{}", SocketAddr::new(ip, address.port())),
-            Err(_) => format!("https://{}:{}", self.public_address, address.port()),
+        let host = if address.ip().is_unspecified() {
+            self.public_address.clone()
+        } else {
+            address.ip().to_string()
         };
+        let server = server_url(&host, address.port());
         let authority = BASE64_STANDARD.encode(self.pki.authority().certificate_pem());
         let kubeconfig = json!({
             "apiVersion": "v1",

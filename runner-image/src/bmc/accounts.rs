@@ -90,6 +90,13 @@ async fn read(
     caller.must_be_or_administer(id).map(|()| render(id, &user))
 }
 
+/// The schema lets clients write these, and each has only one value here.
+fn take_fixed(body: &mut Body) -> Result<(), Refusal> {
+    body.take("Locked", |value| value.exactly(&json!(false), "false, as no account is ever locked"))?;
+    body.take("AccountTypes", |value| value.exactly(&json!(["Redfish"]), r#"["Redfish"], the only service"#))
+        .map(drop)
+}
+
 async fn create(
     State(bmc): Shared,
     Extension(caller): Extension<Caller>,
@@ -104,6 +111,7 @@ async fn create(
         is_enabled: body.take("Enabled", Member::boolean)?.unwrap_or(true),
         revision: 0,
     };
+    take_fixed(&mut body)?;
     body.finish()?;
     let id = users.add(user.clone()).ok_or_else(|| Refusal::Full(format!("{MAX_USERS} users")))?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("{ACCOUNTS}/{id}"))], render(id, &user))
@@ -130,6 +138,7 @@ async fn change(
     }
     user.password =
         body.take("Password", |value| value.or_null(password))?.flatten().unwrap_or(user.password);
+    take_fixed(&mut body)?;
     body.finish_patch(&current.json)?;
     if user != before {
         if id == HOLDER {

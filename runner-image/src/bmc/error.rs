@@ -136,7 +136,7 @@ impl Refusal {
     pub fn message(&self) -> Value {
         let (_, id, arguments) = self.classify();
         json!({
-            "@odata.type": "#Message.v1_1_2.Message",
+            "@odata.type": format!("#{}.Message", super::schemas::namespace("Message")),
             "MessageId": format!("{REGISTRY}.{id}"),
             "Message": self.to_string(),
             "MessageArgs": arguments,

@@ -77,7 +77,7 @@ async fn read_processor(State(bmc): Shared, uri: Uri) -> Resource {
         "InstructionSet": instruction_set,
         "Manufacturer": Hardware::MANUFACTURER,
         "Model": Hardware::PROCESSOR,
-        "TotalCores": cores,
+        "TotalCores": bmc.vm.hardware.cores,
         "TotalEnabledCores": cores,
         "TotalThreads": cores,
         "Status": healthy(),

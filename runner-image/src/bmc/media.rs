@@ -118,6 +118,16 @@ async fn change(
     let current = render(&bmc, uri.path());
     current.check_if_match(&headers)?;
     let mut change = take_change(&mut body)?;
+    // A client that echoes what it read names the image again, without the password, and asks for nothing.
+    if let (Some(Some(named)), Some(held)) = (&change.source, bmc.drive.status().source)
+        && named.image == held.image
+        && named
+            .login
+            .iter()
+            .all(|login| login.password.expose().is_empty() && current.json["UserName"] == login.username)
+    {
+        change.source = None;
+    }
     change.verifies_certificate = body.take("VerifyCertificate", Member::boolean)?;
     let will_have_image = change.source.as_ref().map_or(!current.json["Image"].is_null(), Option::is_some);
     if change.is_inserted == Some(true) && !will_have_image {

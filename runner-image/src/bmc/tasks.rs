@@ -65,14 +65,13 @@ fn render(Transfer { id, source, percent, started, ended }: &Transfer) -> Resour
         "Id": id.to_string(),
         "Name": format!("Insert {source}"),
         "TaskState": state,
-        "TaskStatus": status,
         "PercentComplete": percent,
         "StartTime": time(*started),
         "TaskMonitor": format!("{MONITORS}/{id}"),
         "Messages": Vec::from_iter(failure.map(|failure| Refusal::media(source, failure).message())),
     });
     if let Some((moment, _)) = ended {
-        properties["EndTime"] = time(*moment).into();
+        (properties["EndTime"], properties["TaskStatus"]) = (time(*moment).into(), status.into());
     }
     Resource::new(&format!("{TASKS}/{id}"), "Task", properties)
 }

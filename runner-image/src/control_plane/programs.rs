@@ -2,10 +2,15 @@
 
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use playpen_api::{Invalid, KubernetesVersion};
 
 use super::Error;
+use crate::host::find_program;
+
+/// Enough to read a large program from a slow disk.
+const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
 
 const KUBERNETES: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
@@ -39,15 +44,19 @@ impl Programs {
                 },
             )));
         };
-        let etcd = which::which("etcd").ok().and_then(|etcd| path::absolute(etcd).ok());
-        let missing = || Error::Missing("etcd is not on PATH (on Debian, `apt install etcd-server`)".into());
-        Ok(Self { version, folder, etcd: etcd.ok_or_else(missing)? })
+        Ok(Self { version, folder, etcd: find_program("etcd", "etcd-server").map_err(Error::Missing)? })
     }
 }
 
 fn version_in(folder: &Path) -> Option<KubernetesVersion> {
-    let output =
-        Command::new(folder.join(KUBERNETES[0])).arg("--version").stdin(Stdio::null()).output().ok()?;
+    let mut command = Command::new(folder.join(KUBERNETES[0]));
+    command.arg("--version").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let (mut child, started) = (command.spawn().ok()?, Instant::now());
+    while child.try_wait().ok()?.is_none() && started.elapsed() < VERSION_TIMEOUT {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let _ = child.kill();
+    let output = child.wait_with_output().ok()?;
     // A distributor's build adds a suffix, as in "Kubernetes v1.34.3+vendor.1".
     String::from_utf8(output.stdout).ok()?.strip_prefix("Kubernetes ")?.split(['-', '+']).next()?.parse().ok()
 }

@@ -182,10 +182,11 @@ impl Qemu<'_> {
             "-blockdev",
             format!("file,node-name={SOUND_PLATTER},discard=unmap,filename={}", storage::disk(0)),
         );
-        let errors = ["read_aio", "write_aio", "flush_to_disk"].iter().enumerate();
-        let errors: String =
-            errors.map(|(index, event)| format!(",inject-error.{index}.event={event}")).collect();
-        line.add("-blockdev", format!("blkdebug,node-name={FAILED_PLATTER},image={SOUND_PLATTER}{errors}"));
+        // This event comes once, at the start. Those of reads and writes would let a discard through before them.
+        line.add(
+            "-blockdev",
+            format!("blkdebug,node-name={FAILED_PLATTER},image={SOUND_PLATTER},inject-error.0.event=none"),
+        );
         line.add("-blockdev", format!("raw,node-name={DISK},discard=unmap,file={SOUND_PLATTER}"));
         line.add("-device", format!("virtio-blk-pci,addr=2,drive={DISK},serial={serial_number}{disk_index}"));
 

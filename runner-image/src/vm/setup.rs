@@ -3,9 +3,8 @@
 use serde::Serialize;
 
 /// What an override boots from.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub(crate) enum BootTarget {
-    #[default]
     None,
     Pxe,
     Hdd,
@@ -19,9 +18,8 @@ impl BootTarget {
 }
 
 /// How many boots an override applies to.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub(crate) enum BootEnabled {
-    #[default]
     Disabled,
     Once,
     Continuous,
@@ -103,9 +101,8 @@ impl KeyReset {
     pub const ALL: [Self; 3] = [Self::ResetAllKeysToDefault, Self::DeleteAllKeys, Self::DeletePK];
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub(crate) enum Indicator {
-    #[default]
     Off,
     Lit,
     Blinking,

@@ -154,7 +154,7 @@ pub async fn a_killed_runner_makes_its_claim_answer_410_with_the_reason(site: &i
 
 pub async fn claims_are_listed_and_watched_without_secrets(site: &impl Site) {
     let caller = site.caller();
-    let mut watch = caller.open(Method::GET, "allocs?watch=true", &[], "").await.unwrap().into_body();
+    let mut watch = caller.open(Method::GET, "allocs?watch", &[], "").await.unwrap().into_body();
     let answer = caller.claim(&request("a secret key")).await;
     let listed = eventually("it is listed as Bound", async || {
         when(caller.claims(1).await, |items| items[0]["status"]["phase"] == "Bound")
@@ -164,7 +164,7 @@ pub async fn claims_are_listed_and_watched_without_secrets(site: &impl Site) {
     assert_eq!(listed[0]["status"]["members"][0]["podName"], answer["pod"]["name"]);
     assert!(
         site.shell()
-            .run(&["kubectl", "get", "allocs"])
+            .run(&["kubectl", "get", "allocs", "--sort-by=.metadata.creationTimestamp"])
             .await
             .success()
             .contains(answer["claim"]["name"].as_str().unwrap())

@@ -23,6 +23,15 @@ pub async fn a_claimed_machine_network_boots_linux(site: &impl Site) {
     site.caller().pool_at_rest().await;
 }
 
+pub async fn the_doctor_finds_nothing_wrong_and_gives_its_machine_back(site: &impl Site) {
+    let report = site.shell().script("playpen doctor").await.success();
+    assert!(
+        report.contains("ok       tunnel       a BMC answered") && !report.contains("skipped"),
+        "{report}"
+    );
+    site.caller().claims(0).await;
+}
+
 pub async fn the_steps_of_run_work_one_at_a_time(site: &impl Site) {
     let shell = site.shell();
     let playpen = async |words: &str| shell.script(&format!("playpen {words}")).await;

@@ -31,7 +31,7 @@ pub trait Site {
     async fn close(self);
 }
 
-/// Declares every test of the contract, against a [`Site`] of this type.
+/// Declares every test of the contract, against a [`Site`](crate::contract::Site) of this type.
 #[macro_export]
 macro_rules! contract_tests {
     ($site:ty) => {
@@ -49,6 +49,7 @@ macro_rules! contract_tests {
             requests::a_dry_run_claims_nothing,
             requests::the_openapi_document_describes_the_routes,
             commands::a_claimed_machine_network_boots_linux,
+            commands::the_doctor_finds_nothing_wrong_and_gives_its_machine_back,
             commands::the_steps_of_run_work_one_at_a_time,
             commands::run_leaves_nothing_however_its_command_ends,
             commands::run_renews_its_lease_and_ends_loudly_if_the_machine_is_lost,

@@ -119,6 +119,7 @@ pub async fn the_openapi_document_describes_the_routes(site: &impl Site) {
     ] {
         assert!(document["paths"][format!("{BASE_PATH}/{path}")][method].is_object(), "{method} {path}");
     }
+    assert!(site.shell().script("kubectl explain allocs.status").await.success().contains("expiresAt"));
     let schemas = &document["components"]["schemas"];
     assert!(schemas["AllocRequest"]["properties"]["wireGuardPublicKey"].is_object(), "{schemas}");
     for reference in document.to_string().split("#/components/schemas/").skip(1) {

@@ -27,6 +27,7 @@ async fn the_cable_and_the_disk_break_and_mend(architecture: Architecture) {
 
     let read = "dd if=/dev/vda bs=512 count=1 iflag=direct 2>&1 | head -n 1";
     playpen("fault disk").await;
+    assert!(terminal.run("blkdiscard /dev/vda 2>&1").await.contains("rror"));
     playpen("fault cable").await;
     assert_eq!(answers(&mut terminal).await, 0);
     assert!(terminal.run(read).await.contains("rror"));

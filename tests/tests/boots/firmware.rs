@@ -97,7 +97,8 @@ async fn bios_settings_apply_at_the_next_boot_and_can_be_reset(architecture: Arc
     terminal.booted_from("cd").await;
     assert_eq!(terminal.run("nproc; ls /dev | grep -c tpm").await, "1\n0");
     assert_eq!(claimed.get("/Bios").await["Attributes"], chosen);
-    assert_eq!(claimed.get("/Processors/1").await["TotalThreads"], 1);
+    let processor = claimed.get("/Processors/1").await;
+    assert_eq!(["TotalCores", "TotalEnabledCores", "TotalThreads"].map(|name| &processor[name]), [2, 1, 1]);
     let seen = rig.boot(BootSource::Pxe).await.expect("Start PXE over IPv6").await;
     assert!(!seen.contains("failed to load") && !seen.contains("IPv4"), "{seen}");
 

@@ -26,6 +26,14 @@ async fn a_user_without_the_role_gets_403() {
     let kubeconfig = Cluster::file("mallory.kubeconfig");
     let run = ["playpen", "run", "--kubeconfig", kubeconfig.to_str().unwrap(), "--", "true"];
     cluster.shell.run(&run).await.failure(125, &["403", "playpen-user"]);
+    let report =
+        cluster.shell.run(&["playpen", "doctor", "--kubeconfig", kubeconfig.to_str().unwrap()]).await;
+    assert!(
+        report
+            .stdout
+            .lines()
+            .any(|line| line.starts_with("FAILED   permissions") && line.contains("playpen-user"))
+    );
 
     // The operator asks too, so it does not rest on the API server having checked.
     let proxy = &cluster.replicas(Some("front-proxy-client")).await[0];

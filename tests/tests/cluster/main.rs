@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers fail as the tests that call them do")]
 
 mod access;
+mod chart;
 mod isolation;
 mod pods;
 

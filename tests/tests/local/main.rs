@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers fail as the tests that call them do")]
 
+mod doctor;
 mod embedded;
+mod manual;
 mod observing;
 mod pools;
 mod serve;

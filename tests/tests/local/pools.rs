@@ -58,7 +58,9 @@ async fn the_file_is_followed_and_a_mistake_in_it_changes_nothing() {
 async fn a_wrong_file_or_setting_stops_the_start() {
     let shell = Shell::default();
     declare(&shell, "runner-amd64", json!({}));
+    fs::write(shell.path("blank.yaml"), "\n").unwrap();
     for (flags, words) in [
+        ("--pools blank.yaml", ["blank.yaml", "it is empty"]),
         ("--pools pools.yaml", ["pools.yaml", "metadata.name: is that of a built-in pool"]),
         ("--pools missing.yaml", ["missing.yaml", "No such file"]),
         ("--identity-issuer https://a.example", ["--identity-issuer", "needs --public-listen-addr"]),

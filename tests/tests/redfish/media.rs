@@ -74,6 +74,7 @@ async fn an_image_is_fetched_by_address_or_by_name_through_redirects_and_with_a_
     });
     for body in [every_field, json!({"Image": url.replace("//", "//me:secret@")})] {
         claimed.send(Method::POST, INSERT, body).await.unwrap();
+        claimed.send(Method::PATCH, DRIVE, claimed.get(DRIVE).await).await.expect("an echo fetches nothing");
         assert_holds(&claimed, Some(&url)).await;
     }
     let shown =
@@ -183,7 +184,10 @@ async fn a_slow_download_becomes_a_task_that_holds_up_nothing_and_reports_its_en
         let (task, stream) =
             tokio::join!(claimed.send(Method::POST, INSERT, json!({"Image": url})), serve_half);
         let task = task.unwrap();
-        assert_eq!(json!([task["TaskState"], task["PercentComplete"]]), json!(["Running", 50]));
+        assert_eq!(
+            json!([task["TaskState"], task["PercentComplete"], task["TaskStatus"]]),
+            json!(["Running", 50, null])
+        );
         assert_holds(&claimed, Some(&url)).await;
         (task, stream)
     };

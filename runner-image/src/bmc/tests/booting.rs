@@ -121,6 +121,7 @@ async fn a_crash_shows_as_off_and_the_next_power_on_works() {
     assert_eq!(machine.processes(""), []);
     let entry = machine.last_log_entry().await;
     assert!(entry["Severity"] == "Critical" && entry["Message"].to_string().contains("SIGKILL"), "{entry}");
+    assert!(!entry["Message"].to_string().contains("fw_cfg"), "{entry}");
     machine.reset("On").await;
     assert_eq!(machine.power().await, "On");
     machine.end().await;

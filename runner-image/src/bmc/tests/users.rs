@@ -7,7 +7,7 @@ const SESSIONS: &str = "/redfish/v1/SessionService/Sessions";
 
 /// Makes a user who is named for their role. Returns the account's path.
 async fn add_user(machine: &Machine, role: &str) -> String {
-    let user = json!({"UserName": role, "Password": "their-password", "RoleId": role});
+    let user = json!({"UserName": role, "Password": "their-password", "RoleId": role, "AccountTypes": ["Redfish"], "Locked": false});
     machine.send("POST", ACCOUNTS, &[admin()], user).await.header("location")
 }
 
@@ -52,6 +52,7 @@ async fn a_user_changes_only_their_own_password_and_nobody_changes_the_holder() 
     let (operator, password) = (basic("Operator", "their-password"), json!({"Password": "a-new-password"}));
     assert_eq!(patch(&own, operator.clone(), json!({"RoleId": "Administrator"})).await, 403);
     assert_eq!(patch(&holder, operator.clone(), password.clone()).await, 403);
+    assert_eq!(patch(&own, admin(), json!({"Locked": false})).await, 204);
     assert_eq!(patch(&holder, admin(), password.clone()).await, 409);
     assert_eq!(machine.send("DELETE", &holder, &[admin()], "").await.status, 409);
     assert_eq!(patch(&own, operator.clone(), json!({"Password": ""})).await, 400);

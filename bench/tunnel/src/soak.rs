@@ -1,0 +1,137 @@
+//! Many cycles of claim, connect and release, and what they leave behind.
+//!
+//! In the namespaces that `hack/bench` gives it, `/proc` shows all that it has started and nothing else.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use playpen_bench_figures::{Target, print};
+
+use crate::hosts::succeed;
+use crate::server::{Server, largest_mib, processes};
+
+const AT_ONCE: usize = 4;
+
+#[derive(Args)]
+pub struct Settings {
+    /// The playpen to measure
+    #[arg(long, value_name = "PATH")]
+    binary: PathBuf,
+    /// How many cycles. Memory is compared with that after a fifth of them
+    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(5..))]
+    cycles: u16,
+}
+
+pub fn run(&Settings { ref binary, cycles }: &Settings) -> Result<()> {
+    let (server, started) = (Server::start(binary, AT_ONCE)?, Instant::now());
+    server.wait_for_rest()?;
+    // A client makes this once, and keeps it.
+    fs::create_dir_all(server.folder.path().join(".local/state/playpen/keys"))?;
+    let before = census(&server)?;
+    let early_mib = work(&server, 1..=cycles / 5)?;
+    let late_mib = work(&server, cycles / 5 + 1..=cycles)?;
+
+    let more = |((kind, before), (_, after)): ((_, usize), (_, usize))| {
+        (format!("leaked_{kind}"), after.saturating_sub(before) as f64, None)
+    };
+    let leaks: Vec<_> = before.into_iter().zip(census(&server)?).map(more).collect();
+    let figures = [
+        ("leaked", leaks.iter().map(|(_, count, _)| count).sum(), Some(Target::AtMost(0.0))),
+        ("rss_growth", late_mib / early_mib, Some(Target::AtMost(1.1))),
+        ("early_rss_mib", early_mib, None),
+        ("late_rss_mib", late_mib, None),
+        ("cycles", cycles.into(), None),
+        ("seconds", started.elapsed().as_secs_f64(), None),
+    ];
+    print(
+        figures
+            .map(|(name, value, target)| (name.to_owned(), value, target))
+            .into_iter()
+            .chain(leaks)
+            .collect(),
+    );
+    Ok(())
+}
+
+/// Runs the cycles, and returns the server's memory once it is at rest again.
+fn work(server: &Server, cycles: RangeInclusive<u16>) -> Result<f64> {
+    let queue = Mutex::new(cycles);
+    let next = || queue.lock().ok()?.next();
+    let worker = || {
+        std::iter::from_fn(next)
+            .try_for_each(|number| cycle(server, number).with_context(|| format!("cycle {number}")))
+    };
+    std::thread::scope(|scope| {
+        let workers = [(); AT_ONCE].map(|()| scope.spawn(worker));
+        workers.into_iter().try_for_each(|worker| worker.join().map_err(|_| anyhow!("a worker panicked"))?)
+    })?;
+    server.wait_for_rest()?;
+    largest_mib("serve")
+}
+
+/// Each asks the BMC through its tunnel. Every second has a key, which is stored meanwhile, and every fifth gives
+/// back a machine that is running.
+fn cycle(server: &Server, number: u16) -> Result<()> {
+    let mut run = server.playpen(&["run", "--quiet"]);
+    run.args(number.is_multiple_of(2).then(|| format!("--key=soak-{number}")));
+    let (script, expected) = if number.is_multiple_of(5) {
+        (r#""$0" power on && "$0" power"#, "on\n")
+    } else {
+        (r#""$0" power"#, "off\n")
+    };
+    let playpen = run.get_program().to_owned();
+    run.args(["--", "sh", "-c", script]).arg(playpen);
+    let answer = succeed(run, "")?;
+    ensure!(answer == expected, "the BMC said {answer:?}");
+    if number.is_multiple_of(50) {
+        eprintln!("cycle {number}");
+    }
+    Ok(())
+}
+
+/// How many there are of each kind of thing that can leak.
+fn census(server: &Server) -> Result<[(&'static str, usize); 5]> {
+    let processes = processes()?;
+    let links = |folder: &str| {
+        let entries =
+            processes.iter().flat_map(|process| fs::read_dir(process.join(folder))).flatten().flatten();
+        Vec::from_iter(entries.filter_map(|entry| fs::read_link(entry.path()).ok()))
+    };
+    let descriptors = links("fd");
+    // A namespace lives for as long as a process is in it, or holds it open.
+    let held = descriptors.iter().filter(|target| {
+        ["net:", "user:", "mnt:"].iter().any(|kind| target.to_string_lossy().starts_with(kind))
+    });
+    let namespaces: BTreeSet<_> = links("ns").into_iter().chain(held.cloned()).collect();
+    Ok([
+        ("processes", processes.len()),
+        ("namespaces", namespaces.len()),
+        ("descriptors", descriptors.len()),
+        ("files", files(server.folder.path())?),
+        ("ports", ports()),
+    ])
+}
+
+fn files(folder: &Path) -> Result<usize> {
+    let count = |entry: fs::DirEntry| {
+        if entry.file_type()?.is_dir() { files(&entry.path()).map(|inside| inside + 1) } else { Ok(1) }
+    };
+    fs::read_dir(folder)?.flatten().map(count).sum()
+}
+
+/// Sockets that a process holds. One that only the kernel remembers, as in TIME_WAIT, has the inode 0.
+fn ports() -> usize {
+    let tables = ["tcp", "tcp6", "udp", "udp6"]
+        .map(|name| fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default());
+    tables
+        .iter()
+        .flat_map(|table| table.lines().skip(1))
+        .filter(|row| row.split_whitespace().nth(9) != Some("0"))
+        .count()
+}

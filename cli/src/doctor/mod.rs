@@ -1,0 +1,116 @@
+//! `doctor`.
+
+mod host;
+mod server;
+
+use std::{fmt::Display, process::ExitCode};
+
+use anyhow::Result;
+use clap::Args;
+use playpen_api::Architecture;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{claims::Server, output::Output, signals::Signals};
+
+/// Check this host and the server, and say how to mend what is wrong
+///
+/// It borrows a machine for a moment, to try the tunnel. The exit code is 1 if a check fails. What only
+/// `run --local` and `serve` need is a warning when there is a server to borrow from.
+#[derive(Args)]
+#[command(after_help = "Examples:\n  playpen doctor\n  playpen doctor --local --arch arm64")]
+pub struct Doctor {
+    /// Check only this host, as for `run --local` and `serve` [default: if no server is configured]
+    #[arg(long, conflicts_with_all = ["kubeconfig", "context", "pool"])]
+    local: bool,
+    /// The architecture of the machines [default: this host's; from a server, any that is ready]
+    #[arg(long, visible_alias = "architecture")]
+    arch: Option<Architecture>,
+    /// The pool to borrow from
+    #[arg(long)]
+    pool: Option<String>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    server: Server,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Ok,
+    Warning,
+    Failed,
+    Skipped,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    verdict: Verdict,
+    /// What was found. For a warning or a failure it has the fix.
+    detail: String,
+}
+
+impl Check {
+    fn new(name: &'static str, verdict: Verdict, detail: impl Display) -> Self {
+        Self { name, verdict, detail: detail.to_string() }
+    }
+
+    fn of(name: &'static str, outcome: Result<impl Display, impl Display>, otherwise: Verdict) -> Self {
+        outcome.map_or_else(
+            |error| Self::new(name, otherwise, error),
+            |found| Self::new(name, Verdict::Ok, found),
+        )
+    }
+
+    fn line(&self) -> String {
+        let verdict = match self.verdict {
+            Verdict::Ok => "ok",
+            Verdict::Warning => "warning",
+            Verdict::Failed => "FAILED",
+            Verdict::Skipped => "skipped",
+        };
+        format!("{verdict:9}{:13}{}", self.name, self.detail.replace(char::is_control, " "))
+    }
+}
+
+fn all_pass(checks: &[Check]) -> bool {
+    checks.iter().all(|check| check.verdict == Verdict::Ok)
+}
+
+impl Doctor {
+    pub async fn run(self) -> Result<ExitCode> {
+        let checks = match Signals::catch()?.race(self.examine()).await {
+            Ok(checks) => checks,
+            Err(code) => return Ok(code),
+        };
+        self.output.print(json!(checks), Vec::from_iter(checks.iter().map(Check::line)).join("\n"))?;
+        Ok(u8::from(checks.iter().any(|check| check.verdict == Verdict::Failed)).into())
+    }
+
+    async fn examine(&self) -> Vec<Check> {
+        let is_local = self.local || (self.pool.is_none() && !self.server.is_configured());
+        let mut checks = host::network();
+        let can_connect = all_pass(&checks);
+        let architecture = self.arch.or(Architecture::host()).unwrap_or_default();
+        checks.extend(
+            host::machines(
+                architecture,
+                can_connect,
+                if is_local { Verdict::Failed } else { Verdict::Warning },
+            )
+            .await,
+        );
+        if !is_local {
+            checks.extend(server::examine(self, can_connect).await);
+        } else if !self.local {
+            checks.push(Check::new(
+                "server",
+                Verdict::Skipped,
+                "none is configured; set KUBECONFIG to check one",
+            ));
+        }
+        checks
+    }
+}

@@ -1,0 +1,137 @@
+//! The checks of the server, and of the way to its machines.
+
+use std::time::{Duration, Instant};
+
+use playpen_api::{AllocRequest, Cause, IdempotencyKey, PoolCapacity, ResourceType};
+use playpen_client::{ClaimOptions, Client, Error};
+
+use super::{Check, Doctor, Verdict};
+use crate::output::progress;
+
+/// Enough for a pool that scales from zero.
+const WAIT: Duration = Duration::from_secs(60);
+
+/// How long the machine stays claimed if this program is interrupted.
+const LEASE: Duration = Duration::from_secs(30);
+
+const NAMES: [&str; 4] = ["API", "permissions", "pools", "tunnel"];
+
+pub(super) async fn examine(doctor: &Doctor, can_connect: bool) -> Vec<Check> {
+    let mut checks = Vec::new();
+    if let Err(failure) = go_through(doctor, can_connect, &mut checks).await {
+        checks.push(Check::new(NAMES[checks.len()], Verdict::Failed, failure));
+    }
+    let rest = NAMES.into_iter().skip(checks.len());
+    checks.extend(rest.map(|name| Check::new(name, Verdict::Skipped, "it needs the above")));
+    checks
+}
+
+/// Adds the checks in the order of `NAMES`, up to the first that fails.
+async fn go_through(doctor: &Doctor, can_connect: bool, checks: &mut Vec<Check>) -> Result<(), String> {
+    let mut add = |verdict, detail: String| checks.push(Check::new(NAMES[checks.len()], verdict, detail));
+    let client = doctor.server.client().await.map_err(|error| format!("{error:#}"))?;
+    let client = client.with_patience(Duration::ZERO);
+    let capacity = match client.capacity().await {
+        Err(error) if !matches!(error.code(), Some(401 | 403)) => return Err(with_fix(error)),
+        answer => answer,
+    };
+    add(Verdict::Ok, format!("{} answers", client.server()));
+
+    let pools = capacity.map_err(with_fix)?.pools;
+    let mut options = ClaimOptions::default();
+    (options.architecture, options.wait, options.lease) = (doctor.arch, WAIT, LEASE);
+    let choice = choose_pool(&client, doctor, &pools, &options).await;
+    try_the_other_verbs(&client).await.map_err(with_fix)?;
+    let pool = match choice {
+        Err(error) if matches!(error.refusal_cause(), Some(Cause::OverQuota { .. })) => {
+            add(Verdict::Warning, error.to_string());
+            None
+        }
+        choice => {
+            let pool = choice.map_err(with_fix)?;
+            add(Verdict::Ok, format!("you may claim from pool {pool}, and list, renew and release"));
+            Some(pool)
+        }
+    };
+
+    let trouble = |pool: &PoolCapacity| {
+        Some(format!("{}: {}", pool.name, pool.reason.as_ref().or(pool.last_failure.as_ref())?))
+    };
+    match &Vec::from_iter(pools.iter().filter_map(trouble))[..] {
+        [] => add(Verdict::Ok, format!("all {} are at their targets", pools.len())),
+        short => {
+            add(Verdict::Warning, format!("{}; if that lasts, see the operator's log", short.join("; ")))
+        }
+    }
+
+    if can_connect && pool.is_some() {
+        options.pool = pool;
+        add(Verdict::Ok, round_trip(&client, &options).await.map_err(with_fix)?);
+    }
+    Ok(())
+}
+
+/// The pool that was asked for, or else the one that the caller may use and that will have a machine soonest.
+async fn choose_pool(
+    client: &Client,
+    doctor: &Doctor,
+    pools: &[PoolCapacity],
+    options: &ClaimOptions,
+) -> Result<String, Error> {
+    let suits = |pool: &&PoolCapacity| {
+        pool.resource_type == ResourceType::Runner
+            && doctor.arch.is_none_or(|asked| asked == pool.architecture)
+    };
+    let mut suitable = Vec::from_iter(pools.iter().filter(suits));
+    let is_stuck = |pool: &PoolCapacity| pool.last_failure.is_some() || pool.unschedulable > 0;
+    suitable.sort_by_key(|pool| (pool.ready == 0, is_stuck(pool), pool.target == 0));
+    let names =
+        doctor.pool.as_ref().map_or(suitable.iter().map(|pool| &pool.name).collect(), |named| vec![named]);
+    let mut request = AllocRequest::runner(options.key.clone(), options.private_key.public_key());
+    let mut outcome = Err(Error::Answer("it lists no pool of such machines".into()));
+    for name in names {
+        (request.pool, request.architecture) = (Some(name.clone()), doctor.arch);
+        outcome = client.dry_run(&request).await.map(|()| name.clone());
+        if outcome.as_ref().err().and_then(Error::refusal_cause) != Some(Cause::PoolNotAllowed) {
+            break;
+        }
+    }
+    outcome
+}
+
+/// With a key that holds nothing, so that they change nothing.
+async fn try_the_other_verbs(client: &Client) -> Result<(), Error> {
+    let key = IdempotencyKey::random();
+    client.allocs().await?;
+    match client.renew(&key, None).await {
+        Err(error) if error.refusal_cause() != Some(Cause::NoSuchClaim) => Err(error),
+        _ => client.dealloc(&key).await,
+    }
+}
+
+async fn round_trip(client: &Client, options: &ClaimOptions) -> Result<String, Error> {
+    progress("borrowing a machine, to try its tunnel");
+    let machine = client.claim(options).await?;
+    let (endpoint, started) = (machine.allocation().endpoint.clone(), Instant::now());
+    let asked = async { machine.connection().bmc()?.is_on().await.map(|_| started.elapsed()) }.await;
+    let (took, ()) = (asked, machine.release().await?);
+    Ok(format!(
+        "a BMC answered in {} ms, through UDP port {} of {}",
+        took?.as_millis(),
+        endpoint.wire_guard_udp_port,
+        endpoint.host
+    ))
+}
+
+/// Most errors say what to do already.
+fn with_fix(error: Error) -> String {
+    let fix = match (&error, error.code()) {
+        (Error::Unreachable { .. }, _) => "; check that the server runs, and the address in the kubeconfig",
+        (_, Some(401)) => "; get a new kubeconfig or token",
+        (_, Some(503)) if error.refusal_cause().is_none() => {
+            "; see `kubectl get pods,events --namespace playpen`"
+        }
+        _ => "",
+    };
+    format!("{error}{fix}")
+}

@@ -1,0 +1,81 @@
+//! The GitHub Action and the examples for GitLab and pytest, each started as its own runner would start it.
+
+#![allow(clippy::unwrap_used, reason = "helpers fail as the tests that call them do")]
+
+use std::fs;
+
+use playpen_tests::{LocalServer, Program, Shell, contract::Site, python_tool, repository};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+fn yaml(path: &str) -> Value {
+    serde_saphyr::from_str(&fs::read_to_string(repository(path)).unwrap()).unwrap()
+}
+
+/// Starts the action's one step with these inputs.
+fn action(shell: &Shell, inputs: &Value) -> Program {
+    let definition = yaml("action.yml");
+    assert!(inputs.as_object().unwrap().keys().all(|name| definition["inputs"][name].is_object()));
+    let step = &definition["runs"]["steps"][0];
+    let mut words = vec!["env".to_owned(), format!("GITHUB_ACTION_PATH={}", repository("").display())];
+    words.push(format!("RUNNER_TEMP={}", shell.path("").display()));
+    for (variable, expression) in step["env"].as_object().unwrap() {
+        let input = expression.as_str().unwrap().trim_matches(['$', '{', '}', ' ']).strip_prefix("inputs.");
+        words
+            .push(format!("{variable}={}", input.and_then(|name| inputs[name].as_str()).unwrap_or_default()));
+    }
+    words.extend(["bash", "-eo", "pipefail", "-c", step["run"].as_str().unwrap()].map(Into::into));
+    shell.start(&Vec::from_iter(words.iter().map(String::as_str)))
+}
+
+#[tokio::test]
+async fn the_action_runs_the_example_workflow_on_a_server_and_releases_when_it_is_cancelled() {
+    let server = LocalServer::open().await;
+    let mut inputs = yaml("examples/github-workflow.yml")["jobs"]["provision"]["steps"][1]["with"].take();
+    inputs["kubeconfig"] =
+        server.shell.script("playpen tokens create ci --pool runner-amd64").await.success().into();
+    assert!(action(&server.shell, &inputs).wait().await.success().contains("Start PXE"));
+
+    (inputs["run"], inputs["count"]) =
+        (r#"echo "$PLAYPEN_MACHINE_COUNT machines${INPUT_KUBECONFIG-}."; sleep 600"#.into(), "2".into());
+    let mut job = action(&server.shell, &inputs);
+    job.printed("2 machines.").await;
+    job.signal(Signal::INT);
+    job.wait().await.failure(130, &["released"]);
+
+    inputs["pool"] = "$(touch injected)".into();
+    action(&server.shell, &inputs).wait().await.failure(125, &["$(touch injected)", "not configured"]);
+    server.close().await;
+}
+
+#[tokio::test]
+async fn without_a_kubeconfig_the_action_runs_the_machine_itself_and_fails_as_its_script_does() {
+    let shell = Shell::default();
+    let inputs = json!({"run": "playpen power\n(exit 7) | cat\necho no", "flags": "--pcap\n  cable.pcap --mtu=1400\n"});
+    let exit = action(&shell, &inputs).wait().await;
+    assert_eq!((exit.code, &*exit.stdout), (7, "off\n"), "{}", exit.stderr);
+    assert!(shell.path("cable.pcap").exists());
+}
+
+#[tokio::test]
+async fn the_gitlab_job_boots_its_machine() {
+    let (mut server, job) = (LocalServer::open().await, yaml("examples/gitlab-ci.yml")["provision"].take());
+    server
+        .shell
+        .set("PLAYPEN_KEY", job["variables"]["PLAYPEN_KEY"].as_str().unwrap().replace("$CI_JOB_ID", "7"));
+    assert!(server.shell.script(job["script"][0].as_str().unwrap()).await.success().contains("Start PXE"));
+    server.shell.script(job["after_script"][0].as_str().unwrap()).await.success();
+    assert!(server.shell.path(job["artifacts"]["paths"][0].as_str().unwrap()).exists());
+    server.close().await;
+}
+
+#[tokio::test]
+async fn the_pytest_fixture_lends_each_test_a_machine() {
+    let mut server = LocalServer::open().await;
+    server.shell.set("PYTHONDONTWRITEBYTECODE", "1");
+    let (pytest, example) = (python_tool("pytest"), repository("examples/pytest"));
+    let report =
+        server.shell.run(&[&pytest, "-p", "no:cacheprovider", example.to_str().unwrap()]).await.success();
+    assert!(report.contains(" 2 passed"), "{report}");
+    server.close().await;
+}
