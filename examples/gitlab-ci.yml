@@ -9,6 +9,8 @@ provision:
     entrypoint: [""]
   variables:
     PLAYPEN_KEY: gitlab-$CI_JOB_ID
+    # Where the tunnel's key is kept meanwhile. The image's user may have no home.
+    XDG_STATE_HOME: $CI_PROJECT_DIR/.playpen
   script:
     - |
       playpen run --pcap cable.pcap -- sh -ec '

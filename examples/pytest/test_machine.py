@@ -11,6 +11,7 @@ def test_a_machine_starts_off(machine: Machine) -> None:
 
 def test_it_asks_our_dhcp_server_for_an_address(machine: Machine, tmp_path: Path) -> None:
     env, leases = machine.env, tmp_path / "leases"
+    env["PATH"] += ":/usr/sbin"  # where Debian has dnsmasq
     machine.start(
         *("dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--port=0", f"--dhcp-leasefile={leases}"),
         f"--interface={env['PLAYPEN_INTERFACE']}",
@@ -19,5 +20,6 @@ def test_it_asks_our_dhcp_server_for_an_address(machine: Machine, tmp_path: Path
     )
     machine.run("playpen", "boot", "pxe")
     machine.run("playpen", "power", "on")
-    machine.run("playpen", "console", "--until", f"Station IP address is {env['PLAYPEN_GUEST_IP']}")
+    leased = f"Station IP address is {env['PLAYPEN_GUEST_IP']}"
+    machine.run("playpen", "console", "--until", leased, "--timeout", "3m")
     assert env["PLAYPEN_GUEST_MAC"] in leases.read_text()

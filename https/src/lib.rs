@@ -3,7 +3,7 @@
 //! - [`Authority`] and [`Credentials`] make certificates.
 //! - [`serve`] runs an axum router behind TLS, within limits, and shows handlers the client's certificates.
 //! - [`Connector`] talks to a server that is known by its exact certificate.
-//! - [`relay`] carries connections on, unread, as into or out of a network namespace.
+//! - [`relay()`] carries connections on, unread, as into or out of a network namespace.
 
 mod certificates;
 mod client;

@@ -98,7 +98,7 @@ runner:
   # The largest image that a BMC fetches as virtual media. It is kept beside the disk.
   mediaLimit: null # 16Gi
 
-  # false: use KVM where it works, and emulate elsewhere.
+  # false: emulate, or with `privileged: true` use KVM where it works.
   requireKVM: null # true
   # Being privileged is how a pod reaches /dev/kvm.
   privileged: null # the same as requireKVM

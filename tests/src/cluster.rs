@@ -40,7 +40,7 @@ impl Cluster {
         let cluster = Self { alice: Self::user("alice").await, shell, admin, _turn: turn };
         // Whatever a failed test left behind should not fail the next.
         cluster.install(values).await;
-        cluster.kubectl("delete pools,claims --all").await;
+        cluster.kubectl("delete pools,claims --all --all-namespaces").await;
         cluster.at_rest(2).await;
         cluster
     }

@@ -55,14 +55,21 @@ async fn without_a_kubeconfig_the_action_runs_the_machine_itself_and_fails_as_it
     let exit = action(&shell, &inputs).wait().await;
     assert_eq!((exit.code, &*exit.stdout), (7, "off\n"), "{}", exit.stderr);
     assert!(shell.path("cable.pcap").exists());
+    action(&shell, &json!({"run": "true", "pool": "small"}))
+        .wait()
+        .await
+        .failure(1, &["'pool'", "kubeconfig"]);
 }
 
 #[tokio::test]
 async fn the_gitlab_job_boots_its_machine() {
     let (mut server, job) = (LocalServer::open().await, yaml("examples/gitlab-ci.yml")["provision"].take());
-    server
-        .shell
-        .set("PLAYPEN_KEY", job["variables"]["PLAYPEN_KEY"].as_str().unwrap().replace("$CI_JOB_ID", "7"));
+    let project = server.shell.path("").display().to_string();
+    server.shell.set("HOME", "/proc");
+    for (name, value) in job["variables"].as_object().unwrap() {
+        let value = value.as_str().unwrap().replace("$CI_JOB_ID", "7").replace("$CI_PROJECT_DIR", &project);
+        server.shell.set(name, value);
+    }
     assert!(server.shell.script(job["script"][0].as_str().unwrap()).await.success().contains("Start PXE"));
     server.shell.script(job["after_script"][0].as_str().unwrap()).await.success();
     assert!(server.shell.path(job["artifacts"]["paths"][0].as_str().unwrap()).exists());

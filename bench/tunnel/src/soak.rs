@@ -4,19 +4,21 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::{self, Seek};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use playpen_bench_figures::{Target, print};
 
-use crate::hosts::succeed;
 use crate::server::{Server, largest_mib, processes};
 
 const AT_ONCE: usize = 4;
+const CYCLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Args)]
 pub struct Settings {
@@ -87,12 +89,29 @@ fn cycle(server: &Server, number: u16) -> Result<()> {
     };
     let playpen = run.get_program().to_owned();
     run.args(["--", "sh", "-c", script]).arg(playpen);
-    let answer = succeed(run, "")?;
+    let answer = output_in_time(run)?;
     ensure!(answer == expected, "the BMC said {answer:?}");
     if number.is_multiple_of(50) {
         eprintln!("cycle {number}");
     }
     Ok(())
+}
+
+/// Through a file, since a process that leaked would keep a pipe open.
+fn output_in_time(mut command: Command) -> Result<String> {
+    let (mut file, started) = (tempfile::tempfile()?, Instant::now());
+    let mut child = command.stdin(Stdio::null()).stdout(file.try_clone()?).spawn()?;
+    let status = loop {
+        match child.try_wait()? {
+            Some(status) => break status,
+            None if started.elapsed() > CYCLE_TIMEOUT => child.kill()?,
+            None => {}
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    };
+    ensure!(status.success(), "playpen ended with {status} after {:?}", started.elapsed());
+    file.rewind()?;
+    Ok(io::read_to_string(file)?)
 }
 
 /// How many there are of each kind of thing that can leak.

@@ -43,14 +43,18 @@ async fn go_through(doctor: &Doctor, can_connect: bool, checks: &mut Vec<Check>)
     let choice = choose_pool(&client, doctor, &pools, &options).await;
     try_the_other_verbs(&client).await.map_err(with_fix)?;
     let pool = match choice {
+        Ok(pool) => {
+            add(Verdict::Ok, format!("you may claim from pool {pool}, and list, renew and release"));
+            Some(pool)
+        }
         Err(error) if matches!(error.refusal_cause(), Some(Cause::OverQuota { .. })) => {
             add(Verdict::Warning, error.to_string());
             None
         }
-        choice => {
-            let pool = choice.map_err(with_fix)?;
-            add(Verdict::Ok, format!("you may claim from pool {pool}, and list, renew and release"));
-            Some(pool)
+        Err(error) if matches!(error.code(), Some(401 | 403)) => return Err(with_fix(error)),
+        Err(error) => {
+            add(Verdict::Ok, "you may list, renew and release".into());
+            return Err(with_fix(error));
         }
     };
 

@@ -58,7 +58,7 @@ imagePullSecrets:
 {{- define "playpen.image" -}}
 {{- $root := first . }}
 {{- $image := $root.Values.image -}}
-{{ $image.registry | trimSuffix "/" }}/playpen-{{ last . }}:{{ $image.tag | default $root.Chart.AppVersion }}
+{{ $image.registry | trimSuffix "/" }}/playpen-{{ last . }}:{{ include "playpen.flagValue" (list $image.tag) | default $root.Chart.AppVersion }}
 {{- end }}
 
 {{/*

@@ -51,6 +51,16 @@ impl Journal {
         self.listed.0 = version;
     }
 
+    /// Moves on to `version`, if the claims of that time are those that are here. A replica that started later
+    /// accepts no watch from before its own list, and without this an idle one would go on handing out such a version.
+    pub(super) fn confirm(&mut self, version: u64, claims: &[Claim]) {
+        let is_here =
+            |claim: &Claim| self.claims.get(&claim.meta.name).is_some_and(|held| held.meta == claim.meta);
+        if claims.len() == self.claims.len() && claims.iter().all(is_here) {
+            self.version = self.version.max(version);
+        }
+    }
+
     pub(super) fn record(&mut self, change: &Change<Claim>) {
         match change {
             Change::Applied(claim) => self.put(claim),
@@ -164,6 +174,17 @@ mod tests {
         assert!(journal.start("me", Some(4)).is_none());
         journal.record(&Change::Applied(claim("a", 5)));
         assert_eq!(versions(journal.start("me", Some(journal.version())).unwrap().0), [5]);
+    }
+
+    #[test]
+    fn an_idle_replica_catches_up_with_a_newer_one_unless_it_has_missed_a_change() {
+        let (mut older, newer) = (listed(3, vec![claim("a", 2)]), listed(8, vec![claim("a", 2)]));
+        for other in [vec![], vec![claim("a", 5)], vec![claim("a", 2), claim("b", 5)]] {
+            older.confirm(9, &other);
+            assert!(newer.start("me", Some(older.version())).is_none());
+        }
+        older.confirm(9, &[claim("a", 2)]);
+        assert!(newer.start("me", Some(older.version())).is_some());
     }
 
     #[test]

@@ -141,6 +141,11 @@ impl Cache {
         self.state.lock().journal.expect_list(version);
     }
 
+    /// Says that these were all the claims at `version`.
+    pub fn confirm_claims(&self, version: u64, claims: &[Claim]) {
+        self.state.lock().journal.confirm(version, claims);
+    }
+
     pub fn apply_claims(&self, change: Change<Claim>) {
         self.update(|state| {
             state.journal.record(&change);

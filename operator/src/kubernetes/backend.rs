@@ -7,7 +7,7 @@ use futures::{FutureExt, StreamExt};
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{
     Api, Client, Resource,
-    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
     runtime::watcher,
 };
 use playpen_api::{
@@ -22,9 +22,9 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    describe,
+    claim_feed,
     events::Events,
-    fault, in_time,
+    fault,
     leadership::Election,
     notes::Notes,
     observe::{self, StoredPool},
@@ -34,7 +34,7 @@ use super::{
 use crate::{
     KubernetesConfig,
     autoscaling::JOBS_NOTE,
-    backend::{Backend, Change, Fault, NewPod, Notice, Outcome},
+    backend::{Backend, Fault, NewPod, Notice, Outcome},
     cache::Cache,
     model::{Claim, Declaration, Meta, Note, Pinned, Pod, PodState, Pool, PoolFailures},
     runners::Runners,
@@ -91,30 +91,6 @@ impl Kubernetes {
         PodTemplate { cluster: &self.cluster, runners: &self.runners }
     }
 
-    async fn apply_claims(&self, cache: &Cache, change: Change<Claim>) {
-        if matches!(change, Change::Listed(_)) {
-            cache.expect_claims(self.version_of_claims().await);
-        }
-        cache.apply_claims(change);
-    }
-
-    /// kube does not pass on the version of its lists, so this asks for one that is at least as new.
-    async fn version_of_claims(&self) -> u64 {
-        loop {
-            match in_time(self.claims.list_metadata(&ListParams::default().limit(1))).await {
-                Ok(list) => {
-                    return list
-                        .metadata
-                        .resource_version
-                        .and_then(|text| text.parse().ok())
-                        .unwrap_or_default();
-                }
-                Err(error) => tracing::warn!(kind = "Claim", cause = describe(error), "watch failed"),
-            }
-            tokio::time::sleep(watches::RETRY_DELAY).await;
-        }
-    }
-
     /// Merges `metadata` into a pod that has not changed since it was read. The rest of it is then known
     /// already, so the answer need not carry it.
     async fn swap_metadata(&self, pod: &Pod, mut metadata: Value) -> Outcome<Pod> {
@@ -131,7 +107,6 @@ impl Backend for Kubernetes {
         // By our own label, since an upgrade may change the configured ones.
         let (all, runners) = (watcher::Config::default(), watcher::Config::default().labels(labels::POOL));
         let pods = watches::changes(self.pods.clone(), runners, observe::pod);
-        let claims = watches::changes(self.claims.clone(), all.clone(), Claim::from_stored);
         let pools = watches::changes(self.pools.clone(), all.clone(), observe::declaration);
         let jobs = self.notes.watch(JOBS_NOTE);
         let types = self.cluster.endpoint_address_types.clone();
@@ -139,7 +114,7 @@ impl Backend for Kubernetes {
             watches::changes(Api::all(self.client.clone()), all, move |node| observe::node(node, &types));
         let work = futures::future::join_all([
             pods.map(|change| cache.apply_pods(change)).for_each(ready).boxed(),
-            claims.for_each(|change| self.apply_claims(&cache, change)).boxed(),
+            claim_feed::run(&self.claims, &cache).boxed(),
             nodes.map(|change| cache.apply_nodes(change)).for_each(ready).boxed(),
             pools.map(|change| cache.apply_declarations(change)).for_each(ready).boxed(),
             jobs.map(|note| cache.apply_jobs(note.map(|note| note.text).as_deref())).for_each(ready).boxed(),

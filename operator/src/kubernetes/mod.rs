@@ -3,6 +3,7 @@
 mod api_service;
 mod authorizer;
 mod backend;
+mod claim_feed;
 mod events;
 mod front_proxy;
 mod gate;

@@ -55,6 +55,10 @@ impl Body {
         Place { name: format!("{}{name}", self.within), action: self.action }
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.members.contains_key(name)
+    }
+
     /// Reads a member, if it is there. To an action, `null` means that it is not.
     pub fn take<T>(
         &mut self,

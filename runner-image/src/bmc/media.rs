@@ -118,8 +118,10 @@ async fn change(
     let current = render(&bmc, uri.path());
     current.check_if_match(&headers)?;
     let mut change = take_change(&mut body)?;
-    // A client that echoes what it read names the image again, without the password, and asks for nothing.
-    if let (Some(Some(named)), Some(held)) = (&change.source, bmc.drive.status().source)
+    // A client that echoes what it read names the image again, without the password, and asks for nothing. One that
+    // names only the image wants it fetched afresh.
+    if body.has("ImageName")
+        && let (Some(Some(named)), Some(held)) = (&change.source, bmc.drive.status().source)
         && named.image == held.image
         && named
             .login

@@ -52,10 +52,14 @@ fn version_in(folder: &Path) -> Option<KubernetesVersion> {
     let mut command = Command::new(folder.join(KUBERNETES[0]));
     command.arg("--version").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let (mut child, started) = (command.spawn().ok()?, Instant::now());
-    while child.try_wait().ok()?.is_none() && started.elapsed() < VERSION_TIMEOUT {
+    while child.try_wait().ok()?.is_none() {
+        if started.elapsed() > VERSION_TIMEOUT {
+            // Not read, since a script's own child may hold the pipe.
+            let _ = child.kill().and_then(|()| child.wait());
+            return None;
+        }
         std::thread::sleep(Duration::from_millis(10));
     }
-    let _ = child.kill();
     let output = child.wait_with_output().ok()?;
     // A distributor's build adds a suffix, as in "Kubernetes v1.34.3+vendor.1".
     String::from_utf8(output.stdout).ok()?.strip_prefix("Kubernetes ")?.split(['-', '+']).next()?.parse().ok()

@@ -185,7 +185,7 @@ impl Qemu<'_> {
         // This event comes once, at the start. Those of reads and writes would let a discard through before them.
         line.add(
             "-blockdev",
-            format!("blkdebug,node-name={FAILED_PLATTER},image={SOUND_PLATTER},inject-error.0.event=none"),
+            format!("blkdebug,node-name={FAILED_PLATTER},discard=unmap,image={SOUND_PLATTER},inject-error.0.event=none"),
         );
         line.add("-blockdev", format!("raw,node-name={DISK},discard=unmap,file={SOUND_PLATTER}"));
         line.add("-device", format!("virtio-blk-pci,addr=2,drive={DISK},serial={serial_number}{disk_index}"));

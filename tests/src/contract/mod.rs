@@ -31,7 +31,7 @@ pub trait Site {
     async fn close(self);
 }
 
-/// Declares every test of the contract, against a [`Site`](crate::contract::Site) of this type.
+/// Declares every test of the contract, against a [`Site`] of this type.
 #[macro_export]
 macro_rules! contract_tests {
     ($site:ty) => {

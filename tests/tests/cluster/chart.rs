@@ -17,6 +17,7 @@ async fn a_misspelt_or_impossible_value_is_refused_by_name() {
         ("runner.amd64count=2", "amd64count"),
         ("runner.memory=4gigs", "memory"),
         ("ttl=30", "ttl"),
+        ("operator.httpsPort=null", "httpsPort"),
         ("users[0].name=a", "kind"),
     ] {
         shell
@@ -82,7 +83,7 @@ async fn the_service_monitor_leads_to_each_replicas_metrics() {
         Vec::from_iter(terms.map(|(key, value)| format!("{key}={}", value.as_str().unwrap()))).join(",");
     let probe = async || {
         when(
-            cluster.get(&format!("endpointslices --selector={selector}")).await["items"][0].take(),
+            cluster.get(&format!("endpointslices --selector={selector}")).await["items"][0].clone(),
             |slice| slice["endpoints"][1].is_object(),
         )
     };

@@ -6,6 +6,7 @@ mod access;
 mod chart;
 mod isolation;
 mod pods;
+mod watches;
 
 mod contract {
     playpen_tests::contract_tests!(playpen_tests::Cluster);

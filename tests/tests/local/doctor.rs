@@ -49,6 +49,8 @@ async fn it_tells_a_missing_server_from_bad_credentials_and_from_a_tunnel_that_i
         ],
     );
     assert!(server.shell.script("playpen status").await.success().contains("You hold no claim"));
+    let misspelt = server.shell.script("playpen doctor --pool smal -o json").await;
+    assert_report(misspelt, 1, &[("permissions", "ok", ""), ("pools", "failed", "smal")]);
 
     let stranger =
         r#"sed 's/"token": "/&x/' state/kubeconfig >wrong; playpen doctor --kubeconfig wrong -o json"#;

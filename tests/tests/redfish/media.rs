@@ -86,6 +86,8 @@ async fn an_image_is_fetched_by_address_or_by_name_through_redirects_and_with_a_
         json!([system["PowerState"], system["Boot"]["BootSourceOverrideTarget"]]),
         json!(["Off", "None"])
     );
+    let again = claimed.send(Method::PATCH, DRIVE, json!({"Image": url})).await;
+    assert!(again.expect_err("the image alone is fetched again").message.contains("401"));
     claimed.send(Method::PATCH, DRIVE, json!({"Image": null, "Inserted": false})).await.unwrap();
     assert_holds(&claimed, None).await;
 }
