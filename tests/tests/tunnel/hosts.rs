@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use playpen_tests::{LocalServer, Shell, built, eventually, repository, when};
 use rustix::process::Signal;
 
-use crate::guest;
+use crate::{guest, refusing};
 
 /// Runs a script in a folder that has the guest and the example, as a user who has no privilege and a usual
 /// `/dev/net/tun`.
@@ -49,8 +49,7 @@ async fn a_system_that_forbids_user_namespaces_is_told_how_to_allow_them() {
         exec setpriv --bounding-set -all playpen run --local -- true'";
     unprivileged(limited).await.failure(125, &["sysctl user.max_user_namespaces"]);
 
-    let filtered =
-        format!("python3 - playpen run --local -- true <<'END'\n{}END", include_str!("without_unshare.py"));
+    let filtered = refusing("unshare", "playpen run --local -- true");
     unprivileged(&filtered).await.failure(125, &["seccomp=unconfined"]);
 }
 

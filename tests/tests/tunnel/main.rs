@@ -26,3 +26,8 @@ async fn boot(claimed: &Claimed) -> Terminal {
     assert!(terminal.booted_from("pxe").await.contains("reached the gateway"));
     terminal
 }
+
+/// A script that runs `command` where the system call `call` is not permitted.
+fn refusing(call: &str, command: &str) -> String {
+    format!("python3 - {call} {command} <<'END'\n{}END", include_str!("refusing.py"))
+}

@@ -10,7 +10,7 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::guest;
+use crate::{guest, refusing};
 
 const WORLD: &str = "203.0.113.1";
 
@@ -154,6 +154,12 @@ async fn what_cannot_work_is_named_before_a_machine_is_claimed() {
         server.shell.script(&format!("playpen run --key held {flags} -- true")).await.failure(125, &[said]);
     }
     server.shell.script("playpen alloc --key held --mtu 1300").await.failure(1, &["-o wg-quick"]);
+    let unmountable = refusing("mount", "playpen run --key held --egress -- true");
+    server
+        .shell
+        .script(&unmountable)
+        .await
+        .failure(125, &["its own /etc/resolv.conf", "apparmor=unconfined"]);
     server.shell.shadow("slirp4netns", "echo 'no such thing' >&2; exit 3").await;
     let egress =
         [playpen_tests::built("playpen").display().to_string(), "run --key held --egress /bin/true".into()];

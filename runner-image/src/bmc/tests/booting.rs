@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use rustix::process::{Signal, kill_process};
 
 use super::*;
+use crate::vm::Disc;
 
 const PXE: &str = "Start PXE over IPv4";
 
@@ -16,7 +17,7 @@ fn asked_for_an_address(machine: &Machine) -> bool {
     let (mut frame, mut asked) = ([0; 2048], false);
     while machine.cable.read(&mut frame).is_ok() {
         let (source, ether_type, ports) = (&frame[6..12], &frame[12..14], &frame[34..38]);
-        asked |= source == machine.hardware.mac.0 && ether_type == [8, 0] && ports == [0, 68, 0, 67];
+        asked |= source == machine.vm.hardware.mac.0 && ether_type == [8, 0] && ports == [0, 68, 0, 67];
     }
     asked
 }
@@ -154,5 +155,83 @@ async fn a_guest_that_ruins_the_variable_store_gets_a_new_one_and_the_override_s
     machine.reset("On").await;
     assert!(machine.last_log_entry().await["Message"].to_string().contains("reset to the factory's"));
     machine.terminal(admin()).await.unwrap().expect("Boot Maintenance Manager").await;
+    machine.end().await;
+}
+
+#[tokio::test]
+async fn a_variable_store_with_no_room_for_the_override_is_replaced() {
+    let machine = Machine::new(Architecture::Amd64).await;
+    let path = machine.work_dir.path().join("uefi-variables.fd");
+    let mut flash = std::fs::read(&path).unwrap();
+    // The store follows the volume's header. It is cut down to what it holds, so that it has no erased space.
+    let (store_at, size_at) = (72, 88);
+    let used = flash[store_at..]
+        .chunks(4)
+        .collect::<Vec<_>>()
+        .windows(16)
+        .position(|words| words == [[0xff; 4]; 16]);
+    flash[size_at..][..4].copy_from_slice(&(4 * used.unwrap() as u32).to_le_bytes());
+    std::fs::write(&path, flash).unwrap();
+
+    machine.set_boot("Pxe", "Once").await;
+    machine.reset("On").await;
+    let message = machine.last_log_entry().await["Message"].to_string();
+    assert!(message.contains("reset to the factory's") && message.contains("it is full"), "{message}");
+    machine.terminal(admin()).await.unwrap().expect(PXE).await;
+    machine.end().await;
+}
+
+#[tokio::test]
+async fn a_shutdown_answers_a_graceful_restart_only_if_it_comes_soon() {
+    let machine = Machine::new(Architecture::Amd64).await;
+    machine.set_boot("Hdd", "Continuous").await;
+    machine.reset("On").await;
+    let mut terminal = machine.terminal(admin()).await.unwrap();
+    terminal.shell().await;
+
+    // The shell ignores the power button.
+    machine.reset("GracefulRestart").await;
+    terminal.enter("reset -s").await;
+    terminal.shell().await;
+
+    machine.reset("GracefulRestart").await;
+    let running = machine.processes("qemu");
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(6 * 60)).await;
+    tokio::time::resume();
+    let mut terminal = machine.terminal(admin()).await.unwrap();
+    terminal.enter("reset -s").await;
+    wait_for("the guest to power off", async || {
+        assert!(machine.processes("qemu").iter().all(|pid| running.contains(pid)), "it was restarted");
+        machine.power().await == "Off"
+    })
+    .await;
+    machine.end().await;
+}
+
+#[tokio::test]
+async fn no_boot_waits_for_an_image_whose_insert_failed_to_empty_the_drive() {
+    let machine = Machine::new(Architecture::Amd64).await;
+    std::fs::write(&machine.vm.disc_path, [0; 2048]).unwrap();
+    machine.vm.change_disc(Disc::Present).await.unwrap();
+    machine.reset("On").await;
+
+    let qemu = machine.processes("qemu")[0];
+    kill_process(qemu, Signal::STOP).unwrap();
+    // So that the waits for its answers take no time.
+    tokio::time::pause();
+    let insert = format!("{SYSTEM}/VirtualMedia/Cd/Actions/VirtualMedia.InsertMedia");
+    let answer =
+        machine.send("POST", &insert, &[admin()], json!({"Image": "http://images.test/a.iso"})).await;
+    tokio::time::resume();
+    assert!(answer.status.is_server_error(), "{answer:?}");
+    let message = machine.last_log_entry().await["Message"].to_string();
+    assert!(message.contains("did not answer `eject`"), "{message}");
+
+    kill_process(qemu, Signal::KILL).unwrap();
+    wait_for("the crash to show", async || machine.power().await == "Off").await;
+    machine.set_boot("Cd", "Once").await;
+    machine.reset("On").await;
+    assert_eq!(machine.processes("qemu").len(), 1);
     machine.end().await;
 }

@@ -65,7 +65,7 @@ async fn wait_for(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 /// A machine that is plugged into `cable`, and its BMC.
 struct Machine {
     router: Router,
-    hardware: Hardware,
+    vm: Vm,
     cable: Device,
     address: SocketAddr,
     stop: CancellationToken,
@@ -109,14 +109,14 @@ impl Machine {
         let hardware = Hardware::generate(architecture, &settings(), &host.firmware);
         let chassis = Chassis {
             host,
-            hardware: hardware.clone(),
+            hardware,
             work_dir: work_dir.path().into(),
             namespace: Arc::clone(&namespace),
             stop: stop.clone(),
         };
         let (vm, supervisor) = Vm::commission(chassis, false).await.unwrap();
         let (drive, drive_task) = Drive::new(vm.clone(), Uplink::new(&settings()), settings().media_limit);
-        let board = super::Board { vm, drive, frame_loss: FrameLoss::default() };
+        let board = super::Board { vm: vm.clone(), drive, frame_loss: FrameLoss::default() };
         let router = super::router(board, settings(), PASSWORD.to_owned().into(), stop.clone());
 
         let socket = socket_in(&namespace);
@@ -127,7 +127,7 @@ impl Machine {
         tasks.spawn(supervisor.run());
         tasks.spawn(stop.clone().run_until_cancelled_owned(drive_task).map(drop));
         tasks.spawn(playpen_https::serve_plain(listener, router.clone(), stop.clone()));
-        Self { router, hardware, cable, address, stop, tasks, namespace, work_dir }
+        Self { router, vm, cable, address, stop, tasks, namespace, work_dir }
     }
 
     async fn send(

@@ -52,7 +52,7 @@ async fn every_link_leads_to_a_resource_and_only_the_root_is_public() {
     }
     assert_eq!(seen.len(), 54, "{seen:?}");
     let nic = machine.get(&format!("{SYSTEM}/EthernetInterfaces/1")).await.body;
-    assert_eq!(nic["MACAddress"], machine.hardware.mac.to_string());
+    assert_eq!(nic["MACAddress"], machine.vm.hardware.mac.to_string());
     machine.end().await;
 }
 
