@@ -8,6 +8,7 @@ mod alloc;
 mod binding;
 mod lease;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use playpen_api::claim::Phase;
@@ -47,8 +48,8 @@ impl Allocator {
     /// Makes copies of a request create their claim one at a time. Safety does not need it, but each
     /// would otherwise reserve a pod of its own, and the last would find the pool empty.
     async fn lock_creation(&self, claim: &str) -> MutexGuard<'_, ()> {
-        let hash = claim.bytes().fold(0, |hash: usize, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
-        self.create_locks[hash % CREATE_LOCKS].lock().await
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(claim);
+        self.create_locks[hash as usize % CREATE_LOCKS].lock().await
     }
 }
 
