@@ -19,7 +19,7 @@ use playpen_api::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, error::Elapsed, sleep, sleep_until, timeout};
 
 use crate::{
     Error, Refused, Result,
@@ -29,6 +29,9 @@ use crate::{
 };
 
 const FIRST_CONTACT: Duration = Duration::from_secs(5);
+
+/// For TCP and TLS together. It is less than `TRY_TIMEOUT`, so a try that runs out of time had a connection.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How long one try may take, beyond any time for which it asks to be held.
 const TRY_TIMEOUT: Duration = Duration::from_secs(15);
@@ -44,7 +47,7 @@ type Observer = dyn Fn(&Error) + Send + Sync;
 /// Talks to a Playpen server: a cluster's API server, or `playpen serve`. Clones share its connections.
 ///
 /// It repeats a request through an outage, for up to a minute, or for 5 s if the server has never
-/// answered: its address is then more likely wrong than down.
+/// been reached: its address is then more likely wrong than down.
 #[derive(Clone)]
 pub struct Client {
     kube: kube::Client,
@@ -80,6 +83,7 @@ impl Client {
     pub fn from_config(mut config: kube::Config) -> Result<Self> {
         // kube would repeat a 503 that means "the pool is empty", for minutes.
         config.default_retry = false;
+        config.connect_timeout = Some(config.connect_timeout.unwrap_or(Duration::MAX).min(CONNECT_TIMEOUT));
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let cluster = Arc::new(kubeconfig::cluster(&server, &config));
         let kube = kube::Client::try_from(config)
@@ -205,7 +209,7 @@ impl Client {
                 Err(Error::Refused(Refused { code: status.code, message, cause: None }))
             }
             Ok(Err(error)) => Err(self.failed(&error)),
-            Err(_) => Err(self.unreachable(format!("no answer in {TRY_TIMEOUT:?}"))),
+            Err(_) => Err(self.silent(TRY_TIMEOUT)),
         }
     }
 
@@ -258,12 +262,20 @@ impl Client {
             }
         };
         let limit = TRY_TIMEOUT + held;
-        timeout(limit, exchange)
-            .await
-            .unwrap_or_else(|_| Err(self.unreachable(format!("no answer in {limit:?}"))))
+        timeout(limit, exchange).await.unwrap_or_else(|_| Err(self.silent(limit)))
+    }
+
+    /// The server took a request and did not answer, so its address is right. An API server does that
+    /// for most of a minute when it passes requests to a replica whose node has just been cut off.
+    fn silent(&self, limit: Duration) -> Error {
+        self.reached.store(true, Relaxed);
+        self.unreachable(format!("no answer in {limit:?}"))
     }
 
     fn failed(&self, error: &(dyn std::error::Error + 'static)) -> Error {
+        if chain(error).any(is_connect_timeout) {
+            return self.unreachable("the connection timed out".into());
+        }
         let cause = chain(error).last().map(ToString::to_string).unwrap_or_default();
         if chain(error).any(|error| matches!(error.downcast_ref(), Some(kube::Error::Auth(_))))
             || chain(error).any(is_tls_verdict)
@@ -276,6 +288,11 @@ impl Client {
     fn unreachable(&self, cause: String) -> Error {
         Error::Unreachable { server: self.server.clone(), cause }
     }
+}
+
+fn is_connect_timeout(error: &(dyn std::error::Error + 'static)) -> bool {
+    let inner = error.downcast_ref().and_then(std::io::Error::get_ref);
+    inner.is_some_and(|inner| inner.is::<Elapsed>())
 }
 
 /// rustls reports a bad certificate as invalid data, which may be wrapped in further I/O errors.
@@ -321,4 +338,53 @@ pub(crate) fn parse<T: DeserializeOwned>(answer: &[u8]) -> Result<T> {
             error.column()
         ))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+        time::{advance, pause, resume},
+    };
+
+    use super::*;
+
+    async fn listen(scheme: &str) -> (TcpListener, Client) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("{scheme}://{}", listener.local_addr().unwrap());
+        let mut config = kube::Config::new(url.parse().unwrap());
+        config.root_cert = Some(Vec::new());
+        (listener, Client::from_config(config).unwrap())
+    }
+
+    #[tokio::test]
+    async fn a_server_that_takes_its_first_requests_and_is_silent_is_waited_for() {
+        let (listener, client) = listen("http").await;
+        let server = async {
+            let mut open = Vec::new();
+            for ignored in [true, true, true, false] {
+                let (mut stream, _) = listener.accept().await.unwrap();
+                stream.read_u8().await.unwrap();
+                if ignored {
+                    pause();
+                    advance(TRY_TIMEOUT).await;
+                    resume();
+                } else {
+                    stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nup").await.unwrap();
+                }
+                open.push(stream);
+            }
+            Ok(open)
+        };
+        assert_eq!(tokio::try_join!(client.call("capacity", None), server).unwrap().0, "up");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_address_that_completes_no_handshake_is_not_waited_for() {
+        let ((_listener, client), start) = (listen("https").await, Instant::now());
+        let error = client.capacity().await.unwrap_err().to_string();
+        assert!(error.contains("the connection timed out"), "{error}");
+        assert!(start.elapsed() < Client::PATIENCE / 2);
+    }
 }
