@@ -40,7 +40,9 @@ impl Cluster {
         let cluster = Self { alice: Self::user("alice").await, shell, admin, _turn: turn };
         // Whatever a failed test left behind should not fail the next.
         cluster.install(values).await;
-        cluster.kubectl("delete pools,claims --all --all-namespaces").await;
+        // kubectl deletes nothing if it is given a namespace as well.
+        let delete = ["kubectl", "delete", "pools,claims", "--all", "--all-namespaces"];
+        cluster.admin.run(&delete).await.success();
         cluster.at_rest(2).await;
         cluster
     }

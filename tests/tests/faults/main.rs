@@ -49,3 +49,11 @@ async fn racing_keys_never_share_a_pod() {
     join_all(keys.map(|key| cluster.alice.release(key))).await;
     cluster.close().await;
 }
+
+#[tokio::test]
+async fn what_a_failed_test_leaves_behind_does_not_fail_the_next() {
+    Cluster::open().await.alice.claim(&request("left")).await;
+    let cluster = Cluster::open().await;
+    assert_eq!(cluster.kubectl("get claims --output=name").await, "");
+    cluster.close().await;
+}
