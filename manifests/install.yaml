@@ -459,6 +459,14 @@ spec:
                 description: What each machine is made of.
                 nullable: true
                 properties:
+                  accelerator:
+                    description: What runs a machine's processors.
+                    enum:
+                    - auto
+                    - kvm
+                    - emulated
+                    nullable: true
+                    type: string
                   cpus:
                     description: Its processors.
                     format: int32

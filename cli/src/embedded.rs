@@ -30,7 +30,7 @@ impl Embedded {
         config.listen_addr.set_port(0);
         // The requests start what they need, and no spare follows.
         (config.amd64_count, config.arm64_count, config.ttl) = (0, 0, None);
-        machines.apply(&mut config.runner);
+        machines.apply(&mut config.runner)?;
         config.validate()?;
         playpen_runner::check_host(architecture)?;
         if let Some(wanted) = control_plane {

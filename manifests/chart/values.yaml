@@ -98,8 +98,10 @@ runner:
   # The largest image that a BMC fetches as virtual media. It is kept beside the disk.
   mediaLimit: null # 16Gi
 
-  # false: emulate, or with `privileged: true` use KVM where it works.
-  requireKVM: null # true
+  # kvm, emulated, or auto: KVM where it works, and emulation elsewhere.
+  accelerator: null # auto
+  # true is the same as `accelerator: kvm`.
+  requireKVM: null # false
   # Being privileged is how a pod reaches /dev/kvm.
   privileged: null # the same as requireKVM
 

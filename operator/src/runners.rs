@@ -6,7 +6,7 @@ use axum::body::Bytes;
 use http::{Method, Request, header::CONTENT_TYPE};
 use playpen_api::{
     ResourceType, control_plane,
-    runner::{CLAIM_PATH, IDENTITY_PATH, Identity, RunnerSettings, RunnerSpec, SPEC_VARIABLE},
+    runner::{Accelerator, CLAIM_PATH, IDENTITY_PATH, Identity, RunnerSettings, RunnerSpec, SPEC_VARIABLE},
 };
 use playpen_https::Connector;
 use serde::{Serialize, de::DeserializeOwned};
@@ -40,7 +40,9 @@ impl Runners {
             return (control_plane::SPEC_VARIABLE, json!(spec).to_string());
         }
         let mut settings = self.settings_of(pool);
-        settings.require_kvm &= !is_meant_to_emulate;
+        if is_meant_to_emulate {
+            settings.set_accelerator(Accelerator::Emulated);
+        }
         (SPEC_VARIABLE, json!(RunnerSpec::new(pool.architecture, authority, settings)).to_string())
     }
 

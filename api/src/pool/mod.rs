@@ -26,7 +26,7 @@ use serde_json::Value;
 
 use crate::{
     Architecture, ByteSize, KubernetesVersion, ResourceType,
-    runner::{NicModel, POD_WORK_DIR, RunnerSettings},
+    runner::{Accelerator, NicModel, POD_WORK_DIR, RunnerSettings},
 };
 
 /// The most that a pool may keep warm.
@@ -142,9 +142,23 @@ impl PoolSpec {
                     (first.size, others.iter().map(|disk| disk.size).collect());
             }
         }
-        settings.require_kvm =
-            self.kvm.as_ref().map_or(settings.require_kvm, |kvm| kvm.source != KvmSource::Optional);
+        settings.set_accelerator(self.accelerator(settings.accelerator()));
         settings
+    }
+
+    /// The accelerator that `machine.accelerator` names, if any.
+    pub fn named_accelerator(&self) -> Option<Accelerator> {
+        self.machine.as_ref()?.accelerator
+    }
+
+    /// The one that it names, or else the one that `kvm.source` implies, or else that of the flags.
+    fn accelerator(&self, of_flags: Accelerator) -> Accelerator {
+        let implied = match self.kvm.as_ref().map(|kvm| kvm.source) {
+            Some(KvmSource::HostDevice | KvmSource::DevicePlugin) => Accelerator::Kvm,
+            Some(KvmSource::Optional) if of_flags == Accelerator::Kvm => Accelerator::Auto,
+            Some(KvmSource::Optional) | None => of_flags,
+        };
+        self.named_accelerator().unwrap_or(implied)
     }
 }
 
@@ -166,6 +180,9 @@ pub struct Machine {
     /// virtio, or on amd64 e1000 or e1000e.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nic_model: Option<NicModel>,
+    /// auto, kvm or emulated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accelerator: Option<Accelerator>,
 }
 
 /// One disk.

@@ -32,6 +32,26 @@ fn a_spec_changes_only_the_settings_that_it_has() {
 }
 
 #[test]
+fn the_accelerator_is_the_one_named_or_else_follows_from_the_source_of_kvm_or_the_flags() {
+    use Accelerator::{Auto, Emulated, Kvm};
+    for (spec, of_flags, expected) in [
+        ("", Emulated, Emulated),
+        ("machine: {accelerator: emulated}", Kvm, Emulated),
+        ("machine: {accelerator: kvm}", Auto, Kvm),
+        ("kvm: {source: hostDevice}", Auto, Kvm),
+        ("kvm: {source: hostDevice}, machine: {accelerator: auto}", Kvm, Auto),
+        ("kvm: {source: devicePlugin, resource: example.com/kvm}", Emulated, Kvm),
+        ("kvm: {source: optional}", Kvm, Auto),
+        ("kvm: {source: optional}", Emulated, Emulated),
+    ] {
+        let mut flags = RunnerSettings::default();
+        flags.set_accelerator(of_flags);
+        let pools = read(&format!("{HEAD}spec: {{{spec}}}")).unwrap();
+        assert_eq!(pools["big"].runner_settings(flags).accelerator(), expected, "{spec}");
+    }
+}
+
+#[test]
 fn files_as_people_and_kubectl_write_them_mean_the_same() {
     let plain = format!("{HEAD}spec:\n  warm: 2\n");
     let object = json!({
@@ -72,6 +92,18 @@ fn each_mistake_in_a_spec_is_named_by_its_field() {
         ("architecture: arm64, machine: {nicModel: e1000}", "machine.nicModel: must be virtio"),
         ("kvm: {source: devicePlugin}", "kvm.resource: is for"),
         ("kvm: {source: hostDevice}, placement: {nodeArchitecture: arm64}", "kvm.source: must be optional"),
+        (
+            "kvm: {source: optional}, machine: {accelerator: kvm}",
+            "machine.accelerator: kvm contradicts spec.kvm.source optional",
+        ),
+        (
+            "kvm: {source: hostDevice}, machine: {accelerator: emulated}",
+            "machine.accelerator: emulated contradicts spec.kvm.source hostDevice",
+        ),
+        (
+            "machine: {accelerator: kvm}, placement: {nodeArchitecture: arm64}",
+            "machine.accelerator: cannot be kvm",
+        ),
         ("placement: {tolerations: [{key: a, efect: b}]}", "placement.tolerations[0].efect: is not a field"),
         ("placement: {tolerations: [{operator: Exists}]}", "placement.tolerations[0].key: would defeat"),
         ("placement: {nodeSelector: {'a b': c}}", "placement.nodeSelector: \"a b=c\" is not a label"),

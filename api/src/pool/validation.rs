@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Autoscaling, KvmSource, MAX_WARM, Machine, Placement, PoolSpec};
 use crate::{
     Architecture, Invalid, ResourceType, names,
-    runner::{DISK_SIZES, MAX_DISKS, MAX_MEMBERS, MEMORY_SIZES, NicModel, POD_WORK_DIR},
+    runner::{Accelerator, DISK_SIZES, MAX_DISKS, MAX_MEMBERS, MEMORY_SIZES, NicModel, POD_WORK_DIR},
 };
 
 /// Bounds the schedules of a pool, each of which is looked at whenever a claim changes.
@@ -105,7 +105,17 @@ impl PoolSpec {
     }
 
     fn check_kvm(&self, is_foreign: bool) -> Result<(), Invalid> {
+        let accelerator = self.named_accelerator();
+        let remedy = "cannot be kvm, since placement.nodeArchitecture is another architecture; use auto";
+        require(!is_foreign || accelerator != Some(Accelerator::Kvm), "machine.accelerator", remedy)?;
         let Some(kvm) = &self.kvm else { return Ok(()) };
+        let (contrary, source) = match kvm.source {
+            KvmSource::HostDevice => (Accelerator::Emulated, "hostDevice"),
+            KvmSource::DevicePlugin => (Accelerator::Emulated, "devicePlugin"),
+            KvmSource::Optional => (Accelerator::Kvm, "optional"),
+        };
+        let remedy = format!("{contrary} contradicts spec.kvm.source {source}; leave one of them out");
+        require(accelerator != Some(contrary), "machine.accelerator", &remedy)?;
         let remedy = "must be optional, since the nodes have another architecture";
         require(!is_foreign || kvm.source == KvmSource::Optional, "kvm.source", remedy)?;
         let remedy = "is for source devicePlugin, which needs one such as devices.kubevirt.io/kvm";

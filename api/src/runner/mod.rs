@@ -17,8 +17,8 @@ mod settings;
 use std::{net::SocketAddr, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
+pub use settings::{Accelerator, MAX_DISKS, MAX_MEMBERS, NicModel, RunnerSettings};
 pub(crate) use settings::{DISK_SIZES, MEMORY_SIZES};
-pub use settings::{MAX_DISKS, MAX_MEMBERS, NicModel, RunnerSettings};
 
 use crate::{Architecture, PublicKey};
 

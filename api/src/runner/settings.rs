@@ -1,6 +1,6 @@
 //! The settings that shape a machine and its answer.
 
-use std::{net::Ipv4Addr, ops::RangeInclusive};
+use std::{fmt, net::Ipv4Addr, ops::RangeInclusive, str::FromStr};
 
 use ipnet::Ipv4Net;
 use schemars::JsonSchema;
@@ -35,6 +35,42 @@ pub enum NicModel {
     E1000e,
 }
 
+/// What runs a machine's processors.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Accelerator {
+    /// KVM where it works, and emulation elsewhere.
+    #[default]
+    Auto,
+    /// KVM. Where that does not work, the machine does not start.
+    Kvm,
+    /// Emulation, with no attempt at KVM.
+    Emulated,
+}
+
+impl FromStr for Accelerator {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "auto" => Ok(Self::Auto),
+            "kvm" => Ok(Self::Kvm),
+            "emulated" => Ok(Self::Emulated),
+            _ => Err(Invalid::new(format!("{} is unknown; use auto, kvm or emulated", Invalid::quote(text)))),
+        }
+    }
+}
+
+impl fmt::Display for Accelerator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Auto => "auto",
+            Self::Kvm => "kvm",
+            Self::Emulated => "emulated",
+        })
+    }
+}
+
 /// Links that a runner has whatever its settings.
 const RESERVED_INTERFACES: [&str; 4] = ["lo", "eth0", "br0", "tap0"];
 
@@ -43,8 +79,10 @@ const RESERVED_INTERFACES: [&str; 4] = ["lo", "eth0", "br0", "tap0"];
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct RunnerSettings {
-    /// Refuse to start without working KVM, where it would otherwise emulate.
+    /// Refuse to start without working KVM. Read it through [`accelerator`](Self::accelerator).
     pub require_kvm: bool,
+    /// Unless KVM is required, do not try it. It is a field of its own because every runner reads `require_kvm`.
+    pub(crate) skip_kvm: bool,
     /// The machine's processors.
     pub cpus: u16,
     /// The machine's memory.
@@ -90,7 +128,8 @@ pub struct RunnerSettings {
 impl Default for RunnerSettings {
     fn default() -> Self {
         Self {
-            require_kvm: true,
+            require_kvm: false,
+            skip_kvm: false,
             cpus: 2,
             memory: ByteSize::mib(4 << 10),
             disk_size: ByteSize::mib(20 << 10),
@@ -133,6 +172,21 @@ fn is_host_of(subnet: Ipv4Net, address: Ipv4Addr) -> bool {
 }
 
 impl RunnerSettings {
+    /// What is to run the machine's processors.
+    pub fn accelerator(&self) -> Accelerator {
+        match (self.require_kvm, self.skip_kvm) {
+            (true, _) => Accelerator::Kvm,
+            (false, true) => Accelerator::Emulated,
+            (false, false) => Accelerator::Auto,
+        }
+    }
+
+    /// Chooses that.
+    pub fn set_accelerator(&mut self, accelerator: Accelerator) {
+        self.require_kvm = accelerator == Accelerator::Kvm;
+        self.skip_kvm = accelerator == Accelerator::Emulated;
+    }
+
     /// Checks that a machine can start, and be reached, with these settings.
     pub fn validate(&self) -> Result<(), Invalid> {
         require((1..=255).contains(&self.cpus), "cpus", "must be from 1 to 255")?;
@@ -290,6 +344,23 @@ mod tests {
             let settings: RunnerSettings = serde_json::from_value(changed.clone()).unwrap();
             let error = settings.validate().unwrap_err().to_string();
             assert!(error.starts_with(&format!("--runner-{flag}:")), "{changed}: {error}");
+        }
+    }
+
+    #[test]
+    fn an_accelerator_reaches_runners_that_know_only_whether_kvm_is_required() {
+        for (text, is_required) in [("auto", false), (" KVM\n", true), ("Emulated", false)] {
+            let accelerator = text.parse().unwrap();
+            let mut settings = RunnerSettings::default();
+            settings.set_accelerator(accelerator);
+            let sent = json!(settings);
+            assert_eq!(sent["requireKvm"], is_required);
+            assert_eq!(serde_json::from_value::<RunnerSettings>(sent).unwrap().accelerator(), accelerator);
+        }
+        for (is_required, meant) in [(true, Accelerator::Kvm), (false, Accelerator::Auto)] {
+            let settings: RunnerSettings =
+                serde_json::from_value(json!({"requireKvm": is_required})).unwrap();
+            assert_eq!(settings.accelerator(), meant);
         }
     }
 

@@ -4,7 +4,10 @@ use std::net::Ipv4Addr;
 
 use clap::{Args, builder::BoolishValueParser};
 use ipnet::Ipv4Net;
-use playpen_api::{ByteSize, MacPrefix, runner::RunnerSettings};
+use playpen_api::{
+    ByteSize, Invalid, MacPrefix,
+    runner::{Accelerator, RunnerSettings},
+};
 
 use crate::values::{trimmed, variable};
 
@@ -14,7 +17,10 @@ fn machine() -> RunnerSettings {
 
 #[derive(Args)]
 pub struct Machines {
-    /// Refuse to emulate where KVM does not work [default: true on Kubernetes, else false]
+    /// kvm, emulated, or auto: KVM where it works, and emulation elsewhere [default: auto]
+    #[arg(long, env = variable("PLAYPEN_RUNNER_ACCELERATOR"), value_name = "KIND")]
+    runner_accelerator: Option<Accelerator>,
+    /// true is the same as --runner-accelerator kvm [default: false]
     #[arg(long, env = variable("PLAYPEN_RUNNER_REQUIRE_KVM"), value_name = "BOOL", hide_possible_values = true)]
     #[arg(num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     runner_require_kvm: Option<bool>,
@@ -93,8 +99,22 @@ pub struct Machines {
 }
 
 impl Machines {
-    pub fn apply(&self, settings: &mut RunnerSettings) {
-        settings.require_kvm = self.runner_require_kvm.unwrap_or(settings.require_kvm);
+    fn accelerator(&self) -> Result<Accelerator, Invalid> {
+        match (self.runner_accelerator, self.runner_require_kvm) {
+            (Some(named), Some(is_required)) if is_required != (named == Accelerator::Kvm) => {
+                Err(Invalid::new(format!(
+                    "--runner-accelerator={named} contradicts --runner-require-kvm={is_required}; \
+                     leave one of them out, as a flag and as a variable"
+                )))
+            }
+            (Some(named), _) => Ok(named),
+            (None, Some(true)) => Ok(Accelerator::Kvm),
+            (None, _) => Ok(Accelerator::Auto),
+        }
+    }
+
+    pub fn apply(&self, settings: &mut RunnerSettings) -> Result<(), Invalid> {
+        settings.set_accelerator(self.accelerator()?);
         settings.cpus = self.runner_cpus;
         settings.memory = self.runner_memory;
         settings.disk_size = self.runner_disk_size;
@@ -113,5 +133,40 @@ impl Machines {
         settings.redfish_username = self.runner_redfish_username.clone();
         settings.redfish_device_id = self.runner_redfish_device_id.clone();
         settings.guest_dns = self.runner_guest_dns.clone();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Command, FromArgMatches};
+
+    use super::*;
+
+    fn accelerator(flags: &str) -> Result<Accelerator, Invalid> {
+        let command = Machines::augment_args(Command::new("serve").no_binary_name(true));
+        let machines =
+            Machines::from_arg_matches(&command.get_matches_from(flags.split_whitespace())).unwrap();
+        let mut settings = machine();
+        machines.apply(&mut settings).map(|()| settings.accelerator())
+    }
+
+    #[test]
+    fn the_two_settings_of_the_accelerator_must_agree() {
+        for (flags, expected) in [
+            ("", Accelerator::Auto),
+            ("--runner-require-kvm", Accelerator::Kvm),
+            ("--runner-require-kvm=false", Accelerator::Auto),
+            ("--runner-accelerator=KVM --runner-require-kvm", Accelerator::Kvm),
+            ("--runner-accelerator=emulated --runner-require-kvm=false", Accelerator::Emulated),
+        ] {
+            assert_eq!(accelerator(flags), Ok(expected), "{flags}");
+        }
+        for (named, is_required) in [("auto", true), ("emulated", true), ("kvm", false)] {
+            let flags =
+                [format!("--runner-accelerator={named}"), format!("--runner-require-kvm={is_required}")];
+            let error = accelerator(&flags.join(" ")).unwrap_err().to_string();
+            assert!(flags.iter().all(|flag| error.contains(flag)), "{error}");
+        }
     }
 }

@@ -146,7 +146,7 @@ impl Pools {
         config.host_ports = ports(ends, Config::HOST_PORTS).or(config.host_ports);
         self.sharing.apply(&mut config);
         self.control_planes.apply(&mut config.control_planes);
-        self.machines.apply(&mut config.runner);
+        self.machines.apply(&mut config.runner)?;
         Ok(config)
     }
 }

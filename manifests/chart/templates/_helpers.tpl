@@ -104,6 +104,7 @@ false are settings.
   "runner-memory" $runner.memory
   "runner-disk-size" $runner.diskSize
   "runner-media-limit" $runner.mediaLimit
+  "runner-accelerator" $runner.accelerator
   "runner-require-kvm" $runner.requireKVM
   "runner-privileged" $runner.privileged
 
