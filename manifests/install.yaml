@@ -782,6 +782,10 @@ rules:
     resources: [secrets]
     resourceNames: ["playpen-operator-tls", "playpen-operator-identity"]
     verbs: [get]
+  # To end what a token has open, and release its claims, once it is revoked.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -968,3 +972,22 @@ spec:
     name: playpen-operator
     namespace: "playpen"
     port: 443
+---
+# Source: playpen/templates/flow-schema.yaml
+# The API server would count a waiting alloc against a priority level that others' renewals
+# need. The operator bounds each caller itself.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: playpen
+  labels:
+    app.kubernetes.io/part-of: playpen
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchingPrecedence: 1000
+  priorityLevelConfiguration: {name: exempt}
+  rules:
+    - subjects:
+        - {kind: Group, group: {name: "system:authenticated"}}
+      resourceRules:
+        - {apiGroups: [playpen.unbounded-cloud.io], resources: ["*"], verbs: ["*"], clusterScope: true}

@@ -56,6 +56,10 @@ rules:
     resources: [secrets]
     resourceNames: [{{ .Values.operator.tlsSecretName | quote }}, {{ printf "%s-identity" .Values.operator.serviceName | quote }}]
     verbs: [get]
+  # To end what a token has open, and release its claims, once it is revoked.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
