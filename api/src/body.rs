@@ -80,6 +80,13 @@ impl Body {
             }
         }
     }
+
+    /// A field that holds `true` or `false`, with or without quotes. Absent is false.
+    pub(crate) fn flag(&self, name: &str) -> Result<bool, Invalid> {
+        let Some(value) = self.0.get(name) else { return Ok(false) };
+        let flag = value.as_bool().or_else(|| value.as_str()?.to_ascii_lowercase().parse().ok());
+        flag.ok_or_else(|| Invalid::new("must be true or false").at(name))
+    }
 }
 
 /// UTF-8, or whatever a byte-order mark says: Windows PowerShell writes UTF-16. The error is the encoding's name.

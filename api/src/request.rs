@@ -130,21 +130,25 @@ pub struct RenewRequest {
     /// If given, a claim of the key that has another UID counts as none.
     #[serde(rename = "claimUID", skip_serializing_if = "Option::is_none")]
     pub claim_uid: Option<String>,
+    /// Leaves the claim's end where it is, if that is later.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub extend_only: bool,
 }
 
 impl RenewRequest {
     /// Renews whatever this key holds.
     pub fn new(idempotency_key: IdempotencyKey, ttl_seconds: Option<u32>) -> Self {
-        Self { idempotency_key, ttl_seconds, claim_uid: None }
+        Self { idempotency_key, ttl_seconds, claim_uid: None, extend_only: false }
     }
 
     /// Reads a request from its `Idempotency-Key` header, if any, and its body, which may be empty.
     pub fn parse(key_header: Option<&[u8]>, body: &[u8]) -> Result<Self, Invalid> {
-        let body = Body::parse(body, &[KEY_FIELD, "ttlSeconds", UID_FIELD])?;
+        let body = Body::parse(body, &[KEY_FIELD, "ttlSeconds", UID_FIELD, "extendOnly"])?;
         Ok(Self {
             idempotency_key: idempotency_key(key_header, &body)?,
             ttl_seconds: body.number("ttlSeconds", 1)?,
             claim_uid: body.text(UID_FIELD)?,
+            extend_only: body.flag("extendOnly")?,
         })
     }
 }

@@ -57,23 +57,24 @@ impl UserCommand {
         })
     }
 
-    /// Runs it until it ends, we are told to stop, or `lost` says that the machine is gone.
-    pub async fn run(
-        &self,
-        connection: &Connection,
-        lost: impl Future<Output = Error>,
-        signals: &mut Signals,
-    ) -> Result<ExitCode> {
+    /// Starts it, or says why it cannot be started and gives the exit code for that.
+    pub fn start(&self, connection: &Connection) -> Result<Running, ExitCode> {
         let mut command = connection.command(self.program());
         command.args(self.words.iter().skip(1)).env("PATH", search_path());
         playpen_netlink::die_with_parent(&mut command);
-        let mut child = match Command::from(command).spawn() {
-            Ok(child) => child,
-            Err(error) => {
-                output::warn(format_args!("cannot run {:?}: {error}", self.program()));
-                return Ok(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_RUNNABLE }.into());
-            }
-        };
+        Command::from(command).spawn().map(Running).map_err(|error| {
+            output::warn(format_args!("cannot run {:?}: {error}", self.program()));
+            if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { NOT_RUNNABLE }.into()
+        })
+    }
+}
+
+pub struct Running(Child);
+
+impl Running {
+    /// Waits until it ends, we are told to stop, or `lost` says that the machine is gone.
+    pub async fn wait(self, lost: impl Future<Output = Error>, signals: &mut Signals) -> Result<ExitCode> {
+        let Self(mut child) = self;
         let mut lost = std::pin::pin!(lost);
         loop {
             tokio::select! {

@@ -1,6 +1,6 @@
 //! `alloc`, `renew`, `identity` and `dealloc`, and the flags that all client commands share.
 
-use std::path::PathBuf;
+use std::{fs::File, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
@@ -69,8 +69,12 @@ pub struct Choice {
     pub wait: u32,
 }
 
-pub fn stored_key(client: &Client, key: &IdempotencyKey) -> Result<StoredKey> {
-    Ok(KeyStore::new(values::state_home()?.join("keys")).entry(client.server(), key))
+pub fn key_store() -> Result<KeyStore> {
+    Ok(KeyStore::new(values::state_home()?.join("keys")))
+}
+
+pub fn lock(stored: &StoredKey) -> Result<File> {
+    stored.lock()?.context("another `playpen run` or `connect` is using this key; a machine has one cable")
 }
 
 /// One line for each thing that was borrowed.
@@ -144,7 +148,7 @@ impl Alloc {
         ensure!(!is_kubeconfig || self.control_plane.is_some(), "-o kubeconfig needs --control-plane");
 
         let (client, key) = (self.server.client().await?, self.key.key);
-        let stored = stored_key(&client, &key)?;
+        let stored = key_store()?.entry(&client, &key).await?;
         let mut request = match (&self.control_plane, self.public_key) {
             (Some(version), _) => AllocRequest::control_plane(key, version.as_requested().map(str::to_owned)),
             (None, Some(own)) => AllocRequest::runner(key, own),
@@ -234,7 +238,8 @@ pub struct Dealloc {
 impl Dealloc {
     pub async fn run(self) -> Result<()> {
         let client = self.server.known_client().await?;
+        let stored = key_store()?.entry(&client, &self.key.key).await?;
         client.dealloc(&self.key.key).await?;
-        Ok(stored_key(&client, &self.key.key)?.remove()?)
+        Ok(stored.remove()?)
     }
 }

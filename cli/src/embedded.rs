@@ -1,22 +1,24 @@
 //! The private server of `playpen run --local`.
 
-use std::{env, fs::Permissions, os::unix::fs::PermissionsExt, path::PathBuf, time::Duration};
+use std::{env, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use playpen_api::Architecture;
-use playpen_client::{Client, ControlPlaneVersion};
+use playpen_client::{Client, ControlPlaneVersion, ScratchFolder};
 use playpen_operator::{CancellationToken, Config, Operator};
-use tempfile::TempDir;
 use tokio::task::JoinHandle;
 
 use crate::{logging::Log, servers::local_config, settings::Machines};
+
+/// How many starts in a row must fail. One may only have lost a race for a port, or met a busy moment.
+const STARTS: usize = 3;
 
 pub struct Embedded {
     pub client: Client,
     operator: Operator,
     stop: CancellationToken,
     task: JoinHandle<Result<(), playpen_operator::Error>>,
-    _state: TempDir,
+    _folder: ScratchFolder,
 }
 
 impl Embedded {
@@ -37,19 +39,21 @@ impl Embedded {
             config.control_planes.versions.insert(playpen_runner::find_control_plane(wanted.as_requested())?);
         }
 
-        let state = state_folder()?;
-        let operator = Operator::local(config, local_config(state.path().into(), log)?)?;
+        let folder = state_folder()?;
+        let state = folder.path().join("state");
+        let operator = Operator::local(config, local_config(state.clone(), log)?)?;
         let server = operator.listen().await?;
-        let client = Client::from_kubeconfig(Some(&state.path().join("kubeconfig")), None).await?;
+        let client = Client::from_kubeconfig(Some(&state.join("kubeconfig")), None).await?;
         let stop = CancellationToken::new();
-        Ok(Self { task: tokio::spawn(server.run(stop.clone())), client, operator, stop, _state: state })
+        Ok(Self { task: tokio::spawn(server.run(stop.clone())), client, operator, stop, _folder: folder })
     }
 
-    /// Resolves if the machine fails to start. A shared server would go on trying.
+    /// Resolves if the machine keeps failing to start. A shared server would go on trying.
     pub async fn failure(&self) -> String {
         loop {
+            let pools = self.operator.capacity().pools.into_iter();
             if let Some(failure) =
-                self.operator.capacity().pools.into_iter().find_map(|pool| pool.last_failure)
+                pools.filter(|pool| pool.failed_starts >= STARTS).find_map(|pool| pool.last_failure)
             {
                 return failure;
             }
@@ -65,12 +69,9 @@ impl Embedded {
 }
 
 /// The machine's disk goes in here, and `/tmp` is often memory.
-pub fn state_folder() -> Result<TempDir> {
+pub fn state_folder() -> Result<ScratchFolder> {
     let make = |parent: PathBuf| {
-        let folder = tempfile::Builder::new()
-            .prefix("playpen-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir_in(&parent);
+        let folder = ScratchFolder::new_in(&parent);
         folder.with_context(|| format!("cannot make a folder in {}; set TMPDIR", parent.display()))
     };
     match env::var_os("TMPDIR").filter(|folder| !folder.is_empty()) {

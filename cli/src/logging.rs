@@ -1,11 +1,9 @@
-//! Logs, and traces over OTLP.
+//! Logs.
 
-use std::{env, io};
+use std::io;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::Args;
-use opentelemetry::trace::TracerProvider;
-use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{
     Layer,
@@ -15,10 +13,7 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use crate::{output::Format, values::variable};
-
-/// OpenTelemetry's own variables, the more specific first. Either turns traces on.
-const ENDPOINT_VARIABLES: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
+use crate::{output::Format, traces::Traces, values::variable};
 
 #[derive(Args)]
 #[group(skip)]
@@ -37,9 +32,6 @@ pub struct Log {
     levels: String,
     format: Format,
 }
-
-/// Sends the last spans when it is dropped.
-pub struct Traces(Option<SdkTracerProvider>);
 
 /// On its own, `Targets` would take a mistyped level for the name of a module, and log nothing.
 fn levels(text: &str) -> Result<String, &'static str> {
@@ -64,51 +56,24 @@ impl Log {
     }
 
     /// Starts logging to stderr. A server also exports traces, if OpenTelemetry's variables say where.
-    pub fn start(&self, is_server: bool) -> Result<Traces> {
+    pub fn start(&self, is_server: bool) -> Result<Option<Traces>> {
         let lines = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
         let lines = match self.format {
             Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
             Format::Text => lines.with_target(false).with_ansi(false).boxed(),
         };
-        let provider = if is_server { exporter()? } else { None };
-        let spans = provider.as_ref().map(|provider| {
+        let traces = if is_server { Traces::from_environment() } else { Ok(None) };
+        let spans = traces.as_ref().ok().and_then(Option::as_ref).map(|traces| {
             let ours = Targets::new().with_target("playpen", Level::INFO);
-            tracing_opentelemetry::layer().with_tracer(provider.tracer("playpen")).with_filter(ours)
+            tracing_opentelemetry::layer().with_tracer(traces.tracer()).with_filter(ours)
         });
-        // kube logs every failed request as an error. We report those that matter, with their cause. And
         // boringtun warns of handshakes that are routine after a pause.
-        let levels: Targets =
-            format!("kube_client::client::builder=off,boringtun=off,{}", self.levels).parse()?;
+        let levels: Targets = format!("boringtun=off,{}", self.levels).parse()?;
         // Below that level, libraries log what they send, credentials and all.
         let levels =
             levels.and(Targets::new().with_default(Level::INFO).with_target("playpen", Level::TRACE));
         tracing_subscriber::registry().with(lines.with_filter(levels)).with(spans).try_init()?;
-        Ok(Traces(provider))
-    }
-}
-
-fn exporter() -> Result<Option<SdkTracerProvider>> {
-    let value = |name| env::var(name).ok().filter(|value| !value.is_empty());
-    let Some((name, endpoint)) = ENDPOINT_VARIABLES.into_iter().find_map(|name| Some((name, value(name)?)))
-    else {
-        return Ok(None);
-    };
-    ensure!(
-        endpoint.starts_with("http://"),
-        "{name}: use the http:// address of a collector's OTLP/HTTP port"
-    );
-    let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build().context(name)?;
-    let resource =
-        Resource::builder().with_service_name(value("OTEL_SERVICE_NAME").unwrap_or("playpen".into()));
-    Ok(Some(
-        SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build(),
-    ))
-}
-
-impl Drop for Traces {
-    fn drop(&mut self) {
-        if let Some(Err(error)) = self.0.as_ref().map(SdkTracerProvider::shutdown) {
-            tracing::warn!(%error, "cannot send the last traces");
-        }
+        // The variables may be meant for other programs, and a server is of use without its traces.
+        Ok(traces.inspect_err(|error| tracing::warn!("no traces are sent: {error:#}")).unwrap_or_default())
     }
 }

@@ -7,6 +7,7 @@ mod bmc;
 mod child;
 mod claims;
 mod completions;
+mod connect;
 mod console;
 mod doctor;
 mod embedded;
@@ -21,6 +22,7 @@ mod servers;
 mod settings;
 mod signals;
 mod status;
+mod traces;
 mod tunnel;
 mod values;
 
@@ -52,7 +54,7 @@ struct Cli {
 enum Command {
     Run(Box<run::Run>),
     Alloc(claims::Alloc),
-    Connect(Box<run::Connect>),
+    Connect(Box<connect::Connect>),
     Renew(claims::Renew),
     Identity(claims::Identity),
     Dealloc(claims::Dealloc),

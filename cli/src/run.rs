@@ -1,20 +1,21 @@
-//! `run` and `connect`: a command beside a machine's cable.
+//! `run`: claims machines, runs a command beside their cable, and gives them back.
 
-use std::{fs::File, future::pending, process::ExitCode, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::{ArgMatches, Args, parser::ValueSource};
-use playpen_api::{Allocation, Architecture, IdempotencyKey};
-use playpen_client::{Client, Connection, ControlPlaneVersion, LabOptions, StoredKey};
+use playpen_api::{Architecture, IdempotencyKey, claim::Phase};
+use playpen_client::{Client, ControlPlaneVersion, Lab, LabOptions, StoredKey};
+use playpen_operator::CancellationToken;
 
 use crate::{
     child::UserCommand,
-    claims::{Choice, Key, Server, stored_key},
+    claims::{Choice, Server, key_store, lock},
     embedded::Embedded,
     logging::Log,
     output::{self, progress},
     settings::Machines,
-    signals::{self, Signals},
+    signals::Signals,
     tunnel::Tunnel,
     values::{self, variable},
 };
@@ -78,83 +79,152 @@ impl Run {
             return Ok(code);
         }
         let mut signals = Signals::catch()?;
-        let mut lab = LabOptions::default();
-        lab.control_plane_pool = self.control_plane_pool.clone();
-        (lab.count, lab.control_plane, lab.connect) =
-            (self.choice.count, self.control_plane.clone(), self.tunnel.options());
-        let options = &mut lab.claim;
-        (options.architecture, options.pool) = (self.choice.arch, self.choice.pool.clone());
-        (options.wait, options.lease) =
-            (Duration::from_secs(self.choice.wait.into()), Duration::from_secs(self.lease.into()));
-        options.key = self.key.clone().unwrap_or_else(IdempotencyKey::random);
         if self.local {
-            ensure!(self.choice.wait > 0, "--wait: cannot be 0 with --local, whose machine has to start");
-            let architecture = *options.architecture.get_or_insert(Architecture::host().unwrap_or_default());
-            let server =
-                Embedded::start(architecture, self.control_plane.as_ref(), &self.machines, log).await?;
-            let is_lab = lab.count > 1 || lab.control_plane.is_some();
-            let what = if is_lab { "lab" } else { "machine" };
-            progress(format_args!("starting a {what} on this host"));
-            let outcome = tokio::select! {
-                outcome = self.lend(&server.client, &lab, None, &mut signals) => outcome,
-                failure = server.failure() => Err(anyhow!("the {what} did not start: {failure}")),
-            };
-            server.stop().await?;
-            return outcome;
+            self.run_here(log, &mut signals).await
+        } else {
+            self.run_on_server(&mut signals).await
         }
-        let client = match signals.race(self.server.client()).await {
-            Ok(client) => client?,
-            Err(code) => return Ok(code),
-        };
-        // Nobody can ask for a random key's machine again, so its private key need not be kept.
-        let stored = self.key.as_ref().map(|key| stored_key(&client, key)).transpose()?;
-        let _lock = stored.as_ref().map(lock).transpose()?;
-        if let Some(stored) = &stored {
-            options.private_key = stored.private_key()?;
-        }
-        self.lend(&client, &lab, stored.as_ref(), &mut signals).await
     }
 
-    async fn lend(
-        &self,
-        client: &Client,
-        options: &LabOptions,
-        stored: Option<&StoredKey>,
-        signals: &mut Signals,
-    ) -> Result<ExitCode> {
-        let (outcome, released) = match signals.race(client.claim_lab(options)).await {
-            Ok(lab) => {
-                let lab = lab?;
-                self.tunnel.announce(lab.allocation(), lab.control_plane(), lab.connection());
-                let outcome = self.command.run(lab.connection(), lab.lost(), signals).await;
-                (outcome, signals.finish(lab.release()).await)
-            }
-            Err(code) => (Ok(code), signals.finish(withdraw(client, options)).await),
+    fn options(&self) -> LabOptions {
+        let mut lab = LabOptions::default();
+        lab.count = self.choice.count;
+        lab.control_plane = self.control_plane.clone();
+        lab.control_plane_pool = self.control_plane_pool.clone();
+        lab.connect = self.tunnel.options();
+        lab.claim.architecture = self.choice.arch;
+        lab.claim.pool = self.choice.pool.clone();
+        lab.claim.wait = Duration::from_secs(self.choice.wait.into());
+        lab.claim.lease = Duration::from_secs(self.lease.into());
+        lab.claim.key = self.key.clone().unwrap_or_else(IdempotencyKey::random);
+        lab
+    }
+
+    async fn run_here(&self, log: &Log, signals: &mut Signals) -> Result<ExitCode> {
+        ensure!(self.choice.wait > 0, "--wait: cannot be 0 with --local, whose machine has to start");
+        let mut options = self.options();
+        let architecture =
+            *options.claim.architecture.get_or_insert(Architecture::host().unwrap_or_default());
+        let server = Embedded::start(architecture, self.control_plane.as_ref(), &self.machines, log).await?;
+        let is_lab = options.count > 1 || options.control_plane.is_some();
+        let what = if is_lab { "lab" } else { "machine" };
+        progress(format_args!("starting a {what} on this host"));
+        let claimed = tokio::select! {
+            claimed = claim(&server.client, &options, signals) => claimed,
+            failure = server.failure() => Err(Err(anyhow!("the {what} did not start: {failure}"))),
         };
-        // The command's work is done either way, so none of this changes the exit code.
-        let later = "the machine goes back when its lease runs out";
-        match released {
-            Some(Ok(())) => {
-                progress("released");
-                let ours = stored.filter(|stored| stored.holds(&options.claim.private_key));
-                ours.and_then(|stored| stored.remove().err()).inspect(|error| output::warn(error));
-            }
-            Some(Err(error)) => output::warn(format_args!("cannot release: {error}; {later}")),
-            None => output::warn(later),
+        let outcome = match claimed {
+            Ok(lab) => self.run_beside(lab, signals).await.0,
+            Err(outcome) => outcome,
+        };
+        server.stop().await?;
+        outcome
+    }
+
+    async fn run_on_server(&self, signals: &mut Signals) -> Result<ExitCode> {
+        let mut options = self.options();
+        let find = async {
+            let client = self.server.client().await?;
+            // Nobody can ask for a random key's machine again, so its private key need not be kept.
+            let stored = match &self.key {
+                Some(key) => Some(key_store()?.entry(&client, key).await?),
+                None => None,
+            };
+            anyhow::Ok((client, stored))
+        };
+        let (client, stored) = match signals.race(find).await {
+            Ok(found) => found?,
+            Err(code) => return Ok(code),
+        };
+        let _lock = stored.as_ref().map(lock).transpose()?;
+        if let Some(stored) = &stored {
+            options.claim.private_key = stored.private_key()?;
+        }
+        let (outcome, released) = match claim(&client, &options, signals).await {
+            Ok(lab) => self.run_beside(lab, signals).await,
+            Err(outcome) => (outcome, false),
+        };
+        if let Some(stored) = &stored {
+            signals.finish(tidy(&client, &options, stored, released)).await;
         }
         outcome
     }
+
+    /// Runs the command and gives the lab back. It says too whether all of that was released.
+    async fn run_beside(&self, lab: Lab, signals: &mut Signals) -> (Result<ExitCode>, bool) {
+        self.tunnel.announce(lab.allocation(), lab.control_plane(), lab.connection());
+        let running = match self.command.start(lab.connection()) {
+            Ok(running) => running,
+            Err(code) => {
+                succeeded(signals.finish(lab.withdraw()).await);
+                return (Ok(code), false);
+            }
+        };
+        let outcome = running.wait(lab.lost(), signals).await;
+        let released = succeeded(signals.finish(lab.release()).await);
+        if released {
+            progress("released");
+        }
+        (outcome, released)
+    }
 }
 
-/// One try to give back whatever a claim that was interrupted has got.
-async fn withdraw(client: &Client, options: &LabOptions) -> playpen_client::Result<()> {
-    let (once, key) = (client.clone().with_patience(Duration::ZERO), &options.claim.key);
-    match options.control_plane.as_ref().and(key.for_control_plane().ok()) {
-        Some(other) => {
-            let (machines, control_plane) = tokio::join!(once.dealloc(key), once.dealloc(&other));
-            machines.and(control_plane)
+/// The lab, or else how `run` ends.
+async fn claim(
+    client: &Client,
+    options: &LabOptions,
+    signals: &mut Signals,
+) -> Result<Lab, Result<ExitCode>> {
+    let stop = CancellationToken::new();
+    let mut claiming = std::pin::pin!(client.claim_lab_until(options, stop.cancelled()));
+    let code = match signals.race(&mut claiming).await {
+        Ok(claimed) => return claimed.map_err(|error| Err(error.into())),
+        Err(code) => code,
+    };
+    stop.cancel();
+    let withdraw = async {
+        match claiming.await {
+            // It came at the same moment as the signal.
+            Ok(lab) => lab.withdraw().await,
+            Err(_) => Ok(()),
         }
-        None => once.dealloc(key).await,
+    };
+    succeeded(signals.finish(withdraw).await);
+    Err(Ok(code))
+}
+
+/// Warns of a release that failed or was not waited for. Neither changes the exit code.
+fn succeeded(release: Option<playpen_client::Result<()>>) -> bool {
+    let later = "the machine goes back when its lease runs out";
+    match &release {
+        Some(Ok(())) => {}
+        Some(Err(error)) => output::warn(format_args!("cannot release: {error}; {later}")),
+        None => output::warn(later),
+    }
+    matches!(release, Some(Ok(())))
+}
+
+/// Forgets the private key, unless it may still open a claim.
+async fn tidy(client: &Client, options: &LabOptions, stored: &StoredKey, released: bool) {
+    let private_key = &options.claim.private_key;
+    if !released {
+        let once = client.clone().with_patience(Duration::ZERO);
+        let Ok(Some(holding)) = once.look_up(&options.claim.key).await else { return };
+        if let Some(claim) = holding.claim_for(Some(private_key.public_key())) {
+            if claim.status.phase == Phase::Bound {
+                output::warn(format_args!(
+                    "this key keeps its machine for {}: run again with the same --key, or `playpen dealloc`",
+                    claim.status.expires_at.map_or("ever".into(), |end| output::time_left(Some(end)))
+                ));
+            }
+            return;
+        }
+    }
+    // After a dealloc by somebody else, the place may be another command's.
+    if stored.holds(private_key)
+        && let Err(error) = stored.remove()
+    {
+        output::warn(error);
     }
 }
 
@@ -169,76 +239,4 @@ fn refuse_machine_flags(matches: &ArgMatches) -> Result<()> {
         );
     }
     Ok(())
-}
-
-fn lock(stored: &StoredKey) -> Result<File> {
-    stored.lock()?.context("another `playpen run` or `connect` is using this key; a machine has one cable")
-}
-
-/// Run a command beside the cable of the machines from `playpen alloc`
-///
-/// The command is run as by `playpen run`. The claim is neither renewed nor released.
-#[derive(Args)]
-#[command(after_help = "Example:\n  playpen connect --key job-42 -- playpen power on")]
-pub struct Connect {
-    #[command(flatten)]
-    key: Key,
-    /// Bring the guests the control plane that `playpen alloc` claimed with the key KEY/control-plane
-    #[arg(long)]
-    control_plane: bool,
-    #[command(flatten)]
-    command: UserCommand,
-    #[command(flatten)]
-    tunnel: Tunnel,
-    #[command(flatten)]
-    server: Server,
-}
-
-impl Connect {
-    pub async fn run(self) -> Result<ExitCode> {
-        if let Some(code) = self.command.missing() {
-            return Ok(code);
-        }
-        let client = self.server.client().await?;
-        let stored = stored_key(&client, &self.key.key)?;
-        let allocation = stored.allocation()?.with_context(|| {
-            format!("this key has no machine of {} here; claim one with `playpen alloc`", client.server())
-        })?;
-        let (_lock, private_key) = (lock(&stored)?, stored.private_key()?);
-        let (mut options, mut signals) = (self.tunnel.options(), Signals::catch()?);
-        if self.control_plane {
-            let plane = stored_key(&client, &self.key.key.for_control_plane()?)?.allocation()?;
-            options.control_plane = Some(plane.context(
-                "this key has no control plane here; claim one with `playpen alloc --control-plane --key KEY/control-plane`",
-            )?);
-        }
-        let ended = async || {
-            tokio::select! {
-                error = end_of(&client, Some(&allocation)) => error,
-                error = end_of(&client, options.control_plane.as_ref()) => error,
-            }
-        };
-        let connection = tokio::select! {
-            signal = signals.next() => return Ok(signals::exit_code(signal.number)),
-            connection = Connection::open_with(&allocation, &private_key, &options) => connection?,
-            error = ended() => return Err(error.into()),
-        };
-        self.tunnel.announce(&allocation, options.control_plane.as_ref(), &connection);
-        let lost = async {
-            tokio::select! {
-                error = connection.failed() => error,
-                error = ended() => error,
-            }
-        };
-        let outcome = self.command.run(&connection, lost, &mut signals).await;
-        connection.close().await;
-        outcome
-    }
-}
-
-async fn end_of(client: &Client, allocation: Option<&Allocation>) -> playpen_client::Error {
-    match allocation.and_then(|allocation| allocation.claim.as_ref()) {
-        Some(claim) => client.ended(claim).await,
-        None => pending().await,
-    }
 }

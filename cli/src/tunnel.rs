@@ -56,6 +56,8 @@ pub struct Tunnel {
     #[arg(long, value_name = "PORTS", value_delimiter = ',')]
     publish: Vec<PortMapping>,
     /// Give the command, the guest and the BMC outbound access, with DNS at PLAYPEN_DNS_IP. Needs slirp4netns
+    ///
+    /// This host's loopback, link-local addresses and clouds' metadata services stay out of reach. --forward names an exception.
     #[arg(long)]
     egress: bool,
     /// Record the guest's link in this file, for Wireshark. Machine 1 of lab.pcap goes in lab.1.pcap

@@ -19,6 +19,7 @@ use playpen_api::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tokio::time::{Instant, error::Elapsed, sleep, sleep_until, timeout};
 
 use crate::{
@@ -54,6 +55,8 @@ pub struct Client {
     server: String,
     /// The `cluster` of a kubeconfig for this server.
     pub(crate) cluster: Arc<Value>,
+    /// A digest of the kubeconfig's `user`.
+    pub(crate) credentials: String,
     /// `None` for the default.
     patience: Option<Duration>,
     observer: Arc<Observer>,
@@ -76,20 +79,24 @@ impl Client {
 
     /// Like [`infer`](Self::infer), with kubectl's `--kubeconfig` and `--context`.
     pub async fn from_kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        Self::from_config(kubeconfig::find(path, context).await?)
+        let found = kubeconfig::find(path, context).await?;
+        Self::new(found.config, found.user)
     }
 
     /// A client for this server and these credentials. Needs a tokio runtime.
-    pub fn from_config(mut config: kube::Config) -> Result<Self> {
-        // kube would repeat a 503 that means "the pool is empty", for minutes.
-        config.default_retry = false;
+    pub fn from_config(config: kube::Config) -> Result<Self> {
+        Self::new(config, None)
+    }
+
+    fn new(mut config: kube::Config, user: Option<kubeconfig::UserEntry>) -> Result<Self> {
         config.connect_timeout = Some(config.connect_timeout.unwrap_or(Duration::MAX).min(CONNECT_TIMEOUT));
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let cluster = Arc::new(kubeconfig::cluster(&server, &config));
-        let kube = kube::Client::try_from(config)
+        let credentials = hex::encode(Sha256::digest(json!(config.auth_info).to_string()));
+        let kube = kubeconfig::connect(config, user)
             .map_err(|error| Error::Config(format!("cannot use the credentials for {server}: {error}")))?;
         let observer = Arc::new(|error: &Error| tracing::debug!(%error, "trying again"));
-        Ok(Self { kube, server, cluster, patience: None, observer, reached: Arc::default() })
+        Ok(Self { kube, server, cluster, credentials, patience: None, observer, reached: Arc::default() })
     }
 
     /// Sets how long a request is repeated while the server is down. Zero means one try.
@@ -243,8 +250,18 @@ impl Client {
         body: Option<&Value>,
         held: Duration,
     ) -> Result<Bytes> {
-        let request = Request::builder()
-            .method(method)
+        self.exchange(Request::builder().method(method), resource, body, held).await
+    }
+
+    /// As [`try_once`](Self::try_once), with the method and any headers in `head`.
+    pub(crate) async fn exchange(
+        &self,
+        head: http::request::Builder,
+        resource: &str,
+        body: Option<&Value>,
+        held: Duration,
+    ) -> Result<Bytes> {
+        let request = head
             .uri(format!("{BASE_PATH}/{resource}"))
             .header(CONTENT_TYPE, "application/json")
             .body(body.map(Value::to_string).unwrap_or_default().into_bytes().into())
@@ -275,6 +292,12 @@ impl Client {
     fn failed(&self, error: &(dyn std::error::Error + 'static)) -> Error {
         if chain(error).any(is_connect_timeout) {
             return self.unreachable("the connection timed out".into());
+        }
+        if let Some(login) = chain(error).find_map(|error| error.downcast_ref::<kubeconfig::LoginError>()) {
+            return match login {
+                kubeconfig::LoginError::Outage(cause) => self.unreachable(cause.clone()),
+                kubeconfig::LoginError::Refused(cause) => Error::Config(cause.clone()),
+            };
         }
         let cause = chain(error).last().map(ToString::to_string).unwrap_or_default();
         if chain(error).any(|error| matches!(error.downcast_ref(), Some(kube::Error::Auth(_))))

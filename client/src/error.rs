@@ -31,6 +31,9 @@ pub enum Error {
     /// The claim is over, though nobody here released it.
     #[error("{0}")]
     Lost(String),
+    /// The call was told to stop.
+    #[error("it was cancelled")]
+    Cancelled,
     /// The machine did not answer WireGuard's handshake.
     #[error(
         "no WireGuard handshake with {endpoint} in {waited:?}; check that UDP reaches that address and port \

@@ -1,11 +1,19 @@
 //! Keeps WireGuard private keys between commands, so that a retry or a later connect has the same one.
 //!
-//! Each claim has a folder, named by the hash of the server's URL and the idempotency key. It holds
-//! `private.key`, as `wg` writes one, and the last answer in `alloc.json`.
+//! ```text
+//! HASH/                 of the server's URL and the idempotency key
+//!   CLAIM/              the claim's name, which differs from caller to caller
+//!     private.key       as `wg` writes one
+//!     alloc.json        the last answer
+//!     credentials       a digest of those that got it, by which it is found while the server is down
+//! ```
+//!
+//! For a server that does not say who the caller is, the files are in `HASH/` itself. They move to the claim's folder
+//! once a server shows whose they are.
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
-    io::{ErrorKind, Write},
+    io::{self, ErrorKind, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
@@ -13,10 +21,11 @@ use std::{
 use playpen_api::{Allocation, IdempotencyKey, PrivateKey};
 use tempfile::NamedTempFile;
 
-use crate::{Error, Result};
+use crate::{Client, Error, Holding, Result};
 
 const KEY_FILE: &str = "private.key";
 const ANSWER_FILE: &str = "alloc.json";
+const CREDENTIALS_FILE: &str = "credentials";
 
 /// A folder of private keys that only its owner can read.
 #[derive(Debug, Clone)]
@@ -24,7 +33,13 @@ pub struct KeyStore(PathBuf);
 
 /// The place of one claim in a [`KeyStore`]. It may be empty.
 #[derive(Debug, Clone)]
-pub struct StoredKey(PathBuf);
+pub struct StoredKey {
+    /// The folder of all callers who use this key's text on this server.
+    shared: PathBuf,
+    /// That folder, or one in it.
+    folder: PathBuf,
+    credentials: String,
+}
 
 impl KeyStore {
     /// The store in `folder`, which is made when it is first needed.
@@ -32,16 +47,39 @@ impl KeyStore {
         Self(folder.into())
     }
 
-    /// The place of this key's claim on this server.
-    pub fn entry(&self, server: &str, key: &IdempotencyKey) -> StoredKey {
-        StoredKey(self.0.join(key.digest(server)))
+    /// The place of this key's claim. It asks the server who the client is.
+    pub async fn entry(&self, client: &Client, key: &IdempotencyKey) -> Result<StoredKey> {
+        let unnamed = self.unnamed(client, key);
+        match client.look_up(key).await? {
+            Some(holding) => unnamed.entry_of(&holding, key),
+            None => Ok(unnamed),
+        }
+    }
+
+    /// The place where an answer was saved with the client's very credentials, for when the server cannot be asked.
+    pub fn saved_entry(&self, client: &Client, key: &IdempotencyKey) -> StoredKey {
+        let unnamed = self.unnamed(client, key);
+        let is_ours = |folder: &PathBuf| {
+            fs::read_to_string(folder.join(CREDENTIALS_FILE)).is_ok_and(|digest| digest == client.credentials)
+        };
+        let mut folders =
+            fs::read_dir(&unnamed.shared).into_iter().flatten().flatten().map(|entry| entry.path());
+        match folders.find(is_ours) {
+            Some(folder) => StoredKey { folder, ..unnamed },
+            None => unnamed,
+        }
+    }
+
+    fn unnamed(&self, client: &Client, key: &IdempotencyKey) -> StoredKey {
+        let shared = self.0.join(key.digest(client.server()));
+        StoredKey { folder: shared.clone(), shared, credentials: client.credentials.clone() }
     }
 }
 
 impl StoredKey {
     /// The private key. If there is none yet, one is made, and racing callers all get that one.
     pub fn private_key(&self) -> Result<PrivateKey> {
-        let path = self.0.join(KEY_FILE);
+        let path = self.folder.join(KEY_FILE);
         if !path.exists() {
             let file = self.draft(&format!("{}\n", PrivateKey::generate().to_secret().expose()))?;
             if let Err(failure) = file.persist_noclobber(&path)
@@ -55,14 +93,13 @@ impl StoredKey {
 
     /// Remembers the answer, for a later connect.
     pub fn save(&self, allocation: &Allocation) -> Result<()> {
-        let path = self.0.join(ANSWER_FILE);
-        let file = self.draft(&format!("{:#}\n", serde_json::json!(allocation)))?;
-        file.persist(&path).map(drop).map_err(Error::file(&path))
+        self.write(CREDENTIALS_FILE, &self.credentials)?;
+        self.write(ANSWER_FILE, &format!("{:#}\n", serde_json::json!(allocation)))
     }
 
     /// The answer that was saved last.
     pub fn allocation(&self) -> Result<Option<Allocation>> {
-        let path = self.0.join(ANSWER_FILE);
+        let path = self.folder.join(ANSWER_FILE);
         match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             bytes => serde_json::from_slice(&bytes.map_err(Error::file(&path))?)
@@ -73,40 +110,87 @@ impl StoredKey {
     /// Reserves the private key for one tunnel, until the result is dropped. `None` if another process
     /// has it: two tunnels with one key would take the machine's traffic from each other.
     pub fn lock(&self) -> Result<Option<File>> {
-        let folder = File::open(self.folder()?).map_err(Error::file(&self.0))?;
+        let folder = File::open(self.made_folder()?).map_err(Error::file(&self.folder))?;
         match folder.try_lock() {
             Ok(()) => Ok(Some(folder)),
             Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(Error::file(&self.0)(error)),
+            Err(TryLockError::Error(error)) => Err(Error::file(&self.folder)(error)),
         }
     }
 
     /// Whether this is the private key that is stored.
     pub fn holds(&self, key: &PrivateKey) -> bool {
-        fs::read_to_string(self.0.join(KEY_FILE))
+        fs::read_to_string(self.folder.join(KEY_FILE))
             .is_ok_and(|text| key.to_secret().matches(text.trim().as_bytes()))
     }
 
-    /// Forgets the key and the answer.
+    /// Forgets the key and the answer. Other callers' stay.
     pub fn remove(&self) -> Result<()> {
-        match fs::remove_dir_all(&self.0) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::file(&self.0)(error)),
-            _ => Ok(()),
+        let remove_files = || {
+            for entry in fs::read_dir(&self.folder)? {
+                let entry = entry?;
+                if !entry.file_type()?.is_dir() {
+                    fs::remove_file(entry.path())?;
+                }
+            }
+            io::Result::Ok(())
+        };
+        match remove_files() {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(Error::file(&self.folder)(error));
+            }
+            _ => {}
         }
+        // These fail while another caller has a folder inside.
+        let _ = fs::remove_dir(&self.folder);
+        let _ = fs::remove_dir(&self.shared);
+        Ok(())
     }
 
-    fn folder(&self) -> Result<&Path> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map_err(Error::file(&self.0))?;
-        Ok(&self.0)
+    /// The caller's own place, with what this unnamed one holds of that caller's claim.
+    fn entry_of(self, holding: &Holding, key: &IdempotencyKey) -> Result<Self> {
+        let name = key.digest(&holding.caller);
+        let own = Self { folder: self.shared.join(&name), ..self.clone() };
+        let answer = self.allocation().ok().flatten();
+        let is_our_answer = answer.as_ref().and_then(|answer| Some(answer.claim.as_ref()?.name == name));
+        let private_key = fs::read_to_string(self.folder.join(KEY_FILE)).ok();
+        let parsed = private_key.as_ref().and_then(|text| text.parse::<PrivateKey>().ok());
+        let opens_our_claim = parsed.is_some_and(|key| holding.claim_for(Some(key.public_key())).is_some());
+        if !opens_our_claim && is_our_answer != Some(true) {
+            return Ok(own);
+        }
+        if let Some(text) = &private_key {
+            own.write(KEY_FILE, text)?;
+        }
+        // Where the answer is another caller's, the private key serves both.
+        if is_our_answer != Some(false) {
+            answer.map(|answer| own.save(&answer)).transpose()?;
+            self.remove()?;
+        }
+        Ok(own)
+    }
+
+    fn write(&self, name: &str, text: &str) -> Result<()> {
+        let path = self.folder.join(name);
+        self.draft(text)?.persist(&path).map(drop).map_err(Error::file(&path))
+    }
+
+    fn made_folder(&self) -> Result<&Path> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.folder)
+            .map_err(Error::file(&self.folder))?;
+        Ok(&self.folder)
     }
 
     /// A whole file of mode 0600, ready to be given its name.
     fn draft(&self, text: &str) -> Result<NamedTempFile> {
-        let written = NamedTempFile::new_in(self.folder()?).and_then(|mut file| {
+        let written = NamedTempFile::new_in(self.made_folder()?).and_then(|mut file| {
             file.write_all(text.as_bytes())?;
             file.as_file().sync_data().map(|()| file)
         });
-        written.map_err(Error::file(&self.0))
+        written.map_err(Error::file(&self.folder))
     }
 }
 
@@ -114,23 +198,78 @@ impl StoredKey {
 mod tests {
     use std::os::unix::fs::PermissionsExt;
 
+    use jiff::Timestamp;
+    use playpen_api::{
+        Alloc, Endpoint,
+        claim::{ClaimSpec, ClaimStatus},
+    };
+
     use super::*;
 
+    fn unnamed(folder: &Path) -> StoredKey {
+        let shared = folder.join("keys/hash");
+        StoredKey { folder: shared.clone(), shared, credentials: "digest".into() }
+    }
+
+    fn job() -> IdempotencyKey {
+        "../job".parse().unwrap()
+    }
+
+    /// The entry of a caller, whose claim answers `key` if one is given.
+    fn entry(folder: &Path, caller: &str, key: Option<&PrivateKey>) -> StoredKey {
+        let claim = key.map(|key| {
+            let spec = ClaimSpec::runner(caller.into(), "pool".into(), Default::default(), key.public_key());
+            Alloc::new(Default::default(), spec, ClaimStatus::pending(vec![], Timestamp::MIN, Timestamp::MIN))
+        });
+        unnamed(folder).entry_of(&Holding { caller: caller.into(), claim }, &job()).unwrap()
+    }
+
+    fn answer(caller: &str) -> Allocation {
+        let claim = serde_json::json!({"name": job().digest(caller), "uid": "1"});
+        let endpoint = Endpoint::host_port("node".into(), 1);
+        serde_json::from_value(serde_json::json!({"pod": {}, "endpoint": endpoint, "claim": claim})).unwrap()
+    }
+
     #[test]
-    fn racing_callers_share_one_private_key_for_each_server_until_it_is_removed() {
+    fn racing_commands_share_one_private_key_for_each_caller_until_it_is_removed() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, key) = (KeyStore::new(folder.path().join("keys")), "../job".parse().unwrap());
-        let public = |server| store.entry(server, &key).private_key().unwrap().public_key();
+        let public = |caller| entry(folder.path(), caller, None).private_key().unwrap().public_key();
         let keys =
             std::thread::scope(|s| [(); 8].map(|()| s.spawn(|| public("a"))).map(|t| t.join().unwrap()));
         assert_eq!(keys, [keys[0]; 8]);
-        assert_ne!(public("b"), keys[0]);
+        let others = public("b");
+        assert_ne!(others, keys[0]);
 
-        let entry = store.entry("a", &key);
-        assert_eq!(fs::metadata(entry.0.join(KEY_FILE)).unwrap().permissions().mode() & 0o777, 0o600);
-        let held = entry.lock().unwrap();
-        assert!(held.is_some() && entry.lock().unwrap().is_none());
-        entry.remove().unwrap();
+        let own = entry(folder.path(), "a", None);
+        assert_eq!(fs::metadata(own.folder.join(KEY_FILE)).unwrap().permissions().mode() & 0o777, 0o600);
+        let held = own.lock().unwrap();
+        assert!(held.is_some() && own.lock().unwrap().is_none());
+        assert!(entry(folder.path(), "b", None).lock().unwrap().is_some());
+        own.remove().unwrap();
+        unnamed(folder.path()).remove().unwrap();
         assert_ne!(public("a"), keys[0]);
+        assert_eq!(public("b"), others);
+    }
+
+    #[test]
+    fn files_without_a_caller_go_to_the_one_whose_claim_they_are_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let old = unnamed(folder.path());
+        let key = old.private_key().unwrap();
+        old.save(&answer("last")).unwrap();
+
+        let stranger = entry(folder.path(), "stranger", Some(&PrivateKey::generate()));
+        assert!(!stranger.holds(&key) && stranger.allocation().unwrap().is_none());
+        stranger.remove().unwrap();
+
+        let first = entry(folder.path(), "first", Some(&key));
+        assert!(first.holds(&key) && first.allocation().unwrap().is_none());
+        first.remove().unwrap();
+
+        let last = entry(folder.path(), "last", None);
+        assert!(last.holds(&key) && !old.holds(&key));
+        assert_eq!(last.allocation().unwrap(), Some(answer("last")));
+        last.remove().unwrap();
+        assert!(!old.shared.exists());
     }
 }

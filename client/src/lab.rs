@@ -1,12 +1,14 @@
 //! Several machines on one wire, and a control plane for them to join.
 
+use std::{future::pending, pin::pin};
+
 use futures::future::OptionFuture;
-use playpen_api::{AllocRequest, Allocation};
+use playpen_api::{AllocRequest, Allocation, IdempotencyKey};
 use tokio::time::Instant;
 
 use crate::{
     ClaimOptions, Client, ConnectOptions, Connection, Error, Loan, Result, connection::Preparation,
-    loan::seconds,
+    holding::Attempt, loan::seconds,
 };
 
 /// What to borrow, and how to connect to it. The default is what [`Client::claim`] gives.
@@ -34,6 +36,25 @@ impl Default for LabOptions {
             control_plane_pool: None,
             connect: ConnectOptions::default(),
         }
+    }
+}
+
+impl LabOptions {
+    fn check(&self) -> Result<()> {
+        self.connect.check_for(self.count)?;
+        if self.control_plane.is_some() && self.connect.control_plane.is_some() {
+            return Err(Error::Option(
+                "a lab has one control plane: claim one or give one, and not both".into(),
+            ));
+        }
+        if self.control_plane.is_none() && self.control_plane_pool.is_some() {
+            return Err(Error::Option("a pool is named for a control plane, and none is asked for".into()));
+        }
+        Ok(())
+    }
+
+    fn control_plane_key(&self) -> Result<IdempotencyKey> {
+        self.claim.key.for_control_plane().map_err(|invalid| Error::Option(invalid.to_string()))
     }
 }
 
@@ -66,25 +87,76 @@ pub struct Lab {
     machines: Loan,
     control_plane: Option<Loan>,
     connection: Connection,
+    attempts: Attempts,
+}
+
+/// What the lab's keys held before it was claimed.
+#[derive(Clone)]
+struct Attempts {
+    client: Client,
+    machines: Attempt,
+    control_plane: Option<Attempt>,
+}
+
+impl Attempts {
+    async fn begin(client: &Client, options: &LabOptions) -> Result<Self> {
+        let public_key = options.claim.private_key.public_key();
+        let machines = Attempt::begin(client, &options.claim.key, Some(public_key)).await?;
+        let control_plane = match options.control_plane {
+            Some(_) => Some(Attempt::begin(client, &options.control_plane_key()?, None).await?),
+            None => None,
+        };
+        Ok(Self { client: client.clone(), machines, control_plane })
+    }
+
+    async fn withdraw(&self) -> Result<()> {
+        self.machines.withdraw(&self.client, self.control_plane.as_ref()).await
+    }
 }
 
 impl Client {
     /// Claims a lab, all of it or nothing, connects to it, and renews its leases from tasks of their own.
     ///
     /// What this host lacks is reported before anything is claimed. If it fails later, it gives back what it has
-    /// claimed. If it is dropped, [`dealloc`](Self::dealloc) the keys, or let the leases run out.
+    /// claimed, and nothing that the keys held before. If it is dropped, the leases run out.
     pub async fn claim_lab(&self, options: &LabOptions) -> Result<Lab> {
-        let (claim, started) = (&options.claim, Instant::now());
-        options.connect.check_for(options.count)?;
-        if options.control_plane.is_some() && options.connect.control_plane.is_some() {
-            return Err(Error::Option(
-                "a lab has one control plane: claim one or give one, and not both".into(),
-            ));
+        self.claim_lab_until(options, pending()).await
+    }
+
+    /// As [`claim_lab`](Self::claim_lab), but it fails with [`Error::Cancelled`] if `stop` resolves first.
+    pub async fn claim_lab_until(&self, options: &LabOptions, stop: impl Future<Output = ()>) -> Result<Lab> {
+        let started = Instant::now();
+        let mut stop = pin!(stop);
+        options.check()?;
+        let prepare = async {
+            Ok::<_, Error>((Preparation::new(&options.connect).await?, Attempts::begin(self, options).await?))
+        };
+        let (preparation, attempts) = tokio::select! {
+            prepared = prepare => prepared?,
+            () = &mut stop => return Err(Error::Cancelled),
+        };
+        let outcome = tokio::select! {
+            outcome = self.claim_and_connect(options, preparation, &attempts, started) => outcome,
+            () = stop => Err(Error::Cancelled),
+        };
+        if outcome.is_err()
+            && let Err(error) = attempts.withdraw().await
+        {
+            tracing::warn!(
+                "what was claimed goes back when its lease runs out, as it cannot be released: {error}"
+            );
         }
-        if options.control_plane.is_none() && options.control_plane_pool.is_some() {
-            return Err(Error::Option("a pool is named for a control plane, and none is asked for".into()));
-        }
-        let preparation = Preparation::new(&options.connect).await?;
+        outcome
+    }
+
+    async fn claim_and_connect(
+        &self,
+        options: &LabOptions,
+        preparation: Preparation<'_>,
+        attempts: &Attempts,
+        started: Instant,
+    ) -> Result<Lab> {
+        let claim = &options.claim;
         let mut request = AllocRequest::runner(claim.key.clone(), claim.private_key.public_key());
         (request.architecture, request.pool) = (claim.architecture, claim.pool.clone());
         // Other servers of this protocol do not know the field.
@@ -97,23 +169,10 @@ impl Client {
         };
         let left = seconds(claim.wait.saturating_sub(started.elapsed())).max((!claim.wait.is_zero()).into());
         (request.wait_seconds, request.ttl_seconds) = (Some(left), Some(seconds(claim.lease).max(1)));
-        let machines = match self.borrow(&request).await {
-            Ok(machines) => machines,
-            // Another job has this key, and so the control plane is that job's too.
-            Err(error) if error.code() == Some(409) => return Err(error),
-            Err(error) => {
-                OptionFuture::from(control_plane.map(Loan::abandon)).await;
-                return Err(error);
-            }
-        };
+        let machines = self.alloc_and_keep(&request).await?;
         let plane = control_plane.as_ref().map(Loan::allocation).or(options.connect.control_plane.as_ref());
-        match preparation.connect(machines.allocation(), plane, &claim.private_key).await {
-            Ok(connection) => Ok(Lab { machines, control_plane, connection }),
-            Err(error) => {
-                tokio::join!(machines.abandon(), OptionFuture::from(control_plane.map(Loan::abandon)));
-                Err(error)
-            }
-        }
+        let connection = preparation.connect(machines.allocation(), plane, &claim.private_key).await?;
+        Ok(Lab { machines, control_plane, connection, attempts: attempts.clone() })
     }
 
     async fn borrow_control_plane(
@@ -123,10 +182,10 @@ impl Client {
         machines: &AllocRequest,
     ) -> Result<Loan> {
         let claim = &options.claim;
-        let key = claim.key.for_control_plane().map_err(|invalid| Error::Option(invalid.to_string()))?;
+        let key = options.control_plane_key()?;
         // No control plane is waited for, or spent, for machines that will be refused.
         if let Err(error) = self.dry_run(machines).await
-            && matches!(error.code(), None | Some(400 | 403))
+            && matches!(error.code(), None | Some(400 | 403 | 409))
         {
             return Err(error);
         }
@@ -134,7 +193,7 @@ impl Client {
         request.pool.clone_from(&options.control_plane_pool);
         (request.wait_seconds, request.ttl_seconds) =
             (Some(seconds(claim.wait)), Some(seconds(claim.lease).max(1)));
-        self.borrow(&request).await.map_err(|error| match error {
+        self.alloc_and_keep(&request).await.map_err(|error| match error {
             Error::Refused(mut refused) if matches!(refused.code, 409 | 410) => {
                 refused.message = format!("the key with /control-plane added: {}", refused.message);
                 Error::Refused(refused)
@@ -176,5 +235,12 @@ impl Lab {
         let (machines, control_plane, ()) =
             tokio::join!(self.machines.release(), control_plane, self.connection.close());
         machines.and(control_plane.unwrap_or(Ok(())))
+    }
+
+    /// For a lab that turns out to be of no use: gives back what claiming it made, and leaves what its keys held
+    /// before for another try.
+    pub async fn withdraw(self) -> Result<()> {
+        drop((self.machines, self.control_plane));
+        tokio::join!(self.attempts.withdraw(), self.connection.close()).0
     }
 }

@@ -17,18 +17,17 @@ impl Client {
     /// why the claim is lost. An outage is no loss unless it outlasts the lease.
     pub async fn keep(&self, key: &IdempotencyKey, claim: &ClaimInfo, ttl_seconds: u32) -> Error {
         let once = self.clone().with_patience(Duration::ZERO);
-        let lifetime = |seconds: u32| Duration::from_secs(seconds.into());
         // By our own clock: the server's may differ.
-        let (mut asked_ttl, mut end) = (ttl_seconds, Instant::now() + lifetime(ttl_seconds));
+        let (mut asked_ttl, mut end) = (ttl_seconds, Instant::now() + seconds(ttl_seconds));
         loop {
             let asked_at = Instant::now();
             let mut request = RenewRequest::new(key.clone(), Some(asked_ttl));
             request.claim_uid = Some(claim.uid.clone());
             let pause = match once.send_renewal(&request).await {
                 Ok(renewal) => {
-                    let ttl = lifetime(renewal.ttl_seconds.unwrap_or(asked_ttl));
+                    let ttl = seconds(renewal.ttl_seconds.unwrap_or(asked_ttl));
                     end = asked_at + ttl;
-                    (ttl / 3).min(LONGEST_PERIOD)
+                    period(ttl)
                 }
                 Err(Error::Refused(gone)) if gone.code == 410 => return Error::Lost(gone.message),
                 Err(error) => match error.refusal_cause() {
@@ -54,6 +53,33 @@ impl Client {
         }
     }
 
+    /// Renews a claim that [`alloc`](Self::alloc) made, for the lifetime that it was made with, until this is dropped.
+    /// It never brings the claim's end nearer. It returns only when the server says that the claim has ended.
+    pub async fn hold(&self, key: &IdempotencyKey, claim: &ClaimInfo) -> Error {
+        let once = self.clone().with_patience(Duration::ZERO);
+        let mut request = RenewRequest::new(key.clone(), None);
+        request.claim_uid = Some(claim.uid.clone());
+        request.extend_only = true;
+        loop {
+            let pause = match once.send_renewal(&request).await {
+                Ok(renewal) => renewal.ttl_seconds.map_or(LONGEST_PERIOD, |left| period(seconds(left))),
+                Err(Error::Refused(gone)) if gone.code == 410 => return has_ended(&gone.message),
+                Err(error) if error.refusal_cause() == Some(Cause::NoSuchClaim) => {
+                    return has_ended("it was released");
+                }
+                Err(error) if error.code() == Some(400) => {
+                    tracing::warn!("the claim will expire, as this server cannot renew it: {error}");
+                    return self.ended(claim).await;
+                }
+                Err(error) => {
+                    self.report(&error);
+                    RETRY_PERIOD
+                }
+            };
+            sleep(pause).await;
+        }
+    }
+
     /// Resolves, with the reason, once the claim has ended. It renews nothing, and a server
     /// that cannot be asked is no end: tunnels do not need it.
     pub async fn ended(&self, claim: &ClaimInfo) -> Error {
@@ -68,10 +94,20 @@ impl Client {
                 Some(status) if !status.phase.has_ended() => continue,
                 status => status.and_then(|status| status.reason),
             };
-            return Error::Lost(format!(
-                "the claim has ended: {}",
-                printable(reason.as_deref().unwrap_or("it was released"))
-            ));
+            return has_ended(reason.as_deref().unwrap_or("it was released"));
         }
     }
+}
+
+fn seconds(seconds: u32) -> Duration {
+    Duration::from_secs(seconds.into())
+}
+
+/// The time until the next renewal of a claim that has `left`.
+fn period(left: Duration) -> Duration {
+    (left / 3).min(LONGEST_PERIOD)
+}
+
+fn has_ended(reason: &str) -> Error {
+    Error::Lost(format!("the claim has ended: {}", printable(reason)))
 }

@@ -36,6 +36,7 @@ mod client;
 mod connection;
 mod console;
 mod error;
+mod holding;
 mod keys;
 mod kubeconfig;
 mod lab;
@@ -43,6 +44,7 @@ mod lease;
 mod loan;
 mod machine;
 mod retry;
+mod scratch;
 mod wg_quick;
 
 pub use administration::{DrainOptions, Drained, Host, Hosts, Invite, Tokens};
@@ -51,10 +53,12 @@ pub use client::Client;
 pub use connection::{ConnectOptions, Connection, EndpointOverride, PortMapping};
 pub use console::Console;
 pub use error::{Error, Refused, Result};
+pub use holding::Holding;
 pub use keys::{KeyStore, StoredKey};
 pub use lab::{ControlPlaneVersion, Lab, LabOptions};
 pub use loan::Loan;
 pub use machine::{ClaimOptions, Machine};
 /// The types of requests and answers.
 pub use playpen_api as api;
+pub use scratch::ScratchFolder;
 pub use wg_quick::wg_quick;

@@ -6,7 +6,7 @@ use playpen_api::{AllocRequest, Allocation, Cause, DeallocRequest, IdempotencyKe
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Client, Error, Result};
+use crate::{Client, Error, Result, holding::Attempt};
 
 pub(crate) const DEFAULT_LEASE: Duration = Duration::from_secs(3 * 60);
 
@@ -30,19 +30,24 @@ impl Client {
     /// As [`alloc`](Self::alloc), and keeps the claim. It connects to nothing, which suits a control plane.
     ///
     /// `ttl_seconds` is how long the claim outlives its last renewal: 3 minutes by default, or the server's limit if
-    /// that is lower. If this fails, it gives back what it may have claimed.
+    /// that is lower. If this fails, it gives back what it has claimed, and nothing that the key held before.
     pub async fn borrow(&self, request: &AllocRequest) -> Result<Loan> {
+        let attempt = Attempt::begin(self, &request.idempotency_key, request.wire_guard_public_key).await?;
+        let outcome = self.alloc_and_keep(request).await;
+        // After a refusal the key holds nothing that this call made.
+        if outcome.as_ref().is_err_and(|error| !matches!(error.code(), Some(400..500))) {
+            let _ = attempt.withdraw(self, None).await;
+        }
+        outcome
+    }
+
+    pub(crate) async fn alloc_and_keep(&self, request: &AllocRequest) -> Result<Loan> {
         let (mut request, key) = (request.clone(), request.idempotency_key.clone());
         let mut ttl = *request.ttl_seconds.get_or_insert(seconds(DEFAULT_LEASE));
         let mut answer = self.alloc(&request).await;
         if let Some(Cause::TtlOverLimit { limit }) = answer.as_ref().err().and_then(Error::refusal_cause) {
             (ttl, request.ttl_seconds) = (limit, Some(limit));
             answer = self.alloc(&request).await;
-        }
-        // After any other refusal the key holds nothing, or something that is not this call's to end.
-        if answer.as_ref().is_err_and(|error| !matches!(error.code(), Some(400..500))) {
-            // One try, as the first failure is the one to report soon. The lease covers the rest.
-            let _ = self.clone().with_patience(Duration::ZERO).dealloc(&key).await;
         }
         let (allocation, (report, loss)) = (answer?, watch::channel(None));
         let (client, kept, claim) = (self.clone(), key.clone(), allocation.claim.clone());
@@ -78,10 +83,5 @@ impl Loan {
         // Somebody may have released the key and used it again.
         request.claim_uid = self.allocation.claim.map(|claim| claim.uid);
         self.client.send_dealloc(&request).await
-    }
-
-    /// One try to give it back, on the way to reporting some other failure.
-    pub(crate) async fn abandon(self) {
-        let _ = Self { client: self.client.with_patience(Duration::ZERO), ..self }.release().await;
     }
 }

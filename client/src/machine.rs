@@ -46,8 +46,8 @@ pub struct Machine(Lab);
 impl Client {
     /// Claims a machine, connects to it, and renews its lease from a task of its own.
     ///
-    /// If it fails, it gives back what it may have claimed. If it is dropped, [`dealloc`](Self::dealloc)
-    /// the key, or let the lease run out.
+    /// If it fails, it gives back what it has claimed, and nothing that the key held before. If it is dropped, the
+    /// lease runs out.
     pub async fn claim(&self, options: &ClaimOptions) -> Result<Machine> {
         self.claim_with(options, &ConnectOptions::default()).await.map_err(Error::without_diagnosis)
     }

@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::{io, ptr};
 
 /// The helper's stack has no guard page, so it is far larger than the few shallow frames it ever holds.
-const STACK_BYTES: usize = 256 * 1024;
+pub(crate) const STACK_BYTES: usize = 256 * 1024;
 
 struct Job<F, T> {
     work: Option<F>,
@@ -56,12 +56,12 @@ extern "C" fn start<F: FnOnce() -> T, T>(job: *mut c_void) -> c_int {
 }
 
 /// Holds back every signal from this thread until dropped.
-struct BlockedSignals {
+pub(crate) struct BlockedSignals {
     previous: libc::sigset_t,
 }
 
 impl BlockedSignals {
-    fn all() -> Self {
+    pub(crate) fn all() -> Self {
         let (mut all, mut previous) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
         // SAFETY: both pointers are to signal sets, for which zeroes are a valid value.
         unsafe {

@@ -23,18 +23,20 @@
 //! ```
 //!
 //! [`isolate_process`] gives the whole process a namespace instead, and [`confine`] starts a child that
-//! can do nothing to the network and cannot outlive its parent.
+//! can do nothing to the network and cannot outlive its parent. A [`Sweeper`] cleans up after SIGKILL.
 
 #![allow(unsafe_code, reason = "namespaces and devices are made by raw system calls")]
 
 mod bridge;
 mod child;
 mod device;
+mod directory;
 mod error;
 mod helper;
 mod links;
 mod namespace;
 mod residents;
+mod sweeper;
 mod unshare;
 
 pub use child::{confine, die_with_parent, forbid_writing, replace_file};
@@ -42,4 +44,5 @@ pub use device::{Device, check_tun};
 pub use error::{Error, Result};
 pub use links::Links;
 pub use namespace::Namespace;
+pub use sweeper::Sweeper;
 pub use unshare::isolate_process;

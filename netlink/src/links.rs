@@ -6,7 +6,7 @@ use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use ipnet::Ipv4Net;
+use ipnet::{IpNet, Ipv4Net};
 use rtnetlink::packet_core::{DefaultNla, Emitable, NLA_F_NESTED};
 use rtnetlink::packet_route::link::{
     AfSpecInet, AfSpecInet6, AfSpecUnspec, In6AddrGenMode, LinkAttribute, LinkMessage,
@@ -27,6 +27,9 @@ const DEADLINE: Duration = Duration::from_secs(30);
 
 /// The routing table of [`Links::route_all_from`]. Any number that a pod's network plugin leaves free would do.
 const SOURCE_TABLE: u32 = 28784;
+
+/// The metric of a route that gives way to any other for its network.
+const LAST_RESORT: u32 = 1 << 30;
 
 // From <linux/if_link.h> and <linux/ip.h>.
 const IFLA_INET_CONF: u16 = 1;
@@ -88,6 +91,32 @@ impl Links {
                 let equal =
                     |route: &Route| route.destination == Some(destination.trunc()) && route.link == index;
                 if routes.iter().any(equal) { Ok(()) } else { Err(error) }
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Refuses every packet for `destination`, with an error to its sender. A route that is added for that very
+    /// network, or for a part of it, wins. It is fine if the kernel has no IPv6.
+    pub async fn prohibit(&self, destination: IpNet) -> Result<()> {
+        let mut route = match destination {
+            IpNet::V4(net) => RouteMessageBuilder::<Ipv4Addr>::new()
+                .destination_prefix(net.network(), net.prefix_len())
+                .build(),
+            IpNet::V6(net) => RouteMessageBuilder::<Ipv6Addr>::new()
+                .destination_prefix(net.network(), net.prefix_len())
+                .build(),
+        };
+        route.header.kind = RouteType::Prohibit;
+        route.attributes.push(RouteAttribute::Priority(LAST_RESORT));
+        match request(format!("refuse packets for {destination}"), self.handle.route().add(route).execute())
+            .await
+        {
+            Err(error)
+                if destination.addr().is_ipv6()
+                    && error.is_any_of(&[libc::EAFNOSUPPORT, libc::EOPNOTSUPP]) =>
+            {
+                Ok(())
             }
             outcome => outcome,
         }

@@ -18,7 +18,7 @@ use tokio::net::TcpSocket;
 use crate::device::{Device, Kind, Request};
 use crate::residents::Residents;
 use crate::unshare::{Owner, Unshare};
-use crate::{Error, Links, Result, helper};
+use crate::{Error, Links, Result, Sweeper, helper};
 
 /// A network namespace.
 ///
@@ -37,6 +37,7 @@ pub struct Namespace {
 struct Created {
     handles: Arc<Handles>,
     residents: Residents,
+    sweeper: Option<Sweeper>,
 }
 
 #[derive(Debug)]
@@ -80,7 +81,20 @@ impl Namespace {
             .map_err(|errno| Error::failed("open the new namespace in /proc/self/ns", errno))?;
         let residents = Residents::of(handles.network.as_fd())
             .map_err(|errno| Error::failed("identify the new network namespace", errno))?;
-        Ok(Self { created: Some(Created { handles: Arc::new(handles), residents }) })
+        Ok(Self { created: Some(Created { handles: Arc::new(handles), residents, sweeper: None }) })
+    }
+
+    /// Has every process inside killed if this one dies without dropping the namespace, as by SIGKILL.
+    pub fn swept(mut self) -> Result<Self> {
+        if let Some(Created { handles, residents, sweeper }) = &mut self.created {
+            // SAFETY: `kill` makes only system calls.
+            let started = unsafe { Sweeper::start(Some(handles.network.as_fd()), &|| residents.kill() == 0) };
+            *sweeper = Some(
+                started
+                    .map_err(|cause| Error::failed("start a process to clean up after this one", cause))?,
+            );
+        }
+        Ok(self)
     }
 
     /// Connects to the kernel to configure this namespace's interfaces. Needs a tokio runtime.

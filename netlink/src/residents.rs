@@ -3,17 +3,18 @@
 //! A daemon leaves its parent, its process group and its session, but it keeps its namespace. So that is
 //! what we look for.
 
-use std::fs;
+use std::ffi::CStr;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::time::Duration;
 
+use rustix::fs::{AtFlags, CWD, statat};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, getpid, kill_process, pidfd_open, pidfd_send_signal};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::time::{sleep, timeout};
+
+use crate::directory;
 
 /// Bounds the wait after SIGKILL, which a process stuck in the kernel can outlast.
 const KILL_DEADLINE: Duration = Duration::from_secs(5);
@@ -42,7 +43,7 @@ impl Residents {
             return;
         }
         let exited = async {
-            while let Some(resident) = self.find_one() {
+            while let Some(resident) = self.find(Some) {
                 resident.exited().await;
             }
         };
@@ -50,12 +51,13 @@ impl Residents {
             return;
         }
         let killed = async {
-            while self.signal(&[Signal::KILL]) > 0 {
+            while self.kill() > 0 {
                 sleep(POLL_INTERVAL).await;
             }
         };
         if timeout(KILL_DEADLINE, killed).await.is_err() {
-            let pids: Vec<_> = self.find().map(|resident| resident.pid.as_raw_pid()).collect();
+            let mut pids = Vec::new();
+            self.for_each(|resident| pids.push(resident.pid.as_raw_pid()));
             tracing::warn!(?pids, "processes in the network namespace outlived SIGKILL");
         }
     }
@@ -63,53 +65,66 @@ impl Residents {
     /// Kills every process, without waiting.
     pub(crate) fn kill_now(&self) {
         for _ in 0..IMMEDIATE_SWEEPS {
-            if self.signal(&[Signal::KILL]) == 0 {
+            if self.kill() == 0 {
                 break;
             }
         }
     }
 
-    /// Sends `signals` to every process, and returns how many there were.
+    /// Sends SIGKILL to every process, and returns how many there were. Makes only system calls.
+    pub(crate) fn kill(&self) -> usize {
+        self.signal(&[Signal::KILL])
+    }
+
     fn signal(&self, signals: &[Signal]) -> usize {
-        self.find().inspect(|resident| signals.iter().for_each(|&signal| resident.signal(signal))).count()
+        let mut count = 0;
+        self.for_each(|resident| {
+            signals.iter().for_each(|&signal| resident.signal(signal));
+            count += 1;
+        });
+        count
     }
 
-    fn find_one(&self) -> Option<Resident> {
-        self.find().next()
+    fn for_each(&self, mut visit: impl FnMut(Resident)) {
+        self.find(|resident| {
+            visit(resident);
+            None::<()>
+        });
     }
 
-    /// Lazy, so that only one pidfd is open however many processes there are.
-    fn find(&self) -> impl Iterator<Item = Resident> {
+    /// One at a time, so that only one pidfd is open however many processes there are.
+    fn find<T>(&self, mut visit: impl FnMut(Resident) -> Option<T>) -> Option<T> {
         let ourselves = getpid();
-        entries("/proc")
-            .filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
-            .filter(move |&pid| pid != ourselves && self.includes(pid))
-            .map(|pid| Resident { pid, pidfd: pidfd_open(pid, PidfdFlags::empty()).ok() })
+        let processes = directory::open(CWD, c"/proc").ok()?;
+        directory::find(&processes, |name| {
+            let pid = Pid::from_raw(directory::number(name)?)?;
+            if pid == ourselves || !self.includes(&processes, name) {
+                return None;
+            }
+            let resident = Resident { pid, pidfd: pidfd_open(pid, PidfdFlags::empty()).ok() };
             // The pid may have gone to another process before the pidfd pinned it.
-            .filter(|resident| self.includes(resident.pid))
+            if self.includes(&processes, name) { visit(resident) } else { None }
+        })
     }
 
-    fn includes(&self, pid: Pid) -> bool {
-        let process = Path::new("/proc").join(pid.as_raw_pid().to_string());
+    fn includes(&self, processes: &OwnedFd, name: &CStr) -> bool {
+        let Ok(process) = directory::open(processes, name) else { return false };
         // A main thread that has exited is in no namespace, while the other threads may live on.
-        self.includes_task(&process)
-            .or_else(|| entries(process.join("task")).find_map(|task| self.includes_task(&task.path())))
-            .unwrap_or(false)
+        let by_threads = || {
+            let tasks = directory::open(&process, c"task").ok()?;
+            directory::find(&tasks, |task| self.includes_task(&directory::open(&tasks, task).ok()?))
+        };
+        self.includes_task(&process).or_else(by_threads).unwrap_or(false)
     }
 
     /// `None` if the task has exited.
-    fn includes_task(&self, task: &Path) -> Option<bool> {
-        match fs::metadata(task.join("ns/net")) {
-            Ok(namespace) => Some((namespace.dev(), namespace.ino()) == (self.device, self.inode)),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
+    fn includes_task(&self, task: &OwnedFd) -> Option<bool> {
+        match statat(task, c"ns/net", AtFlags::empty()) {
+            Ok(namespace) => Some((namespace.st_dev, namespace.st_ino) == (self.device, self.inode)),
+            Err(Errno::NOENT) => None,
             Err(_) => Some(false),
         }
     }
-}
-
-/// Processes come and go while we read, so an entry that cannot be read is no error.
-fn entries<P: AsRef<Path>>(directory: P) -> impl Iterator<Item = fs::DirEntry> + use<P> {
-    fs::read_dir(directory).into_iter().flatten().flatten()
 }
 
 struct Resident {

@@ -14,6 +14,11 @@ fn yaml(path: &str) -> Value {
 
 /// Starts the action's one step with these inputs.
 fn action(shell: &Shell, inputs: &Value) -> Program {
+    action_under(&[], shell, inputs)
+}
+
+/// The same, with the step's command line added to that of `wrapper`.
+fn action_under(wrapper: &[&str], shell: &Shell, inputs: &Value) -> Program {
     let definition = yaml("action.yml");
     assert!(inputs.as_object().unwrap().keys().all(|name| definition["inputs"][name].is_object()));
     let step = &definition["runs"]["steps"][0];
@@ -25,7 +30,7 @@ fn action(shell: &Shell, inputs: &Value) -> Program {
             .push(format!("{variable}={}", input.and_then(|name| inputs[name].as_str()).unwrap_or_default()));
     }
     words.extend(["bash", "-eo", "pipefail", "-c", step["run"].as_str().unwrap()].map(Into::into));
-    shell.start(&Vec::from_iter(words.iter().map(String::as_str)))
+    shell.start(&Vec::from_iter(wrapper.iter().copied().chain(words.iter().map(String::as_str))))
 }
 
 #[tokio::test]
@@ -59,6 +64,23 @@ async fn without_a_kubeconfig_the_action_runs_the_machine_itself_and_fails_as_it
         .wait()
         .await
         .failure(1, &["'pool'", "kubeconfig"]);
+}
+
+#[tokio::test]
+async fn on_a_hosted_runner_kvm_stays_open_when_packages_make_udev_apply_its_rules_again() {
+    let mut shell = Shell::isolated().await;
+    shell.set("RUNNER_ENVIRONMENT", "github-hosted");
+    // udev would act on this host's devices, so a script applies the last mode that a rule gives, or else the usual one.
+    let udev = r#"mode=$(cat /etc/udev/rules.d/*.rules | sed -n 's/^KERNEL=="kvm".*MODE="\([0-7]*\)".*/\1/p')
+        chmod "${mode:-0660}" /dev/kvm"#;
+    for (program, script) in
+        [("udevadm", udev), ("apt-get", udev), ("sysctl", ""), ("playpen", "stat -c %a /dev/kvm")]
+    {
+        shell.shadow(program, script).await;
+    }
+    let private = r#"mount -t tmpfs none /etc; mount -t tmpfs none /dev; touch /dev/kvm; exec "$@""#;
+    let wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-ec", private, "sh"];
+    assert_eq!(action_under(&wrapper, &shell, &json!({"run": "true"})).wait().await.success(), "666\n");
 }
 
 #[tokio::test]

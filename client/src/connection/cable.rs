@@ -1,8 +1,9 @@
 //! One machine's tunnel, and the two links that it ends in.
 
 use std::{
-    fs,
+    fs, io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -50,15 +51,31 @@ impl Names {
 pub(super) struct Recording(PathBuf, fs::File);
 
 impl Recording {
-    /// Only its owner may read a new one, as a provisioner sends secrets. A named pipe waits here for its reader.
+    /// Only its owner may read it, as a provisioner sends secrets. A named pipe waits here for its reader.
     pub async fn open(first: &Path, machine: usize) -> Result<Self> {
         let path = match (machine, first.extension()) {
             (0, _) => first.to_owned(),
             (_, Some(extension)) => first.with_extension(machine.to_string()).with_added_extension(extension),
             (_, None) => first.with_added_extension(machine.to_string()),
         };
-        let opened = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path).await;
-        let file = opened.map_err(Error::file(&path))?.into_std().await;
+        let open = async {
+            let file =
+                File::options().write(true).create(true).truncate(false).mode(0o600).open(&path).await?;
+            let found = file.metadata().await?;
+            // A pipe or a device is not ours to change. A file that cannot be made private keeps what it has.
+            if found.is_file() {
+                if found.mode() & 0o077 != 0 {
+                    file.set_permissions(fs::Permissions::from_mode(0o600)).await.map_err(|error| {
+                        io::Error::other(format!(
+                            "others may read it, and its mode cannot be changed: {error}"
+                        ))
+                    })?;
+                }
+                file.set_len(0).await?;
+            }
+            io::Result::Ok(file.into_std().await)
+        };
+        let file = open.await.map_err(Error::file(&path))?;
         Ok(Self(path, file))
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! That program turns packets into the host's sockets, whatever their source address. So the namespace only has
 //! to route the guest's packets to it and answer ARP for the guest, and there is no NAT rule anywhere.
+//! Routes refuse what is bound for a cloud's metadata service. Name lookups go to an address of the program's, so they
+//! work even where the host's name server is that service.
 
 use std::{
     fs::{self, File},
@@ -25,6 +27,7 @@ use tokio::{
     time::timeout,
 };
 
+use super::metadata;
 use crate::{Error, Result, error::printable};
 
 const PROGRAM: &str = "slirp4netns";
@@ -47,7 +50,10 @@ pub(super) struct Egress {
 
 impl Egress {
     /// Gives `namespace` a default route. `folder` must last as long as the result.
-    pub async fn start(namespace: &Namespace, folder: &Path) -> Result<Self> {
+    pub async fn start(namespace: &Namespace, links: &Links, folder: &Path) -> Result<Self> {
+        for network in metadata::NETWORKS {
+            links.prohibit(network).await?;
+        }
         let failed = || Error::system(format!("start {PROGRAM}"));
         // A file, since nobody would read a pipe until the end.
         let log = folder.join("egress.log");

@@ -1,34 +1,26 @@
 //! What a command in the namespace is told: variables, and the files that they name.
 
-use std::{
-    env,
-    fs::{self, Permissions},
-    os::unix::fs::PermissionsExt,
-    path::Path,
-    process::Command,
-};
+use std::{env, fs, path::Path, process::Command};
 
 use playpen_api::{Access, Allocation};
-use tempfile::TempDir;
 
 use super::control_plane;
-use crate::{Error, Result};
+use crate::{Error, Result, ScratchFolder};
 
 /// The variable that names the file with the whole answer.
 pub(crate) const ALLOC_VARIABLE: &str = "PLAYPEN_ALLOC";
 
 #[derive(Debug)]
 pub(super) struct Environment {
-    folder: TempDir,
+    folder: ScratchFolder,
     /// Each variable with the name of its file.
     files: Vec<(&'static str, &'static str)>,
 }
 
 impl Environment {
     pub fn new() -> Result<Self> {
-        let folder =
-            tempfile::Builder::new().prefix("playpen-").permissions(Permissions::from_mode(0o700)).tempdir();
-        Ok(Self { folder: folder.map_err(Error::file(env::temp_dir()))?, files: Vec::new() })
+        let parent = env::temp_dir();
+        Ok(Self { folder: ScratchFolder::new_in(&parent).map_err(Error::file(&parent))?, files: Vec::new() })
     }
 
     /// A private folder that lasts as long as this does.

@@ -6,6 +6,7 @@ mod egress;
 pub(crate) mod endpoint;
 mod environment;
 mod mapping;
+mod metadata;
 mod options;
 mod ports;
 mod preparation;
@@ -34,7 +35,8 @@ const EXIT_GRACE: Duration = Duration::from_secs(3);
 /// A live tunnel to each machine of a claim, ending in a network namespace of its own that has no other way out
 /// unless asked. Several machines share one Ethernet segment there.
 ///
-/// It changes nothing of the host's network. Dropping it kills whatever runs in the namespace.
+/// It changes nothing of the host's network. Dropping it kills whatever runs in the namespace, and so does the
+/// death of this process.
 #[derive(Debug)]
 pub struct Connection {
     namespace: Arc<Namespace>,

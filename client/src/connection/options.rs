@@ -21,8 +21,8 @@ pub struct ConnectOptions {
     pub forward: Vec<PortMapping>,
     /// Ports of this host that lead into the namespace.
     pub publish: Vec<PortMapping>,
-    /// Gives commands, the guest and the BMC this host's IPv4 access and DNS, but for its loopback. It needs
-    /// slirp4netns.
+    /// Gives commands, the guest and the BMC this host's IPv4 access and DNS, but for its loopback, link-local
+    /// addresses and clouds' metadata services. It needs slirp4netns.
     pub egress: bool,
     /// A file to record the guest's link in, for Wireshark. Further machines each get a file beside it: machine 1
     /// of `lab.pcap` is in `lab.1.pcap`.

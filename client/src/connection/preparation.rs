@@ -38,7 +38,7 @@ impl<'a> Preparation<'a> {
         options.endpoint.check().await?;
         playpen_netlink::check_tun()?;
         let published = options.publish.iter().map(Published::open).collect::<Result<_>>()?;
-        let namespace = Namespace::create()?;
+        let namespace = Namespace::create()?.swept()?;
         let links = namespace.links()?;
         links.set_up("lo").await?;
         let mut ports = Ports::default();
@@ -49,8 +49,11 @@ impl<'a> Preparation<'a> {
         let forwarded = early.map(Option::transpose).collect::<Result<_>>()?;
 
         let environment = Environment::new()?;
-        let egress =
-            if options.egress { Some(Egress::start(&namespace, environment.folder()).await?) } else { None };
+        let egress = if options.egress {
+            Some(Egress::start(&namespace, &links, environment.folder()).await?)
+        } else {
+            None
+        };
         let recording = match &options.pcap {
             Some(path) => Some(Recording::open(path, 0).await?),
             None => None,

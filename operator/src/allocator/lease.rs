@@ -48,8 +48,7 @@ impl Allocator {
     pub async fn renew(&self, caller: &str, request: &RenewRequest) -> Result<Renewal, Refusal> {
         self.check_ttl(request.ttl_seconds)?;
         let name = request.idempotency_key.digest(caller);
-        self.write(&name, request.claim_uid.as_deref(), |claim| self.extend(claim, request.ttl_seconds))
-            .await?
+        self.write(&name, request.claim_uid.as_deref(), |claim| self.extend(claim, request)).await?
     }
 
     /// The claim as it is this moment, if it is Bound.
@@ -69,16 +68,24 @@ impl Allocator {
         Ok(if claim.status.phase.has_ended() { Err(gone(&claim)) } else { Ok(claim) })
     }
 
-    async fn extend(&self, claim: Option<Arc<Claim>>, seconds: Option<u32>) -> Verdict<Renewal> {
+    async fn extend(&self, claim: Option<Arc<Claim>>, request: &RenewRequest) -> Verdict<Renewal> {
         let claim = match self.bound(claim).await? {
             Ok(claim) => claim,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        let seconds = seconds.or(claim.spec.ttl_seconds);
+        let seconds = request.ttl_seconds.or(claim.spec.ttl_seconds);
         let mut status = claim.status.clone();
-        status.expires_at = self.expiry(seconds);
+        let mut ttl = self.ttl(seconds);
+        let asked = self.expiry(seconds);
+        let lasts_longer = asked.is_some_and(|asked| status.expires_at.is_none_or(|end| end > asked));
+        if request.extend_only && lasts_longer {
+            ttl = status.expires_at.map(|end| end.duration_since(self.store.now()).unsigned_abs());
+        } else {
+            status.expires_at = asked;
+        }
+        // Also when nothing moves: only a write shows that a cached claim is still the current one.
         self.store.update_claim(&claim, &status).await?;
-        let ttl = self.ttl(seconds).map(|ttl| u32::try_from(ttl.as_secs()).unwrap_or(u32::MAX));
+        let ttl = ttl.map(|ttl| u32::try_from(ttl.as_secs()).unwrap_or(u32::MAX));
         Ok(Ok(Renewal::new(status.expires_at, ttl)))
     }
 

@@ -83,6 +83,32 @@ pub async fn the_steps_of_run_work_one_at_a_time(site: &impl Site) {
     shell.assert_tidy();
 }
 
+pub async fn connect_renews_its_claim_and_never_shortens_it(site: &impl Site) {
+    let shell = site.shell();
+    let end = async || {
+        let status = site.caller().claims(1).await[0]["status"].take();
+        assert_eq!(status["phase"], "Bound");
+        status["expiresAt"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()
+    };
+    let answer = shell.script("playpen alloc --key held --ttl 9s").await.json();
+    let first: jiff::Timestamp = answer["claim"]["expiresAt"].as_str().unwrap().parse().unwrap();
+    let mut job =
+        shell.start(&["playpen", "connect", "--key=held", "--", "sh", "-c", "echo up; exec sleep 600"]);
+    job.printed("up\n").await;
+    eventually("the first lifetime is over", async || when(jiff::Timestamp::now(), |now| *now > first)).await;
+    assert!(end().await > first);
+
+    let longer = shell.script("playpen renew --key held --ttl 1h -o json").await.json();
+    let longer: jiff::Timestamp = longer["expiresAt"].as_str().unwrap().parse().unwrap();
+    job.signal(Signal::TERM);
+    job.wait().await.failure(143, &[]);
+    shell.script("playpen connect --key held -- playpen power").await.success();
+    let renewal =
+        site.caller().post("renewals", &json!({"idempotencyKey": "held", "extendOnly": true})).await.ok();
+    assert_eq!(renewal["expiresAt"], json!(longer));
+    shell.script("playpen dealloc --key held").await.success();
+}
+
 pub async fn run_leaves_nothing_however_its_command_ends(site: &impl Site) {
     leaves_nothing(site.shell(), "playpen run", async || {
         assert_eq!(site.caller().claims(0).await, json!([]));

@@ -51,6 +51,7 @@ macro_rules! contract_tests {
             commands::a_claimed_machine_network_boots_linux,
             commands::the_doctor_finds_nothing_wrong_and_gives_its_machine_back,
             commands::the_steps_of_run_work_one_at_a_time,
+            commands::connect_renews_its_claim_and_never_shortens_it,
             commands::run_leaves_nothing_however_its_command_ends,
             commands::run_renews_its_lease_and_ends_loudly_if_the_machine_is_lost,
             commands::a_killed_run_gets_its_machine_back_by_key_or_loses_it_with_the_lease,

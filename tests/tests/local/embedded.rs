@@ -1,7 +1,9 @@
 //! `playpen run --local`, and what the program says when it cannot work.
 
-use playpen_tests::{Shell, built, contract::commands::leaves_nothing, eventually, when};
-use rustix::process::Signal;
+use std::fs;
+
+use playpen_tests::{Footprint, Program, Shell, built, contract::commands::leaves_nothing, eventually, when};
+use rustix::process::{Pid, Signal, kill_process};
 
 #[tokio::test]
 async fn run_leaves_nothing_however_its_command_ends() {
@@ -12,14 +14,78 @@ async fn run_leaves_nothing_however_its_command_ends() {
 #[tokio::test]
 async fn a_signal_while_the_machine_starts_leaves_nothing() {
     let shell = Shell::default();
-    shell.shadow("qemu-system-x86_64", "exec sleep 600").await;
+    shell.shadow("qemu-system-x86_64", r#"touch "$(dirname "$0")/started"; exec sleep 600"#).await;
     let mut run = shell.start(&["playpen", "run", "--local", "--", "true"]);
-    let footprint =
-        eventually("the runner has a child", async || when(run.footprint(), |now| now.pids.len() > 2)).await;
+    eventually("the runner has a child", async || when(shell.path("bin/started").exists(), |has| *has)).await;
+    let footprint = run.footprint();
     run.signal(Signal::TERM);
     run.wait().await.failure(143, &[]);
     footprint.fades().await;
     shell.assert_tidy();
+}
+
+/// A `run --local` whose command has a child, and a daemon that has left the process tree.
+async fn busy_run(shell: &Shell) -> (Program, Footprint) {
+    let script = "(setsid sleep 600 & echo $! >daemon.pid); sleep 600 & playpen power on; echo up; wait";
+    let mut run = shell.start(&["playpen", "run", "--local", "--", "sh", "-ec", script]);
+    run.printed("up\n").await;
+    let mut footprint = run.footprint();
+    footprint.pids.push(fs::read_to_string(shell.path("daemon.pid")).unwrap().trim().parse().unwrap());
+    (run, footprint)
+}
+
+#[tokio::test]
+async fn sigkill_of_run_or_of_its_group_leaves_no_process_and_no_file() {
+    let shell = Shell::default();
+    for whole_group in [false, true] {
+        let (run, footprint) = busy_run(&shell).await;
+        if whole_group {
+            drop(run)
+        } else {
+            run.signal(Signal::KILL)
+        }
+        footprint.fades().await;
+        shell.assert_tidy();
+    }
+}
+
+#[tokio::test]
+async fn the_next_run_removes_the_files_of_one_whose_every_process_was_killed() {
+    let shell = Shell::default();
+    let (_run, footprint) = busy_run(&shell).await;
+    // As the end of a control group does it: none gets to notice another's death.
+    for signal in [Signal::STOP, Signal::KILL] {
+        for pid in &footprint.pids {
+            let _ = kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal);
+        }
+    }
+    footprint.fades().await;
+    assert_ne!(fs::read_dir(shell.path("tmp")).unwrap().count(), 0);
+    shell.script("playpen run --local -- true").await.success();
+    shell.assert_tidy();
+}
+
+#[tokio::test]
+async fn a_machine_that_fails_to_start_once_is_tried_again() {
+    let shell = Shell::default();
+    let real = shell.script("command -v qemu-system-x86_64").await.success();
+    // It fails for as long as the first runner is the one that calls it.
+    let once = format!(
+        r#"first=$(dirname "$0")/first; [ -e "$first" ] || echo $PPID >"$first"
+        [ "$(cat "$first")" != $PPID ] || {{ echo 'Resource temporarily unavailable' >&2; exit 1; }}
+        exec {} "$@""#,
+        real.trim()
+    );
+    shell.shadow("qemu-system-x86_64", &once).await;
+    assert_eq!(shell.script("playpen run --local -- playpen power").await.success(), "off\n");
+    assert!(shell.path("bin/first").exists());
+}
+
+#[tokio::test]
+async fn a_recording_is_private_even_if_its_file_was_not() {
+    let script = "head -c 9999 /dev/zero >old.pcap; chmod 666 old.pcap
+        playpen run --local --pcap old.pcap -- true; stat -c %a old.pcap; test $(stat -c %s old.pcap) -lt 9999";
+    assert_eq!(Shell::default().script(script).await.success(), "600\n");
 }
 
 #[tokio::test]

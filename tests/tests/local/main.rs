@@ -4,6 +4,8 @@
 
 mod doctor;
 mod embedded;
+mod keys;
+mod kubeconfigs;
 mod manual;
 mod observing;
 mod pools;

@@ -14,14 +14,17 @@ use crate::{guest, refusing};
 
 const WORLD: &str = "203.0.113.1";
 
+/// Stands in for a cloud's metadata service, which on some clouds is the name server too.
+const LINK_LOCAL: &str = "169.254.7.7";
+
 /// A host whose name server is on its loopback, as systemd's is. Port 80 of `world.test` answers, and so does
-/// port 8080 of the host's loopback.
-async fn host() -> (LocalServer, [Served; 2]) {
+/// port 8080 of the host's loopback, and port 80 of a link-local address.
+async fn host() -> (LocalServer, [Served; 3]) {
     let shell = Shell::isolated().await;
     let name_server = format!(
-        "ip address add {WORLD} dev lo; echo 'nameserver 127.0.0.53' >resolv.conf
+        "ip address add {WORLD} dev lo; ip address add {LINK_LOCAL} dev lo; echo 'nameserver 127.0.0.53' >resolv.conf
         dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --address=/world.test/{WORLD} \
-          --listen-address=127.0.0.53 --bind-interfaces &>dns.log &
+          --listen-address=127.0.0.53,{LINK_LOCAL} --bind-interfaces &>dns.log &
         until grep -qs started dns.log; do kill -0 $!; sleep 0.05; done"
     );
     shell.script(&name_server).await.success();
@@ -30,7 +33,11 @@ async fn host() -> (LocalServer, [Served; 2]) {
         let router = Router::new().route("/{who}", axum::routing::get(answer));
         Served::new(listen(shell.network(), address.parse().unwrap()), router, None)
     };
-    let servers = [serve(&format!("{WORLD}:80"), "the world"), serve("127.0.0.1:8080", "the host")];
+    let servers = [
+        serve(&format!("{WORLD}:80"), "the world"),
+        serve("127.0.0.1:8080", "the host"),
+        serve(&format!("{LINK_LOCAL}:80"), "the cloud"),
+    ];
     (LocalServer::start_in(shell, &[]).await, servers)
 }
 
@@ -57,6 +64,7 @@ async fn the_command_the_guest_and_the_bmc_get_out_only_when_asked() {
         dhcp=$!
         playpen boot pxe; playpen power on; playpen console --until 'playpen-guest: ready' --timeout 4m
         {{ echo "mkdir -p /etc; echo nameserver $PLAYPEN_DNS_IP >/etc/resolv.conf"
+           echo "wget -qO- http://{LINK_LOCAL}/nobody || echo R''EFUSED"
            echo "wget -qO- http://world.test/the-guest http://$PLAYPEN_GATEWAY_IP:81/the-guest; echo E''ND"
         }} | playpen console >guest.log &
         until grep -qs END guest.log; do sleep 0.1; done
@@ -66,9 +74,12 @@ async fn the_command_the_guest_and_the_bmc_get_out_only_when_asked() {
     let mut job = run(shell, "--egress --forward 81:8080", &script);
     job.printed("\nEND").await;
     let said = job.output();
-    for wanted in
-        ["the world answers the-command", "the world answers the-guest", "the host answers the-guest"]
-    {
+    for wanted in [
+        "the world answers the-command",
+        "the world answers the-guest",
+        "the host answers the-guest",
+        "REFUSED",
+    ] {
         assert!(said.contains(wanted), "no {wanted} in {said}");
     }
     assert!(!said.contains("answers nobody"), "{said}");
@@ -81,6 +92,30 @@ async fn the_command_the_guest_and_the_bmc_get_out_only_when_asked() {
     assert_eq!(footprint.pids.len(), 1);
     job.signal(Signal::KILL);
     footprint.fades().await;
+}
+
+#[tokio::test]
+async fn the_way_out_leads_to_no_link_local_address_but_names_resolve_and_a_forward_is_the_exception() {
+    let (server, _world) = host().await;
+    server.shell.script(&format!("echo nameserver {LINK_LOCAL} >resolv.conf")).await.success();
+    let script = format!(
+        r#"curl -sS http://world.test/by-name http://localhost:81/by-forward
+        for address in {LINK_LOCAL} [::ffff:{LINK_LOCAL}] $PLAYPEN_DNS_IP; do
+          curl -sm 3 http://$address/nobody || echo refused
+        done
+        playpen media insert http://{LINK_LOCAL}/nobody || echo refused
+        ip -6 route show type prohibit | grep -o fe80::/10
+
+        # A provisioner may have such an address itself.
+        ip address add 169.254.7.8/16 dev $PLAYPEN_INTERFACE; ip route get {LINK_LOCAL} | grep -o $PLAYPEN_INTERFACE"#
+    );
+    let said =
+        run(&server.shell, &format!("--egress --forward 81:{LINK_LOCAL}:80"), &script).wait().await.success();
+    let refusals = "refused\n".repeat(4);
+    assert_eq!(
+        said,
+        format!("the world answers by-name\nthe cloud answers by-forward\n{refusals}fe80::/10\nvxlan0\n")
+    );
 }
 
 #[tokio::test]

@@ -1,10 +1,14 @@
 //! Finds the server as kubectl does, and tells others how to.
 
+mod oidc;
+mod tls;
+mod transport;
+
 use std::{
     env,
-    ffi::{OsStr, OsString},
+    ffi::OsString,
     net::IpAddr,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -14,14 +18,28 @@ use kube::{
 };
 use serde_json::{Value, json};
 
+pub(crate) use self::{
+    oidc::{LoginError, UserEntry},
+    transport::connect,
+};
 use crate::{Error, Result};
+
+pub(crate) struct Found {
+    pub config: Config,
+    /// Where its credentials are written, if in a file.
+    pub user: Option<UserEntry>,
+}
 
 pub(crate) fn named_paths() -> Option<OsString> {
     env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty())
 }
 
+fn at_home() -> Option<PathBuf> {
+    env::home_dir().map(|home| home.join(".kube/config"))
+}
+
 pub(crate) fn is_at_home() -> bool {
-    env::home_dir().is_some_and(|home| home.join(".kube/config").exists())
+    at_home().is_some_and(|path| path.exists())
 }
 
 pub(crate) fn is_in_cluster() -> bool {
@@ -31,21 +49,38 @@ pub(crate) fn is_in_cluster() -> bool {
 /// The named file, else `KUBECONFIG`, else `~/.kube/config`, else the pod's service account.
 ///
 /// kube's own search takes a broken kubeconfig for a missing one, and would go on to another cluster.
-pub(crate) async fn find(path: Option<&Path>, context: Option<&str>) -> Result<Config> {
-    let file = match (path, named_paths()) {
-        (Some(path), _) => Kubeconfig::read_from(path),
-        (None, Some(paths)) => merge(&paths),
-        (None, None) if is_at_home() || context.is_some() => Kubeconfig::read(),
-        (None, None) => return in_cluster(),
+pub(crate) async fn find(path: Option<&Path>, context: Option<&str>) -> Result<Found> {
+    let paths = match (path, named_paths()) {
+        (Some(path), _) => vec![path.into()],
+        (None, Some(paths)) => existing(env::split_paths(&paths).collect()),
+        (None, None) if is_at_home() || context.is_some() => Vec::from_iter(at_home()),
+        (None, None) => return Ok(Found { config: in_cluster()?, user: None }),
     };
+    let files: Vec<_> =
+        paths.iter().map(Kubeconfig::read_from).collect::<Result<_, _>>().map_err(unusable)?;
+    let merged =
+        files.iter().cloned().try_fold(Kubeconfig::default(), Kubeconfig::merge).map_err(unusable)?;
+
+    let name = context.or(merged.current_context.as_deref());
+    let chosen = merged.contexts.iter().find(|named| Some(named.name.as_str()) == name);
+    let chosen = chosen.and_then(|named| named.context.clone()).unwrap_or_default();
+    let cluster = merged.clusters.iter().find(|named| named.name == chosen.cluster);
+    let proxy =
+        cluster.and_then(|named| named.cluster.as_ref()?.proxy_url.clone()).filter(|url| !url.is_empty());
+    let user = chosen.user.and_then(|name| {
+        let index = files.iter().position(|file| file.auth_infos.iter().any(|named| named.name == name))?;
+        Some(UserEntry { file: paths[index].clone(), name })
+    });
+
     let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
-    let mut config =
-        Config::from_custom_kubeconfig(file.map_err(unusable)?, &options).await.map_err(unusable)?;
-    if config.cluster_url.host().is_some_and(is_loopback) {
-        // As in Go: a proxy's loopback is not ours.
+    let mut config = Config::from_custom_kubeconfig(merged, &options).await.map_err(unusable)?;
+    // As in kubectl: the file's own proxy always holds, and the environment's is not for our loopback.
+    if let Some(proxy) = proxy {
+        config.proxy_url = Some(proxy.parse().map_err(KubeconfigError::ParseProxyUrl).map_err(unusable)?);
+    } else if config.cluster_url.host().is_some_and(is_loopback) {
         config.proxy_url = None;
     }
-    Ok(config)
+    Ok(Found { config, user })
 }
 
 /// The `cluster` of a kubeconfig that names no file, and so works on any host.
@@ -65,11 +100,11 @@ pub(crate) fn cluster(server: &str, config: &Config) -> Value {
 }
 
 /// As in kubectl, files that are missing are passed over. If all are, that is the error.
-fn merge(paths: &OsStr) -> Result<Kubeconfig, KubeconfigError> {
-    let none_exists = !env::split_paths(paths).any(|path| path.exists());
-    env::split_paths(paths)
-        .filter(|path| none_exists || path.exists())
-        .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
+fn existing(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    if paths.iter().any(|path| path.exists()) {
+        paths.retain(|path| path.exists());
+    }
+    paths
 }
 
 /// After its first line, a parser's message quotes the file, which holds credentials.
@@ -93,7 +128,8 @@ fn in_cluster() -> Result<Config> {
 }
 
 fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 #[cfg(test)]
@@ -105,7 +141,7 @@ mod tests {
         for user in ["\ttoken: s3cret", "    token: [s3cret]", "    token: \"s3cret", "    token s3cret"] {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, format!("users:\n- name: a\n  user:\n{user}\n")).unwrap();
-            let message = find(Some(file.path()), None).await.unwrap_err().to_string();
+            let message = find(Some(file.path()), None).await.err().unwrap().to_string();
             assert!(message.contains("line ") && !message.contains("s3cret"), "{message}");
         }
     }
