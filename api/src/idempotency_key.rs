@@ -43,7 +43,7 @@ impl IdempotencyKey {
     }
 
     /// Reads the `Idempotency-Key` header, bare or quoted. A blank one counts as absent.
-    pub(crate) fn from_header(value: &[u8]) -> Result<Option<Self>, Invalid> {
+    pub fn from_header(value: &[u8]) -> Result<Option<Self>, Invalid> {
         let text = str::from_utf8(value).map_err(|_| Invalid::new("is not UTF-8"))?.trim();
         let unquoted = match text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
             // A structured header's escapes, \" and \\, are a subset of JSON's.

@@ -48,13 +48,22 @@ pub struct AllocList {
     pub metadata: ListMeta,
     /// The claims, by name.
     pub items: Vec<Alloc>,
+    /// Who asked, by the name that claims and quotas use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
 }
 
 impl AllocList {
     /// A list as it was at `version`.
     pub fn new(items: Vec<Alloc>, version: u64) -> Self {
         let metadata = ListMeta { resource_version: Some(version.to_string()), ..ListMeta::default() };
-        Self { api_version: format!("{GROUP}/{VERSION}"), kind: "AllocList".into(), metadata, items }
+        Self {
+            api_version: format!("{GROUP}/{VERSION}"),
+            kind: "AllocList".into(),
+            metadata,
+            items,
+            caller: None,
+        }
     }
 }
 
@@ -111,4 +120,11 @@ pub struct PoolCapacity {
     /// The last failure to start a pod, unless one has started since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_failure: Option<String>,
+    /// How many tries in a row have failed since a pod last started. Pods that fail together count as one.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub failed_starts: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
-use crate::model::{Pool, PoolFailures, Recipe, after};
+use crate::model::{Pool, PoolFailures, Recipe, StartFailure, after};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -22,7 +22,9 @@ struct Trouble {
     /// The pause after the last pod that died young, and when that is forgotten. Such a pod has ended the
     /// back-off by turning ready, so the pause could not grow without this.
     early_death: Option<(Duration, Timestamp)>,
-    reason: Option<String>,
+    failure: Option<StartFailure>,
+    /// Whether the latest try is among those that have failed.
+    is_counted: bool,
 }
 
 impl Backoff {
@@ -37,12 +39,14 @@ impl Backoff {
     }
 
     pub fn failures(&self, pools: &[Pool]) -> PoolFailures {
-        let reason = |pool| recipes(pool).find_map(|recipe| self.0.get(&recipe)?.reason.clone());
-        pools.iter().filter_map(|pool| Some((pool.name.clone(), reason(pool)?))).collect()
+        let failure = |pool| recipes(pool).find_map(|recipe| self.0.get(&recipe)?.failure.clone());
+        pools.iter().filter_map(|pool| Some((pool.name.clone(), failure(pool)?))).collect()
     }
 
     pub fn tried(&mut self, recipe: &Recipe, now: Timestamp) {
-        if let Some((pause, next)) = self.0.get_mut(recipe).and_then(|trouble| trouble.pause.as_mut()) {
+        let Some(trouble) = self.0.get_mut(recipe) else { return };
+        trouble.is_counted = false;
+        if let Some((pause, next)) = &mut trouble.pause {
             *pause = (*pause * 2).min(LONGEST_PAUSE);
             *next = after(now, *pause);
         }
@@ -50,7 +54,9 @@ impl Backoff {
 
     /// Records a failure that calls for no pause.
     pub fn stumbled(&mut self, recipe: Recipe, reason: String) {
-        self.0.entry(recipe).or_default().reason = Some(reason);
+        let trouble = self.0.entry(recipe).or_default();
+        trouble.is_counted = false;
+        trouble.record(reason);
     }
 
     pub fn failed(&mut self, recipe: Recipe, reason: String, now: Timestamp) {
@@ -71,7 +77,7 @@ impl Backoff {
 
     pub fn succeeded(&mut self, recipe: &Recipe) {
         if let Some(trouble) = self.0.get_mut(recipe) {
-            (trouble.pause, trouble.reason) = (None, None);
+            *trouble = Trouble { early_death: trouble.early_death, ..Trouble::default() };
         }
     }
 }
@@ -80,11 +86,37 @@ impl Trouble {
     /// Starts with `pause`, unless it is backing off already.
     fn begin(&mut self, pause: Duration, reason: String, now: Timestamp) {
         self.pause.get_or_insert((pause, after(now, pause)));
-        self.reason = Some(reason);
+        self.record(reason);
+    }
+
+    fn record(&mut self, reason: String) {
+        let earlier = self.failure.as_ref().map_or(0, |failure| failure.tries);
+        self.failure = Some(StartFailure { reason, tries: earlier + usize::from(!self.is_counted) });
+        self.is_counted = true;
     }
 }
 
 /// Those that the pool makes pods from, the newest first.
 fn recipes(pool: &Pool) -> impl Iterator<Item = Recipe> {
     [pool].into_iter().chain(pool.proven.as_deref()).map(Pool::recipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pods_that_fail_together_count_as_one_try_and_a_start_clears_the_count() {
+        let pools = [Pool::default()];
+        let recipe = pools[0].recipe();
+        let mut backoff = Backoff::default();
+        for round in 1..=3 {
+            (0..2).for_each(|_| backoff.tried(&recipe, Timestamp::UNIX_EPOCH));
+            (0..2).for_each(|_| backoff.failed(recipe.clone(), "no KVM".into(), Timestamp::UNIX_EPOCH));
+            assert_eq!(backoff.failures(&pools)[""].tries, round);
+        }
+        backoff.succeeded(&recipe);
+        backoff.stumbled(recipe, "no answer".into());
+        assert_eq!(backoff.failures(&pools)[""].tries, 1);
+    }
 }

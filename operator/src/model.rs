@@ -9,6 +9,7 @@ use playpen_api::{
     claim::{self, ClaimSpec, ClaimStatus, Member},
     pool::{PoolSpec, PoolStatus},
 };
+use serde::{Deserialize, Serialize};
 
 use crate::Config;
 
@@ -163,7 +164,14 @@ pub(crate) struct Note {
 }
 
 /// For each pool that has one, the last failure to start a pod.
-pub(crate) type PoolFailures = BTreeMap<String, String>;
+pub(crate) type PoolFailures = BTreeMap<String, StartFailure>;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StartFailure {
+    pub reason: String,
+    /// How many tries in a row have failed.
+    pub tries: usize,
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Claim {

@@ -8,8 +8,8 @@ use std::{
 
 use axum::Router;
 use playpen_api::{
-    AllocList, AllocRequest, Allocation, Capacity, Cause, DeallocRequest, IdentityRequest, IdentityToken,
-    RenewRequest, Renewal, administration::RevokeRequest,
+    AllocList, AllocRequest, Allocation, Capacity, Cause, DeallocRequest, IdempotencyKey, IdentityRequest,
+    IdentityToken, RenewRequest, Renewal, administration::RevokeRequest, claim::Phase,
 };
 use tokio::{net::TcpListener, sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -195,6 +195,17 @@ impl Operator {
     /// The caller's claims.
     pub fn allocs(&self, caller: &str) -> AllocList {
         list(self.cache().claims_of(caller))
+    }
+
+    /// What one key of the caller holds this moment, which the cache may not show yet.
+    pub(crate) async fn allocs_of_key(
+        &self,
+        caller: &str,
+        key: &IdempotencyKey,
+    ) -> Result<AllocList, Refusal> {
+        let version = self.cache().with_journal(|journal| journal.version());
+        let claim = self.0.allocator.store.read_claim(&key.digest(caller)).await?;
+        Ok(list((Vec::from_iter(claim.filter(|claim| claim.status.phase != Phase::Released)), version)))
     }
 
     /// Everybody's claims.

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use playpen_api::PoolCapacity;
 
-use crate::model::{Pool, Standing};
+use crate::model::{Pool, Standing, StartFailure};
 
 /// A place in the queue. The name settles ties.
 pub(crate) type Place = (Timestamp, String);
@@ -87,7 +87,7 @@ impl PoolIndex {
         self.ahead_of(place, now).chain(joining).filter(|size| !is_full || *size <= self.most_placed).sum()
     }
 
-    pub fn capacity(&self, pool: &Pool, last_failure: Option<&String>, now: Timestamp) -> PoolCapacity {
+    pub fn capacity(&self, pool: &Pool, failure: Option<&StartFailure>, now: Timestamp) -> PoolCapacity {
         let mut capacity = PoolCapacity::default();
         (capacity.name, capacity.architecture) = (pool.name.clone(), pool.architecture);
         (capacity.resource_type, capacity.kubernetes_version) =
@@ -95,7 +95,9 @@ impl PoolIndex {
         (capacity.target, capacity.maximum) =
             (pool.target.max(pool.hold.saturating_sub(self.demand)), pool.maximum);
         capacity.waiting = self.ahead_of(None, now).count();
+        let last_failure = failure.map(|failure| &failure.reason);
         capacity.last_failure = last_failure.cloned();
+        capacity.failed_starts = failure.map_or(0, |failure| failure.tries);
         let mut reasons = Vec::new();
         for (standing, &count) in &self.counts {
             let pods = if count == 1 { "1 pod is".to_owned() } else { format!("{count} pods are") };

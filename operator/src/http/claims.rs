@@ -7,9 +7,10 @@ use axum::{
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
-use http::{StatusCode, Uri, header::CACHE_CONTROL};
+use http::{HeaderMap, StatusCode, Uri, header::CACHE_CONTROL};
 use playpen_api::{
-    AllocRequest, DeallocRequest, IdentityRequest, Invalid, RenewRequest, administration::RevokeRequest,
+    AllocList, AllocRequest, DeallocRequest, IdentityRequest, Invalid, RenewRequest,
+    administration::RevokeRequest,
 };
 
 use super::{
@@ -70,21 +71,34 @@ pub(super) async fn dealloc(State(operator): State<Operator>, caller: Caller, re
     operator.dealloc(&caller.name, &request).await.map(|()| StatusCode::NO_CONTENT.into_response())
 }
 
-pub(super) async fn list(State(operator): State<Operator>, caller: Caller, uri: Uri) -> Answer {
-    let query = input::query(&uri, &["watch", "resourceVersion", "timeoutSeconds", "all"])?;
+pub(super) async fn list(
+    State(operator): State<Operator>,
+    caller: Caller,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Answer {
+    let query = input::query(&uri, &["watch", "resourceVersion", "timeoutSeconds", "all", "onlyKey"])?;
     let is_set =
         |name| query.get(name).is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"));
     let watching = is_set("watch");
     operator.0.gate.authorize(&caller, if watching { "watch" } else { "list" }, "allocs").await?;
     operator.synced().await?;
+    let answer = |mut list: AllocList| {
+        list.caller = Some(caller.name.clone());
+        Ok(Json(list).into_response())
+    };
+    if is_set("onlyKey") {
+        Invalid::unless(!watching && !is_set("all"), "onlyKey", "cannot go with watch or all")?;
+        return answer(operator.allocs_of_key(&caller.name, &input::key(&headers)?).await?);
+    }
     if is_set("all") {
         // Whoever may end any claim may see them all.
         operator.0.gate.authorize(&caller, "create", "revocations").await?;
         Invalid::unless(!watching, "all", "cannot be watched; on Kubernetes, watch the Claim resources")?;
-        return Ok(Json(operator.all_allocs()).into_response());
+        return answer(operator.all_allocs());
     }
     if !watching {
-        return Ok(Json(operator.allocs(&caller.name)).into_response());
+        return answer(operator.allocs(&caller.name));
     }
     // As everywhere in Kubernetes, 0 stands for "any".
     let number = |name| match query.get(name).map(|text| text.parse::<u64>()) {

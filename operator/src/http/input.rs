@@ -7,8 +7,8 @@ use axum::{
     extract::{Query, Request},
 };
 use futures::StreamExt;
-use http::Uri;
-use playpen_api::{IDEMPOTENCY_KEY_HEADER, Invalid, MAX_BODY_BYTES};
+use http::{HeaderMap, Uri};
+use playpen_api::{IDEMPOTENCY_KEY_HEADER, IdempotencyKey, Invalid, MAX_BODY_BYTES};
 
 use crate::{Refusal, RefusalKind};
 
@@ -57,12 +57,22 @@ pub(crate) async fn post<T>(
         }
         value => value.is_some(),
     };
-    let mut keys = head.headers.get_all(IDEMPOTENCY_KEY_HEADER).iter();
+    Ok(Post { request: parse(key_header(&head.headers)?, &body)?, dry_run })
+}
+
+fn key_header(headers: &HeaderMap) -> Result<Option<&[u8]>, Invalid> {
+    let mut keys = headers.get_all(IDEMPOTENCY_KEY_HEADER).iter();
     let key = keys.next();
-    if keys.any(|other| Some(other) != key) {
-        return Err(Invalid::new("is given twice, with different values").at("Idempotency-Key").into());
-    }
-    Ok(Post { request: parse(key.map(|key| key.as_bytes()), &body)?, dry_run })
+    let is_one = keys.all(|other| Some(other) == key);
+    Invalid::unless(is_one, "Idempotency-Key", "is given twice, with different values")?;
+    Ok(key.map(|key| key.as_bytes()))
+}
+
+/// The key of a request that has no body.
+pub(super) fn key(headers: &HeaderMap) -> Result<IdempotencyKey, Invalid> {
+    IdempotencyKey::from_header(key_header(headers)?.unwrap_or_default())
+        .and_then(|key| key.ok_or_else(|| Invalid::new("is missing; onlyKey needs this header")))
+        .map_err(|error| error.at("Idempotency-Key"))
 }
 
 /// A whole body of at most `limit` bytes.

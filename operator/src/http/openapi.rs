@@ -53,6 +53,8 @@ pub(super) async fn document(_: Caller) -> Json<Value> {
                     parameter("query", "resourceVersion", "string", "Where a watch starts"),
                     parameter("query", "timeoutSeconds", "integer", "When a watch ends"),
                     parameter("query", "all", "boolean", "List everybody's claims, for an administrator"),
+                    parameter("query", "onlyKey", "boolean", "List only the claim of the Idempotency-Key header"),
+                    parameter("header", "Idempotency-Key", "string", "The key for onlyKey"),
                 ],
                 "responses": {"200": content::<AllocList>(schemas, "The caller's claims"), "default": failure},
             },

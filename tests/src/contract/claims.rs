@@ -71,6 +71,13 @@ pub async fn a_key_keeps_its_machine_until_dealloc(site: &impl Site) {
         changed[field] = value;
         caller.post("allocs", &changed).await.refused(409, &[field]);
     }
+    let of_key =
+        async |key| caller.send(Method::GET, "allocs?onlyKey=true", &[("Idempotency-Key", key)], "").await;
+    let own = of_key("replay").await.ok();
+    assert_eq!(own["items"][0]["metadata"]["uid"], first["claim"]["uid"]);
+    assert_eq!(own["items"][0]["spec"]["caller"], own["caller"]);
+    assert_eq!(of_key("another").await.ok()["items"], json!([]));
+    caller.get("allocs?onlyKey=true").await.refused(400, &["Idempotency-Key"]);
     caller.release("a key that was never used").await;
     assert_eq!(caller.post("allocs", &asked).await.ok(), first);
 

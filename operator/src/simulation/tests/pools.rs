@@ -32,6 +32,7 @@ async fn expect_back_off(world: &World, reason: &str) {
     for replica in 0..2 {
         let capacity = world.capacity(replica);
         assert!(capacity.reason.as_ref().is_some_and(|text| text.contains(reason)), "{capacity:?}");
+        assert!((2..=created).contains(&capacity.failed_starts), "{capacity:?}");
         let refusal = refused(world.client("job").alloc(replica).await);
         assert!(refusal.message.contains(reason), "{refusal}");
     }
