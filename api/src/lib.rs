@@ -11,6 +11,7 @@ mod body;
 mod byte_size;
 mod cause;
 pub mod claim;
+pub mod console;
 pub mod control_plane;
 pub mod host;
 mod idempotency_key;

@@ -19,6 +19,9 @@ const LEAVE_KEY: u8 = 0x1d;
 /// Show the machine's serial console, and type on it. Use it inside `run` or `connect`
 ///
 /// It starts with what the machine has printed since it was last powered on or reset.
+///
+/// --until matches only what was printed after the last power action, and never what an earlier wait has matched. So
+/// to wait for the guest to reboot itself, wait for the same text again.
 #[derive(Args)]
 #[command(after_help = "Example:\n  playpen console --until 'login:' --timeout 5m")]
 pub struct Console {
@@ -28,7 +31,7 @@ pub struct Console {
     /// Stop after this long. With --until, that is a failure
     #[arg(long, value_name = "TIME", value_parser = values::lifetime)]
     timeout: Option<u32>,
-    /// Start with earlier boots too
+    /// Start with earlier boots too. --until then matches any of it, whatever has happened since
     #[arg(long)]
     history: bool,
     #[command(flatten)]

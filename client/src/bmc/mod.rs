@@ -11,7 +11,11 @@ use http::{
     HeaderValue, Method, Request, Response, StatusCode, Uri,
     header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER},
 };
-use playpen_api::{Allocation, Redfish, oem};
+use playpen_api::{
+    Allocation, Redfish,
+    console::{MARKS_HEADER, MARKS_QUERY},
+    oem,
+};
 use playpen_https::Connector;
 use playpen_netlink::Namespace;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -23,7 +27,12 @@ use tokio::{
 use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest};
 
 pub use self::faults::Fault;
-use crate::{Console, Error, Refused, Result, connection::ALLOC_VARIABLE, error::printable};
+use crate::{
+    Console, Error, Refused, Result,
+    connection::ALLOC_VARIABLE,
+    console::{Scope, Stream, Transport},
+    error::printable,
+};
 
 /// How long the BMC may take to accept a connection. Inside a live tunnel it does so at once.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -270,24 +279,29 @@ impl<'a> Bmc<'a> {
     }
 
     /// Opens the serial console. It starts with what the machine has printed since it was last powered on
-    /// or reset, so an earlier boot is never taken for this one.
+    /// or reset. [`Console::read_until`] says what a wait for text may match.
     pub async fn console(&self) -> Result<Console> {
-        self.open_console("?since=reset").await
+        self.open_console(Scope::Current).await
     }
 
     /// Like [`console`](Self::console), with earlier boots too, as far as the BMC has kept them.
     pub async fn console_with_history(&self) -> Result<Console> {
-        self.open_console("").await
+        self.open_console(Scope::History).await
     }
 
-    async fn open_console(&self, query: &str) -> Result<Console> {
-        let url = format!("wss://{}{}{query}", self.address, self.console_path);
+    async fn open_console(&self, scope: Scope) -> Result<Console> {
+        let since = if scope == Scope::Current { "&since=reset" } else { "" };
+        let url = format!("wss://{}{}?{MARKS_QUERY}{since}", self.address, self.console_path);
         let mut request = url.into_client_request().map_err(failed)?;
         request.headers_mut().insert(AUTHORIZATION, self.authorization.clone());
         let open = async {
             let stream = self.connector.connect(self.dial().await?).await.map_err(failed)?;
+            let stream: Box<dyn Transport> = Box::new(stream);
             match tokio_tungstenite::client_async(request, stream).await {
-                Ok((socket, _)) => Ok(Console::new(socket)),
+                Ok((socket, answer)) => {
+                    let has_marks = answer.headers().contains_key(MARKS_HEADER);
+                    Ok(Console::new(Stream::new(socket, has_marks), scope))
+                }
                 Err(tungstenite::Error::Http(answer)) => {
                     Err(refusal(answer.status(), answer.body().as_deref().unwrap_or_default()))
                 }

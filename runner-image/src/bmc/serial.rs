@@ -1,5 +1,5 @@
 //! The serial console as a two-way WebSocket. It starts with its history or, given `?since=reset`, with
-//! what followed the last power-on or reset.
+//! what followed the last power-on or reset. [`playpen_api::console`] is what a client that waits for text adds.
 
 use std::time::Duration;
 
@@ -7,12 +7,14 @@ use axum::Extension;
 use axum::extract::State;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
-use axum::http::Uri;
+use axum::http::{HeaderValue, Uri};
 use axum::response::Response;
 use axum::routing::get;
 use bytes::Bytes;
 use futures::stream::{SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
+use playpen_api::console::{MARKS_HEADER, MARKS_QUERY, Notice, Question};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::error::Refusal;
@@ -48,39 +50,77 @@ async fn open(
     let upgrade = upgrade.map_err(|rejection| Refusal::NotWebSocket(rejection.body_text()))?;
     let full = || Refusal::Unavailable(format!("the console already has {MAX_VIEWERS} viewers"));
     let mut viewer = bmc.vm.console.view().ok_or_else(full)?;
-    if uri.query().is_some_and(|query| query.split('&').any(|term| term == "since=reset")) {
+    let asks_for = |wanted| uri.query().is_some_and(|query| query.split('&').any(|term| term == wanted));
+    let has_marks = asks_for(MARKS_QUERY);
+    if asks_for("since=reset") {
         viewer.skip_to_reset();
     }
+    if !has_marks {
+        viewer.skip_to_recent();
+    }
     let upgrade = upgrade.max_frame_size(MAX_INPUT_BYTES).max_message_size(MAX_INPUT_BYTES);
-    Ok(upgrade.on_upgrade(async move |socket| {
+    let mut response = upgrade.on_upgrade(async move |socket| {
         let (mut sink, stream) = socket.split();
+        let (answers, unsent) = mpsc::channel(1);
         tokio::select! {
-            () = send_output(viewer, &mut sink) => {}
-            () = receive_input(stream, &bmc.vm.console) => {}
+            _ = send_output(viewer, has_marks, unsent, &mut sink) => {}
+            () = receive_input(stream, has_marks, answers, &bmc.vm.console) => {}
             () = caller.loses(Role::Operator, &bmc) => {}
             () = bmc.stop.cancelled() => {}
         }
         // The viewer may be gone already.
         let _ = timeout(CLOSE_TIMEOUT, sink.close()).await;
-    }))
+    });
+    if has_marks {
+        response.headers_mut().insert(MARKS_HEADER, HeaderValue::from_static("1"));
+    }
+    Ok(response)
 }
 
-async fn send_output(mut viewer: Viewer, sink: &mut SplitSink<WebSocket, Message>) {
+/// Goes on until the viewer or the console is gone.
+async fn send_output(
+    mut viewer: Viewer,
+    has_marks: bool,
+    mut answers: mpsc::Receiver<Notice>,
+    sink: &mut SplitSink<WebSocket, Message>,
+) -> Option<()> {
+    let mut send = async |message| timeout(SEND_TIMEOUT, sink.send(message)).await.ok()?.ok();
+    let text = |notice: Notice| Message::text(serde_json::json!(notice).to_string());
+    let mut sent_up_to = 0;
     loop {
-        let message = match timeout(PING_INTERVAL, viewer.next()).await {
-            Ok(Some(output)) => Message::Binary(output),
-            Ok(None) => return,
-            Err(_quiet) => Message::Ping(Bytes::new()),
-        };
-        if !matches!(timeout(SEND_TIMEOUT, sink.send(message)).await, Ok(Ok(()))) {
-            return;
+        tokio::select! {
+            // An answer must not wait for a guest that never stops printing.
+            biased;
+            Some(answer) = answers.recv() => send(text(answer)).await?,
+            next = viewer.next() => {
+                let (position, output) = next?;
+                if has_marks && position != sent_up_to {
+                    send(text(Notice::Position(position))).await?;
+                }
+                sent_up_to = position + output.len() as u64;
+                send(Message::Binary(output)).await?;
+            }
+            () = tokio::time::sleep(PING_INTERVAL) => send(Message::Ping(Bytes::new())).await?,
         }
     }
 }
 
-async fn receive_input(mut stream: SplitStream<WebSocket>, console: &Console) {
+async fn receive_input(
+    mut stream: SplitStream<WebSocket>,
+    has_marks: bool,
+    answers: mpsc::Sender<Notice>,
+    console: &Console,
+) {
     while let Some(Ok(message)) = stream.next().await {
         match message {
+            Message::Text(question) if has_marks => {
+                let Ok(Question { id, matched }) = serde_json::from_str(&question) else { return };
+                if let Some(text) = matched {
+                    console.record_match(text);
+                }
+                // If nobody sends it, the connection is ending.
+                let _ = answers.send(Notice::Answer { id, marks: console.marks() }).await;
+            }
             Message::Binary(keys) => console.send_input(keys).await,
             Message::Text(keys) => console.send_input(keys.into()).await,
             Message::Ping(_) | Message::Pong(_) => {}

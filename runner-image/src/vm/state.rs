@@ -25,6 +25,7 @@
 use serde::Serialize;
 
 use super::setup::{Bios, BootDevice, BootEnabled, BootPlan, BootTarget, SecureBoot, Setup};
+use crate::console::Mark;
 
 /// What a BMC can do to the power. The names are Redfish's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -52,6 +53,17 @@ impl Reset {
         Self::PushPowerButton,
         Self::Nmi,
     ];
+
+    /// What it is to the console of a machine that has this power. Turning on what is on is nothing.
+    pub(super) fn mark(self, power: Power) -> Option<Mark> {
+        match (self, power) {
+            (Self::On | Self::ForceOn, Power::On) => None,
+            (Self::ForceOff | Self::GracefulShutdown | Self::Nmi, _) | (Self::PushPowerButton, Power::On) => {
+                Some(Mark::Action)
+            }
+            _ => Some(Mark::Boot),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

@@ -10,8 +10,9 @@ use super::arguments::{Accelerator, Run};
 use super::instance::{Chassis, Instance};
 use super::qmp::Ending;
 use super::setup::{BootPlan, SecureBoot};
-use super::state::{Action, Event, Power, Reset, State, Status};
+use super::state::{Action, Event, Reset, State, Status};
 use super::{Error, Request, Vm, screen, uefi};
+use crate::console::Mark;
 use crate::event_log::Severity;
 
 /// How long a shutdown may take and still count as the answer to a `GracefulRestart`.
@@ -110,15 +111,18 @@ impl Supervisor {
 
     /// Steps the state machine until it has nothing more to do, and then shows the result.
     async fn settle(&mut self, event: Event) -> Result<(), Error> {
-        let (is_asked_for, was) = (matches!(event, Event::Reset(_)), self.state.status().power);
+        let mark = match event {
+            Event::Reset(reset) => reset.mark(self.state.status().power),
+            Event::Rebooted | Event::PoweredOff | Event::Crashed => Some(Mark::Turn),
+            _ => None,
+        };
+        // Before the guest can answer.
+        self.mark_console(mark);
         let mut outcome = Ok(());
         let mut action = self.state.step(event);
-        // Not when the guest reboots itself: its last words may be what a caller waits for.
-        let mut starts_afresh = is_asked_for && was == Power::Off;
         while let Some(this) = action.take() {
             match this {
                 Action::Start(plan) => {
-                    self.mark_reset_if(std::mem::take(&mut starts_afresh));
                     let started = self.start(plan).await;
                     action = self
                         .state
@@ -130,7 +134,8 @@ impl Supervisor {
                         instance.pause_between_flash_writes(&self.chassis.work_dir).await;
                     }
                     self.stop().await;
-                    starts_afresh = is_asked_for;
+                    // The guest has gone on printing until now.
+                    self.mark_console(mark);
                     action = self.state.step(Event::Stopped(uefi::secure_boot(&self.chassis).await));
                 }
                 Action::PressPowerButton => {
@@ -146,8 +151,6 @@ impl Supervisor {
                 }
             }
         }
-        // A boot that waits for its disc has begun, as far as the console is concerned.
-        self.mark_reset_if(starts_afresh && self.state.status().power == Power::On);
         self.published.send_replace(self.state.status().clone());
         if let Err(error) = &outcome
             && !matches!(error, Error::Stopping)
@@ -157,9 +160,9 @@ impl Supervisor {
         outcome
     }
 
-    fn mark_reset_if(&self, starts_afresh: bool) {
-        if starts_afresh {
-            self.vm.console.mark_reset();
+    fn mark_console(&self, mark: Option<Mark>) {
+        if let Some(mark) = mark {
+            self.vm.console.mark(mark);
         }
     }
 

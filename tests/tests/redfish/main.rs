@@ -7,6 +7,7 @@ mod console;
 mod faults;
 mod media;
 mod validators;
+mod waits;
 
 use playpen_tests::{Claimed, python_tool};
 

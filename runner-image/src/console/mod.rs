@@ -3,18 +3,30 @@
 //! Output goes into one bounded history, and a viewer is only a position in it. So the guest never waits
 //! for a viewer, and replaying to a latecomer is no different from following live. A viewer that falls more
 //! than the whole history behind misses the part that was dropped.
+//!
+//! Clients look for text themselves. The [`ledger`] tells them where they may.
+
+mod ledger;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use playpen_api::console::Marks;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
-/// Bounds the output that is kept: enough for several boots of Linux.
-const HISTORY_BYTES: usize = 1 << 20;
+use self::ledger::Ledger;
+pub(crate) use self::ledger::Mark;
+
+/// Bounds the output that is kept, and so how late a wait may begin. It is 24 minutes of a line at 115,200 baud.
+const HISTORY_BYTES: usize = 16 << 20;
+
+/// Bounds the replay to a viewer that only watches: enough for several boots of Linux.
+const REPLAY_BYTES: u64 = 1 << 20;
 
 /// Bounds the viewers at any one time.
 pub(crate) const MAX_VIEWERS: usize = 16;
@@ -78,13 +90,29 @@ impl Console {
         self.history.send_modify(|history| history.push(output));
     }
 
-    /// Notes that what follows is of a new boot.
-    pub fn mark_reset(&self) {
-        self.history.send_modify(|history| history.reset_at = history.end());
+    /// Notes what has happened between the output so far and that to come.
+    pub fn mark(&self, mark: Mark) {
+        self.history.send_modify(|history| history.ledger.mark(mark, history.end()));
+    }
+
+    /// Notes that a wait has matched this output.
+    pub fn record_match(&self, text: Range<u64>) {
+        self.history.send_modify(|history| {
+            if text.start <= text.end && text.end <= history.end() {
+                history.ledger.record(text);
+            }
+        });
+    }
+
+    /// What a wait that begins now may match.
+    pub fn marks(&self) -> Marks {
+        let history = self.history.borrow();
+        history.ledger.marks(history.end())
     }
 
     /// Types on the console. Nothing is kept for later if the machine is off.
     pub async fn send_input(&self, keys: Bytes) {
+        self.mark(Mark::Turn);
         let keyboard = self.keyboard.lock().clone();
         if let Some(keyboard) = keyboard
             && let Err(error) = keyboard.send_timeout(keys, INPUT_TIMEOUT).await
@@ -117,17 +145,22 @@ pub(crate) struct Viewer {
 impl Viewer {
     /// Passes over what came before the BMC last started the machine.
     pub fn skip_to_reset(&mut self) {
-        self.position = self.history.borrow().reset_at;
+        self.position = self.position.max(self.history.borrow().ledger.boot);
     }
 
-    /// The next output, or `None` once the console is gone. It is cancel-safe.
-    pub async fn next(&mut self) -> Option<Bytes> {
+    /// Passes over all but the last [`REPLAY_BYTES`].
+    pub fn skip_to_recent(&mut self) {
+        self.position = self.position.max(self.history.borrow().end().saturating_sub(REPLAY_BYTES));
+    }
+
+    /// The next output and its position, or `None` once the console is gone. It is cancel-safe.
+    pub async fn next(&mut self) -> Option<(u64, Bytes)> {
         let history = self.history.wait_for(|history| history.end() > self.position).await.ok()?;
         let start = self.position.max(history.dropped);
         let unread = history.bytes.range((start - history.dropped) as usize..);
         let chunk: Vec<u8> = unread.take(CHUNK_BYTES).copied().collect();
         self.position = start + chunk.len() as u64;
-        Some(chunk.into())
+        Some((start, chunk.into()))
     }
 }
 
@@ -136,16 +169,16 @@ struct History {
     /// How many bytes came before `bytes`.
     dropped: u64,
     bytes: VecDeque<u8>,
-    /// How many bytes came before the BMC last started the machine.
-    reset_at: u64,
+    ledger: Ledger,
 }
 
 impl History {
     fn push(&mut self, output: &[u8]) {
-        self.bytes.extend(output);
-        let excess = self.bytes.len().saturating_sub(HISTORY_BYTES);
+        // Room is made first, or the buffer would grow to twice the bound.
+        let excess = (self.bytes.len() + output.len()).saturating_sub(HISTORY_BYTES).min(self.bytes.len());
         self.bytes.drain(..excess);
         self.dropped += excess as u64;
+        self.bytes.extend(output);
     }
 
     fn end(&self) -> u64 {
@@ -160,7 +193,8 @@ mod tests {
     use super::*;
 
     fn unread(viewer: &mut Viewer) -> Vec<u8> {
-        std::iter::from_fn(|| viewer.next().now_or_never().flatten()).flatten().collect()
+        let pieces = std::iter::from_fn(|| viewer.next().now_or_never().flatten());
+        pieces.map(|(_, output)| output).collect::<Vec<_>>().concat()
     }
 
     #[test]
@@ -187,6 +221,10 @@ mod tests {
             assert!(unread(&mut live) == piece);
         }
         assert!(unread(&mut stalled) == output[50_000..]);
+
+        let mut watcher = console.view().unwrap();
+        watcher.skip_to_recent();
+        assert!(unread(&mut watcher) == output[output.len() - REPLAY_BYTES as usize..]);
     }
 
     #[test]
