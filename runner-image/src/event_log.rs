@@ -9,8 +9,8 @@ use serde::Serialize;
 /// Bounds the log. The oldest entry makes room.
 pub(crate) const MAX_ENTRIES: usize = 256;
 
-/// The names are Redfish's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+/// The names are Redfish's, for an event and for a part's health alike.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) enum Severity {
     #[serde(rename = "OK")]
     Ok,

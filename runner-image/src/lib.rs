@@ -15,7 +15,7 @@
 //!
 //! - `launch.rs` reads the environment, and starts and ends a pod or a child process.
 //! - `control.rs` is the operator's API, and `network.rs` the links and the tunnel.
-//! - `vm/` is the machine, `bmc/` its Redfish service, and `console.rs` the serial line between them.
+//! - `vm/` is the machine, `bmc/` its Redfish service, and `console/` the serial line between them.
 //! - `media/` is the virtual CD drive, which fetches its images through the tunnel.
 //! - `control_plane/` is the other kind of runner, and `services.rs` what the two share.
 
@@ -28,6 +28,7 @@ mod event_log;
 mod host;
 mod launch;
 mod media;
+mod memory;
 mod network;
 mod process;
 mod rehearsal;
@@ -63,8 +64,7 @@ pub fn run() -> Result<(), Error> {
 /// Checks that this host has what a machine of this architecture needs: QEMU, UEFI firmware, swtpm and
 /// `/dev/net/tun`. It starts nothing.
 ///
-/// Firmware is looked for where Debian, Ubuntu, Fedora and Arch install it, or else only in the folder that
-/// `PLAYPEN_FIRMWARE_DIR` names.
+/// Firmware is found by QEMU's firmware descriptors, or else only in the folder that `PLAYPEN_FIRMWARE_DIR` names.
 ///
 /// # Errors
 ///

@@ -1,6 +1,5 @@
 //! A confined child whose last words are kept.
 
-use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -13,8 +12,11 @@ use playpen_netlink::Namespace;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
+use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::memory::{self, OomKills};
 
 /// Bounds what is kept of a child's stderr. A guest can make QEMU complain without end.
 const STDERR_BYTES: usize = 4 << 10;
@@ -40,7 +42,10 @@ pub(crate) struct Spawn<'a> {
 /// Dropping it kills the child, but only [`Process::kill`] waits until it has gone.
 pub(crate) struct Process {
     child: Child,
-    stderr: AbortOnDropHandle<String>,
+    /// The end of it so far.
+    stderr: watch::Receiver<Vec<u8>>,
+    reader: AbortOnDropHandle<()>,
+    oom_kills_at_start: OomKills,
 }
 
 impl Process {
@@ -54,7 +59,7 @@ impl Process {
 
     /// Starts a command that is ready but for its folder, its stderr and its confinement.
     pub fn start(mut command: Command, work_dir: &Path) -> io::Result<Self> {
-        let (stderr_writer, stderr) = pipe::pipe()?;
+        let (stderr_writer, stderr_reader) = pipe::pipe()?;
         command
             // With relative paths, nothing depends on the length of the folder's name or on commas in it.
             .current_dir(work_dir)
@@ -65,7 +70,27 @@ impl Process {
             .stderr(stderr_writer.into_blocking_fd()?)
             .kill_on_drop(true);
         playpen_netlink::confine(command.as_std_mut());
-        Ok(Self { child: command.spawn()?, stderr: AbortOnDropHandle::new(tokio::spawn(tail(stderr))) })
+        let oom_kills_at_start = OomKills::now();
+        let child = command.spawn()?;
+        let (kept, stderr) = watch::channel(Vec::new());
+        let reader = AbortOnDropHandle::new(tokio::spawn(keep_tail(stderr_reader, kept)));
+        Ok(Self { child, stderr, reader, oom_kills_at_start })
+    }
+
+    /// Makes the kernel kill this child, and not the runner, when memory runs out.
+    pub fn sacrifice_first(&self) {
+        self.child.id().into_iter().for_each(memory::sacrifice_first);
+    }
+
+    /// Resolves when the child has written one of `words` to its stderr.
+    pub fn says(&self, words: &'static [&str]) -> impl Future<Output = ()> + use<> {
+        let mut stderr = self.stderr.clone();
+        let has_any = |kept: &Vec<u8>| words.iter().any(|word| String::from_utf8_lossy(kept).contains(word));
+        async move {
+            if stderr.wait_for(has_any).await.is_err() {
+                std::future::pending().await
+            }
+        }
     }
 
     /// Waits for the child to exit. It is cancel-safe.
@@ -74,8 +99,9 @@ impl Process {
     }
 
     /// How the child exited, if it has or is just about to.
-    pub async fn exit_status(&mut self) -> Option<ExitStatus> {
-        timeout(DRAIN_TIMEOUT, self.wait()).await.ok()?.ok()
+    pub async fn exit(&mut self) -> Option<String> {
+        let status = timeout(DRAIN_TIMEOUT, self.wait()).await.ok()?.ok()?;
+        Some(memory::describe_exit(status, self.oom_kills_at_start, OomKills::now()))
     }
 
     /// Kills and reaps the child, and returns the end of its stderr as one line.
@@ -83,17 +109,24 @@ impl Process {
         if timeout(REAP_TIMEOUT, self.child.kill()).await.is_err() {
             tracing::warn!(pid = self.child.id(), "a child has not gone {REAP_TIMEOUT:?} after SIGKILL");
         }
-        timeout(DRAIN_TIMEOUT, self.stderr).await.ok().and_then(Result::ok).unwrap_or_default()
+        // A child of the child may keep the pipe open.
+        let _ = timeout(DRAIN_TIMEOUT, self.reader).await;
+        one_line(&self.stderr.borrow())
     }
 }
 
-async fn tail(mut stderr: pipe::Receiver) -> String {
-    let (mut kept, mut buffer) = (VecDeque::<u8>::new(), [0; 1024]);
+async fn keep_tail(mut stderr: pipe::Receiver, kept: watch::Sender<Vec<u8>>) {
+    let mut buffer = [0; 1024];
     while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
-        kept.extend(&buffer[..length]);
-        kept.drain(..kept.len().saturating_sub(STDERR_BYTES));
+        kept.send_modify(|kept| {
+            kept.extend(&buffer[..length]);
+            kept.drain(..kept.len().saturating_sub(STDERR_BYTES));
+        });
     }
-    let text = String::from_utf8_lossy(kept.make_contiguous());
+}
+
+fn one_line(stderr: &[u8]) -> String {
+    let text = String::from_utf8_lossy(stderr);
     // QEMU warns at every start of a name that the firmware demands, and that is never why it failed.
     let says_something = |line: &&str| !line.is_empty() && !line.contains("externally provided fw_cfg");
     let lines = text.split(char::is_control).map(str::trim).filter(says_something);

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use playpen_api::runner::RunnerSettings;
+use playpen_api::runner::{Accelerator, RunnerSettings};
 use playpen_api::{Architecture, ByteSize};
 use playpen_netlink::Namespace;
 use tokio_util::sync::CancellationToken;
@@ -43,7 +43,7 @@ async fn start_once(architecture: Architecture, work_dir: &Path) -> Result<Speed
         namespace: Arc::new(namespace),
         stop: CancellationToken::new(),
     };
-    match Vm::commission(chassis, true).await {
+    match Vm::commission(chassis, Accelerator::Kvm).await {
         Ok(_) => Ok(Speed::Kvm),
         Err(vm::Error::KvmRequired(obstacle)) => Ok(Speed::Emulated(obstacle)),
         Err(error) => Err(error.into()),

@@ -56,7 +56,7 @@ async fn live(
         namespace,
         stop: services.stop.clone(),
     };
-    let (vm, supervisor) = Vm::commission(chassis, settings.require_kvm).await?;
+    let (vm, supervisor) = Vm::commission(chassis, settings.accelerator()).await?;
 
     let (key, credentials) = (PrivateKey::generate(), make_certificate(&settings)?);
     let (router, binds) =

@@ -12,8 +12,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{Request, Response};
 use playpen_api::runner::{
-    Bind, CLAIM_PATH, IDENTITY_PATH, Identity, LOCAL_VARIABLE, LocalLaunch, LocalReport, POD_UID_VARIABLE,
-    REDFISH_PORT, RunnerSettings, RunnerSpec, SPEC_VARIABLE,
+    Accelerator, Bind, CLAIM_PATH, IDENTITY_PATH, Identity, LOCAL_VARIABLE, LocalLaunch, LocalReport,
+    POD_UID_VARIABLE, REDFISH_PORT, RunnerSettings, RunnerSpec, SPEC_VARIABLE,
 };
 use playpen_api::{Access, Architecture, ByteSize, PrivateKey};
 use playpen_https::{Authority, Connector};
@@ -75,7 +75,7 @@ impl Host {
 
     fn start(&self, tunnel_port: u16, adjust: impl FnOnce(&mut RunnerSpec, &mut Command)) -> Runner {
         let mut settings = RunnerSettings::default();
-        (settings.require_kvm, settings.cpus, settings.memory) = (false, 1, ByteSize::mib(256));
+        (settings.cpus, settings.memory) = (1, ByteSize::mib(256));
         let mut spec = RunnerSpec::new(Architecture::Amd64, self.operator.certificate_pem().into(), settings);
         let launch = LocalLaunch::new(([127, 0, 0, 1], tunnel_port).into(), self.folder.path().join("work"));
         std::fs::create_dir(&launch.work_dir).unwrap();
@@ -231,6 +231,9 @@ async fn a_start_that_fails_reports_the_remedy() {
     fails(runner, &["apt install qemu-system-x86", "apt install swtpm", "apt install ovmf"]).await;
 
     let foreign = Architecture::ALL.into_iter().find(|other| Some(*other) != Architecture::host()).unwrap();
-    let runner = host.start(0, |spec, _| (spec.architecture, spec.settings.require_kvm) = (foreign, true));
-    fails(runner, &["--runner-require-kvm=false"]).await;
+    let runner = host.start(0, |spec, _| {
+        spec.architecture = foreign;
+        spec.settings.set_accelerator(Accelerator::Kvm);
+    });
+    fails(runner, &["--runner-accelerator=auto"]).await;
 }

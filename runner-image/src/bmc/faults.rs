@@ -26,6 +26,10 @@ pub(super) struct Ailments {
 }
 
 impl Ailments {
+    pub fn are_any(&self) -> bool {
+        self.delay_milliseconds > 0 || self.unavailable_calls > 0
+    }
+
     /// Counts a call. Returns its delay, and whether it is to be refused.
     fn take_call(&mut self) -> (Duration, bool) {
         let delay = Duration::from_millis(self.delay_milliseconds.into());

@@ -9,8 +9,8 @@ use serde_json::json;
 use super::body::Body;
 use super::error::Refusal;
 use super::manager::MANAGER;
-use super::resource::{Resource, find, healthy, link};
-use super::{Bmc, Routes, Shared, single, storage};
+use super::resource::{Resource, find, healthy, link, status_with_rollup};
+use super::{Bmc, Routes, Shared, health, single, storage};
 use crate::vm::{Hardware, Indicator, Status};
 
 pub(super) const CHASSIS_LIST: &str = "/redfish/v1/Chassis";
@@ -42,7 +42,7 @@ fn render_chassis(bmc: &Bmc, status: &Status) -> Resource {
         "Model": Hardware::MODEL,
         "SerialNumber": bmc.vm.hardware.serial_number,
         "UUID": bmc.vm.hardware.uuid.to_string(),
-        "Status": healthy(),
+        "Status": status_with_rollup(health::chassis(bmc, status)),
         "PowerState": status.power,
         "IndicatorLED": status.setup.indicator,
         "Links": {

@@ -11,9 +11,9 @@ use super::body::Body;
 use super::error::Refusal;
 use super::inventory::CHASSIS;
 use super::login::Caller;
-use super::resource::{Resource, healthy, link};
+use super::resource::{Resource, healthy, link, status};
 use super::users::Role;
-use super::{Routes, Shared, log, media};
+use super::{Routes, Shared, health, log, media};
 use crate::event_log::Severity;
 use crate::vm::Hardware;
 
@@ -52,7 +52,7 @@ async fn read(State(bmc): Shared) -> Resource {
         "UUID": bmc.uuid.to_string(),
         "ServiceEntryPointUUID": bmc.uuid.to_string(),
         "PowerState": "On",
-        "Status": healthy(),
+        "Status": status(health::manager(&bmc)),
         "EthernetInterfaces": link(NICS),
         "NetworkProtocol": link(PROTOCOLS),
         "VirtualMedia": link(&format!("{MANAGER}{}", media::DRIVES)),

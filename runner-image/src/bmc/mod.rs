@@ -10,6 +10,7 @@ mod boot;
 mod certificates;
 mod error;
 mod faults;
+mod health;
 mod inventory;
 mod log;
 mod login;

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::body::{Body, Member};
 use super::error::Refusal;
-use super::resource::{Resource, healthy};
-use super::{Bmc, Routes, Shared};
+use super::resource::{self, Resource};
+use super::{Bmc, Routes, Shared, health};
 use crate::vm::Status;
 
 pub(super) const NICS: &str = "/EthernetInterfaces";
@@ -27,7 +27,7 @@ fn render(bmc: &Bmc, status: &Status) -> Resource {
     let properties = json!({
         "Id": "1",
         "Name": "Ethernet interface",
-        "Status": healthy(),
+        "Status": resource::status(health::nic(bmc, status)),
         "InterfaceEnabled": true,
         "LinkStatus": if status.devices.cable_pulled { "LinkDown" } else { "LinkUp" },
         "MACAddress": bmc.vm.hardware.mac,

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::error::Refusal;
 use super::schemas;
+use crate::event_log::Severity;
 
 /// A resource as it is now. Its ETag is a digest of it, so the two cannot disagree.
 pub(super) struct Resource {
@@ -80,11 +81,16 @@ pub(super) fn link(path: &str) -> Value {
 }
 
 pub(super) fn healthy() -> Value {
-    health(true)
+    status(Severity::Ok)
 }
 
-pub(super) fn health(is_sound: bool) -> Value {
-    json!({"State": "Enabled", "Health": if is_sound { "OK" } else { "Critical" }})
+pub(super) fn status(health: Severity) -> Value {
+    json!({"State": "Enabled", "Health": health})
+}
+
+/// For a resource that holds others. Their faults are in its `Health` too, since most clients read only that.
+pub(super) fn status_with_rollup(health: Severity) -> Value {
+    json!({"State": "Enabled", "Health": health, "HealthRollup": health})
 }
 
 pub(super) fn time(moment: Timestamp) -> String {

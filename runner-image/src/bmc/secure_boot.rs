@@ -15,7 +15,8 @@ use crate::vm::{KeyReset, SecureBoot, Status};
 pub(super) const SECURE_BOOT: &str = "/SecureBoot";
 const RESET_KEYS: &str = "/SecureBoot/Actions/SecureBoot.ResetKeys";
 
-const NO_FIRMWARE: &str = "This machine's host has no firmware with Secure Boot and its default keys.";
+const NO_FIRMWARE: &str = "This machine's host has no firmware with Secure Boot and its default keys, or has a KVM that \
+    cannot run it and a --runner-accelerator other than auto.";
 const NO_KEYS: &str =
     "Secure Boot has no platform key; use ResetKeys, or reset the machine once its guest has enrolled one.";
 

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::error::Refusal;
 use super::inventory::CHASSIS;
-use super::resource::{Resource, find, health, healthy, link};
-use super::{Bmc, Routes, Shared, schemas, single};
-use crate::vm::Hardware;
+use super::resource::{Resource, find, link, status, status_with_rollup};
+use super::{Bmc, Routes, Shared, health, schemas, single};
+use crate::event_log::Severity;
 
 // Below the System's path.
 pub(super) const STORAGE_LIST: &str = "/Storage";
@@ -36,16 +36,17 @@ pub(super) fn drive_links(bmc: &Bmc) -> Vec<Value> {
     (1..=bmc.vm.hardware.disk_bytes.len()).map(|id| link(&format!("{}{DRIVES}/{id}", bmc.system))).collect()
 }
 
-/// What both models say of each disk. Only the first can be made to fail.
+/// What both models say of each disk.
 fn disks(bmc: &Bmc) -> Vec<Value> {
-    let has_failed = bmc.vm.status().devices.disk_failed;
+    let machine = bmc.vm.status();
     let describe = |(index, bytes): (usize, &u64)| {
         json!({
             "Name": if index == 0 { "Disk".into() } else { format!("Disk {}", index + 1) },
-            "Manufacturer": Hardware::MANUFACTURER,
-            "Model": "Virtio block device",
+            // All that a virtio disk tells a guest of its make is this vendor's ID.
+            "Manufacturer": "0x1af4",
+            "Model": null,
             "CapacityBytes": bytes,
-            "Status": health(index > 0 || !has_failed),
+            "Status": status(health::disk(&machine, index)),
         })
     };
     bmc.vm.hardware.disk_bytes.iter().enumerate().map(describe).collect()
@@ -55,7 +56,7 @@ async fn read_storage(State(bmc): Shared, uri: Uri) -> Resource {
     let properties = json!({
         "Id": "1",
         "Name": "Storage",
-        "Status": healthy(),
+        "Status": status_with_rollup(health::storage(&bmc.vm.status())),
         "Controllers": link(&format!("{}{CONTROLLERS}", bmc.system)),
         "Drives": drive_links(&bmc),
         "Drives@odata.count": bmc.vm.hardware.disk_bytes.len(),
@@ -64,11 +65,13 @@ async fn read_storage(State(bmc): Shared, uri: Uri) -> Resource {
     Resource::new(uri.path(), "Storage", properties)
 }
 
-async fn read_controller(uri: Uri) -> Resource {
+async fn read_controller(State(bmc): Shared, uri: Uri) -> Resource {
+    let mut status = status(Severity::Ok);
+    status["HealthRollup"] = json!(health::storage(&bmc.vm.status()));
     let properties = json!({
         "Id": "1",
         "Name": "Virtio controller",
-        "Status": healthy(),
+        "Status": status,
         "SupportedControllerProtocols": ["PCIe"],
         "SupportedRAIDTypes": [],
     });
@@ -103,7 +106,7 @@ async fn read_disk(State(bmc): Shared, uri: Uri) -> Result<Resource, Refusal> {
 }
 
 async fn read_simple_storage(State(bmc): Shared, uri: Uri) -> Resource {
-    let properties =
-        json!({"Id": "1", "Name": "Simple storage", "Status": healthy(), "Devices": disks(&bmc)});
+    let status = status_with_rollup(health::storage(&bmc.vm.status()));
+    let properties = json!({"Id": "1", "Name": "Simple storage", "Status": status, "Devices": disks(&bmc)});
     Resource::new(uri.path(), "SimpleStorage", properties)
 }

@@ -10,8 +10,8 @@ use super::body::{Body, Member};
 use super::error::Refusal;
 use super::inventory::{self, CHASSIS};
 use super::manager::MANAGER;
-use super::resource::{Resource, healthy, link};
-use super::{Bmc, Routes, Shared, bios, boot, log, media, nic, secure_boot, storage};
+use super::resource::{self, Resource, link, status_with_rollup};
+use super::{Bmc, Routes, Shared, bios, boot, health, log, media, nic, secure_boot, storage};
 use crate::vm::{Hardware, Indicator, Status, Switch};
 
 pub(super) const SYSTEMS: &str = "/redfish/v1/Systems";
@@ -49,7 +49,7 @@ async fn read(State(bmc): Shared) -> Resource {
 fn render(bmc: &Bmc, status: &Status) -> Resource {
     let (path, hardware) = (&bmc.system, &bmc.vm.hardware);
     let tpm = (status.bios.tpm_state == Switch::Enabled)
-        .then(|| json!({"InterfaceType": "TPM2_0", "Status": healthy()}));
+        .then(|| json!({"InterfaceType": "TPM2_0", "Status": resource::status(health::tpm(status))}));
     let mut properties = json!({
         "Id": bmc.settings.redfish_device_id,
         "Name": format!("{} ({})", Hardware::MODEL, hardware.architecture),
@@ -60,7 +60,7 @@ fn render(bmc: &Bmc, status: &Status) -> Resource {
         "SerialNumber": hardware.serial_number,
         "UUID": hardware.uuid.to_string(),
         "BiosVersion": Hardware::FIRMWARE_VERSION,
-        "Status": healthy(),
+        "Status": status_with_rollup(health::system(bmc, status)),
         "PowerState": status.power,
         "IndicatorLED": status.setup.indicator,
         "Boot": boot::render(path, hardware, &status.setup),

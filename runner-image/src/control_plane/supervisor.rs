@@ -111,8 +111,9 @@ impl Supervisor {
             playpen_netlink::forbid_writing(command.as_std_mut());
             operation += " with all files read-only, which needs Linux 5.12 and the right to mount";
         }
-        self.running
-            .push((component, Process::start(command, Path::new(".")).map_err(Failure::io(operation))?));
+        let process = Process::start(command, Path::new(".")).map_err(Failure::io(operation))?;
+        process.sacrifice_first();
+        self.running.push((component, process));
         Ok(())
     }
 
@@ -126,15 +127,12 @@ impl Supervisor {
         let first = each.collect::<FuturesUnordered<_>>().next().await;
         let Some((index, status)) = first else { return pending().await };
         let said_why = status.as_ref().is_ok_and(|status| status.code().is_some());
-        let (component, process) = self.running.remove(index);
+        let (component, mut process) = self.running.remove(index);
+        let how = process.exit().await.unwrap_or_else(|| "cause unknown".into());
         let log = process.kill().await;
         // One that a signal ended has not said why.
         let last_words = log.rsplit(LINE_BREAK).next().filter(|_| said_why).map(|line| format!(": {line}"));
-        let (how, last_words) = (
-            status.map_or_else(|error| error.to_string(), |status| status.to_string()),
-            last_words.unwrap_or_default(),
-        );
-        Error::Ended { program: component.program(), how, last_words }
+        Error::Ended { program: component.program(), how, last_words: last_words.unwrap_or_default() }
     }
 
     /// Runs `work`, unless a program ends first.

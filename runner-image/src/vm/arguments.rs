@@ -10,7 +10,7 @@ use playpen_api::{Architecture, runner::NicModel};
 use super::hardware::Hardware;
 use super::setup::{Bios, BootDevice, BootMode, IpVersion, SecureBoot};
 use super::{TAP, storage};
-use crate::host::Firmware;
+use crate::host::{Build, Firmware};
 
 /// The NIC's place on the PCI bus, which boot entries name. Every slot here is fixed for good, since guests
 /// name their devices by them: `enp0s1`, `by-path/pci-0000:00:02.0`.
@@ -50,6 +50,13 @@ pub(super) struct Qemu<'a> {
     pub tpm: Option<RawFd>,
 }
 
+/// The firmware of a boot, or `None` for a legacy BIOS.
+pub(super) fn uefi_build(firmware: &Firmware, bios: Bios, secure_boot: SecureBoot) -> Option<&Build> {
+    // Some hosts' KVM cannot run the build that has Secure Boot, so it is used only when it is needed.
+    let secure = firmware.secure.as_ref().filter(|_| secure_boot != SecureBoot::Disabled);
+    (bios.boot_mode == BootMode::Uefi).then(|| secure.unwrap_or(&firmware.plain))
+}
+
 struct Line(Vec<OsString>);
 
 impl Line {
@@ -75,7 +82,7 @@ impl Qemu<'_> {
         line.add("-chardev", "stdio,id=serial,signal=off");
         line.add("-serial", "chardev:serial");
         line.add("-chardev", format!("socket,id=qmp,fd={}", self.qmp));
-        line.add("-mon", "chardev=qmp,mode=control");
+        line.add("-qmp", "chardev:qmp");
         line.0
     }
 
@@ -136,18 +143,20 @@ impl Qemu<'_> {
     }
 
     fn add_firmware(&self, line: &mut Line) {
-        if self.run.bios.boot_mode == BootMode::LegacyBios {
-            // QEMU brings its own SeaBIOS, which would otherwise go on to devices that are not in the order.
-            return line.add("-boot", "strict=on");
-        }
-        // Some hosts' KVM cannot run the build that has Secure Boot, so it is used only when it is needed.
-        let secure = self.firmware.secure.as_ref().filter(|_| self.run.secure_boot != SecureBoot::Disabled);
-        if secure.is_some() && self.hardware.architecture == Architecture::Amd64 {
+        let build = uefi_build(self.firmware, self.run.bios, self.run.secure_boot);
+        if build.is_some_and(|build| build.needs_smm) {
             line.add("-machine", "smm=on");
             line.add("-global", "driver=cfi.pflash01,property=secure,value=on");
+        } else if self.hardware.architecture == Architecture::Amd64 {
+            // SeaBIOS would use it if it were there, and KVM has not been tried with that.
+            line.add("-machine", "smm=off");
         }
-        let code = secure.map_or(&self.firmware.code, |secure| &secure.code);
-        line.add("-drive", with_path("if=pflash,unit=0,format=raw,readonly=on,file=", code));
+        let Some(Build { code, .. }) = build else {
+            // QEMU brings its own SeaBIOS, which would otherwise go on to devices that are not in the order.
+            return line.add("-boot", "strict=on");
+        };
+        let options = format!("if=pflash,unit=0,format={},readonly=on,file=", code.format.name());
+        line.add("-drive", with_path(&options, &code.path));
         line.add("-drive", format!("if=pflash,unit=1,format=raw,file={}", storage::VARIABLES));
         // UEFI takes its wait for the boot menu from this. Some builds otherwise wait for seconds.
         line.add("-boot", "menu=on,splash-time=0");
@@ -214,11 +223,16 @@ mod tests {
     use playpen_api::runner::RunnerSettings;
 
     use super::*;
-    use crate::host::SecureFirmware;
+    use crate::host::Image;
 
     fn line(architecture: Architecture, accelerator: Accelerator, secure_boot: SecureBoot) -> String {
-        let secure = Some(SecureFirmware { code: "/secure.fd".into(), variables: "/keys.fd".into() });
-        let firmware = Firmware { code: "/a,b/code.fd".into(), variables: "/blank.fd".into(), secure };
+        let build = |code: &str, needs_smm| Build {
+            code: Image::raw(code),
+            variables: Image::raw("/vars.fd"),
+            needs_smm,
+        };
+        let firmware =
+            Firmware { plain: build("/a,b/code.fd", false), secure: Some(build("/secure.fd", true)) };
         let hardware = Hardware::generate(architecture, &RunnerSettings::default(), &firmware);
         let run = Run { accelerator, bios: Bios::factory(2), order: &BootDevice::ALL, secure_boot };
         let qemu = Qemu { hardware: &hardware, firmware: &firmware, run, qmp: 7, tpm: Some(8) };
@@ -241,6 +255,12 @@ mod tests {
             [SecureBoot::Disabled, SecureBoot::Enabled, SecureBoot::SetupMode].map(with),
             [false, true, true]
         );
+    }
+
+    #[test]
+    fn the_monitor_is_not_asked_for_in_the_way_that_qemu_11_deprecates() {
+        let line = line(Architecture::Amd64, Accelerator::Kvm, SecureBoot::Disabled);
+        assert!(line.contains("-qmp chardev:qmp") && !line.contains("-mon "), "{line}");
     }
 
     #[test]

@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::arguments::{self, Run};
-use super::qmp::{self, Qmp};
-use super::state::{Devices, Disc};
+use super::qmp::{self, Ending, Qmp};
+use super::state::{Breakdown, Devices, Disc};
 use super::tpm::Tpm;
 use super::{Error, Hardware, Switch, storage};
 use crate::console::Console;
@@ -48,6 +48,13 @@ pub(super) struct Instance {
     serial: AbortOnDropHandle<()>,
 }
 
+/// Why a run cannot go on.
+pub(super) enum End {
+    Qemu(Ending),
+    /// swtpm has exited or given up. QEMU would run on without it.
+    Tpm,
+}
+
 /// Our ends of what connects QEMU to us.
 struct Wires {
     qmp: tokio::net::UnixStream,
@@ -75,6 +82,7 @@ impl Chassis {
             stdout: stdout.into_blocking_fd()?.into(),
         };
         let process = Process::spawn(spawn, &self.namespace, &self.work_dir)?;
+        process.sacrifice_first();
         Ok((process, Wires { qmp, serial_output, serial_input }))
     }
 }
@@ -130,6 +138,37 @@ impl Instance {
         }
     }
 
+    /// Waits for the end of the run. It is cancel-safe.
+    pub async fn ending(&mut self) -> End {
+        tokio::select! {
+            biased;
+            ending = self.qmp.ending() => End::Qemu(ending),
+            Some(()) = OptionFuture::from(self.tpm.as_mut().map(Tpm::failure)) => End::Tpm,
+        }
+    }
+
+    /// Stops a run that has failed, and says what failed and why.
+    pub async fn examine(mut self, end: End, chassis: &Chassis) -> (Breakdown, String) {
+        // A QEMU that is told to end takes swtpm down first. But then it no longer answers.
+        let asked = chassis.stop.run_until_cancelled(self.qmp.run_state()).await;
+        let (part, cause) = match (end, asked) {
+            (End::Qemu(Ending::Lost(cause)), _) | (_, Some(Err(cause @ qmp::Error::Closed))) => {
+                return (Breakdown::Machine, self.fail(cause).await.to_string());
+            }
+            (End::Tpm, _) => {
+                let exit = OptionFuture::from(self.tpm.as_mut().map(Tpm::exit)).await.flatten();
+                let how = exit.map_or("gave up".into(), |exit| format!("exited ({exit})"));
+                (Breakdown::Tpm, format!("its TPM failed: swtpm {how}"))
+            }
+            (End::Qemu(_), asked) => {
+                let state = asked.and_then(Result::ok).unwrap_or_else(|| "unknown".into());
+                let hint = if state == "io-error" { ", as it does when the host's disk is full" } else { "" };
+                (Breakdown::Machine, format!("QEMU paused it in state {state}{hint}"))
+            }
+        };
+        (part, format!("{cause}{}", self.stop().await))
+    }
+
     pub async fn change_devices(&mut self, wanted: Devices) -> Result<(), qmp::Error> {
         let Self { qmp, devices, .. } = self;
         match (devices.disc == Disc::Present, wanted.disc == Disc::Present) {
@@ -183,7 +222,7 @@ impl Instance {
     /// Stops a run whose QMP has failed, and adds to that failure what the processes have to say about it.
     pub async fn fail(mut self, cause: qmp::Error) -> Error {
         // Killing a QEMU that is on its way out would hide how it meant to exit.
-        let status = self.qemu.exit_status().await.map(|status| format!(" ({status})")).unwrap_or_default();
+        let status = self.qemu.exit().await.map(|status| format!(" ({status})")).unwrap_or_default();
         Error::Qemu { cause, detail: format!("{status}{}", self.stop().await) }
     }
 }

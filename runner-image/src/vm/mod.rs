@@ -24,6 +24,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use playpen_api::runner::Accelerator;
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub(crate) use self::hardware::Hardware;
@@ -32,7 +33,7 @@ pub(crate) use self::setup::{
     Bios, BootDevice, BootEnabled, BootMode, BootTarget, Indicator, IpVersion, KeyReset, NeedsUefi,
     SecureBoot, Setup, Switch,
 };
-pub(crate) use self::state::{Disc, Power, Reset, Status};
+pub(crate) use self::state::{Breakdown, Disc, Power, Reset, Status};
 use self::state::{Event, State};
 pub(crate) use self::supervisor::Supervisor;
 use crate::console::Console;
@@ -59,7 +60,7 @@ pub(crate) enum Error {
     Screen(io::Error),
     #[error(
         "KVM is required, but {0}. Use hosts with working KVM, or allow emulation with \
-         --runner-require-kvm=false"
+         --runner-accelerator=auto, or `machine.accelerator: auto` in a Pool"
     )]
     KvmRequired(String),
     #[error("{QUEUE} requests are already waiting for the machine")]
@@ -110,8 +111,11 @@ pub(crate) struct Vm {
 
 impl Vm {
     /// Makes a machine that is off and blank, and is known to start. It answers once its supervisor runs.
-    pub async fn commission(chassis: Chassis, require_kvm: bool) -> Result<(Self, Supervisor), Error> {
-        let (accelerator, secure_boot) = commission::commission(&chassis, require_kvm).await?;
+    pub async fn commission(
+        mut chassis: Chassis,
+        accelerator: Accelerator,
+    ) -> Result<(Self, Supervisor), Error> {
+        let (accelerators, secure_boot) = commission::commission(&mut chassis, accelerator).await?;
         let state = State::new(Bios::factory(chassis.hardware.cores), secure_boot);
         let (requests, queue) = mpsc::channel(QUEUE);
         let (published, status) = watch::channel(state.status().clone());
@@ -128,7 +132,7 @@ impl Vm {
             vm.clone(),
             Supervisor {
                 chassis,
-                accelerator,
+                accelerators,
                 vm,
                 state,
                 instance: None,

@@ -89,6 +89,13 @@ pub(crate) struct Devices {
     pub disk_failed: bool,
 }
 
+/// What has failed and left the machine off.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Breakdown {
+    Machine,
+    Tpm,
+}
+
 /// What can be seen from outside.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Status {
@@ -98,6 +105,8 @@ pub(crate) struct Status {
     pub bios: Bios,
     pub secure_boot: SecureBoot,
     pub devices: Devices,
+    /// It lasts until the machine has started again.
+    pub breakdown: Option<Breakdown>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -114,7 +123,7 @@ pub(super) enum Event {
     StartFailed,
     Rebooted,
     PoweredOff,
-    Crashed,
+    Crashed(Breakdown),
     /// The guest has had its time to act on the power button.
     ButtonIgnored,
     /// With what the variable store says now, if it can be read.
@@ -152,7 +161,10 @@ pub(super) struct State {
 impl State {
     pub fn new(bios: Bios, secure_boot: SecureBoot) -> Self {
         let (setup, devices) = (Setup::new(bios, secure_boot), Devices::default());
-        Self { phase: Phase::Off, status: Status { power: Power::Off, setup, bios, secure_boot, devices } }
+        Self {
+            phase: Phase::Off,
+            status: Status { power: Power::Off, setup, bios, secure_boot, devices, breakdown: None },
+        }
     }
 
     pub fn status(&self) -> &Status {
@@ -191,7 +203,7 @@ impl State {
             | (Phase::On { is_to_restart: true }, Event::PoweredOff) => {
                 (Phase::Restarting, Some(Action::Stop))
             }
-            (Phase::On { .. }, Event::Reset(ForceOff) | Event::PoweredOff | Event::Crashed) => {
+            (Phase::On { .. }, Event::Reset(ForceOff) | Event::PoweredOff | Event::Crashed(_)) => {
                 (Phase::Stopping, Some(Action::Stop))
             }
             (
@@ -220,7 +232,7 @@ impl State {
 
     /// What an event changes apart from the phase.
     fn take_note(&mut self, event: &Event) {
-        let Status { setup, bios, secure_boot, devices, .. } = &mut self.status;
+        let Status { setup, bios, secure_boot, devices, breakdown, .. } = &mut self.status;
         match *event {
             Event::Configure(ref chosen) => *setup = chosen.clone(),
             Event::Disc(disc) => devices.disc = disc,
@@ -228,7 +240,10 @@ impl State {
                 devices.cable_pulled = cable_pulled.unwrap_or(devices.cable_pulled);
                 devices.disk_failed = disk_failed.unwrap_or(devices.disk_failed);
             }
+            Event::Crashed(part) => *breakdown = Some(part),
+            Event::StartFailed => *breakdown = Some(Breakdown::Machine),
             Event::Started(found) => {
+                *breakdown = None;
                 setup.declines_secure_boot = false;
                 setup.key_resets.clear();
                 (*bios, *secure_boot, setup.secure_boot) = (setup.bios, found, found);
@@ -315,7 +330,7 @@ mod tests {
 
     #[test]
     fn a_machine_is_off_only_once_qemu_has_gone() {
-        for event in [Event::Reset(Reset::ForceOff), Event::PoweredOff, Event::Crashed] {
+        for event in [Event::Reset(Reset::ForceOff), Event::PoweredOff, Event::Crashed(Breakdown::Tpm)] {
             let mut state = running();
             assert_eq!((state.step(event), state.status.power), (Some(Action::Stop), Power::On));
             assert_eq!((state.step(Event::Stopped(None)), state.status.power), (None, Power::Off));
@@ -331,7 +346,7 @@ mod tests {
             (vec![Event::PoweredOff, Event::PoweredOff], Power::Off),
             (vec![Event::Rebooted, Event::PoweredOff], Power::Off),
             (vec![shutdown, Event::PoweredOff], Power::Off),
-            (vec![Event::Crashed], Power::Off),
+            (vec![Event::Crashed(Breakdown::Machine)], Power::Off),
             (vec![Event::ButtonIgnored, Event::PoweredOff], Power::Off),
         ] {
             let mut state = running();

@@ -6,8 +6,9 @@ use futures::future::OptionFuture;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
-use super::arguments::{Accelerator, Run};
-use super::instance::{Chassis, Instance};
+use super::arguments::Run;
+use super::commission::Accelerators;
+use super::instance::{Chassis, End, Instance};
 use super::qmp::Ending;
 use super::setup::{BootPlan, SecureBoot};
 use super::state::{Action, Event, Reset, State, Status};
@@ -20,7 +21,7 @@ const BUTTON_PATIENCE: Duration = Duration::from_secs(5 * 60);
 
 pub(crate) struct Supervisor {
     pub(super) chassis: Chassis,
-    pub(super) accelerator: Accelerator,
+    pub(super) accelerators: Accelerators,
     pub(super) vm: Vm,
     pub(super) state: State,
     pub(super) instance: Option<Instance>,
@@ -35,7 +36,7 @@ impl Supervisor {
         loop {
             let ending = async {
                 match &mut self.instance {
-                    Some(instance) => instance.qmp.ending().await,
+                    Some(instance) => instance.ending().await,
                     None => std::future::pending().await,
                 }
             };
@@ -79,31 +80,17 @@ impl Supervisor {
         }
     }
 
-    async fn run_ended(&mut self, ending: Ending) {
-        let Some(mut instance) = self.instance.take() else { return };
-        let (event, severity, message) = match ending {
-            Ending::Rebooted => {
-                self.instance = Some(instance);
-                (Event::Rebooted, Severity::Ok, "The guest rebooted.".into())
-            }
-            Ending::PoweredOff => {
-                self.instance = Some(instance);
-                (Event::PoweredOff, Severity::Ok, "The guest powered off.".into())
-            }
-            Ending::Paused => {
-                let asked = self.chassis.stop.run_until_cancelled(instance.qmp.run_state()).await;
-                let state = asked.and_then(Result::ok).unwrap_or_else(|| "unknown".into());
-                let hint = if state == "io-error" { ", as it does when the host's disk is full" } else { "" };
-                let stderr = instance.stop().await;
-                let message =
-                    format!("The machine failed and is off: QEMU paused it in state {state}{hint}{stderr}");
-                (Event::Crashed, Severity::Critical, message)
-            }
-            Ending::Lost(cause) => {
-                let error = instance.fail(cause).await;
-                (Event::Crashed, Severity::Critical, format!("The machine failed and is off: {error}"))
+    async fn run_ended(&mut self, end: End) {
+        let (event, message) = match end {
+            End::Qemu(Ending::Rebooted) => (Event::Rebooted, "The guest rebooted.".into()),
+            End::Qemu(Ending::PoweredOff) => (Event::PoweredOff, "The guest powered off.".into()),
+            failure => {
+                let Some(instance) = self.instance.take() else { return };
+                let (part, cause) = instance.examine(failure, &self.chassis).await;
+                (Event::Crashed(part), format!("The machine failed and is off: {cause}"))
             }
         };
+        let severity = if matches!(event, Event::Crashed(_)) { Severity::Critical } else { Severity::Ok };
         self.vm.log.add(severity, message);
         // Nobody waits for this, and a failure has been logged.
         let _ = self.settle(event).await;
@@ -113,7 +100,7 @@ impl Supervisor {
     async fn settle(&mut self, event: Event) -> Result<(), Error> {
         let mark = match event {
             Event::Reset(reset) => reset.mark(self.state.status().power),
-            Event::Rebooted | Event::PoweredOff | Event::Crashed => Some(Mark::Turn),
+            Event::Rebooted | Event::PoweredOff | Event::Crashed(_) => Some(Mark::Turn),
             _ => None,
         };
         // Before the guest can answer.
@@ -168,7 +155,8 @@ impl Supervisor {
 
     async fn start(&mut self, plan: BootPlan) -> Result<SecureBoot, Error> {
         let secure_boot = uefi::prepare(&self.chassis, &plan, &self.vm.boot_trust, &self.vm.log).await?;
-        let run = Run { accelerator: self.accelerator, bios: plan.bios, order: &plan.order, secure_boot };
+        let accelerator = self.accelerators.for_boot(&self.chassis, plan.bios, secure_boot);
+        let run = Run { accelerator, bios: plan.bios, order: &plan.order, secure_boot };
         let devices = self.state.status().devices;
         self.instance = Some(Instance::start(&self.chassis, run, devices, &self.vm.console).await?);
         Ok(secure_boot)

@@ -25,6 +25,9 @@ const SET_DATA_SOCKET: [u8; 4] = 16u32.to_be_bytes();
 /// `TPM2_Shutdown(TPM_SU_CLEAR)`.
 const SHUTDOWN: [u8; 12] = [0x80, 0x01, 0, 0, 0, 12, 0, 0, 0x01, 0x45, 0, 0];
 
+/// What swtpm says when it cannot save its state, as on a full disk. It runs on, and refuses every command.
+const FATAL_WORDS: [&str; 2] = ["(fatal)", "Entering failure mode"];
+
 pub(super) struct Tpm {
     process: Process,
     /// The same socket that QEMU has. It is left alone while QEMU lives.
@@ -47,6 +50,19 @@ impl Tpm {
         };
         let process = Process::spawn(spawn, &chassis.namespace, &chassis.work_dir)?;
         Ok((Self { process, control }, for_qemu))
+    }
+
+    /// Waits until swtpm has exited or given up. It is cancel-safe.
+    pub async fn failure(&mut self) {
+        tokio::select! {
+            () = self.process.says(&FATAL_WORDS) => {}
+            _ = self.process.wait() => {}
+        }
+    }
+
+    /// How swtpm exited, if it has.
+    pub async fn exit(&mut self) -> Option<String> {
+        self.process.exit().await
     }
 
     /// QEMU must have gone. Returns the end of swtpm's stderr.

@@ -31,6 +31,8 @@ async fn the_inventory_and_the_screen_are_the_guests(architecture: Architecture)
         ("/Memory/1", "CapacityMiB", module.into()),
         ("/Storage/1/Drives/1", "CapacityBytes", "blockdev --getsize64 /dev/vda".into()),
         ("/Storage/1/Drives/1", "SerialNumber", "cat /sys/block/vda/serial".into()),
+        ("/Storage/1/Drives/1", "Manufacturer", "cat /sys/block/vda/device/vendor".into()),
+        ("/Storage/1/Drives/1", "Model", "cat /sys/block/vda/device/model 2>/dev/null || echo null".into()),
     ] {
         let reported = claimed.get(part).await[property].to_string();
         assert_eq!(reported.trim_matches('"'), terminal.run(&command).await, "{part} {property}");

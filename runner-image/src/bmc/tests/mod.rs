@@ -1,6 +1,8 @@
 //! The Redfish service in front of real QEMU, each test in a network namespace of its own.
 
 mod booting;
+mod health;
+mod hosts;
 mod protocol;
 mod settings;
 mod users;
@@ -14,7 +16,7 @@ use axum::body::Body;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::{FutureExt, SinkExt, StreamExt};
 use http::{HeaderMap, Request, StatusCode};
-use playpen_api::runner::RunnerSettings;
+use playpen_api::runner::{Accelerator, RunnerSettings};
 use playpen_api::{Architecture, ByteSize};
 use playpen_netlink::{Device, Namespace};
 use playpen_tunnel::FrameLoss;
@@ -30,7 +32,7 @@ use tower::ServiceExt;
 
 use crate::host::Host;
 use crate::media::{Drive, Uplink};
-use crate::vm::{Chassis, Hardware, TAP, Vm};
+use crate::vm::{self, Chassis, Hardware, TAP, Vm};
 
 /// Bounds every wait for something that should happen, such as an emulated boot on a busy host.
 const DEADLINE: Duration = Duration::from_secs(180);
@@ -95,6 +97,10 @@ impl Answer {
 
 impl Machine {
     async fn new(architecture: Architecture) -> Self {
+        Self::on(Host::find(architecture).unwrap(), architecture, Accelerator::Auto).await.unwrap()
+    }
+
+    async fn on(host: Host, architecture: Architecture, accelerator: Accelerator) -> Result<Self, vm::Error> {
         let _ = tracing_subscriber::fmt().with_test_writer().try_init();
         let namespace = Arc::new(Namespace::create().unwrap());
         let cable = namespace.open_plain_tap("cable").unwrap();
@@ -105,7 +111,7 @@ impl Machine {
 
         // Too long for the path of a Unix socket, and with QEMU's separator in it.
         let work_dir = TempDir::with_prefix(format!("playpen,{}", "x".repeat(110))).unwrap();
-        let (host, stop) = (Host::find(architecture).unwrap(), CancellationToken::new());
+        let stop = CancellationToken::new();
         let hardware = Hardware::generate(architecture, &settings(), &host.firmware);
         let chassis = Chassis {
             host,
@@ -114,7 +120,7 @@ impl Machine {
             namespace: Arc::clone(&namespace),
             stop: stop.clone(),
         };
-        let (vm, supervisor) = Vm::commission(chassis, false).await.unwrap();
+        let (vm, supervisor) = Vm::commission(chassis, accelerator).await?;
         let (drive, drive_task) = Drive::new(vm.clone(), Uplink::new(&settings()), settings().media_limit);
         let board = super::Board { vm: vm.clone(), drive, frame_loss: FrameLoss::default() };
         let router = super::router(board, settings(), PASSWORD.to_owned().into(), stop.clone());
@@ -127,7 +133,7 @@ impl Machine {
         tasks.spawn(supervisor.run());
         tasks.spawn(stop.clone().run_until_cancelled_owned(drive_task).map(drop));
         tasks.spawn(playpen_https::serve_plain(listener, router.clone(), stop.clone()));
-        Self { router, vm, cable, address, stop, tasks, namespace, work_dir }
+        Ok(Self { router, vm, cable, address, stop, tasks, namespace, work_dir })
     }
 
     async fn send(

@@ -2,6 +2,7 @@
 
 mod boot_entry;
 mod store;
+mod templates;
 
 use std::io;
 use std::path::Path;
@@ -12,6 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use uuid::{Uuid, uuid};
 
 use self::store::{Name, Store, Variable};
+pub(super) use self::templates::unpack_templates;
 use super::setup::{BootMode, BootPlan, Detour, KeyReset, SecureBoot};
 use super::{Chassis, Error, storage};
 use crate::event_log::{EventLog, Severity};
@@ -40,7 +42,7 @@ const FOR_ALL: u32 = 0b111;
 
 /// Makes the chip as it leaves the factory: with the default keys if the host has any, and Secure Boot off.
 pub(super) async fn make_pristine(chassis: &Chassis) -> Result<SecureBoot, Error> {
-    let template = &chassis.host.firmware.variables;
+    let template = &chassis.host.firmware.plain.variables.path;
     let flash = read(template).await?;
     let is_blank =
         chassis.hardware.architecture == Architecture::Arm64 && flash.iter().all(|byte| *byte == 0);
@@ -131,7 +133,7 @@ async fn reset_keys(chassis: &Chassis, store: &mut Store, reset: KeyReset) -> Re
     if reset == KeyReset::ResetAllKeysToDefault
         && let Some(secure) = &chassis.host.firmware.secure
     {
-        let enrolled = load(&secure.variables).await?;
+        let enrolled = load(&secure.variables.path).await?;
         KEYS.into_iter().filter_map(|key| enrolled.get(key)).for_each(|key| store.set(key.clone()));
     }
     Ok(())
