@@ -6,5 +6,8 @@ operator:
   nodeSelector: {kubernetes.io/hostname: node1}
   tolerations:
     - {key: bench, operator: Exists}
+devicePlugin:
+  # The stand-in nodes have no kubelet to offer devices to.
+  enabled: false
 runner:
   arm64Count: 0

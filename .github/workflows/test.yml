@@ -24,6 +24,9 @@ jobs:
       options: --privileged --cgroupns=host --init
     steps:
       - uses: actions/checkout@v5
+        with:
+          # The upgrade suite builds the last release from the history.
+          fetch-depth: 0
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - if: github.event_name != 'schedule'
         run: hack/test

@@ -6,6 +6,7 @@ use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::{Architecture, MacAddress, PublicKey, ResourceType, Secret, control_plane};
 
@@ -89,6 +90,33 @@ impl Allocation {
     pub fn all_machines(&self) -> Vec<MachineInfo> {
         let first = |access| MachineInfo::new(self.pod.clone(), self.endpoint.clone(), access);
         self.access.clone().map(first).into_iter().chain(self.machines.iter().skip(1).cloned()).collect()
+    }
+
+    /// Sends the caller to another address of each node, where `address_of` has one for the node's name.
+    pub fn move_to(&mut self, address_of: impl Fn(&str) -> Option<String>) {
+        for (pod, endpoint) in self.places() {
+            if let Some(host) = address_of(&pod.node_name) {
+                endpoint.host = host;
+            }
+        }
+        if let Some(plane) = &mut self.control_plane {
+            let url = control_plane::server_url(&self.endpoint.host, self.endpoint.api_server_tcp_port);
+            plane.kubeconfig = plane.kubeconfig.expose().replace(&plane.api_server_url, &url).into();
+            plane.api_server_url = url;
+        }
+    }
+
+    /// Adds those addresses as [`Endpoint::internal`], where they differ.
+    pub fn mention(&mut self, cluster: &str, address_of: impl Fn(&str) -> Option<String>) {
+        for (pod, endpoint) in self.places() {
+            let host = address_of(&pod.node_name).filter(|host| *host != endpoint.host);
+            endpoint.internal = host.map(|host| InternalHost { host, cluster: cluster.into() });
+        }
+    }
+
+    fn places(&mut self) -> impl Iterator<Item = (&PodInfo, &mut Endpoint)> {
+        let machines = self.machines.iter_mut().map(|machine| (&machine.pod, &mut machine.endpoint));
+        machines.chain([(&self.pod, &mut self.endpoint)])
     }
 }
 
@@ -183,12 +211,41 @@ pub struct Endpoint {
     pub api_server_tcp_port: u16,
     /// How the port reaches the pod.
     pub external_traffic_policy: String,
+    /// What a caller should use in place of `host` if it runs in the same cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub internal: Option<InternalHost>,
+}
+
+/// A node's address for the pods of its own cluster.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct InternalHost {
+    /// An IP address or a DNS name.
+    pub host: String,
+    /// The SHA-256, in hex, of the file ca.crt that the cluster mounts beside each pod's token.
+    pub cluster: String,
+}
+
+impl InternalHost {
+    /// That file.
+    pub const AUTHORITY_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
+
+    /// The value of `cluster` for a file with these bytes.
+    pub fn cluster_of(authority: impl AsRef<[u8]>) -> String {
+        hex::encode(Sha256::digest(authority))
+    }
 }
 
 impl Endpoint {
     /// A port of the machine's own host.
     pub fn host_port(host: String, wire_guard_udp_port: u16) -> Self {
-        Self { host, wire_guard_udp_port, api_server_tcp_port: 0, external_traffic_policy: "HostPort".into() }
+        Self {
+            host,
+            wire_guard_udp_port,
+            api_server_tcp_port: 0,
+            external_traffic_policy: "HostPort".into(),
+            internal: None,
+        }
     }
 
     /// A port of the control plane's own host.

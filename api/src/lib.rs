@@ -32,8 +32,8 @@ mod version;
 mod wireguard;
 
 pub use allocation::{
-    Access, Allocation, ClaimInfo, ControlPlane, Endpoint, GuestNetwork, MachineInfo, PodInfo, Redfish,
-    Vxlan, WireGuard,
+    Access, Allocation, ClaimInfo, ControlPlane, Endpoint, GuestNetwork, InternalHost, MachineInfo, PodInfo,
+    Redfish, Vxlan, WireGuard,
 };
 pub use byte_size::ByteSize;
 pub use cause::Cause;

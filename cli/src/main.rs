@@ -9,6 +9,7 @@ mod claims;
 mod completions;
 mod connect;
 mod console;
+mod device_plugin;
 mod doctor;
 mod embedded;
 mod fault;
@@ -73,6 +74,7 @@ enum Command {
     Completions(completions::Completions),
     Serve(Box<servers::Serve>),
     Operator(Box<servers::InCluster>),
+    DevicePlugin(device_plugin::DevicePlugin),
     /// Run one machine. The operator starts this, in a pod or as a child process
     #[command(after_help = "Example, which starts one:\n  playpen serve --runner-amd64-count 1")]
     Runner,
@@ -108,7 +110,7 @@ fn wraps_a_command(matches: &ArgMatches) -> bool {
 fn execute(cli: Cli, matches: &ArgMatches) -> Result<ExitCode> {
     let Cli { command, log, quiet } = cli;
     let log = match command {
-        Command::Operator(_) | Command::Runner => log.or(Format::Json, "info"),
+        Command::Operator(_) | Command::DevicePlugin(_) | Command::Runner => log.or(Format::Json, "info"),
         Command::Serve(_) => log.or(Format::Text, "info"),
         Command::Doctor(_) => log.or(Format::Text, "warn"),
         // An embedded machine says whether it is emulated, which explains its speed.
@@ -140,6 +142,7 @@ fn execute(cli: Cli, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Completions(completions) => completions.run(Cli::command()).map(done),
         Command::Serve(serve) => serve_on(serve.run(&log)).map(done),
         Command::Operator(operator) => serve_on(operator.run()).map(done),
+        Command::DevicePlugin(plugin) => block_on(plugin.run()).map(done),
         // It enters a namespace before it starts a runtime, while it has one thread.
         Command::Runner => Ok(playpen_runner::run().map(done)?),
     }

@@ -12,7 +12,7 @@ use crate::{
     logging::Log,
     settings::Pools,
     signals::Signals,
-    values::{self, trimmed, variable},
+    values::{self, trimmed, variable, within},
 };
 
 /// Lend machines from this host, with no cluster
@@ -120,10 +120,23 @@ pub struct InCluster {
     #[arg(long, env = variable("PLAYPEN_RUNNER_SERVICE_ACCOUNT_NAME"), value_name = "NAME")]
     #[arg(default_value_t = defaults().service_account_name)]
     runner_service_account_name: String,
-    /// Make runner pods privileged, which is how they reach /dev/kvm [default: as --runner-require-kvm]
+    /// Make runner pods privileged, in place of using the device plugin. false also forbids it to Pools
     #[arg(long, env = variable("PLAYPEN_RUNNER_PRIVILEGED"), value_name = "BOOL", hide_possible_values = true)]
     #[arg(num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     runner_privileged: Option<bool>,
+    /// Whether `playpen device-plugin` runs on the nodes. If not, pods mount /dev/net/tun and get no KVM from it
+    #[arg(long, env = variable("PLAYPEN_RUNNER_DEVICE_PLUGIN"), value_name = "BOOL")]
+    #[arg(num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    #[arg(action = ArgAction::Set, default_value = "true", hide_possible_values = true)]
+    runner_device_plugin: bool,
+    /// A pod requests its machine's processors divided by this
+    #[arg(long, env = variable("PLAYPEN_RUNNER_CPU_OVERCOMMIT"), value_name = "N")]
+    #[arg(default_value_t = defaults().cpu_overcommit, value_parser = within(KubernetesConfig::OVERCOMMITS))]
+    runner_cpu_overcommit: u16,
+    /// A pod requests the size of its machine's sparse disks divided by this
+    #[arg(long, env = variable("PLAYPEN_RUNNER_DISK_OVERCOMMIT"), value_name = "N")]
+    #[arg(default_value_t = defaults().disk_overcommit, value_parser = within(KubernetesConfig::OVERCOMMITS))]
+    runner_disk_overcommit: u16,
     /// The architecture of the nodes for amd64 machines. On arm64 they are emulated
     #[arg(long, env = variable("PLAYPEN_RUNNER_AMD64_NODE_ARCHITECTURE"), value_name = "ARCH")]
     #[arg(default_value_t = Architecture::Amd64)]
@@ -173,6 +186,9 @@ impl InCluster {
             self.runner_label_selector.map_or(cluster.labels, |terms| terms.into_iter().collect());
         cluster.service_account_name = self.runner_service_account_name;
         cluster.privileged = self.runner_privileged;
+        cluster.device_plugin = self.runner_device_plugin;
+        cluster.cpu_overcommit = self.runner_cpu_overcommit;
+        cluster.disk_overcommit = self.runner_disk_overcommit;
         cluster.node_architectures = [
             (Architecture::Amd64, self.runner_amd64_node_architecture),
             (Architecture::Arm64, self.runner_arm64_node_architecture),

@@ -64,6 +64,17 @@ pub fn trimmed<T: std::str::FromStr>(text: &str) -> Result<T, T::Err> {
     text.trim().parse()
 }
 
+/// A whole number in this range. The error gives these bounds, and not those of the type.
+pub fn within<T>(range: std::ops::RangeInclusive<T>) -> impl Fn(&str) -> Result<T, String> + Clone
+where
+    T: std::str::FromStr + std::fmt::Display + PartialOrd + Clone,
+{
+    move |text| {
+        let number = text.trim().parse().ok().filter(|number| range.contains(number));
+        number.ok_or_else(|| format!("use a whole number from {} to {}", range.start(), range.end()))
+    }
+}
+
 /// One term of a label selector.
 pub fn label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text

@@ -29,16 +29,16 @@ identityIssuer: null
 ttl: null # 1h
 # The longest that a claim or a renewal may ask for.
 maxTTL: null # the same as ttl
-# How many requests may wait in each pool's queue.
+# How many of one caller's requests may wait in each pool's queue. All callers together get twice that.
 maxWaiting: null # 256
 # Pools react to events; this is only the safety net.
 reconcileInterval: null # 30s
-# Which of a node's addresses clients are sent to, best first.
+# Which of a node's addresses clients are sent to, best first. Pods of the cluster get an internal one.
 endpointAddressTypes: null # [ExternalIP, InternalIP]
 log:
   level: null # info
   format: null # json
-# A collector's OTLP/HTTP port, such as http://collector.monitoring:4318, for traces.
+# A collector's OTLP/HTTP port, such as http://collector.monitoring:4318, for traces. It may be https.
 otlpEndpoint: null
 # More arguments for `playpen operator`.
 extraArgs: []
@@ -61,7 +61,10 @@ operator:
   serviceName: playpen-operator
   # The operator makes this Secret itself.
   tlsSecretName: playpen-operator-tls
-  httpsPort: 8443
+  # For an API server that cannot reach pods, as on EKS with another pod network than its
+  # own. Each replica then needs a node of its own, on which these three ports are free.
+  hostNetwork: false
+  httpsPort: null # 10250, which private GKE clusters let through; with hostNetwork, 8443
   probePort: 8080
   publicPort: 8081
   resources:
@@ -69,6 +72,17 @@ operator:
     limits: {memory: 256Mi}
   nodeSelector: {}
   tolerations: []
+
+# Gives runner pods /dev/net/tun, and /dev/kvm where a node has it. It runs on every node,
+# in the runners' namespace.
+devicePlugin:
+  # false: pods mount the node's /dev/net/tun, and reach KVM only with `runner.privileged`.
+  enabled: true
+  # The kubelet's folder for device plugins.
+  pluginDir: /var/lib/kubelet/device-plugins
+  # Machines run only on the nodes that it does.
+  nodeSelector: {}
+  priorityClassName: null
 
 runner:
   # It must exist, and its Pod Security level must be `privileged`.
@@ -85,7 +99,7 @@ runner:
   # The most of each that there may be, claimed ones included. A larger lab is refused.
   maxCount: null # no limit
   # The architecture of the nodes that each pool runs on. On the other one its
-  # machines are emulated, whatever requireKVM says, and their pods are not privileged.
+  # machines are emulated, whatever `accelerator` says, and their pods are not privileged.
   amd64NodeArchitecture: null # amd64
   arm64NodeArchitecture: null # arm64
   # How long a pod may take to become ready before it is replaced.
@@ -95,6 +109,9 @@ runner:
   cpus: null # 2
   memory: null # 4Gi
   diskSize: null # 20Gi, sparse
+  # A pod requests all of that memory, but its processors and its disk divided by these.
+  cpuOvercommit: null # 4
+  diskOvercommit: null # 4
   # The largest image that a BMC fetches as virtual media. It is kept beside the disk.
   mediaLimit: null # 16Gi
 
@@ -102,8 +119,8 @@ runner:
   accelerator: null # auto
   # true is the same as `accelerator: kvm`.
   requireKVM: null # false
-  # Being privileged is how a pod reaches /dev/kvm.
-  privileged: null # the same as requireKVM
+  # true: pods are privileged, and do not use the device plugin. false: no Pool may ask for that.
+  privileged: null # only where a Pool asks
 
   wireGuard:
     # The UDP ports on the nodes that clients must be able to reach.

@@ -1,10 +1,13 @@
 //! The chart, installed on the cluster of `hack/cluster`.
 
-use std::{path::PathBuf, process::Command};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::config::AuthInfo;
-use playpen_api::labels;
+use playpen_api::{host::Device, labels};
 use serde_json::Value;
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -29,15 +32,20 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Waits for its turn, and installs the chart with these values added.
-    pub async fn open_with(values: &str) -> Self {
+    /// Waits for its turn, and takes the cluster as it is.
+    pub async fn take_turn() -> Self {
         let turn = TURN.lock().await;
         let [shell, admin] = ["alice", "admin"].map(|name| {
             let mut shell = Shell::default();
             shell.set("KUBECONFIG", Self::file(&format!("{name}.kubeconfig")));
             shell
         });
-        let cluster = Self { alice: Self::user("alice").await, shell, admin, _turn: turn };
+        Self { alice: Self::user("alice").await, shell, admin, _turn: turn }
+    }
+
+    /// Waits for its turn, and installs the chart with these values added.
+    pub async fn open_with(values: &str) -> Self {
+        let cluster = Self::take_turn().await;
         // Whatever a failed test left behind should not fail the next.
         cluster.install(values).await;
         // kubectl deletes nothing if it is given a namespace as well.
@@ -99,17 +107,71 @@ impl Cluster {
 
     /// Installs or upgrades the chart, with these values added, and waits until it serves.
     pub async fn install(&self, values: &str) {
-        let chart = repository("manifests/chart");
+        self.install_from(&repository("manifests/chart"), values).await;
+    }
+
+    /// The same, with any chart.
+    pub async fn install_from(&self, chart: &Path, values: &str) {
         let values = format!(
-            "--set=runner.amd64Count=2,runner.arm64Count=0,runner.requireKVM=false,\
+            "--set=runner.amd64Count=2,runner.arm64Count=0,\
              runner.cpus=1,runner.memory=512Mi,runner.diskSize=1Gi,maxWaiting={MAX_WAITING},\
              users[0].kind=User,users[0].name=alice,users[1].kind=User,users[1].name=bob,{values}"
         );
-        let install =
-            ["helm", "upgrade", "--install", "--namespace=playpen", "--create-namespace", "playpen"];
-        self.admin.run(&[&install[..], &[chart.to_str().unwrap(), &values]].concat()).await.success();
+        self.helm(chart, &[&values]).await;
         self.kubectl("rollout status deployment/playpen-operator").await;
         self.serving().await;
+    }
+
+    /// Installs or upgrades a chart with only these options, and does not wait.
+    pub async fn helm(&self, chart: &Path, options: &[&str]) {
+        let install =
+            ["helm", "upgrade", "--install", "--namespace=playpen", "--create-namespace", "playpen"];
+        self.admin.run(&[&install[..], &[chart.to_str().unwrap()], options].concat()).await.success();
+    }
+
+    /// Replaces the device plugin's pods, and waits for the new ones.
+    pub async fn restart_device_plugin(&self) {
+        self.kubectl("delete pods --selector=app.kubernetes.io/name=playpen-device-plugin").await;
+        let nodes = self.get("nodes").await["items"].as_array().unwrap().len();
+        let have_registered = async || {
+            let selector = "--selector=app.kubernetes.io/name=playpen-device-plugin";
+            let logs = self.try_kubectl(&["logs", "--tail=-1", selector]).await.stdout;
+            when(logs, |logs| {
+                logs.matches("registered with the kubelet").count() >= nodes * Device::ALL.len()
+            })
+        };
+        eventually("the new plugins have registered", have_registered).await;
+    }
+
+    /// Waits until a node offers a device, or until it does not.
+    pub async fn offers(&self, node: &str, device: Device, expected: bool) {
+        let probe = async || {
+            let node = serde_json::from_value(self.get(&format!("node {node}")).await).unwrap();
+            when(device.is_offered_by(&node), |offered| *offered == expected)
+        };
+        eventually("the node's offer has changed", probe).await;
+    }
+
+    /// Gives a node a `/dev` of its own, with or without `kvm`, whatever the host has. Nothing runs under that KVM.
+    pub async fn set_kvm(&self, node: &str, is_present: bool) {
+        let script = r#"if ! mountpoint --quiet /run/own-dev; then
+                mount --mkdir -t tmpfs -o mode=755 tmpfs /run/own-dev
+                cp --archive --one-file-system /dev/. /run/own-dev
+                mount --bind /dev/pts /run/own-dev/pts
+                mount --rbind /run/own-dev /dev
+            fi
+            rm -f /run/own-dev/kvm
+            [ "$0" = false ] || mknod --mode=660 /run/own-dev/kvm c 1 3"#;
+        Self::inside(node, &["sh", "-ec", script, &is_present.to_string()]).await;
+        self.restart_device_plugin().await;
+        self.offers(node, Device::Tun, true).await;
+        self.offers(node, Device::Kvm, is_present).await;
+    }
+
+    /// Gives it the host's `/dev` back.
+    pub async fn reset_kvm(&self, node: &str) {
+        Self::inside(node, &["umount", "--lazy", "/dev", "/run/own-dev"]).await;
+        self.restart_device_plugin().await;
     }
 
     /// Waits until there are two replicas, both ready, and the API server reaches them.
@@ -147,7 +209,7 @@ impl Cluster {
             certificate.map(|name| Self::file(&format!("pki/{name}.{extension}")).display().to_string())
         };
         let direct = |pod: &Value| {
-            let url = format!("https://{}:8443", pod["status"]["podIP"].as_str().unwrap());
+            let url = format!("https://{}:10250", pod["status"]["podIP"].as_str().unwrap());
             let mut config = kube::Config::new(url.parse().unwrap());
             config.tls_server_name = Some("playpen-operator.playpen.svc".into());
             config.root_cert = Some(vec![playpen_https::parse_certificates(&authority).unwrap()[0].to_vec()]);

@@ -4,6 +4,7 @@
 
 use std::cell::Cell;
 
+use playpen_api::host::Device;
 use playpen_api::labels;
 use playpen_tests::{
     Cluster,
@@ -55,7 +56,7 @@ async fn a_new_pool_serves_claims_scales_and_lets_them_finish_when_it_is_deleted
     cluster.kubectl("delete pool small").await;
     let held = cluster.shell.script("playpen alloc --pool storage --key held").await.json();
     let pod = cluster.get(&format!("pod {}", held["pod"]["name"].as_str().unwrap())).await;
-    let requests = json!({"cpu": "1", "memory": "1280Mi", "ephemeral-storage": "4Gi"});
+    let requests = json!({"cpu": "250m", "memory": "1280Mi", "ephemeral-storage": "1Gi", Device::Tun.resource(): "1", Device::KvmIfPresent.resource(): "1"});
     assert_eq!(pod["spec"]["containers"][0]["resources"]["requests"], requests);
 
     cluster.kubectl("scale pool storage --replicas=2").await;
@@ -219,7 +220,7 @@ async fn placement_volumes_pull_secrets_and_the_way_to_kvm_reach_the_pod() {
         "tmpfs\n"
     );
 
-    // No plugin runs here, so such a pod waits for a node that has one.
+    // That plugin does not run here, so such a pod waits for a node that has it.
     cluster
         .apply(&pool("plugin", json!({"kvm": {"source": "devicePlugin", "resource": "example.com/kvm"}})))
         .await;

@@ -40,7 +40,7 @@ pub struct GitHub {
     #[schemars(with = "i32", range(min = 1, max = 16))]
     #[serde(default = "GitHub::one")]
     pub machines_per_job: u32,
-    /// How long after its creation a job counts, unless it completes sooner.
+    /// How long a job counts once it is queued, or approved, unless it completes sooner.
     #[serde(default = "GitHub::ten_minutes")]
     pub reservation: TimeSpan,
 }

@@ -23,6 +23,7 @@ pub use schedule::{LocalTime, Repeat, Schedule};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use validation::NOT_A_LABEL;
 
 use crate::{
     Architecture, ByteSize, KubernetesVersion, ResourceType,
@@ -199,7 +200,7 @@ pub struct Disk {
 pub struct Kvm {
     /// hostDevice, devicePlugin or optional.
     pub source: KvmSource,
-    /// With devicePlugin: the resource to request, such as devices.kubevirt.io/kvm.
+    /// With devicePlugin: another plugin's resource to request, such as devices.kubevirt.io/kvm.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
 }
@@ -211,7 +212,7 @@ pub struct Kvm {
 pub enum KvmSource {
     /// The host's own `/dev/kvm`, which only a privileged pod reaches.
     HostDevice,
-    /// A device plugin, with no privilege.
+    /// A device plugin, with no privilege: Playpen's own, unless `resource` names another's.
     DevicePlugin,
     /// KVM where the pod reaches it, and emulation elsewhere.
     Optional,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::PoolSpec;
+use super::{PoolSpec, validation};
 use crate::{FLEET_GROUP, Invalid, VERSION, body::decode, names};
 
 /// Bounds a message, in which serde repeats the wrong value.
@@ -29,7 +29,15 @@ impl PoolSpec {
         }
         let spec = read.map_err(|error| {
             let field = format!("spec.{}", error.path());
-            Invalid::new(one_line(&error.inner().to_string())).at(&one_line(field.trim_end_matches('.')))
+            // serde would give the bounds of the Rust type.
+            let bounds = field
+                .rsplit('.')
+                .next()
+                .and_then(validation::bounds)
+                .filter(|_| !field.contains(".placement."));
+            let cause =
+                bounds.map_or_else(|| error.inner().to_string(), |bounds| validation::describe(&bounds));
+            Invalid::new(one_line(&cause)).at(&one_line(field.trim_end_matches('.')))
         })?;
         spec.validate().map(|()| spec)
     }

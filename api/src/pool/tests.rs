@@ -76,8 +76,11 @@ fn each_mistake_in_a_spec_is_named_by_its_field() {
     let in_utc = |fields: &str| schedule(&format!("timeZone: UTC, {fields}"));
     for (spec, expected) in [
         ("wram: 1", "wram: is not a field"),
-        ("warm: -1", "warm: invalid value"),
-        ("warm: many", "warm: invalid type"),
+        ("warm: -1", "warm: must be a whole number from 0 to 100000"),
+        ("warm: many", "warm: must be a whole number"),
+        ("maximum: 0", "maximum: must be a whole number from 1 to"),
+        ("machine: {cpus: 70000}", "machine.cpus: must be a whole number from 1 to 255"),
+        ("warm: 200000, maximum: 2", "warm: cannot be more than maximum, which is 2"),
         ("warm: 3, maximum: 2", "warm: cannot be more than maximum"),
         ("architecture: mips", "architecture: unknown variant `mips`, expected `amd64` or `arm64`"),
         ("resourceType: controlPlane", "kubernetesVersion: is for"),
@@ -90,7 +93,7 @@ fn each_mistake_in_a_spec_is_named_by_its_field() {
         ("machine: {memory: 1Mi}", "machine.memory: must be from"),
         ("machine: {disks: [{size: 1Gi}, {sise: 1Gi}]}", "machine.disks[1].sise: is not a field"),
         ("architecture: arm64, machine: {nicModel: e1000}", "machine.nicModel: must be virtio"),
-        ("kvm: {source: devicePlugin}", "kvm.resource: is for"),
+        ("kvm: {source: devicePlugin, resource: kvm}", "kvm.resource: is for"),
         ("kvm: {source: hostDevice}, placement: {nodeArchitecture: arm64}", "kvm.source: must be optional"),
         (
             "kvm: {source: optional}, machine: {accelerator: kvm}",

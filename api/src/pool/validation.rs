@@ -1,6 +1,6 @@
 //! What must hold of a spec, whatever the operator's flags are.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use k8s_openapi::api::core::v1::Volume;
 use serde_json::{Value, json};
@@ -16,6 +16,10 @@ const MAX_SCHEDULES: usize = 64;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// What is said of a `key=value` that is no label.
+pub const NOT_A_LABEL: &str = "is not a label, whose name and value each have at most 63 letters, digits, '-', '_' \
+                               or '.', with a letter or a digit at each end";
+
 const FIXED: &str = "cannot change; make another pool";
 
 /// The names of a pod's own volumes.
@@ -26,6 +30,26 @@ const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 fn require(holds: bool, field: &str, remedy: &str) -> Result<(), Invalid> {
     Invalid::unless(holds, &format!("spec.{field}"), remedy)
+}
+
+/// What a field that holds a count may hold, by the field's own name.
+pub(super) fn bounds(name: &str) -> Option<RangeInclusive<u32>> {
+    match name {
+        "warm" => Some(0..=MAX_WARM),
+        "maximum" => Some(1..=i32::MAX.unsigned_abs()),
+        "cpus" => Some(1..=255),
+        "machinesPerJob" => Some(1..=MAX_MEMBERS.into()),
+        _ => None,
+    }
+}
+
+pub(super) fn describe(bounds: &RangeInclusive<u32>) -> String {
+    format!("must be a whole number from {} to {}", bounds.start(), bounds.end())
+}
+
+fn require_count(count: u32, field: &str) -> Result<(), Invalid> {
+    let bounds = field.rsplit('.').next().and_then(bounds);
+    bounds.iter().try_for_each(|bounds| require(bounds.contains(&count), field, &describe(bounds)))
 }
 
 /// The checks that the API server makes too, so that `kubectl apply` fails at once.
@@ -67,7 +91,7 @@ impl PoolSpec {
         ] {
             require(!(is_plane && is_set), field, "is for machines, and this pool holds control planes")?;
         }
-        require(self.maximum != Some(0), "maximum", "must be at least 1")?;
+        self.maximum.iter().try_for_each(|most| require_count(*most, "maximum"))?;
         self.check_warm(self.warm, "warm")?;
         let is_word = |text: &String| !text.is_empty() && !text.contains(char::is_whitespace);
         require(self.image.as_ref().is_none_or(is_word), "image", "must be the name of an image")?;
@@ -100,8 +124,10 @@ impl PoolSpec {
     }
 
     fn check_warm(&self, warm: u32, field: &str) -> Result<(), Invalid> {
-        require(warm <= MAX_WARM, field, &format!("must be at most {MAX_WARM}"))?;
-        require(self.maximum.is_none_or(|most| warm <= most), field, "cannot be more than maximum")
+        if let Some(most) = self.maximum.filter(|most| *most < MAX_WARM) {
+            require(warm <= most, field, &format!("cannot be more than maximum, which is {most}"))?;
+        }
+        require_count(warm, field)
     }
 
     fn check_kvm(&self, is_foreign: bool) -> Result<(), Invalid> {
@@ -118,10 +144,10 @@ impl PoolSpec {
         require(accelerator != Some(contrary), "machine.accelerator", &remedy)?;
         let remedy = "must be optional, since the nodes have another architecture";
         require(!is_foreign || kvm.source == KvmSource::Optional, "kvm.source", remedy)?;
-        let remedy = "is for source devicePlugin, which needs one such as devices.kubevirt.io/kvm";
+        let remedy = "is for source devicePlugin, and must be a name such as devices.kubevirt.io/kvm";
         let is_resource = |name: &String| name.contains('/') && names::is_label(name, "");
         let fits = match kvm.source {
-            KvmSource::DevicePlugin => kvm.resource.as_ref().is_some_and(is_resource),
+            KvmSource::DevicePlugin => kvm.resource.as_ref().is_none_or(is_resource),
             _ => kvm.resource.is_none(),
         };
         require(fits, "kvm.resource", remedy)
@@ -130,12 +156,16 @@ impl PoolSpec {
     fn check_volumes(&self) -> Result<(), Invalid> {
         for (index, volume) in self.volumes.iter().enumerate() {
             let (name, field) = (&volume.name, &format!("volumes[{index}].name"));
-            require(names::is_dns_label(name), field, "must be lower-case letters, digits and '-'")?;
+            require(
+                names::is_dns_label(name),
+                field,
+                "must be 1 to 63 lower-case letters, digits and '-', with no '-' at either end",
+            )?;
             let earlier = self.volumes[..index].iter().map(|volume| volume.name.as_str());
             require(
                 !earlier.chain(OWN_VOLUMES).any(|other| other == name),
                 field,
-                "is taken by another volume",
+                "is taken by another volume; a pod has its own named machine and tun",
             )?;
             let is_mounted = self.volume_mounts.iter().any(|mount| mount.name == *name);
             require(is_mounted, field, "is in no entry of volumeMounts")?;
@@ -179,19 +209,14 @@ impl PoolSpec {
         let is_clear =
             !github.labels.is_empty() && github.labels.iter().all(|label| !label.trim().is_empty());
         require(is_clear, "autoscaling.github.labels", "must have at least one label, and no empty one")?;
-        let fits = (1..=MAX_MEMBERS.into()).contains(&github.machines_per_job);
-        require(fits, "autoscaling.github.machinesPerJob", &format!("must be from 1 to {MAX_MEMBERS}"))?;
+        require_count(github.machines_per_job, "autoscaling.github.machinesPerJob")?;
         let expires = (Duration::from_secs(1)..=DAY).contains(&github.reservation.0);
         require(expires, "autoscaling.github.reservation", "must be from 1s to 24h")
     }
 }
 
 fn check_machine(machine: &Machine, architecture: Architecture) -> Result<(), Invalid> {
-    require(
-        machine.cpus.is_none_or(|cpus| (1..=255).contains(&cpus)),
-        "machine.cpus",
-        "must be from 1 to 255",
-    )?;
+    machine.cpus.iter().try_for_each(|cpus| require_count((*cpus).into(), "machine.cpus"))?;
     let fits = machine.memory.is_none_or(|memory| MEMORY_SIZES.contains(&memory));
     require(fits, "machine.memory", "must be from 128Mi to 1Ti")?;
     require(
@@ -214,7 +239,7 @@ fn check_machine(machine: &Machine, architecture: Architecture) -> Result<(), In
 fn check_placement(placement: &Placement) -> Result<(), Invalid> {
     for (key, value) in &placement.node_selector {
         let term = Invalid::quote(&format!("{key}={value}"));
-        require(names::is_label(key, value), "placement.nodeSelector", &format!("{term} is not a label"))?;
+        require(names::is_label(key, value), "placement.nodeSelector", &format!("{term} {NOT_A_LABEL}"))?;
         let remedy = "cannot have kubernetes.io/arch; use architecture, or placement.nodeArchitecture";
         require(key != "kubernetes.io/arch", "placement.nodeSelector", remedy)?;
     }

@@ -159,11 +159,15 @@ fn require(holds: bool, setting: &str, remedy: &str) -> Result<(), Invalid> {
     Invalid::unless(holds, &format!("--runner-{setting}"), remedy)
 }
 
-/// Whether `text` is a name that needs no escaping in a URL, a header or a link's name.
-fn is_plain(text: &str, longest: usize) -> bool {
-    (1..=longest).contains(&text.len())
+/// Fails unless `text` is a name that needs no escaping in a URL, a header or a link's name.
+fn require_plain(text: &str, longest: usize, setting: &str) -> Result<(), Invalid> {
+    let is_plain = (1..=longest).contains(&text.len())
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let remedy = format!(
+        "must be 1 to {longest} letters, digits, '-', '_' or '.', and begin with a letter or a digit"
+    );
+    require(is_plain, setting, &remedy)
 }
 
 fn is_host_of(subnet: Ipv4Net, address: Ipv4Addr) -> bool {
@@ -192,12 +196,13 @@ impl RunnerSettings {
         require((1..=255).contains(&self.cpus), "cpus", "must be from 1 to 255")?;
         require(MEMORY_SIZES.contains(&self.memory), "memory", "must be from 128Mi to 1Ti")?;
         require(self.disks().all(|size| DISK_SIZES.contains(&size)), "disk-size", "must be from 1Mi to 8Ti")?;
-        Invalid::unless(self.extra_disks.len() < MAX_DISKS, "extraDisks", "has too many entries")?;
+        let remedy = format!("may have at most {} entries", MAX_DISKS - 1);
+        Invalid::unless(self.extra_disks.len() < MAX_DISKS, "extraDisks", &remedy)?;
         require(DISK_SIZES.contains(&self.media_limit), "media-limit", "must be from 1Mi to 8Ti")?;
         for (setting, name) in
             [("wireguard-interface", &self.wireguard_interface), ("vxlan-interface", &self.vxlan_interface)]
         {
-            require(is_plain(name, 15), setting, "must be 1 to 15 letters, digits, '-', '_' or '.'")?;
+            require_plain(name, 15, setting)?;
             let free = !RESERVED_INTERFACES.contains(&name.as_str());
             require(free, setting, "cannot be lo, eth0, br0 or tap0, which a runner already has")?;
         }
@@ -209,7 +214,7 @@ impl RunnerSettings {
         for (setting, name) in
             [("redfish-username", &self.redfish_username), ("redfish-device-id", &self.redfish_device_id)]
         {
-            require(is_plain(name, 64), setting, "must be 1 to 64 letters, digits, '-', '_' or '.'")?;
+            require_plain(name, 64, setting)?;
         }
         self.validate_addresses()
     }
@@ -221,7 +226,7 @@ impl RunnerSettings {
 
     fn validate_addresses(&self) -> Result<(), Invalid> {
         let (tunnel, client) = (self.wireguard_server_address, self.wireguard_client_address.addr());
-        let remedy = "must be a host's address with its subnet, such as 10.88.0.1/24";
+        let remedy = "must be a host's address with a subnet of /30 or wider, such as 10.88.0.1/24";
         require(is_host_of(tunnel, tunnel.addr()), "wireguard-server-address", remedy)?;
         let remedy = format!("must be another host in {}", tunnel.trunc());
         require(is_host_of(tunnel, client) && client != tunnel.addr(), "wireguard-client-address", &remedy)?;
@@ -229,7 +234,11 @@ impl RunnerSettings {
         let Ok(link) = Ipv4Net::with_netmask(self.guest_gateway, self.guest_subnet_mask) else {
             return require(false, "guest-subnet-mask", "must be a mask such as 255.255.255.0");
         };
-        require(is_host_of(link, self.guest_gateway), "guest-gateway", "must be a host of its subnet")?;
+        let remedy = "must leave room for two hosts: 255.255.255.252 or wider";
+        require(link.prefix_len() <= 30, "guest-subnet-mask", remedy)?;
+        let remedy =
+            format!("must be a unicast address, and neither the first nor the last of {}", link.trunc());
+        require(is_host_of(link, self.guest_gateway), "guest-gateway", &remedy)?;
         let beside_gateway = is_host_of(link, self.guest_ipv4) && self.guest_ipv4 != self.guest_gateway;
         let remedy =
             format!("must be another host in {}, the subnet of --runner-guest-gateway", link.trunc());
@@ -338,6 +347,7 @@ mod tests {
             (json!({"wireguardServerAddress": "10.88.0.0/24"}), "wireguard-server-address"),
             (json!({"wireguardClientAddress": "10.89.0.2/32"}), "wireguard-client-address"),
             (json!({"guestSubnetMask": "255.0.255.0"}), "guest-subnet-mask"),
+            (json!({"guestSubnetMask": "255.255.255.255"}), "guest-subnet-mask"),
             (json!({"guestIpv4": "192.168.200.1"}), "guest-ipv4"),
             (json!({"guestIpv4": "10.88.0.10", "guestGateway": "10.88.0.9"}), "guest-gateway"),
         ] {

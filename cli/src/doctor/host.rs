@@ -66,7 +66,8 @@ fn kvm_fix(architecture: Architecture) -> &'static str {
     match std::fs::File::options().read(true).write(true).open("/dev/kvm") {
         _ if Architecture::host() != Some(architecture) => "use a host of that architecture",
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-            "run `sudo usermod --append --groups kvm $USER`, and log in again"
+            "run `sudo usermod --append --groups kvm $USER` and log in again; in a CI job, which cannot, add the udev \
+             rule KERNEL==\"kvm\", MODE=\"0666\" and run `sudo udevadm trigger --name-match=kvm`"
         }
         Err(_) => {
             "turn on virtualisation in the host's firmware or its hypervisor, or give a container `--device /dev/kvm`"

@@ -1,5 +1,6 @@
 //! `doctor`.
 
+mod cluster;
 mod host;
 mod server;
 

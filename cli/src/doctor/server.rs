@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use playpen_api::{AllocRequest, Cause, IdempotencyKey, PoolCapacity, ResourceType};
-use playpen_client::{ClaimOptions, Client, Error};
+use playpen_api::{AllocRequest, Capacity, Cause, IdempotencyKey, PoolCapacity, ResourceType};
+use playpen_client::{ClaimOptions, Client, EndpointOverride, Error};
 
-use super::{Check, Doctor, Verdict};
+use super::{Check, Doctor, Verdict, cluster};
 use crate::output::progress;
 
 /// Enough for a pool that scales from zero.
@@ -18,30 +18,47 @@ const NAMES: [&str; 4] = ["API", "permissions", "pools", "tunnel"];
 
 pub(super) async fn examine(doctor: &Doctor, can_connect: bool) -> Vec<Check> {
     let mut checks = Vec::new();
-    if let Err(failure) = go_through(doctor, can_connect, &mut checks).await {
+    let client = doctor.server.client().await.map(|client| client.with_patience(Duration::ZERO));
+    let outcome = match &client {
+        Ok(client) => go_through(doctor, client, can_connect, &mut checks).await,
+        Err(error) => Err(format!("{error:#}")),
+    };
+    let answers = !checks.is_empty();
+    if let Err(failure) = outcome {
         checks.push(Check::new(NAMES[checks.len()], Verdict::Failed, failure));
     }
     let rest = NAMES.into_iter().skip(checks.len());
     checks.extend(rest.map(|name| Check::new(name, Verdict::Skipped, "it needs the above")));
+    if let Some(client) = client.ok().filter(|_| answers) {
+        let has_tunnel = checks.last().is_some_and(|tunnel| tunnel.verdict == Verdict::Ok);
+        checks.extend(cluster::devices(&client).await);
+        if !has_tunnel {
+            checks.extend(cluster::host_ports(&client).await);
+        }
+    }
     checks
 }
 
 /// Adds the checks in the order of `NAMES`, up to the first that fails.
-async fn go_through(doctor: &Doctor, can_connect: bool, checks: &mut Vec<Check>) -> Result<(), String> {
+async fn go_through(
+    doctor: &Doctor,
+    client: &Client,
+    can_connect: bool,
+    checks: &mut Vec<Check>,
+) -> Result<(), String> {
     let mut add = |verdict, detail: String| checks.push(Check::new(NAMES[checks.len()], verdict, detail));
-    let client = doctor.server.client().await.map_err(|error| format!("{error:#}"))?;
-    let client = client.with_patience(Duration::ZERO);
     let capacity = match client.capacity().await {
         Err(error) if !matches!(error.code(), Some(401 | 403)) => return Err(with_fix(error)),
         answer => answer,
     };
     add(Verdict::Ok, format!("{} answers", client.server()));
 
-    let pools = capacity.map_err(with_fix)?.pools;
+    let Capacity { pools, endpoint_address_types, .. } = capacity.map_err(with_fix)?;
+    let is_kubernetes = !endpoint_address_types.is_empty();
     let mut options = ClaimOptions::default();
     (options.architecture, options.wait, options.lease) = (doctor.arch, WAIT, LEASE);
-    let choice = choose_pool(&client, doctor, &pools, &options).await;
-    try_the_other_verbs(&client).await.map_err(with_fix)?;
+    let choice = choose_pool(client, doctor, &pools, &options).await;
+    try_the_other_verbs(client).await.map_err(with_fix)?;
     let pool = match choice {
         Ok(pool) => {
             add(Verdict::Ok, format!("you may claim from pool {pool}, and list, renew and release"));
@@ -70,7 +87,16 @@ async fn go_through(doctor: &Doctor, can_connect: bool, checks: &mut Vec<Check>)
 
     if can_connect && pool.is_some() {
         options.pool = pool;
-        add(Verdict::Ok, round_trip(&client, &options).await.map_err(with_fix)?);
+        let explain = |error| match error {
+            Error::Handshake { .. } if is_kubernetes => {
+                format!(
+                    "{error}; the pod network must also serve host ports, so with Cilium {}",
+                    cluster::CILIUM_FIX
+                )
+            }
+            other => with_fix(other),
+        };
+        add(Verdict::Ok, round_trip(client, &options).await.map_err(explain)?);
     }
     Ok(())
 }
@@ -123,7 +149,7 @@ async fn round_trip(client: &Client, options: &ClaimOptions) -> Result<String, E
         "a BMC answered in {} ms, through UDP port {} of {}",
         took?.as_millis(),
         endpoint.wire_guard_udp_port,
-        endpoint.host
+        EndpointOverride::default().apply(&endpoint).0
     ))
 }
 

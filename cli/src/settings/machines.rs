@@ -9,7 +9,7 @@ use playpen_api::{
     runner::{Accelerator, RunnerSettings},
 };
 
-use crate::values::{trimmed, variable};
+use crate::values::{trimmed, variable, within};
 
 fn machine() -> RunnerSettings {
     RunnerSettings::default()
@@ -26,7 +26,7 @@ pub struct Machines {
     runner_require_kvm: Option<bool>,
     /// The machine's processors
     #[arg(long, env = variable("PLAYPEN_RUNNER_CPUS"), value_name = "N")]
-    #[arg(default_value_t = machine().cpus, value_parser = trimmed::<u16>)]
+    #[arg(default_value_t = machine().cpus, value_parser = within(1..=255_u16))]
     runner_cpus: u16,
     /// The machine's memory
     #[arg(long, env = variable("PLAYPEN_RUNNER_MEMORY"), value_name = "SIZE")]
@@ -54,7 +54,7 @@ pub struct Machines {
     runner_wireguard_client_address: Ipv4Net,
     /// The tunnel's UDP port inside a pod
     #[arg(long, env = variable("PLAYPEN_RUNNER_WIREGUARD_LISTEN_PORT"), value_name = "PORT")]
-    #[arg(default_value_t = machine().wireguard_listen_port, value_parser = trimmed::<u16>)]
+    #[arg(default_value_t = machine().wireguard_listen_port, value_parser = within(1..=u16::MAX))]
     runner_wireguard_listen_port: u16,
     /// The name of the link that carries the machine's frames
     #[arg(long, env = variable("PLAYPEN_RUNNER_VXLAN_INTERFACE"), value_name = "NAME")]
@@ -62,11 +62,11 @@ pub struct Machines {
     runner_vxlan_interface: String,
     /// Its VXLAN network identifier
     #[arg(long, env = variable("PLAYPEN_RUNNER_VXLAN_VNI"), value_name = "N")]
-    #[arg(default_value_t = machine().vxlan_vni, value_parser = trimmed::<u32>)]
+    #[arg(default_value_t = machine().vxlan_vni, value_parser = within(0..=0xff_ffff_u32))]
     runner_vxlan_vni: u32,
     /// Its UDP port inside the tunnel
     #[arg(long, env = variable("PLAYPEN_RUNNER_VXLAN_PORT"), value_name = "PORT")]
-    #[arg(default_value_t = machine().vxlan_port, value_parser = trimmed::<u16>)]
+    #[arg(default_value_t = machine().vxlan_port, value_parser = within(1..=u16::MAX))]
     runner_vxlan_port: u16,
     /// The first three bytes of each machine's MAC address
     #[arg(long, env = variable("PLAYPEN_RUNNER_GUEST_MAC"), value_name = "PREFIX")]

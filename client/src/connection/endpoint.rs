@@ -5,7 +5,7 @@ use std::{
     str::FromStr,
 };
 
-use playpen_api::Endpoint;
+use playpen_api::{Endpoint, InternalHost};
 
 use crate::{Error, Result};
 
@@ -18,8 +18,11 @@ pub struct EndpointOverride {
 
 impl EndpointOverride {
     /// The host and the port to use.
-    pub(crate) fn apply<'a>(&'a self, given: &'a Endpoint) -> (&'a str, u16) {
-        (self.host.as_deref().unwrap_or(&given.host), self.port.unwrap_or(given.wire_guard_udp_port))
+    pub fn apply<'a>(&'a self, given: &'a Endpoint) -> (&'a str, u16) {
+        (
+            self.host.as_deref().unwrap_or_else(|| host_from_here(given)),
+            self.port.unwrap_or(given.wire_guard_udp_port),
+        )
     }
 
     pub(super) fn has_port(&self) -> bool {
@@ -38,6 +41,15 @@ impl EndpointOverride {
             None => Ok(()),
         }
     }
+}
+
+/// The node's internal address if this is a pod of its cluster, which a firewall may keep from the external one.
+fn host_from_here(given: &Endpoint) -> &str {
+    let is_here = |internal: &&InternalHost| {
+        let authority = std::fs::read(InternalHost::AUTHORITY_FILE);
+        authority.is_ok_and(|authority| InternalHost::cluster_of(authority) == internal.cluster)
+    };
+    given.internal.as_ref().filter(is_here).map_or(&given.host, |internal| &internal.host)
 }
 
 async fn look_up(host: &str, port: u16) -> Result<SocketAddr> {

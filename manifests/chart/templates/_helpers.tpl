@@ -45,6 +45,20 @@ app.kubernetes.io/name: playpen-operator
 {{ merge (deepCopy (.Values.controlPlane | default dict)) (dict "serviceAccountName" "playpen-control-plane") | toJson }}
 {{- end }}
 
+{{/* The same for the device plugin. */}}
+{{- define "playpen.devicePlugin" -}}
+{{- $plugin := merge (deepCopy (.Values.devicePlugin | default dict)) (dict "pluginDir" "/var/lib/kubelet/device-plugins") }}
+{{- set $plugin "enabled" (ne (toString $plugin.enabled) "false") | toJson }}
+{{- end }}
+
+{{/*
+A private GKE cluster's API server reaches only ports 443 and 10250 of a pod. On the
+node's own network, 10250 is the kubelet's.
+*/}}
+{{- define "playpen.httpsPort" -}}
+{{ .Values.operator.httpsPort | default (.Values.operator.hostNetwork | default false | ternary 8443 10250) | int }}
+{{- end }}
+
 {{- define "playpen.pullSecrets" -}}
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets:
@@ -72,7 +86,7 @@ false are settings.
 {{- $public := include "playpen.publicPort" . }}
 {{- $flags := dict
   "namespace" .Release.Namespace
-  "listen-addr" (printf ":%d" (int $operator.httpsPort))
+  "listen-addr" (printf ":%s" (include "playpen.httpsPort" .))
   "probe-addr" (printf ":%d" (int $operator.probePort))
   "service-name" $operator.serviceName
   "tls-secret-name" $operator.tlsSecretName
@@ -107,6 +121,9 @@ false are settings.
   "runner-accelerator" $runner.accelerator
   "runner-require-kvm" $runner.requireKVM
   "runner-privileged" $runner.privileged
+  "runner-device-plugin" (ternary "" false (include "playpen.devicePlugin" . | fromJson).enabled)
+  "runner-cpu-overcommit" $runner.cpuOvercommit
+  "runner-disk-overcommit" $runner.diskOvercommit
 
   "runner-wireguard-host-port-start" $runner.wireGuard.hostPortStart
   "runner-wireguard-host-port-end" $runner.wireGuard.hostPortEnd

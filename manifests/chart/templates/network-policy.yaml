@@ -22,6 +22,8 @@ spec:
     # The control API.
     - ports:
         - {protocol: TCP, port: 9443}
+      {{- /* No selector matches a pod on its node's network. The API itself takes only the operator's certificate. */}}
+      {{- if not .Values.operator.hostNetwork }}
       from:
         - namespaceSelector:
             matchLabels:
@@ -29,4 +31,5 @@ spec:
           podSelector:
             matchLabels:
               {{- include "playpen.operatorSelector" . | nindent 14 }}
+      {{- end }}
 {{- end }}

@@ -9,7 +9,12 @@ metadata:
 spec:
   replicas: {{ .Values.operator.replicas }}
   strategy:
+    {{- if .Values.operator.hostNetwork }}
+    # A new replica may need the node, and so the ports, of an old one.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "playpen.operatorSelector" . | nindent 6 }}
@@ -20,6 +25,10 @@ spec:
         {{- include "playpen.labels" . | nindent 8 }}
     spec:
       serviceAccountName: playpen-operator
+      {{- if .Values.operator.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       # Service links are PLAYPEN_* variables here, which could pass for settings.
       enableServiceLinks: false
       securityContext:
@@ -47,7 +56,7 @@ spec:
           {{- end }}
           ports:
             - name: https
-              containerPort: {{ .Values.operator.httpsPort }}
+              containerPort: {{ include "playpen.httpsPort" . }}
             - name: probes
               containerPort: {{ .Values.operator.probePort }}
             {{- with include "playpen.publicPort" . }}

@@ -3,9 +3,10 @@
 use std::{
     collections::BTreeMap,
     net::{Ipv6Addr, SocketAddr},
+    ops::RangeInclusive,
 };
 
-use playpen_api::{Architecture, ByteSize, Invalid, host, names};
+use playpen_api::{Architecture, ByteSize, Invalid, host, names, pool::NOT_A_LABEL, runner::Accelerator};
 
 use super::{Config, PORT_FLAGS, require_name};
 
@@ -29,8 +30,14 @@ pub struct KubernetesConfig {
     pub labels: BTreeMap<String, String>,
     /// The service account of runner pods. Its token is never mounted.
     pub service_account_name: String,
-    /// Whether runner pods are privileged, which is how they reach `/dev/kvm`. `None`: if KVM is required.
+    /// Whether runner pods are privileged, and so need no device plugin. `None`: only those of a Pool that asks.
     pub privileged: Option<bool>,
+    /// Whether Playpen's device plugin runs on the nodes. If not, pods mount the node's `/dev/net/tun`.
+    pub device_plugin: bool,
+    /// How many of a machine's processors count as one core in its pod's request.
+    pub cpu_overcommit: u16,
+    /// How many bytes of a machine's sparse disks count as one in its pod's request.
+    pub disk_overcommit: u16,
     /// The architecture of the nodes that machines of an architecture run on, where it is not their own. Such
     /// machines are emulated, whether or not KVM is required.
     pub node_architectures: BTreeMap<Architecture, Architecture>,
@@ -58,6 +65,9 @@ impl Default for KubernetesConfig {
             labels: [("app.kubernetes.io/name".into(), "playpen-runner".into())].into(),
             service_account_name: "playpen-runner".into(),
             privileged: None,
+            device_plugin: true,
+            cpu_overcommit: 4,
+            disk_overcommit: 4,
             node_architectures: BTreeMap::new(),
             control_plane_tolerations: false,
             endpoint_address_types: host::ADDRESS_TYPES.map(Into::into).into(),
@@ -78,6 +88,9 @@ impl KubernetesConfig {
 
     /// What a control plane's pod requests: a little more than it uses when idle.
     pub(crate) const CONTROL_PLANE_MEMORY: ByteSize = ByteSize::mib(512);
+
+    /// What `cpu_overcommit` and `disk_overcommit` may be.
+    pub const OVERCOMMITS: RangeInclusive<u16> = 1..=100;
 
     const PULL_POLICIES: [&str; 3] = ["Always", "IfNotPresent", "Never"];
 
@@ -124,18 +137,47 @@ impl KubernetesConfig {
             "--endpoint-address-types",
             &format!("must list some of {}", Self::ADDRESS_TYPES.join(", ")),
         )?;
-        let reaches_kvm = self.privileged != Some(false) || !config.runner.require_kvm;
-        let remedy =
-            "a pod that is not privileged cannot reach /dev/kvm; also set --runner-require-kvm=false";
-        Invalid::unless(reaches_kvm, "--runner-privileged", remedy)?;
+        let reaches_kvm = self.device_plugin || self.privileged == Some(true);
+        let remedy = "cannot be false while KVM is required, since pods would not reach /dev/kvm; \
+                      set --runner-accelerator=auto, or --runner-privileged";
+        let needs_kvm = config.runner.accelerator() == Accelerator::Kvm;
+        Invalid::unless(reaches_kvm || !needs_kvm, "--runner-device-plugin", remedy)?;
+        let bounds = format!("must be from {} to {}", Self::OVERCOMMITS.start(), Self::OVERCOMMITS.end());
+        Invalid::unless(
+            Self::OVERCOMMITS.contains(&self.cpu_overcommit),
+            "--runner-cpu-overcommit",
+            &bounds,
+        )?;
+        Invalid::unless(
+            Self::OVERCOMMITS.contains(&self.disk_overcommit),
+            "--runner-disk-overcommit",
+            &bounds,
+        )?;
 
         let flag = "--runner-label-selector";
         Invalid::unless(!self.labels.is_empty(), flag, "needs at least one key=value term")?;
         self.labels.iter().try_for_each(|(key, value)| {
             let term = Invalid::quote(&format!("{key}={value}"));
-            Invalid::unless(names::is_label(key, value), flag, &format!("{term} is not a label"))?;
+            Invalid::unless(names::is_label(key, value), flag, &format!("{term} {NOT_A_LABEL}"))?;
             let is_ours = key.split_once('/').is_some_and(|(prefix, _)| prefix == playpen_api::GROUP);
             Invalid::unless(!is_ours, flag, "cannot use the operator's own labels")
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn required_kvm_needs_the_device_plugin_or_privilege() {
+        let mut config = Config::default();
+        config.runner.set_accelerator(Accelerator::Kvm);
+        let check = |device_plugin, privileged| {
+            KubernetesConfig { device_plugin, privileged, ..Default::default() }.validate(&config)
+        };
+        assert_eq!(check(true, Some(false)), Ok(()));
+        assert_eq!(check(false, Some(true)), Ok(()));
+        assert!(check(false, None).unwrap_err().to_string().starts_with("--runner-device-plugin: "));
     }
 }

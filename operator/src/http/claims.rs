@@ -31,7 +31,9 @@ pub(super) async fn alloc(State(operator): State<Operator>, mut caller: Caller, 
     if dry_run {
         return operator.dry_run(&caller, &request).await.map(|()| dry_run_passed());
     }
-    Ok(([(CACHE_CONTROL, "no-store")], Json(operator.alloc_as(&caller, &request).await?)).into_response())
+    let mut allocation = operator.alloc_as(&caller, &request).await?;
+    operator.0.gate.direct(&caller, &mut allocation);
+    Ok(([(CACHE_CONTROL, "no-store")], Json(allocation)).into_response())
 }
 
 pub(super) async fn identify(State(operator): State<Operator>, caller: Caller, request: Request) -> Answer {

@@ -44,6 +44,9 @@ pub(crate) trait Gate: Send + Sync {
         Ok(())
     }
 
+    /// Fits the addresses of an answer to where the caller is.
+    fn direct(&self, _caller: &Caller, _allocation: &mut playpen_api::Allocation) {}
+
     /// Routes that only this backend has.
     fn routes(&self) -> Router<Operator> {
         Router::new()

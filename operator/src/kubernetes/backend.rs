@@ -26,6 +26,7 @@ use super::{
     events::Events,
     fault,
     leadership::Election,
+    nodes::{self, Nodes},
     notes::Notes,
     observe::{self, StoredPool},
     pod_template::{self, PodTemplate},
@@ -46,6 +47,7 @@ pub(super) struct Kubernetes {
     claims: Api<claim::Claim>,
     pools: Api<StoredPool>,
     notes: Notes,
+    nodes: Arc<Nodes>,
     cluster: KubernetesConfig,
     runners: Runners,
     owner: OwnerReference,
@@ -70,6 +72,7 @@ impl Kubernetes {
         cluster: KubernetesConfig,
         runners: Runners,
         owner: OwnerReference,
+        nodes: Arc<Nodes>,
     ) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "playpen".into());
         let identity = format!("{host}_{:08x}", rand::random::<u32>());
@@ -80,6 +83,7 @@ impl Kubernetes {
             notes: Notes { api: Api::namespaced(client.clone(), namespace), owner: owner.clone() },
             events: Events::new(client.clone(), namespace, &identity),
             client,
+            nodes,
             cluster,
             runners,
             owner,
@@ -88,7 +92,7 @@ impl Kubernetes {
     }
 
     fn pod_template(&self) -> PodTemplate<'_> {
-        PodTemplate { cluster: &self.cluster, runners: &self.runners }
+        PodTemplate { cluster: &self.cluster, runners: &self.runners, nodes: &self.nodes }
     }
 
     /// Merges `metadata` into a pod that has not changed since it was read. The rest of it is then known
@@ -111,11 +115,11 @@ impl Backend for Kubernetes {
         let jobs = self.notes.watch(JOBS_NOTE);
         let types = self.cluster.endpoint_address_types.clone();
         let nodes =
-            watches::changes(Api::all(self.client.clone()), all, move |node| observe::node(node, &types));
+            watches::changes(Api::all(self.client.clone()), all, move |node| nodes::observe(node, &types));
         let work = futures::future::join_all([
             pods.map(|change| cache.apply_pods(change)).for_each(ready).boxed(),
             claim_feed::run(&self.claims, &cache).boxed(),
-            nodes.map(|change| cache.apply_nodes(change)).for_each(ready).boxed(),
+            nodes.map(|change| cache.apply_nodes(self.nodes.record(change))).for_each(ready).boxed(),
             pools.map(|change| cache.apply_declarations(change)).for_each(ready).boxed(),
             jobs.map(|note| cache.apply_jobs(note.map(|note| note.text).as_deref())).for_each(ready).boxed(),
             self.events.publish().boxed(),

@@ -8,10 +8,13 @@ use http::request::Parts;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
 use parking_lot::RwLock;
-use playpen_api::administration::TOKEN_ACCOUNT_PREFIX;
+use playpen_api::{Allocation, administration::TOKEN_ACCOUNT_PREFIX};
 use playpen_https::{ClientAuth, PeerCertificates};
 
-use super::{api_service, authorizer::Authorizer, front_proxy::FrontProxy, secrets::Secrets, watches};
+use super::{
+    api_service, authorizer::Authorizer, front_proxy::FrontProxy, insiders::Insiders, nodes::Nodes,
+    secrets::Secrets, watches,
+};
 use crate::{Error, Refusal, RefusalKind, http::Gate, pki::Pki, tenants::Caller};
 
 const PROXY_CONFIG: &str = "extension-apiserver-authentication";
@@ -22,11 +25,19 @@ pub(super) struct ClusterGate {
     pki: Arc<Pki>,
     proxy: RwLock<Option<FrontProxy>>,
     authorizer: Authorizer,
+    insiders: Insiders,
 }
 
 impl ClusterGate {
-    pub fn new(client: Client, secrets: Secrets, pki: Arc<Pki>) -> Self {
-        Self { authorizer: Authorizer::new(client.clone()), client, secrets, pki, proxy: RwLock::new(None) }
+    pub fn new(client: Client, secrets: Secrets, pki: Arc<Pki>, nodes: Arc<Nodes>) -> Self {
+        Self {
+            authorizer: Authorizer::new(client.clone()),
+            insiders: Insiders::new(nodes),
+            client,
+            secrets,
+            pki,
+            proxy: RwLock::new(None),
+        }
     }
 
     /// Keeps the last good value: a ConfigMap that is broken for a moment must not lock everybody out.
@@ -79,6 +90,10 @@ impl Gate for ClusterGate {
             });
         }
         Ok(())
+    }
+
+    fn direct(&self, caller: &Caller, allocation: &mut Allocation) {
+        self.insiders.direct(caller, allocation);
     }
 
     fn is_ready(&self) -> bool {

@@ -4,10 +4,14 @@ mod api_service;
 mod authorizer;
 mod backend;
 mod claim_feed;
+mod devices;
 mod events;
 mod front_proxy;
 mod gate;
+mod insiders;
 mod leadership;
+mod misfit;
+mod nodes;
 mod notes;
 mod observe;
 mod pod_template;
@@ -51,9 +55,10 @@ pub(crate) async fn platform(
     let pki = Arc::new(Pki::new(authority, vec![format!("{service}.cluster.local"), service])?);
     let runners = Runners { pki: pki.clone(), settings: config.runner.clone() };
     let (probe_addr, address_types) = (Some(cluster.probe_addr), cluster.endpoint_address_types.clone());
-    let gate = Box::new(gate::ClusterGate::new(client.clone(), secrets, pki.clone()));
+    let nodes = Arc::new(nodes::Nodes::default());
+    let gate = Box::new(gate::ClusterGate::new(client.clone(), secrets, pki.clone(), nodes.clone()));
     let backend =
-        Arc::new(backend::Kubernetes::new(client, &config.runner_namespace, cluster, runners, owner));
+        Arc::new(backend::Kubernetes::new(client, &config.runner_namespace, cluster, runners, owner, nodes));
     Ok(Platform { backend, gate, pki, issuer, probe_addr, address_types })
 }
 

@@ -12,6 +12,7 @@ use playpen_api::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::misfit;
 use crate::model::{Declaration, Face, Meta, Node, Owner, Pinned, Pod, PodState};
 
 /// Bounds text that comes from a kubelet or a container's log and goes into answers.
@@ -49,7 +50,13 @@ pub(super) fn pod(pod: core::Pod) -> Option<Pod> {
         control_address: address.map(|ip| SocketAddr::new(ip, CONTROL_PORT)),
         state: match (&pod.metadata.deletion_timestamp, &pod.status) {
             (Some(_), _) => PodState::Terminating,
-            (None, Some(status)) => state(status),
+            (None, Some(status)) => match (state(status), &pod.spec) {
+                (PodState::Unschedulable { reason, port_conflict }, Some(spec)) => PodState::Unschedulable {
+                    reason: misfit::explain(&reason, spec, resource_type),
+                    port_conflict,
+                },
+                (state, _) => state,
+            },
             (None, None) => PodState::Starting(None),
         },
         pinned: pinned(),

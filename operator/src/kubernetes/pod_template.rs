@@ -9,13 +9,14 @@ use k8s_openapi::{
 use playpen_api::{
     Architecture, ByteSize, Invalid,
     control_plane::API_SERVER_PORT,
+    host::Device,
     labels,
-    pool::KvmSource,
-    runner::{CONTROL_PORT, POD_IP_VARIABLE, POD_UID_VARIABLE, POD_WORK_DIR, PROBE_PORT},
+    runner::{CONTROL_PORT, POD_IP_VARIABLE, POD_UID_VARIABLE, POD_WORK_DIR, PROBE_PORT, RunnerSettings},
 };
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::{devices::Devices, nodes::Nodes};
 use crate::{
     KubernetesConfig,
     backend::NewPod,
@@ -35,6 +36,7 @@ const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub(super) struct PodTemplate<'a> {
     pub cluster: &'a KubernetesConfig,
     pub runners: &'a Runners,
+    pub nodes: &'a Nodes,
 }
 
 /// What differs between the pods of machines and of control planes.
@@ -53,16 +55,19 @@ struct Particulars<'a> {
 impl PodTemplate<'_> {
     /// Refuses a pool that is at odds with the flags.
     pub fn check(&self, pool: &Pool) -> Result<(), Invalid> {
-        let source = pool.spec.kvm.as_ref().map_or(KvmSource::Optional, |kvm| kvm.source);
-        let is_possible = source == KvmSource::Optional || self.node_architecture(pool) == pool.architecture;
-        let remedy = "must be optional, since the flags put these machines on nodes of another architecture";
-        Invalid::unless(is_possible, "spec.kvm.source", remedy)?;
-        let is_allowed = source != KvmSource::HostDevice || self.cluster.privileged != Some(false);
-        Invalid::unless(
-            is_allowed,
-            "spec.kvm.source",
-            "hostDevice needs a privileged pod, which --runner-privileged=false forbids",
+        if pool.kubernetes_version.is_some() {
+            return Ok(());
+        }
+        Devices::check(
+            &pool.spec,
+            self.runners.settings_of(pool).accelerator(),
+            self.is_foreign(pool),
+            self.cluster,
         )
+    }
+
+    fn is_foreign(&self, pool: &Pool) -> bool {
+        self.node_architecture(pool) != pool.architecture
     }
 
     pub fn image(&self, pool: &Pool) -> String {
@@ -112,8 +117,21 @@ impl PodTemplate<'_> {
                 "annotations": {SAFE_TO_EVICT: "true", labels::IMAGE: pool.image},
                 "ownerReferences": [controller],
             },
-            "spec": self.spec(pool, port),
+            "spec": self.preferring_kvm(self.spec(pool, port)),
         })
+    }
+
+    /// Steers a pod that can do without KVM to the nodes that have it. Those change, so this is not part of the hash.
+    fn preferring_kvm(&self, mut spec: Value) -> Value {
+        let limits = &spec["containers"][0]["resources"]["limits"];
+        if limits.get(Device::KvmIfPresent.resource()).is_some()
+            && let Some(term) = self.nodes.preference_for_kvm()
+        {
+            let terms =
+                &mut spec["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"];
+            *terms = terms.as_array().into_iter().flatten().cloned().chain([term]).collect();
+        }
+        spec
     }
 
     fn spec(&self, pool: &Pool, host_port: u16) -> Value {
@@ -124,39 +142,46 @@ impl PodTemplate<'_> {
     }
 
     fn machine(&self, pool: &Pool, host_port: u16) -> Value {
-        let (cluster, settings, kvm) = (self.cluster, self.runners.settings_of(pool), pool.spec.kvm.as_ref());
-        let node_architecture = self.node_architecture(pool);
-        let is_foreign = node_architecture != pool.architecture;
-        let mut resources = json!({"requests": {
-            "cpu": settings.cpus.to_string(),
-            "memory": ByteSize::mib(settings.memory.to_mib() + MEMORY_OVERHEAD.to_mib()),
-        }});
-        if pool.spec.work_dir_mount().is_none() {
-            resources["requests"]["ephemeral-storage"] =
-                json!(ByteSize(settings.disks().map(|size| size.0).sum()));
+        let cluster = self.cluster;
+        let settings = self.runners.settings_of(pool);
+        let is_foreign = self.is_foreign(pool);
+        let devices = Devices::of(&pool.spec, settings.accelerator(), is_foreign, cluster);
+        let mut resources = json!({"requests": self.requests(pool, &settings)});
+        for resource in devices.resources {
+            resources["limits"][resource] = "1".into();
         }
-        let device = kvm.and_then(|kvm| kvm.resource.as_ref());
-        if let Some(resource) = device {
-            resources["limits"] = json!({resource: "1"});
-        }
-        let security =
-            if !is_foreign && device.is_none() && cluster.privileged.unwrap_or(settings.require_kvm) {
-                json!({"privileged": true, "readOnlyRootFilesystem": true})
-            } else {
-                unprivileged(json!({"drop": ["ALL"], "add": ["NET_ADMIN", "NET_BIND_SERVICE"]}))
-            };
+        let security = if devices.is_privileged {
+            json!({"privileged": true, "readOnlyRootFilesystem": true})
+        } else {
+            unprivileged(json!({"drop": ["ALL"], "add": ["NET_ADMIN", "NET_BIND_SERVICE"]}))
+        };
+        let tun = (
+            json!({"name": "tun", "hostPath": {"path": Device::Tun.path(), "type": "CharDevice"}}),
+            json!({"name": "tun", "mountPath": Device::Tun.path()}),
+        );
         self.assemble(pool, Particulars {
-            node_architecture,
+            node_architecture: self.node_architecture(pool),
             service_account: &cluster.service_account_name,
             spec: self.runners.spec(pool, is_foreign),
             port: json!({"name": "wireguard", "protocol": "UDP", "containerPort": settings.wireguard_listen_port, "hostPort": host_port}),
             resources,
             security,
-            volumes: vec![(
-                json!({"name": "tun", "hostPath": {"path": "/dev/net/tun", "type": "CharDevice"}}),
-                json!({"name": "tun", "mountPath": "/dev/net/tun"}),
-            )],
+            volumes: devices.mounts_tun.then_some(tun).into_iter().collect(),
         })
+    }
+
+    /// Memory is requested in full, since a node that runs out of it kills. A machine mostly leaves its processors idle
+    /// and its disks empty.
+    fn requests(&self, pool: &Pool, settings: &RunnerSettings) -> Value {
+        let millicores = (u32::from(settings.cpus) * 1000).div_ceil(self.cluster.cpu_overcommit.into());
+        let memory = ByteSize::mib(settings.memory.to_mib() + MEMORY_OVERHEAD.to_mib());
+        let mut requests = json!({"cpu": format!("{millicores}m"), "memory": memory});
+        if pool.spec.work_dir_mount().is_none() {
+            let disks: u64 = settings.disks().map(ByteSize::to_mib).sum();
+            requests["ephemeral-storage"] =
+                json!(ByteSize::mib(disks.div_ceil(self.cluster.disk_overcommit.into())));
+        }
+        requests
     }
 
     fn control_plane(&self, pool: &Pool, host_port: u16) -> Value {

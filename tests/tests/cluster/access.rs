@@ -73,7 +73,7 @@ async fn a_new_authority_of_the_front_proxy_is_trusted_without_a_restart_and_onl
     let ask = async |pod: &Value, name: &str| {
         let credentials = authority.issue_client(name, std::time::Duration::from_secs(3600)).unwrap();
         let request = Request::get(format!("{BASE_PATH}/capacity")).header("X-Remote-User", "alice");
-        let stream = TcpStream::connect(address(pod, 8443)).await.unwrap();
+        let stream = TcpStream::connect(address(pod, 10250)).await.unwrap();
         let connector = Connector::first_contact(Some(&credentials)).unwrap();
         connector.send(stream, request.body(Default::default()).unwrap()).await.unwrap().status().as_u16()
     };

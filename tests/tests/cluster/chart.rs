@@ -17,7 +17,9 @@ async fn a_misspelt_or_impossible_value_is_refused_by_name() {
         ("runner.amd64count=2", "amd64count"),
         ("runner.memory=4gigs", "memory"),
         ("ttl=30", "ttl"),
-        ("operator.httpsPort=null", "httpsPort"),
+        ("operator.probePort=null", "probePort"),
+        ("runner.accelerator=fast", "accelerator"),
+        ("runner.diskOvercommit=0", "diskOvercommit"),
         ("users[0].name=a", "kind"),
     ] {
         shell
@@ -25,6 +27,13 @@ async fn a_misspelt_or_impossible_value_is_refused_by_name() {
             .await
             .failure(1, &["schema", name]);
     }
+}
+
+#[tokio::test]
+async fn a_urls_scheme_may_be_in_any_case() {
+    let chart = repository("manifests/chart");
+    let render = ["helm", "template", chart.to_str().unwrap(), "--set=identityIssuer=HTTPS://issuer.test"];
+    assert!(Shell::default().run(&render).await.success().contains("--identity-issuer=HTTPS://issuer.test"));
 }
 
 /// No plugin enforces policies in this cluster.

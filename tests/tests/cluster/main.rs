@@ -4,7 +4,9 @@
 
 mod access;
 mod chart;
+mod devices;
 mod isolation;
+mod networks;
 mod pods;
 mod watches;
 

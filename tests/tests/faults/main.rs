@@ -51,6 +51,23 @@ async fn racing_keys_never_share_a_pod() {
 }
 
 #[tokio::test]
+async fn machines_go_to_the_node_that_has_kvm() {
+    let cluster = Cluster::open().await;
+    for (with, without) in [("node1", "node2"), ("node2", "node1")] {
+        cluster.set_kvm(with, true).await;
+        cluster.set_kvm(without, false).await;
+        cluster.kubectl("delete pods --selector=app.kubernetes.io/name=playpen-runner").await;
+        let placed = async || {
+            Vec::from_iter(cluster.runners().await.iter().map(|pod| pod["spec"]["nodeName"].clone()))
+        };
+        eventually("both are there", async || when(placed().await, |nodes| *nodes == [with; 2])).await;
+    }
+    cluster.reset_kvm("node1").await;
+    cluster.reset_kvm("node2").await;
+    cluster.close().await;
+}
+
+#[tokio::test]
 async fn what_a_failed_test_leaves_behind_does_not_fail_the_next() {
     Cluster::open().await.alice.claim(&request("left")).await;
     let cluster = Cluster::open().await;
