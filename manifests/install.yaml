@@ -4,8 +4,24 @@ kind: Namespace
 metadata:
   name: playpen
   labels:
-    # Runner pods use NET_ADMIN, a host port and /dev/net/tun.
+    # No pod is privileged, but only this level allows NET_ADMIN, host ports and the device plugin's host paths.
     pod-security.kubernetes.io/enforce: privileged
+---
+# Source: playpen/templates/device-plugin.yaml
+# The plugin needs no network.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: playpen-device-plugin
+  namespace: "playpen"
+  labels:
+    app.kubernetes.io/part-of: playpen
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: playpen-device-plugin
+  policyTypes: [Ingress, Egress]
 ---
 # Source: playpen/templates/network-policy.yaml
 # A second fence round what a guest or a control plane's holder might reach, if one broke out of its runner.
@@ -365,7 +381,9 @@ spec:
                         type: integer
                       reservation:
                         default: 10m
-                        description: How long after its creation a job counts, unless it completes sooner.
+                        description: >-
+                          How long a job counts once it is queued, or approved, unless it completes
+                          sooner.
                         type: string
                     required:
                     - labels
@@ -442,7 +460,7 @@ spec:
                 nullable: true
                 properties:
                   resource:
-                    description: "With devicePlugin: the resource to request, such as devices.kubevirt.io/kvm."
+                    description: "With devicePlugin: another plugin's resource to request, such as devices.kubevirt.io/kvm."
                     nullable: true
                     type: string
                   source:
@@ -866,6 +884,75 @@ spec:
       port: 443
       targetPort: https
 ---
+# Source: playpen/templates/device-plugin.yaml
+# Gives runner pods /dev/net/tun and /dev/kvm, so that they need no privilege.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: playpen-device-plugin
+  namespace: "playpen"
+  labels:
+    app.kubernetes.io/name: playpen-device-plugin
+    app.kubernetes.io/part-of: playpen
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: playpen-device-plugin
+  updateStrategy:
+    # Two on one node would take each other's sockets. Running machines do not need it.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 25%}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: playpen-device-plugin
+        app.kubernetes.io/part-of: playpen
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      # For its pull secrets. Nothing is granted to it.
+      serviceAccountName: playpen-runner
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 5
+      nodeSelector:
+        kubernetes.io/os: linux
+      # A Pool may tolerate any taint.
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: device-plugin
+          image: "localhost/playpen-operator:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [playpen, device-plugin, --device-dir=/host/dev]
+          resources:
+            requests: {cpu: 5m, memory: 16Mi}
+            limits: {memory: 128Mi}
+          securityContext:
+            # Root owns the kubelet's folder, and under SELinux only this type may call the kubelet.
+            runAsUser: 0
+            seLinuxOptions: {type: spc_t}
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: plugins, mountPath: /var/lib/kubelet/device-plugins}
+            # To see which devices there are. Its device cgroup lets it open none but terminals and the likes of null.
+            - {name: dev, mountPath: /host/dev, readOnly: true}
+            # These hide the node's terminals and shared memory.
+            - {name: empty, mountPath: /host/dev/pts, readOnly: true}
+            - {name: empty, mountPath: /host/dev/shm, readOnly: true}
+      volumes:
+        - name: plugins
+          hostPath: {path: "/var/lib/kubelet/device-plugins", type: Directory}
+        - name: dev
+          hostPath: {path: /dev, type: Directory}
+        - name: empty
+          emptyDir: {}
+---
 # Source: playpen/templates/operator.yaml
 apiVersion: apps/v1
 kind: Deployment
@@ -912,7 +999,7 @@ spec:
           args:
             - --control-plane-image=localhost/playpen-control-plane:0.1.0-{version}
             - --control-plane-service-account-name=playpen-control-plane
-            - --listen-addr=:8443
+            - --listen-addr=:10250
             - --namespace=playpen
             - --probe-addr=:8080
             - --runner-image=localhost/playpen-runner:0.1.0
@@ -922,7 +1009,7 @@ spec:
             - --tls-secret-name=playpen-operator-tls
           ports:
             - name: https
-              containerPort: 8443
+              containerPort: 10250
             - name: probes
               containerPort: 8080
           readinessProbe:
@@ -990,4 +1077,4 @@ spec:
     - subjects:
         - {kind: Group, group: {name: "system:authenticated"}}
       resourceRules:
-        - {apiGroups: [playpen.unbounded-cloud.io], resources: ["*"], verbs: ["*"], clusterScope: true}
+        - {apiGroups: [playpen.unbounded-cloud.io], resources: [allocs], verbs: [create], clusterScope: true}

@@ -75,7 +75,7 @@ impl TokenRequest {
         Invalid::unless((1..=Self::MAX_POOLS).contains(&pools.len()), "pools", &remedy)?;
         pools.iter().try_for_each(|pool| names::check_short(pool)).map_err(|error| error.at("pools"))?;
         let expires = (1..=Self::MAX_SECONDS).contains(&ttl_seconds);
-        Invalid::unless(expires, "ttlSeconds", "must be from a second to a year")?;
+        Invalid::unless(expires, "ttlSeconds", "must be from 1s to 366d")?;
         Ok(Self { name, pools, ttl_seconds })
     }
 
@@ -83,7 +83,11 @@ impl TokenRequest {
     pub fn parse(body: &[u8]) -> Result<Self, Invalid> {
         let body = Body::parse(body, &["name", "pools", "ttlSeconds"])?;
         let name = body.required("name", "a token is listed and revoked by it")?;
-        Self::new(name, body.list("pools")?, body.number("ttlSeconds", 1)?.unwrap_or_default())
+        Self::new(
+            name,
+            body.list("pools")?,
+            body.number("ttlSeconds", 1, Some(Self::MAX_SECONDS))?.unwrap_or_default(),
+        )
     }
 }
 

@@ -70,14 +70,18 @@ impl Body {
     }
 
     /// A field that holds a whole number of at least `least`, with or without quotes.
-    pub(crate) fn number(&self, name: &str, least: u32) -> Result<Option<u32>, Invalid> {
+    ///
+    /// Without a `most`, the bound is the server's to check and to name, so no number is too large here.
+    pub(crate) fn number(&self, name: &str, least: u32, most: Option<u32>) -> Result<Option<u32>, Invalid> {
         let Some(value) = self.0.get(name) else { return Ok(None) };
+        let bounds = f64::from(least)..=most.map_or(f64::MAX, f64::from);
         let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
-        match number.filter(|n| n.fract() == 0.0 && (f64::from(least)..=f64::from(u32::MAX)).contains(n)) {
-            Some(number) => Ok(Some(number as u32)),
-            None => {
-                Err(Invalid::new(format!("must be a whole number from {least} to {}", u32::MAX)).at(name))
+        match (number.filter(|n| n.fract() == 0.0 && bounds.contains(n)), most) {
+            (Some(number), _) => Ok(Some(number as u32)),
+            (None, Some(most)) => {
+                Err(Invalid::new(format!("must be a whole number from {least} to {most}")).at(name))
             }
+            (None, None) => Err(Invalid::new(format!("must be a whole number, at least {least}")).at(name)),
         }
     }
 

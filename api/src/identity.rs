@@ -47,7 +47,7 @@ impl IdentityRequest {
         let request = Self {
             idempotency_key: idempotency_key(key_header, &body)?,
             audience: body.required("audience", "name the service that is to accept the token")?,
-            ttl_seconds: body.number("ttlSeconds", 1)?,
+            ttl_seconds: body.number("ttlSeconds", 1, Some(Self::MAX_SECONDS))?,
             claim_uid: body.text(UID_FIELD)?,
         };
         request.validate().map(|()| request)

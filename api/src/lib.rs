@@ -28,6 +28,7 @@ mod request;
 pub mod runner;
 mod secret;
 mod time_span;
+pub mod urls;
 mod version;
 mod wireguard;
 

@@ -84,10 +84,10 @@ impl AllocRequest {
             architecture: body.text("architecture")?,
             wire_guard_public_key: body.text("wireGuardPublicKey")?,
             kubernetes_version: body.text("kubernetesVersion")?,
-            ttl_seconds: body.number("ttlSeconds", 1)?,
-            wait_seconds: body.number("waitSeconds", 0)?,
+            ttl_seconds: body.number("ttlSeconds", 1, None)?,
+            wait_seconds: body.number("waitSeconds", 0, None)?,
             pool: body.text::<String>("pool")?.map(|name| name.to_ascii_lowercase()),
-            count: body.number("count", 1)?,
+            count: body.number("count", 1, Some(crate::runner::MAX_MEMBERS.into()))?,
         })
     }
 }
@@ -146,7 +146,7 @@ impl RenewRequest {
         let body = Body::parse(body, &[KEY_FIELD, "ttlSeconds", UID_FIELD, "extendOnly"])?;
         Ok(Self {
             idempotency_key: idempotency_key(key_header, &body)?,
-            ttl_seconds: body.number("ttlSeconds", 1)?,
+            ttl_seconds: body.number("ttlSeconds", 1, None)?,
             claim_uid: body.text(UID_FIELD)?,
             extend_only: body.flag("extendOnly")?,
         })
@@ -232,8 +232,8 @@ mod tests {
             (r#"{"idempotencyKey":7}"#, "idempotencyKey: must be a string"),
             (r#"{"idempotencyKey":"a","idempotencyKey":"b"}"#, "idempotencyKey: is given twice"),
             (r#"{"idempotencyKey":"k","architecture":"mips"}"#, r#"architecture: "mips" is unknown"#),
-            (r#"{"idempotencyKey":"k","ttlSeconds":0}"#, "ttlSeconds: must be a whole number from 1"),
-            (r#"{"idempotencyKey":"k","count":1.5}"#, "count: must be a whole number"),
+            (r#"{"idempotencyKey":"k","ttlSeconds":0}"#, "ttlSeconds: must be a whole number, at least 1"),
+            (r#"{"idempotencyKey":"k","count":1.5}"#, "count: must be a whole number from 1 to 16"),
             (r#"{"idempotencyKey":"k","waitSeconds":"NaN"}"#, "waitSeconds: must be a whole number"),
             (r#"{"arch":"arm64"}"#, r#""arch"; the nearest known one is "architecture""#),
             (r#"{"publicKey":""}"#, r#"nearest known one is "wireGuardPublicKey""#),

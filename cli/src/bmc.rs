@@ -10,9 +10,11 @@ use clap::{ArgGroup, Args, ValueEnum, builder::BoolishValueParser};
 use playpen_client::{Bmc, BootMode, BootSource, LogEntry, Reset};
 use serde_json::json;
 
+use playpen_api::runner::MAX_MEMBERS;
+
 use crate::{
     output::{self, Output},
-    values::{trimmed, variable},
+    values::{variable, within},
 };
 
 /// Which machine a shortcut is for.
@@ -20,7 +22,7 @@ use crate::{
 pub struct Target {
     /// Which of the claim's machines, counting from 0
     #[arg(long, short, env = variable("PLAYPEN_MACHINE"), value_name = "N", default_value = "0", global = true)]
-    #[arg(value_parser = trimmed::<usize>)]
+    #[arg(value_parser = within(0..=usize::from(MAX_MEMBERS - 1)))]
     machine: usize,
 }
 

@@ -3,7 +3,7 @@
 use std::{fs::File, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, ValueEnum, value_parser};
+use clap::{Args, ValueEnum};
 use playpen_api::{
     AllocRequest, Allocation, Architecture, IdempotencyKey, IdentityRequest, PodInfo, PublicKey,
     runner::MAX_MEMBERS,
@@ -62,7 +62,7 @@ pub struct Choice {
     #[arg(long)]
     pub pool: Option<String>,
     /// How many machines, up to 16: all of them, or none
-    #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=i64::from(MAX_MEMBERS)))]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = values::within(1..=u32::from(MAX_MEMBERS)))]
     pub count: u32,
     /// How long to wait for a machine. 0: fail if none is ready
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = values::seconds)]
@@ -96,8 +96,8 @@ pub fn describe(allocation: &Allocation) -> Vec<String> {
 #[derive(Args)]
 #[command(after_help = "Examples:
   playpen alloc --key job-42 --ttl 30m | jq .network
-  (umask 077; playpen alloc --key job-42/control-plane --control-plane=1.34 -o kubeconfig >kubeconfig)
-  (umask 077; playpen alloc --key job-42 -o wg-quick >playpen.conf); sudo wg-quick up ./playpen.conf")]
+  playpen alloc --key job-42/control-plane --control-plane=1.34 -o kubeconfig >kubeconfig
+  playpen alloc --key job-42 -o wg-quick >playpen.conf; sudo wg-quick up ./playpen.conf")]
 pub struct Alloc {
     #[command(flatten)]
     key: Key,
@@ -162,15 +162,18 @@ impl Alloc {
             stored.save(&allocation)?;
         }
         match self.output {
+            AnswerFormat::Json if allocation.control_plane.is_some() => {
+                output::secret(format_args!("{:#}", json!(allocation)))
+            }
             AnswerFormat::Json => output::json(json!(allocation)),
             AnswerFormat::Text => output::result(describe(&allocation).join("\n")),
             AnswerFormat::Kubeconfig => {
                 let plane = allocation.control_plane.context("the server's answer has no control plane")?;
-                output::result(plane.kubeconfig.expose().trim_end())
+                output::secret(plane.kubeconfig.expose().trim_end())
             }
             AnswerFormat::WgQuick => {
                 let private_key = self.public_key.is_none().then(|| stored.private_key()).transpose()?;
-                output::result(wg_quick(&allocation, private_key.as_ref(), &self.route.options())?)
+                output::secret(wg_quick(&allocation, private_key.as_ref(), &self.route.options())?)
             }
         }
     }

@@ -74,14 +74,16 @@ impl Connect {
             error = &mut held => return Err(error.into()),
         };
         self.tunnel.announce(&allocation, options.control_plane.as_ref(), &connection);
-        let lost = async {
-            tokio::select! {
-                error = connection.failed() => error,
-                error = held => error,
-            }
-        };
         let outcome = match self.command.start(&connection) {
-            Ok(running) => running.wait(lost, &mut signals).await,
+            Ok(running) => {
+                let lost = async {
+                    tokio::select! {
+                        error = connection.failed() => error,
+                        error = held => error,
+                    }
+                };
+                running.wait(lost, &mut signals).await
+            }
             Err(code) => Ok(code),
         };
         connection.close().await;

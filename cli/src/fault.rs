@@ -55,13 +55,14 @@ enum Change {
         #[arg(value_name = "TIME", value_parser = values::duration)]
         delay: Duration,
         /// For this many calls [default: all]
-        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        #[arg(long, value_name = "N", value_parser = values::within(1..=u32::MAX))]
         calls: Option<u32>,
     },
     /// Make the BMC answer 503
     #[command(after_help = "Example:\n  playpen fault bmc-busy 3")]
     BmcBusy {
         /// For this many calls. 0 ends it
+        #[arg(value_parser = values::within(0..=u32::MAX))]
         calls: u32,
     },
     /// End every fault

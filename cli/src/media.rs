@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use playpen_api::urls::hide_password;
 use serde_json::json;
 
 use crate::{
@@ -28,7 +29,7 @@ pub struct Media {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Print the image's URL, or `empty`. This is the default
+    /// Print the image's URL without its password, or `empty`. This is the default
     #[command(after_help = "Example:\n  playpen media status -o json")]
     Status,
     /// Have the BMC fetch an image, and wait until it has
@@ -48,7 +49,7 @@ impl Media {
         let bmc = self.target.bmc()?;
         let image = match self.action.unwrap_or(Action::Status) {
             Action::Status => {
-                let image = bmc.media().await?;
+                let image = bmc.media().await?.as_deref().map(hide_password);
                 return self.output.print(json!({"image": image}), image.as_deref().unwrap_or("empty"));
             }
             Action::Eject => return Ok(bmc.eject_media().await?),

@@ -2,7 +2,9 @@
 
 use std::{
     fmt::Display,
+    fs::{File, Permissions},
     io::{self, ErrorKind, Write},
+    os::{fd::AsFd, unix::fs::PermissionsExt},
     sync::{
         Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -76,6 +78,20 @@ pub fn set_quiet(quiet: bool) {
 
 pub fn result(text: impl Display) -> Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+/// Prints credentials. A file that the shell has just made for them becomes its owner's alone, whatever the umask.
+pub fn secret(text: impl Display) -> Result<()> {
+    let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    // One that holds something already is a log, which others may have to read.
+    if file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0)
+        && let Err(error) = file.set_permissions(Permissions::from_mode(0o600))
+    {
+        warn(format_args!(
+            "others may be able to read these credentials, as the file's mode cannot be set: {error}"
+        ));
+    }
+    result(text)
 }
 
 pub fn json(value: serde_json::Value) -> Result<()> {

@@ -25,7 +25,7 @@ pub fn duration(text: &str) -> Result<Duration, Invalid> {
 
 /// A length of time in whole seconds, rounded up.
 pub fn seconds(text: &str) -> Result<u32, Invalid> {
-    duration(text)?.as_millis().div_ceil(1000).try_into().map_err(|_| Invalid::new("use at most 100 years"))
+    duration(text)?.as_millis().div_ceil(1000).try_into().map_err(|_| Invalid::new("use at most 49710d"))
 }
 
 pub fn lifetime(text: &str) -> Result<u32, Invalid> {

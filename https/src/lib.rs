@@ -17,7 +17,7 @@ pub use client::{Connector, with_causes};
 pub use relay::relay;
 pub use rustls::pki_types::CertificateDer;
 pub use server::{
-    serve, serve_at_most, serve_plain,
+    ConnectionId, MAX_CONNECTIONS, serve, serve_at_most, serve_plain,
     tls::{ClientAuth, ClientVerifier, PeerCertificates, server_config},
 };
 

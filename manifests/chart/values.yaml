@@ -29,7 +29,7 @@ identityIssuer: null
 ttl: null # 1h
 # The longest that a claim or a renewal may ask for.
 maxTTL: null # the same as ttl
-# How many of one caller's requests may wait in each pool's queue. All callers together get twice that.
+# How many requests may wait in each pool's queue.
 maxWaiting: null # 256
 # Pools react to events; this is only the safety net.
 reconcileInterval: null # 30s

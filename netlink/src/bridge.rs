@@ -11,7 +11,7 @@
 //! | No address, and `rp_filter` | IPv4, but for broadcast and multicast from `0.0.0.0` |
 //! | No link-local addresses, STP or snooping | the frames that the kernel would send unasked |
 //!
-//! The filter needs `sch_ingress` and `cls_bpf`, which a kernel may lack; the next three need nothing.
+//! Only the filter stops everything, so a kernel without `sch_ingress` and `cls_bpf` gets no sealed bridge.
 
 use futures::StreamExt;
 use rtnetlink::packet_core::{
@@ -26,7 +26,7 @@ use rtnetlink::{LinkBridge, LinkBridgePort};
 
 use crate::device::check_name;
 use crate::links::request;
-use crate::{Links, Result};
+use crate::{Error, Links, Result};
 
 /// One less than IPv6's minimum. It limits only the bridge's own traffic: forwarding goes by the ports' MTU.
 const MTU_WITHOUT_IPV6: u32 = 1279;
@@ -48,6 +48,10 @@ impl Links {
     /// namespace's iptables rules (a pod has none, unless a service mesh adds them), and those with a corrupt
     /// IP header are dropped.
     pub async fn add_sealed_bridge(&self, name: &str, ports: &[&str]) -> Result<()> {
+        self.seal_with(TcFilterBpf::KIND, name, ports).await
+    }
+
+    async fn seal_with(&self, classifier: &str, name: &str, ports: &[&str]) -> Result<()> {
         // Everything stays down until it is sealed.
         let index = self.add_bridge(name, false).await?;
 
@@ -55,11 +59,10 @@ impl Links {
         self.set_mtu(name, MTU_WITHOUT_IPV6).await?;
         self.drop_spoofed(name).await?;
         self.disable_forwarding(name).await?;
-        match self.drop_ingress(name, index).await {
-            Err(error) if error.is_any_of(&[libc::ENOENT, libc::EOPNOTSUPP]) => tracing::warn!(
-                %error,
-                "broadcasts from 0.0.0.0 on {name} can reach local UDP sockets: load sch_ingress and cls_bpf"
-            ),
+        match self.drop_ingress(classifier, name, index).await {
+            Err(error) if error.is_any_of(&[libc::ENOENT, libc::EOPNOTSUPP]) => {
+                return Err(Error::CannotSeal);
+            }
             outcome => outcome?,
         }
 
@@ -109,11 +112,12 @@ impl Links {
     }
 
     /// Drops all that an interface receives. For a bridge that is what it passes up, not what it forwards.
-    async fn drop_ingress(&self, name: &str, index: u32) -> Result<()> {
+    async fn drop_ingress(&self, classifier: &str, name: &str, index: u32) -> Result<()> {
         let operation = format!("add an ingress filter to {name}");
         request(operation.clone(), self.handle.qdisc().add(index as i32).ingress().execute()).await?;
 
-        let mut message = NetlinkMessage::from(RouteNetlinkMessage::NewTrafficFilter(drop_all_filter(index)));
+        let mut message =
+            NetlinkMessage::from(RouteNetlinkMessage::NewTrafficFilter(drop_all_filter(classifier, index)));
         message.header.flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL;
         request(operation, async {
             let mut answers = self.handle.clone().request(message)?;
@@ -129,7 +133,7 @@ impl Links {
 }
 
 /// A filter of one classic BPF instruction, `return TC_ACT_SHOT`. Unlike eBPF, that needs only `NET_ADMIN`.
-fn drop_all_filter(index: u32) -> TcMessage {
+fn drop_all_filter(classifier: &str, index: u32) -> TcMessage {
     let opcode = (libc::BPF_RET | libc::BPF_K) as u16;
     let instruction = [&opcode.to_ne_bytes()[..], &[0, 0], &TC_ACT_SHOT.to_ne_bytes()].concat();
     let options = [
@@ -143,8 +147,23 @@ fn drop_all_filter(index: u32) -> TcMessage {
     // The low half is the protocol to match. A high half of zero lets the kernel pick the priority.
     filter.header.info = u32::from((libc::ETH_P_ALL as u16).to_be());
     filter.attributes = vec![
-        TcAttribute::Kind(TcFilterBpf::KIND.to_owned()),
+        TcAttribute::Kind(classifier.to_owned()),
         TcAttribute::Options(options.into_iter().map(TcOption::Bpf).collect()),
     ];
     filter
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Namespace;
+
+    /// The kernel answers for a classifier that does not exist as for one whose module it lacks.
+    #[tokio::test]
+    async fn a_kernel_without_the_filter_gets_no_bridge_that_carries_frames() {
+        let namespace = Namespace::create().unwrap();
+        let port = namespace.open_plain_tap("port").unwrap();
+        let refusal = namespace.links().unwrap().seal_with("absent", "br0", &["port"]).await.unwrap_err();
+        assert!(refusal.to_string().contains("modprobe -a sch_ingress cls_bpf"), "{refusal}");
+        assert!(port.write(&[0xff; 60]).is_err(), "the port is up");
+    }
 }

@@ -34,6 +34,13 @@ pub enum Error {
         cause: io::Error,
     },
 
+    /// The kernel has no filter to put between a guest and the runner's own IP stack.
+    #[error(
+        "cannot keep the guest from the runner's network, as the kernel has no ingress filter: run `sudo modprobe -a \
+         sch_ingress cls_bpf` on the host"
+    )]
+    CannotSeal,
+
     /// The kernel would not accept this as the name of an interface.
     #[error("{0:?} cannot name an interface: use 1 to 15 letters, digits, '-', '_' or '.'")]
     InvalidName(String),

@@ -94,6 +94,11 @@ pub(crate) trait Backend: Send + Sync {
         Timestamp::now()
     }
 
+    /// Why no claim can be made at present, if the backend knows of a reason.
+    fn obstacle(&self) -> Option<String> {
+        None
+    }
+
     /// Reports without waiting, and may drop the notice.
     fn announce(&self, _notice: Notice) {}
 

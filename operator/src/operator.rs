@@ -17,7 +17,7 @@ use tracing::Instrument;
 
 use crate::{
     Config, Error, KubernetesConfig, LocalConfig, Refusal, RefusalKind,
-    allocator::{Allocator, MAX_HOLD},
+    allocator::{Allocator, MAX_HOLD, MayHold},
     backend::Backend,
     cache::Cache,
     fleet::Fleet,
@@ -25,11 +25,11 @@ use crate::{
     identity::Issuer,
     kubernetes, local,
     metrics::Metrics,
-    model::{Claim, Pool, PoolFailures},
+    model::{Claim, Meta, Pool, PoolFailures},
     pki::Pki,
     reconciler::Reconciler,
     store::Store,
-    tenants::Caller,
+    tenants::{Caller, OpenRequests},
 };
 
 /// The longest that any request takes: the API server's proxy must not give up first.
@@ -59,6 +59,7 @@ pub(crate) struct Parts {
     pub allocator: Allocator,
     pub gate: Box<dyn Gate>,
     pub metrics: Arc<Metrics>,
+    pub open_requests: OpenRequests,
     pki: Arc<Pki>,
     issuer: Option<Issuer>,
     probe_addr: Option<SocketAddr>,
@@ -91,21 +92,32 @@ impl Operator {
         let built_in = Pool::built_in(&config).map(|pool| backend.equip(pool)).collect();
         let store = Store { backend, cache: Arc::new(Cache::new(rand::random(), built_in)) };
         let (allocator, metrics) = (Allocator::new(store, config), Arc::new(Metrics::new()));
-        Ok(Self(Arc::new(Parts { allocator, gate, metrics, pki, issuer, probe_addr, address_types })))
+        let open_requests = OpenRequests::default();
+        Ok(Self(Arc::new(Parts {
+            allocator,
+            gate,
+            metrics,
+            open_requests,
+            pki,
+            issuer,
+            probe_addr,
+            address_types,
+        })))
     }
 
     /// Claims a machine for `caller`, a user in no group, or repeats the answer that the request's key was given.
     pub async fn alloc(&self, caller: &str, request: &AllocRequest) -> Result<Allocation, Refusal> {
-        self.alloc_as(&Caller::named(caller), request).await
+        self.alloc_as(&Caller::named(caller), request, &|| true).await
     }
 
     pub(crate) async fn alloc_as(
         &self,
         caller: &Caller,
         request: &AllocRequest,
+        may_hold: MayHold<'_>,
     ) -> Result<Allocation, Refusal> {
         let claim = request.idempotency_key.digest(&caller.name);
-        self.handle("alloc", &caller.name, &claim, self.0.allocator.alloc(caller, request)).await
+        self.handle("alloc", &caller.name, &claim, self.0.allocator.alloc(caller, request, may_hold)).await
     }
 
     pub(crate) async fn dry_run(&self, caller: &Caller, request: &AllocRequest) -> Result<(), Refusal> {
@@ -129,6 +141,13 @@ impl Operator {
     pub async fn revoke(&self, administrator: &str, request: &RevokeRequest) -> Result<(), Refusal> {
         self.handle("revoke", administrator, &request.claim, self.0.allocator.revoke(administrator, request))
             .await
+    }
+
+    /// Releases a claim whose token has been revoked, as nobody else can any more.
+    pub(crate) async fn release_revoked(&self, claim: &Claim) -> Result<(), Refusal> {
+        let Meta { name, uid, .. } = &claim.meta;
+        tracing::info!(claim = name, caller = claim.spec.caller, "releasing the claim of a revoked token");
+        self.handle("dealloc", &claim.spec.caller, name, self.0.allocator.release(name, Some(uid))).await
     }
 
     /// Signs a token that names the claim that the request's key holds.
@@ -217,6 +236,9 @@ impl Operator {
     pub fn capacity(&self) -> Capacity {
         let (now, mut capacity) = (self.0.allocator.store.now(), Capacity::default());
         capacity.pools = self.cache().pools().iter().map(|pool| self.cache().capacity(pool, now)).collect();
+        if let Some(obstacle) = self.0.allocator.store.backend.obstacle() {
+            capacity.pools.iter_mut().for_each(|pool| pool.reason = Some(obstacle.clone()));
+        }
         capacity.endpoint_address_types.clone_from(&self.0.address_types);
         capacity
     }
@@ -268,7 +290,7 @@ impl Operator {
         let reconciler = Reconciler::new(store.clone(), config.clone(), self.0.metrics.clone(), failures);
         let gate = async {
             let _stop_the_rest = (resign.drop_guard_ref(), stop.drop_guard_ref());
-            stop.run_until_cancelled(self.0.gate.maintain()).await.map_or(Ok(()), Err)
+            stop.run_until_cancelled(self.0.gate.maintain(self)).await.map_or(Ok(()), Err)
         };
         let (outcome, ..) = tokio::join!(
             gate,

@@ -106,6 +106,7 @@ impl Launch {
             }),
             Self::Local { .. } => {
                 let control = listen("the control API", (Ipv4Addr::LOCALHOST, 0).into())?;
+                crate::memory::yield_to_server();
                 playpen_netlink::isolate_process()?;
                 Ok(Sockets { public, control, probes: None })
             }

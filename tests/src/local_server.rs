@@ -1,6 +1,6 @@
 //! `playpen serve`, on a port and in a folder of its own.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use playpen_api::Architecture;
 use rustix::process::{Pid, Signal, kill_process};
@@ -18,6 +18,10 @@ pub struct LocalServer {
     pub caller: Caller,
     /// Where the server runs. Its state folder is `state`, and `KUBECONFIG` is set.
     pub shell: Shell,
+}
+
+fn state_of(server: &Program) -> PathBuf {
+    format!("/proc/{}/cwd/state", server.footprint().pids[0]).into()
 }
 
 impl LocalServer {
@@ -41,9 +45,19 @@ impl LocalServer {
     /// The same, with the server's command line added to that of `wrapper`.
     pub async fn lend_under(wrapper: &[&str], architecture: Architecture, flags: &[&str]) -> (Self, Claimed) {
         let flags = [&["--runner-amd64-count=0", "--runner-arm64-count=0"], flags].concat();
-        let server = Self::launch(Shell::default(), wrapper, &flags).await;
+        let server = Self::start_under(wrapper, &flags).await;
         let claimed = Claimed::new(&server.caller, architecture).await;
         (server, claimed)
+    }
+
+    /// Starts a server, with its command line added to that of `wrapper`.
+    pub async fn start_under(wrapper: &[&str], flags: &[&str]) -> Self {
+        Self::launch(Shell::default(), wrapper, flags).await
+    }
+
+    /// A file of its state folder, even if only the server has that mounted.
+    pub fn state(&self, name: &str) -> PathBuf {
+        state_of(&self.program).join(name)
     }
 
     async fn launch(mut shell: Shell, wrapper: &[&str], flags: &[&str]) -> Self {
@@ -53,7 +67,11 @@ impl LocalServer {
         let mut program =
             shell.start(&[wrapper, &["playpen", "serve", "--state-dir", "state"], flags].concat());
         program.printed("serving").await;
-        Self { caller: Caller::of(&shell.path("state/kubeconfig")).await, program, shell }
+        let kubeconfig = shell.path("state/kubeconfig");
+        if !kubeconfig.exists() {
+            fs::copy(state_of(&program).join("kubeconfig"), &kubeconfig).unwrap();
+        }
+        Self { caller: Caller::of(&kubeconfig).await, program, shell }
     }
 
     /// The URL of its public listener.

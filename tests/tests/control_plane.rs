@@ -52,7 +52,14 @@ async fn a_warm_pod_is_unprivileged_and_the_parent_cluster_never_sees_its_creden
         async |script: &str| cluster.try_kubectl(&["exec", plane.pod(), "--", "bash", "-c", script]).await;
     let rights = exec("grep -hE '^(Uid|CapEff)' /proc/[0-9]*/status | sort -u; ls /var/run/secrets").await;
     assert_eq!(rights.stdout, "CapEff:\t0000000000000000\nUid:\t65532\t65532\t65532\t65532\n");
-    // The pod itself does reach the test, so only the API server's configuration stands in a webhook's way.
+    // Each of the four programs has one filter more than the pod gives: the one that keeps it on loopback.
+    let filters = exec(
+        "grep -h Seccomp_filters /proc/self/status $(grep -lE '^Name:.(etcd|kube-)' /proc/[0-9]*/status)",
+    )
+    .await;
+    let filters = Vec::from_iter(filters.success().split_whitespace().flat_map(str::parse::<u32>));
+    assert_eq!(filters[1..], [filters[0] + 1; 4]);
+    // The pod itself does reach the test, so only Playpen stands in a webhook's way.
     let server = plane.listen_nearby();
     let address = server.local_addr().unwrap();
     exec(&format!("exec 3<>/dev/tcp/{}/{}", address.ip(), address.port())).await.success();

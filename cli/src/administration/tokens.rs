@@ -13,9 +13,7 @@ use crate::{
 
 /// Make, list and revoke expiring credentials for CI, with your own rights
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  (umask 077; playpen tokens create ci --pool runner-amd64 >ci.kubeconfig)"
-)]
+#[command(after_help = "Example:\n  playpen tokens create ci --pool runner-amd64 >ci.kubeconfig")]
 pub struct Tokens {
     #[command(subcommand)]
     action: Action,
@@ -26,9 +24,7 @@ pub struct Tokens {
 #[derive(Subcommand)]
 enum Action {
     /// Make a token, and print a kubeconfig that holds it. It is shown only this once
-    #[command(
-        after_help = "Example:\n  (umask 077; playpen tokens create ci --pool small --ttl 90d >ci.kubeconfig)"
-    )]
+    #[command(after_help = "Example:\n  playpen tokens create ci --pool small --ttl 90d >ci.kubeconfig")]
     Create {
         /// What it is listed and revoked by
         name: String,
@@ -45,7 +41,7 @@ enum Action {
     /// Show the tokens, without their secrets
     #[command(after_help = "Example:\n  playpen tokens list")]
     List(Output),
-    /// Make a token stop working. Its claims last until their time runs out
+    /// Make a token stop working, end its open requests, and release its claims
     #[command(after_help = "Example:\n  playpen tokens revoke ci")]
     Revoke {
         /// The token's name
@@ -59,13 +55,13 @@ impl Tokens {
         match self.action {
             Action::Create { name, pools, ttl, server_url } => {
                 ensure!(
-                    server_url.iter().all(|url| url.starts_with("https://")),
+                    server_url.iter().all(|url| url.to_ascii_lowercase().starts_with("https://")),
                     "--server-url must begin with https://"
                 );
                 let made = tokens.create(&TokenRequest::new(name, pools, ttl)?).await?;
                 let Token { name, user, expires_at, .. } = &made.token;
                 output::progress(format_args!("token {name} is the user {user} until {expires_at}"));
-                output::result(tokens.kubeconfig(&made, server_url.as_deref()).expose())
+                output::secret(tokens.kubeconfig(&made, server_url.as_deref()).expose())
             }
             Action::List(output) => {
                 let all = tokens.list().await?;

@@ -6,11 +6,14 @@ use std::{net::SocketAddr, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use playpen_api::KubernetesVersion;
+use playpen_api::{KubernetesVersion, pool::MAX_WARM};
 use playpen_operator::{Config, ControlPlaneConfig, Quota};
 
 pub use self::machines::Machines;
-use crate::values::{self, trimmed, variable};
+use crate::values::{self, trimmed, variable, within};
+
+const PORTS: RangeInclusive<u16> = 1..=u16::MAX;
+const COUNTS: RangeInclusive<usize> = 0..=MAX_WARM as usize;
 
 #[derive(Args)]
 pub struct Pools {
@@ -30,20 +33,20 @@ pub struct Pools {
     max_ttl: Option<Duration>,
     /// How many requests may wait in each pool's queue
     #[arg(long, env = variable("PLAYPEN_MAX_WAITING"), value_name = "N")]
-    #[arg(default_value_t = Config::default().max_waiting, value_parser = trimmed::<usize>)]
+    #[arg(default_value_t = Config::default().max_waiting, value_parser = within(COUNTS))]
     max_waiting: usize,
     /// How often to look around when no event calls for it [default: 30s]
     #[arg(long, env = variable("PLAYPEN_RECONCILE_INTERVAL"), value_name = "TIME")]
     #[arg(value_parser = values::duration)]
     reconcile_interval: Option<Duration>,
     /// How many amd64 machines to keep ready [default: 1; for serve, 0 unless the host is amd64]
-    #[arg(long, env = variable("PLAYPEN_RUNNER_AMD64_COUNT"), value_name = "N", value_parser = trimmed::<usize>)]
+    #[arg(long, env = variable("PLAYPEN_RUNNER_AMD64_COUNT"), value_name = "N", value_parser = within(COUNTS))]
     runner_amd64_count: Option<usize>,
     /// How many arm64 machines to keep ready [default: 1; for serve, 0 unless the host is arm64]
-    #[arg(long, env = variable("PLAYPEN_RUNNER_ARM64_COUNT"), value_name = "N", value_parser = trimmed::<usize>)]
+    #[arg(long, env = variable("PLAYPEN_RUNNER_ARM64_COUNT"), value_name = "N", value_parser = within(COUNTS))]
     runner_arm64_count: Option<usize>,
     /// The most machines of each architecture, claimed ones included [default: no limit]
-    #[arg(long, env = variable("PLAYPEN_RUNNER_MAX_COUNT"), value_name = "N", value_parser = trimmed::<usize>)]
+    #[arg(long, env = variable("PLAYPEN_RUNNER_MAX_COUNT"), value_name = "N", value_parser = within(1..=i32::MAX as usize))]
     runner_max_count: Option<usize>,
     /// How long a machine or a control plane may take to become ready before it is replaced [default: 5m]
     #[arg(long, env = variable("PLAYPEN_RUNNER_START_TIMEOUT"), value_name = "TIME")]
@@ -51,11 +54,11 @@ pub struct Pools {
     runner_start_timeout: Option<Duration>,
     /// The first of the host's UDP ports for tunnels [default: 52820; for serve, any free port]
     #[arg(long, env = variable("PLAYPEN_RUNNER_WIREGUARD_HOST_PORT_START"), value_name = "PORT")]
-    #[arg(value_parser = trimmed::<u16>)]
+    #[arg(value_parser = within(PORTS))]
     runner_wireguard_host_port_start: Option<u16>,
     /// The last of them [default: 52899]
     #[arg(long, env = variable("PLAYPEN_RUNNER_WIREGUARD_HOST_PORT_END"), value_name = "PORT")]
-    #[arg(value_parser = trimmed::<u16>)]
+    #[arg(value_parser = within(PORTS))]
     runner_wireguard_host_port_end: Option<u16>,
     #[command(flatten, next_help_heading = "Sharing")]
     sharing: Sharing,
@@ -68,8 +71,8 @@ pub struct Pools {
 #[derive(Args)]
 struct Sharing {
     /// The most machines held at once, such as user:alice=3,group:ci=20. user:*=N is for each other user
-    #[arg(long, env = variable("PLAYPEN_QUOTAS"), value_name = "QUOTAS", value_delimiter = ',')]
-    quotas: Vec<Quota>,
+    #[arg(long, env = variable("PLAYPEN_QUOTAS"), value_name = "QUOTAS")]
+    quotas: Vec<String>,
     /// Where GitHub's webhook and the issuer's documents are served, without TLS [default: nowhere]
     #[arg(long, env = variable("PLAYPEN_PUBLIC_LISTEN_ADDR"), value_name = "ADDRESS")]
     #[arg(value_parser = values::listen_address)]
@@ -83,11 +86,12 @@ struct Sharing {
 }
 
 impl Sharing {
-    fn apply(&self, config: &mut Config) {
-        config.quotas = self.quotas.clone();
+    fn apply(&self, config: &mut Config) -> Result<()> {
+        config.quotas = Quota::parse_list(&self.quotas.join(",")).map_err(|error| error.at("--quotas"))?;
         config.public_listen_addr = self.public_listen_addr;
         config.github_webhook_secret_file = self.github_webhook_secret_file.clone();
         config.identity_issuer = self.identity_issuer.clone();
+        Ok(())
     }
 }
 
@@ -98,15 +102,15 @@ struct ControlPlanes {
     control_plane_versions: Vec<KubernetesVersion>,
     /// How many of each version to keep ready. With 0, one starts when a request waits for it
     #[arg(long, env = variable("PLAYPEN_CONTROL_PLANE_COUNT"), value_name = "N", default_value = "0")]
-    #[arg(value_parser = trimmed::<usize>)]
+    #[arg(value_parser = within(COUNTS))]
     control_plane_count: usize,
     /// The first of the host's TCP ports for API servers [default: 16443; for serve, any free port]
     #[arg(long, env = variable("PLAYPEN_CONTROL_PLANE_APISERVER_HOST_PORT_START"), value_name = "PORT")]
-    #[arg(value_parser = trimmed::<u16>)]
+    #[arg(value_parser = within(PORTS))]
     control_plane_apiserver_host_port_start: Option<u16>,
     /// The last of them [default: 16499]
     #[arg(long, env = variable("PLAYPEN_CONTROL_PLANE_APISERVER_HOST_PORT_END"), value_name = "PORT")]
-    #[arg(value_parser = trimmed::<u16>)]
+    #[arg(value_parser = within(PORTS))]
     control_plane_apiserver_host_port_end: Option<u16>,
 }
 
@@ -144,7 +148,7 @@ impl Pools {
         config.max_count = self.runner_max_count;
         let ends = (self.runner_wireguard_host_port_start, self.runner_wireguard_host_port_end);
         config.host_ports = ports(ends, Config::HOST_PORTS).or(config.host_ports);
-        self.sharing.apply(&mut config);
+        self.sharing.apply(&mut config)?;
         self.control_planes.apply(&mut config.control_planes);
         self.machines.apply(&mut config.runner)?;
         Ok(config)

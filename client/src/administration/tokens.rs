@@ -101,7 +101,7 @@ impl Tokens {
             .collect())
     }
 
-    /// Makes a token stop working at once. Its claims last until their time runs out.
+    /// Makes a token stop working at once. The server ends the requests that it has open, and releases its claims.
     pub async fn revoke(&self, name: &str) -> Result<()> {
         let missing = || {
             Error::Administration(format!(

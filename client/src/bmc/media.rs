@@ -77,7 +77,7 @@ impl Bmc<'_> {
         self.write(Method::POST, &format!("{DRIVE}/Actions/VirtualMedia.EjectMedia"), json!({})).await
     }
 
-    /// The URL of the image that the CD drive holds or is fetching.
+    /// The URL of the image that the CD drive holds or is fetching, as it was given. It may hold a password.
     pub async fn media(&self) -> Result<Option<String>> {
         Ok(self.read::<Value>(DRIVE).await?["Image"].as_str().map(str::to_owned))
     }

@@ -1,6 +1,13 @@
 //! Speaks HTTP/1.1 or HTTP/2 on one connection.
 
-use std::{io, pin::pin, sync::Arc};
+use std::{
+    io,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use axum::Router;
 use hyper::{
@@ -24,6 +31,18 @@ use super::{
     observed::{Answer, Socket},
     tls::PeerCertificates,
 };
+
+/// Which connection a request came on. It is among every request's extensions.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct ConnectionId(u64);
+
+impl ConnectionId {
+    /// One that no other connection of this process has.
+    pub fn unique() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
 
 fn protocols() -> auto::Builder<TokioExecutor> {
     let mut builder = auto::Builder::new(TokioExecutor::new());
@@ -50,9 +69,11 @@ pub(super) async fn converse<S>(
 ) where
     S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
 {
+    let id = ConnectionId::unique();
     let service = service_fn(|mut request: Request<Incoming>| {
         let (begun, router) = (activity.begin(request.version()), router.clone());
         request.extensions_mut().insert(peer.clone());
+        request.extensions_mut().insert(id);
         async move {
             let in_progress = begun.ok_or(io::ErrorKind::ConnectionAborted)?;
             let (head, body) = request.into_parts();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// Connections to one TLS port. It has room for two pools' full queues on HTTP/1.1, and leaves a process
 /// over 300 of the usual 1024 descriptors.
-pub(super) const MAX_CONNECTIONS: usize = 640;
+pub const MAX_CONNECTIONS: usize = 640;
 
 /// Connections to one plain port, which is for probes, the public listener, or an image for a BMC.
 pub(super) const MAX_PLAIN_CONNECTIONS: usize = 64;

@@ -27,10 +27,11 @@ use tokio_util::sync::CancellationToken;
 use self::{
     activity::Activity,
     connection::converse,
-    limits::{BACKLOG, DRAIN_TIMEOUT, MAX_CONNECTIONS, MAX_PLAIN_CONNECTIONS},
+    limits::{BACKLOG, DRAIN_TIMEOUT, MAX_PLAIN_CONNECTIONS},
     seats::Seats,
     tls::PeerCertificates,
 };
+pub use self::{connection::ConnectionId, limits::MAX_CONNECTIONS};
 
 /// The pause when nothing can be accepted and nothing closed. Trying again at once would spin.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);

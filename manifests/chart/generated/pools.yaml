@@ -90,7 +90,9 @@ spec:
                         type: integer
                       reservation:
                         default: 10m
-                        description: How long after its creation a job counts, unless it completes sooner.
+                        description: >-
+                          How long a job counts once it is queued, or approved, unless it completes
+                          sooner.
                         type: string
                     required:
                     - labels
@@ -167,7 +169,7 @@ spec:
                 nullable: true
                 properties:
                   resource:
-                    description: "With devicePlugin: the resource to request, such as devices.kubevirt.io/kvm."
+                    description: "With devicePlugin: another plugin's resource to request, such as devices.kubevirt.io/kvm."
                     nullable: true
                     type: string
                   source:

@@ -13,4 +13,4 @@ spec:
     - subjects:
         - {kind: Group, group: {name: "system:authenticated"}}
       resourceRules:
-        - {apiGroups: [playpen.unbounded-cloud.io], resources: ["*"], verbs: ["*"], clusterScope: true}
+        - {apiGroups: [playpen.unbounded-cloud.io], resources: [allocs], verbs: [create], clusterScope: true}

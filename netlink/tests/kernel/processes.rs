@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use playpen_netlink::{Namespace, confine, die_with_parent};
+use playpen_netlink::{Namespace, confine, die_with_parent, keep_on_loopback};
 
 use crate::{DEADLINE, output, shell, wait_for};
 
@@ -84,4 +84,41 @@ fn a_child_dies_with_the_thread_that_started_it() {
         let (mut child, _) = std::thread::spawn(move || start(&mut command)).join().unwrap();
         assert_eq!(fatal_signal(&mut child), Some(libc::SIGKILL));
     }
+}
+
+#[tokio::test]
+async fn a_child_that_is_kept_on_loopback_talks_there_and_sends_nothing_by_another_link() {
+    let namespace = Namespace::create().unwrap();
+    let uplink = namespace.open_tun("eth0").unwrap();
+    let links = namespace.links().unwrap();
+    links.disable_ipv6_autoconfiguration("eth0").await.unwrap();
+    let network = "echo 1 >/proc/sys/net/ipv4/ip_forward; ip link set lo up; ip link set eth0 up
+        ip address add 10.1.0.2/24 dev eth0; ip address add fd00::2/64 dev eth0 nodad; ip route add default dev eth0";
+    output(&mut shell(&namespace, network));
+    let dial = r#"exec python3 -c 'if True:
+        from socket import *
+        for family, host in (AF_INET, "10.1.0.9"), (AF_INET, "192.0.2.9"), (AF_INET6, "fd00::9"), (AF_INET6, "::ffff:10.1.0.9"):
+            for kind in SOCK_STREAM, SOCK_DGRAM:
+                with socket(family, kind | SOCK_NONBLOCK) as out:
+                    if out.connect_ex((host, 7777)) == 0: out.send(b"hi")
+        with create_server(("127.0.0.1", 0)) as server, create_connection(server.getsockname()) as client:
+            server.accept()[0].send(b"loopback works")
+            print(client.recv(99).decode(), client.get_inheritable())'"#;
+    let dialled = || {
+        let mut packet = [0; 2048];
+        let ports = std::iter::from_fn(|| {
+            uplink.read(&mut packet).ok()?;
+            Some(if packet[0] >> 4 == 4 { [packet[22], packet[23]] } else { [packet[42], packet[43]] })
+        });
+        ports.filter(|port| *port == 7777_u16.to_be_bytes()).count()
+    };
+
+    let mut kept = shell(&namespace, dial);
+    keep_on_loopback(&mut kept).unwrap();
+    confine(&mut kept);
+    assert_eq!(output(&mut kept), "loopback works False");
+    assert_eq!(dialled(), 0);
+
+    output(&mut shell(&namespace, dial));
+    assert_eq!(dialled(), 8);
 }

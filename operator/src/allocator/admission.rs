@@ -168,7 +168,7 @@ impl Allocator {
         match (seconds, limit) {
             (Some(asked), Some(limit)) if asked > limit => {
                 let message =
-                    format!("{asked} is over this server's limit of {limit}; ask for less, and renew");
+                    format!("must be from 1 to this server's limit of {limit}; ask for less, and renew");
                 Err(Refusal::from(Invalid::new(message).at("ttlSeconds")).with(Cause::TtlOverLimit { limit }))
             }
             _ => Ok(()),

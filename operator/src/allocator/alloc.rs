@@ -33,8 +33,11 @@ use crate::{
     tenants::Caller,
 };
 
-/// How often a waiter looks around when nothing wakes it: those ahead of it lapse without an event.
+/// How often a waiter looks around when nothing wakes it, as when those ahead of it lapse or its pool is deleted.
 const WAITER_TICK: Duration = Duration::from_secs(1);
+
+/// Asked before a request is held open to wait.
+pub(crate) type MayHold<'a> = &'a (dyn Fn() -> bool + Sync);
 
 pub(super) enum Step {
     Granted(Box<Allocation>),
@@ -53,6 +56,7 @@ pub(super) struct Attempt<'a> {
     name: String,
     /// Until when to wait for a machine. `None` if the caller did not ask to wait.
     pub hold_until: Option<Instant>,
+    may_hold: MayHold<'a>,
     /// Kept here so that a claim that this request has to undo comes back in its old place.
     queued_at: Timestamp,
     /// Whether this request has undone a claim, and so is no newcomer.
@@ -64,7 +68,13 @@ pub(super) struct Attempt<'a> {
 }
 
 impl Allocator {
-    pub async fn alloc(&self, caller: &Caller, request: &AllocRequest) -> Result<Allocation, Refusal> {
+    /// A request that `may_hold` turns down keeps its place in the queue, but is answered at once.
+    pub async fn alloc(
+        &self,
+        caller: &Caller,
+        request: &AllocRequest,
+        may_hold: MayHold<'_>,
+    ) -> Result<Allocation, Refusal> {
         self.check(request)?;
         let hold = request
             .wait_seconds
@@ -77,6 +87,7 @@ impl Allocator {
             request,
             name: request.idempotency_key.digest(&caller.name),
             hold_until: hold.map(|hold| Instant::now() + hold.min(MAX_HOLD)),
+            may_hold,
             queued_at: self.store.now(),
             undone: false,
             existed: false,
@@ -245,7 +256,7 @@ impl Attempt<'_> {
 
     async fn wait(&mut self, claim: &Claim) -> Outcome<Step> {
         let cache = &self.store.cache;
-        let mut changes = cache.subscribe();
+        let mut changes = cache.subscribe_to_waiter(&self.name);
         loop {
             let pool = match self.allocator.pool_with_room(&claim.spec) {
                 Ok(pool) => pool,
@@ -260,10 +271,9 @@ impl Attempt<'_> {
                 let status = self.pending(reserved.as_ref());
                 return Ok(Step::Next(Some(self.store.update_claim(claim, &status).await?)));
             }
-            let Some(hold_until) = self
-                .hold_until
-                .filter(|end| Instant::now() < *end && !self.allocator.draining.is_cancelled())
-            else {
+            let Some(hold_until) = self.hold_until.filter(|end| {
+                Instant::now() < *end && !self.allocator.draining.is_cancelled() && (self.may_hold)()
+            }) else {
                 let position = cache.position(&pool.name, &self.place(), now);
                 let remedy =
                     format!("this request is number {position} in the queue; repeat it to keep its place");
@@ -275,7 +285,7 @@ impl Attempt<'_> {
                 biased;
                 () = self.allocator.draining.cancelled() => {}
                 () = sleep_until(hold_until.min(Instant::now() + WAITER_TICK)) => {}
-                _ = changes.changed() => {}
+                () = changes.changed() => {}
             }
             if cache.claim(&self.name).is_none_or(|cached| cached.meta.version > claim.meta.version) {
                 return Ok(Step::Next(self.store.read_claim(&self.name).await?));

@@ -91,10 +91,12 @@ impl Allocator {
 
     /// Changes the claim, deletes its pods, and removes it.
     pub async fn dealloc(&self, caller: &str, request: &DeallocRequest) -> Result<(), Refusal> {
-        let name = request.idempotency_key.digest(caller);
-        let Some(claim) =
-            self.write(&name, request.claim_uid.as_deref(), |claim| self.mark_released(claim)).await?
-        else {
+        self.release(&request.idempotency_key.digest(caller), request.claim_uid.as_deref()).await
+    }
+
+    /// The same, by the claim's name.
+    pub async fn release(&self, name: &str, uid: Option<&str>) -> Result<(), Refusal> {
+        let Some(claim) = self.write(name, uid, |claim| self.mark_released(claim)).await? else {
             return Ok(());
         };
         try_join_all(claim.status.members.iter().map(|member| self.delete_member(&claim, member))).await?;

@@ -15,6 +15,7 @@ use playpen_api::claim::Phase;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::alloc::MayHold;
 use crate::{Config, Refusal, RefusalKind, model::Claim, store::Store, tenants::Accounts};
 
 /// How often one request starts over after losing a race, before it leaves that to its caller.

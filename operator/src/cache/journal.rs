@@ -104,6 +104,11 @@ impl Journal {
         }
     }
 
+    /// Grows long before a cursor that has not been moved falls out of the history.
+    pub(super) fn lap(&self) -> usize {
+        self.end() / (CAPACITY / 4)
+    }
+
     pub fn version(&self) -> u64 {
         self.version
     }

@@ -5,7 +5,10 @@
 mod fleet;
 mod journal;
 mod pool_index;
+mod signals;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,6 +26,7 @@ use playpen_api::{
 pub(crate) use pool_index::Place;
 use pool_index::{Listing, PoolIndex, Waiter};
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::index::sample};
+use signals::{Signals, Subscription};
 use table::{Edit, Table};
 use tokio::sync::watch;
 
@@ -35,6 +39,8 @@ use crate::{
 pub(crate) struct Cache {
     state: Mutex<State>,
     changed: watch::Sender<()>,
+    /// By caller.
+    watchers: Signals,
     fleet: fleet::Fleet,
 }
 
@@ -52,6 +58,8 @@ struct State {
     chosen: BTreeMap<String, usize>,
     /// Waiters that have reserved a pod, and have not written that yet.
     served: BTreeSet<String>,
+    /// By the name of a claim.
+    waiters: Signals,
     by_caller: BTreeMap<String, BTreeSet<String>>,
     /// Host ports that pods have given up, with a number that grows each time.
     freed_ports: BTreeMap<u16, u64>,
@@ -109,23 +117,42 @@ impl Cache {
             standings: BTreeMap::new(),
             chosen: BTreeMap::new(),
             served: BTreeSet::new(),
+            waiters: Signals::default(),
             by_caller: BTreeMap::new(),
             freed_ports: BTreeMap::new(),
             ports_freed: 0,
             refused_ports: BTreeSet::new(),
             random: SmallRng::seed_from_u64(seed),
         };
-        Self { state: Mutex::new(state), changed: watch::Sender::new(()), fleet: fleet::Fleet::new(built_in) }
+        Self {
+            state: Mutex::new(state),
+            changed: watch::Sender::new(()),
+            watchers: Signals::default(),
+            fleet: fleet::Fleet::new(built_in),
+        }
     }
 
     fn update(&self, edit: impl FnOnce(&mut State)) {
-        edit(&mut self.state.lock());
+        let mut state = self.state.lock();
+        edit(&mut state);
+        state.wake_next_in_line();
+        drop(state);
         self.changed.send_replace(());
     }
 
-    /// Wakes its holder after any change.
+    /// Wakes its holder after any change. A request must not wait on this.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
+    }
+
+    /// Wakes its holder when the claim changes, or when there are pods for it and for those ahead of it.
+    pub fn subscribe_to_waiter(&self, claim: &str) -> Subscription {
+        self.state.lock().waiters.subscribe(claim)
+    }
+
+    /// Wakes its holder when the journal has news of the caller's claims, and often enough to keep up with it.
+    pub fn subscribe_to_caller(&self, caller: &str) -> Subscription {
+        self.watchers.subscribe(caller)
     }
 
     pub fn apply_pods(&self, change: Change<Pod>) {
@@ -148,7 +175,14 @@ impl Cache {
 
     pub fn apply_claims(&self, change: Change<Claim>) {
         self.update(|state| {
+            let lap = state.journal.lap();
             state.journal.record(&change);
+            match &change {
+                Change::Applied(claim) | Change::Deleted(claim) if state.journal.lap() == lap => {
+                    self.watchers.wake(&claim.spec.caller);
+                }
+                _ => self.watchers.wake_all(),
+            }
             state.claims.apply(change).into_iter().for_each(|edit| state.claim_edited(edit));
         });
     }
@@ -278,9 +312,7 @@ impl Cache {
         // A pool that is rolling has a pod more than its maximum.
         let fits = |index: &&PoolIndex| maximum.is_none_or(|most| index.claimed() + spec.size() <= most);
         let index = state.pools.get(&spec.pool).filter(fits)?;
-        if index.available.len()
-            < index.spoken_for(place, state.failures.contains_key(&spec.pool), now) + spec.size()
-        {
+        if !index.has_enough(spec.size(), place, state.failures.contains_key(&spec.pool), now) {
             return None;
         }
         // Replicas that went by any fixed order would all reach for the same pod.
@@ -298,7 +330,9 @@ impl Cache {
     pub fn join_queue<'a>(&'a self, spec: &'a ClaimSpec, limit: usize, now: Timestamp) -> Option<Ticket<'a>> {
         let mut state = self.state.lock();
         let index = state.pool(&spec.pool);
-        (index.ahead_of(None, now).count() + index.joining.len() < limit).then(|| {
+        let has_room = |waiting: usize| waiting + index.joining.len() < limit;
+        // Only a queue that seems full is searched for those that have lapsed.
+        (has_room(index.queue.len()) || has_room(index.ahead_of(None, now).count())).then(|| {
             index.joining.push(spec.size());
             Ticket { cache: self, pool: &spec.pool, size: spec.size() }
         })
@@ -385,7 +419,14 @@ impl State {
         self.index_pod(pod);
     }
 
+    fn wake_next_in_line(&self) {
+        for (pool, index) in &self.pools {
+            index.next_in_line(self.failures.contains_key(pool)).for_each(|claim| self.waiters.wake(claim));
+        }
+    }
+
     fn claim_edited(&mut self, (old, new): Edit<Claim>) {
+        new.as_ref().or(old.as_ref()).inspect(|claim| self.waiters.wake(&claim.meta.name));
         old.inspect(|claim| self.index_claim(claim, false));
         new.inspect(|claim| self.index_claim(claim, true));
     }

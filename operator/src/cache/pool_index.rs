@@ -76,15 +76,36 @@ impl PoolIndex {
         earlier.filter(move |(_, waiter)| waiter.until > now).map(|(_, waiter)| waiter.size)
     }
 
-    /// How many pods must be left for those ahead of `place`, or of a newcomer.
+    /// Whether pods are left for a request of some size, when it is ahead in the queue.
     ///
     /// While the pool cannot grow, none are left for a request that is larger than it has ever been: that one needs
     /// a new node or a larger quota, and until then it would stop the whole pool.
-    pub fn spoken_for(&self, place: Option<&Place>, is_failing: bool, now: Timestamp) -> usize {
+    fn is_waited_for(&self, is_failing: bool) -> impl Fn(usize) -> bool {
         let is_full =
             is_failing || self.counts.keys().any(|standing| matches!(standing, Standing::Unschedulable(_)));
+        move |size| !is_full || size <= self.most_placed
+    }
+
+    /// Whether `size` pods are available besides those for the requests ahead of `place`, or of a newcomer. It looks
+    /// no further down the queue than the pods reach.
+    pub fn has_enough(&self, size: usize, place: Option<&Place>, is_failing: bool, now: Timestamp) -> bool {
+        let is_waited_for = self.is_waited_for(is_failing);
         let joining = self.joining.iter().copied().filter(|_| place.is_none());
-        self.ahead_of(place, now).chain(joining).filter(|size| !is_full || *size <= self.most_placed).sum()
+        let ahead = self.ahead_of(place, now).chain(joining).filter(|size| is_waited_for(*size));
+        std::iter::once(size).chain(ahead).try_fold(self.available.len(), usize::checked_sub).is_some()
+    }
+
+    /// The claims in the queue that the available pods are enough for.
+    pub fn next_in_line(&self, is_failing: bool) -> impl Iterator<Item = &str> {
+        let is_waited_for = self.is_waited_for(is_failing);
+        let queue = self.queue.iter().take_while(|_| !self.available.is_empty());
+        queue.filter(move |(_, waiter)| is_waited_for(waiter.size)).scan(
+            self.available.len(),
+            |left, ((_, claim), waiter)| {
+                *left = left.checked_sub(waiter.size)?;
+                Some(claim.as_str())
+            },
+        )
     }
 
     pub fn capacity(&self, pool: &Pool, failure: Option<&StartFailure>, now: Timestamp) -> PoolCapacity {

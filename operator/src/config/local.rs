@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use playpen_api::{Invalid, names};
 
 use super::Config;
+use crate::Quota;
 
 /// The settings of the backend for one host.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,6 +38,7 @@ impl LocalConfig {
     /// Checks that an operator can run with these settings and those of `config`.
     pub fn validate(&self, config: &Config) -> Result<(), Invalid> {
         config.validate()?;
+        config.quotas.iter().try_for_each(Quota::check_on_one_host)?;
         let remedy = "must be an IP address or a DNS name that callers can reach, without a port";
         Invalid::unless(names::is_host(&self.public_address), "--public-address", remedy)
     }

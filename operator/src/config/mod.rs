@@ -12,7 +12,8 @@ use std::{
 };
 
 use playpen_api::{
-    Architecture, Invalid, KubernetesVersion, ResourceType, names, pool::MAX_WARM, runner::RunnerSettings,
+    Architecture, Invalid, KubernetesVersion, ResourceType, TimeSpan, names, pool::MAX_WARM,
+    runner::RunnerSettings,
 };
 
 pub use self::{kubernetes::KubernetesConfig, local::LocalConfig};
@@ -117,15 +118,19 @@ const PORT_FLAGS: [(ResourceType, &str); 2] = [
 
 fn require_name(name: &str, dots: bool, flag: &str) -> Result<(), Invalid> {
     let is_name = if dots { names::is_dns_name(name) } else { names::is_dns_label(name) };
-    Invalid::unless(is_name, flag, "must be a Kubernetes name: lower-case letters, digits and '-'")
+    let longest = if dots { 253 } else { 63 };
+    Invalid::unless(
+        is_name,
+        flag,
+        &format!("must be a Kubernetes name: 1 to {longest} lower-case letters, digits and '-'"),
+    )
 }
 
 impl Config {
     /// The default range on Kubernetes. Flannel and Cilium use 518xx.
     pub const HOST_PORTS: RangeInclusive<u16> = 52820..=52899;
 
-    /// The defaults on one host: loopback, any free ports, one machine of the host's architecture, and
-    /// emulation where KVM does not work.
+    /// The defaults on one host: loopback, any free ports, and one machine of the host's architecture.
     pub fn local() -> Self {
         let host = Architecture::host().unwrap_or_default();
         let mut config = Self {
@@ -135,7 +140,7 @@ impl Config {
             host_ports: None,
             ..Self::default()
         };
-        (config.runner.require_kvm, config.control_planes.host_ports) = (false, None);
+        config.control_planes.host_ports = None;
         config
     }
 
@@ -166,14 +171,20 @@ impl Config {
         Invalid::unless(
             self.ttl.is_none_or(|ttl| sane.contains(&ttl)),
             "--playpen-ttl",
-            "must be 0, or from 1s to 100 years",
+            "must be 0, or from 1s to 49710d",
         )?;
         if let Some(max) = self.max_ttl {
-            let covers_default = sane.contains(&max) && self.ttl.is_some_and(|ttl| ttl <= max);
+            let remedy = match self.ttl {
+                Some(ttl) => format!("must be from {}, which is --playpen-ttl, to 49710d", TimeSpan(ttl)),
+                None => {
+                    "cannot be set while --playpen-ttl is 0, which means for ever; give that a length too"
+                        .into()
+                }
+            };
             Invalid::unless(
-                covers_default,
+                sane.contains(&max) && self.ttl.is_some_and(|ttl| ttl <= max),
                 "--max-ttl",
-                "cannot be less than --playpen-ttl, where 0 means for ever",
+                &remedy,
             )?;
         }
         let brisk = Duration::from_millis(100)..=Duration::from_secs(24 * 60 * 60);
@@ -182,7 +193,11 @@ impl Config {
             "--reconcile-interval",
             "must be from 100ms to 24h",
         )?;
-        Invalid::unless(sane.contains(&self.start_timeout), "--runner-start-timeout", "must be at least 1s")?;
+        Invalid::unless(
+            sane.contains(&self.start_timeout),
+            "--runner-start-timeout",
+            "must be from 1s to 49710d",
+        )?;
         for architecture in Architecture::ALL {
             let flag = format!("--runner-{architecture}-count");
             Invalid::unless(
@@ -191,9 +206,10 @@ impl Config {
                 &format!("must be at most {MAX_WARM}"),
             )?;
         }
-        let covers = |max| max > 0 && self.amd64_count.max(self.arm64_count) <= max;
-        let remedy = "must be at least 1, --runner-amd64-count and --runner-arm64-count";
-        Invalid::unless(self.max_count.is_none_or(covers), "--runner-max-count", remedy)?;
+        let least = self.amd64_count.max(self.arm64_count).max(1);
+        let remedy =
+            format!("must be at least {least}, to cover --runner-amd64-count and --runner-arm64-count");
+        Invalid::unless(self.max_count.is_none_or(|most| most >= least), "--runner-max-count", &remedy)?;
         let planes = &self.control_planes;
         Invalid::unless(
             planes.count <= MAX_WARM as usize,
@@ -209,7 +225,9 @@ impl Config {
         for (resource_type, flag) in PORT_FLAGS {
             let exist =
                 self.ports_of(resource_type).is_none_or(|ports| *ports.start() > 0 && !ports.is_empty());
-            Invalid::unless(exist, &format!("{flag}-start"), &format!("must be from 1 to {flag}-end"))?;
+            let end = self.ports_of(resource_type).map_or(u16::MAX, |ports| *ports.end());
+            let remedy = format!("must be from 1 to {end}, unless {flag}-end is raised");
+            Invalid::unless(exist, &format!("{flag}-start"), &remedy)?;
         }
         Quota::check_distinct(&self.quotas).map_err(|error| error.at("--quotas"))?;
         self.validate_public()?;

@@ -1,9 +1,9 @@
 //! The routes that make, list, renew, vouch for and end claims. Each authorises before it reads a body.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Json,
+    Extension, Json,
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
@@ -19,11 +19,16 @@ use super::{
     status::dry_run_passed,
     watch,
 };
-use crate::{Operator, Refusal};
+use crate::{Operator, Refusal, tenants::OpenRequest};
 
 type Answer = Result<Response, Refusal>;
 
-pub(super) async fn alloc(State(operator): State<Operator>, mut caller: Caller, request: Request) -> Answer {
+pub(super) async fn alloc(
+    State(operator): State<Operator>,
+    Extension(open): Extension<Arc<OpenRequest>>,
+    mut caller: Caller,
+    request: Request,
+) -> Answer {
     operator.0.gate.authorize(&caller, "create", "allocs").await?;
     let Post { request, dry_run } = input::post(request, AllocRequest::parse).await?;
     operator.synced().await?;
@@ -31,7 +36,7 @@ pub(super) async fn alloc(State(operator): State<Operator>, mut caller: Caller, 
     if dry_run {
         return operator.dry_run(&caller, &request).await.map(|()| dry_run_passed());
     }
-    let mut allocation = operator.alloc_as(&caller, &request).await?;
+    let mut allocation = operator.alloc_as(&caller, &request, &|| open.prolong().is_ok()).await?;
     operator.0.gate.direct(&caller, &mut allocation);
     Ok(([(CACHE_CONTROL, "no-store")], Json(allocation)).into_response())
 }
@@ -75,6 +80,7 @@ pub(super) async fn dealloc(State(operator): State<Operator>, caller: Caller, re
 
 pub(super) async fn list(
     State(operator): State<Operator>,
+    Extension(open): Extension<Arc<OpenRequest>>,
     caller: Caller,
     uri: Uri,
     headers: HeaderMap,
@@ -108,5 +114,7 @@ pub(super) async fn list(
         parsed => Ok(parsed.and_then(Result::ok).filter(|number| *number > 0)),
     };
     let lifetime = number("timeoutSeconds")?.map(Duration::from_secs);
-    Ok(watch::respond(operator, caller.name, number("resourceVersion")?, lifetime))
+    let version = number("resourceVersion")?;
+    open.prolong()?;
+    Ok(watch::respond(operator, caller.name, version, lifetime, open.ended().clone()))
 }

@@ -2,6 +2,7 @@
 
 mod claims;
 mod discovery;
+mod entrance;
 pub(crate) mod github;
 pub(crate) mod input;
 mod openapi;
@@ -14,7 +15,8 @@ use std::net::SocketAddr;
 use async_trait::async_trait;
 use axum::{
     Json, Router,
-    extract::{FromRequestParts, State},
+    extract::State,
+    middleware,
     response::IntoResponse,
     routing::{get, post},
 };
@@ -62,18 +64,8 @@ pub(crate) trait Gate: Send + Sync {
         Ok(())
     }
 
-    /// Keeps trust up to date. It returns only if the operator cannot go on.
-    async fn maintain(&self) -> Error {
-        std::future::pending().await
-    }
-}
-
-impl FromRequestParts<Operator> for Caller {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, operator: &Operator) -> Result<Self, Refusal> {
-        operator.0.gate.authenticate(parts)
-    }
+    /// Keeps trust up to date, and tells `operator` of tokens that end. It returns only if the operator cannot go on.
+    async fn maintain(&self, operator: &Operator) -> Error;
 }
 
 pub(crate) fn router(operator: Operator) -> Router {
@@ -96,6 +88,7 @@ pub(crate) fn router(operator: Operator) -> Router {
     router
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_such_path)
+        .layer(middleware::from_fn_with_state(operator.clone(), entrance::admit))
         .with_state(operator.clone())
         .merge(probes(operator))
 }
@@ -110,12 +103,15 @@ pub(crate) fn probes(operator: Operator) -> Router {
 }
 
 async fn readiness(State(operator): State<Operator>) -> Result<&'static str, Refusal> {
+    let storage = operator.0.allocator.store.backend.obstacle();
     let obstacle = if operator.0.allocator.draining.is_cancelled() {
         "it is shutting down"
     } else if !operator.cache().is_synced() {
         "it has not listed pods, claims, nodes and pools yet"
     } else if !operator.0.gate.is_ready() {
         "it has not read the front proxy's certificate authority yet"
+    } else if let Some(obstacle) = &storage {
+        obstacle
     } else {
         return Ok("ok\n");
     };

@@ -9,6 +9,7 @@ use axum::{
 use futures::{StreamExt, stream};
 use http::header::CONTENT_TYPE;
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use super::status::failure;
 use crate::{Operator, RefusalKind, cache::Entry};
@@ -34,15 +35,17 @@ pub(super) fn respond(
     caller: String,
     version: Option<u64>,
     lifetime: Option<Duration>,
+    revoked: CancellationToken,
 ) -> Response {
-    let (changes, draining) = (operator.cache().subscribe(), operator.0.allocator.draining.clone());
+    let changes = operator.cache().subscribe_to_caller(&caller);
+    let draining = operator.0.allocator.draining.clone();
     let (first, cursor) = operator.cache().with_journal(|journal| journal.start(&caller, version)).unzip();
     let rest = stream::unfold(
         (operator, caller, changes, cursor),
         async |(operator, caller, mut changes, cursor)| {
             let mut cursor = cursor?;
             loop {
-                changes.changed().await.ok()?;
+                changes.changed().await;
                 let entries = operator.cache().with_journal(|journal| journal.follow(&caller, &mut cursor));
                 if entries.as_ref().is_none_or(|entries| !entries.is_empty()) {
                     return Some((
@@ -53,8 +56,8 @@ pub(super) fn respond(
             }
         },
     );
-    let end =
-        tokio::time::timeout(lifetime.unwrap_or(MAX_LIFETIME).min(MAX_LIFETIME), draining.cancelled_owned());
+    let told_to_end = async move { revoked.run_until_cancelled(draining.cancelled()).await };
+    let end = tokio::time::timeout(lifetime.unwrap_or(MAX_LIFETIME).min(MAX_LIFETIME), told_to_end);
     let text = stream::iter([lines(first.as_deref())]).chain(rest.take_until(end));
     ([(CONTENT_TYPE, "application/json")], Body::from_stream(text.map(Ok::<_, Infallible>))).into_response()
 }

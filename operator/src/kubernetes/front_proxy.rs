@@ -73,6 +73,7 @@ impl FrontProxy {
             }
         }
         Ok(Caller {
+            token: None,
             pools: None,
             name: values(&self.username_headers)?
                 .into_iter()
@@ -132,6 +133,7 @@ mod tests {
         }
 
         let expected = Caller {
+            token: None,
             pools: None,
             name: "alice".into(),
             uid: Some("7".into()),

@@ -8,19 +8,27 @@ use http::request::Parts;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
 use parking_lot::RwLock;
-use playpen_api::{Allocation, administration::TOKEN_ACCOUNT_PREFIX};
+use playpen_api::Allocation;
 use playpen_https::{ClientAuth, PeerCertificates};
 
 use super::{
-    api_service, authorizer::Authorizer, front_proxy::FrontProxy, insiders::Insiders, nodes::Nodes,
-    secrets::Secrets, watches,
+    api_service,
+    authorizer::Authorizer,
+    front_proxy::FrontProxy,
+    insiders::Insiders,
+    nodes::Nodes,
+    secrets::Secrets,
+    tokens::{self, Revocations},
+    watches,
 };
-use crate::{Error, Refusal, RefusalKind, http::Gate, pki::Pki, tenants::Caller};
+use crate::{Error, Operator, Refusal, RefusalKind, http::Gate, pki::Pki, tenants::Caller};
 
 const PROXY_CONFIG: &str = "extension-apiserver-authentication";
 
 pub(super) struct ClusterGate {
     client: Client,
+    /// The operator's own.
+    namespace: String,
     secrets: Secrets,
     pki: Arc<Pki>,
     proxy: RwLock<Option<FrontProxy>>,
@@ -29,11 +37,18 @@ pub(super) struct ClusterGate {
 }
 
 impl ClusterGate {
-    pub fn new(client: Client, secrets: Secrets, pki: Arc<Pki>, nodes: Arc<Nodes>) -> Self {
+    pub fn new(
+        client: Client,
+        namespace: String,
+        secrets: Secrets,
+        pki: Arc<Pki>,
+        nodes: Arc<Nodes>,
+    ) -> Self {
         Self {
             authorizer: Authorizer::new(client.clone()),
             insiders: Insiders::new(nodes),
             client,
+            namespace,
             secrets,
             pki,
             proxy: RwLock::new(None),
@@ -65,10 +80,12 @@ impl Gate for ClusterGate {
         let starting =
             || RefusalKind::ServiceUnavailable.because("the operator is starting; repeat the request");
         let peer = request.extensions.get::<PeerCertificates>().cloned().unwrap_or_default();
-        proxy.as_ref().ok_or_else(starting)?.authenticate(&peer, &request.headers).map_err(|cause| {
-            RefusalKind::Unauthorized
-                .because(format!("{cause}; send the request to the Kubernetes API server"))
-        })
+        let caller =
+            proxy.as_ref().ok_or_else(starting)?.authenticate(&peer, &request.headers).map_err(|cause| {
+                RefusalKind::Unauthorized
+                    .because(format!("{cause}; send the request to the Kubernetes API server"))
+            })?;
+        Ok(Caller { token: tokens::name_of(&caller.name).map(Into::into), ..caller })
     }
 
     async fn authorize(
@@ -81,9 +98,7 @@ impl Gate for ClusterGate {
     }
 
     async fn confine(&self, caller: &mut Caller, pool: Option<String>) -> Result<(), Refusal> {
-        let account =
-            caller.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-        if account.is_some_and(|(_, name)| name.starts_with(TOKEN_ACCOUNT_PREFIX)) {
+        if caller.token.is_some() {
             caller.pools = Some(match pool {
                 Some(pool) if self.authorizer.may_use(caller, &pool).await? => vec![pool],
                 _ => Vec::new(),
@@ -100,8 +115,10 @@ impl Gate for ClusterGate {
         self.proxy.read().is_some()
     }
 
-    async fn maintain(&self) -> Error {
+    async fn maintain(&self, operator: &Operator) -> Error {
+        let revocations = Revocations::new(self.client.clone(), &self.namespace);
         tokio::select! {
+            () = revocations.follow(operator) => Error::Cluster("the watch of tokens ended".into()),
             error = self.follow_proxy_config() => error,
             error = api_service::maintain(self.client.clone(), &self.secrets, self.pki.authority()) => error,
         }

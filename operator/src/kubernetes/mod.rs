@@ -18,6 +18,7 @@ mod pod_template;
 mod secrets;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod watches;
 
 use std::sync::Arc;
@@ -56,7 +57,13 @@ pub(crate) async fn platform(
     let runners = Runners { pki: pki.clone(), settings: config.runner.clone() };
     let (probe_addr, address_types) = (Some(cluster.probe_addr), cluster.endpoint_address_types.clone());
     let nodes = Arc::new(nodes::Nodes::default());
-    let gate = Box::new(gate::ClusterGate::new(client.clone(), secrets, pki.clone(), nodes.clone()));
+    let gate = Box::new(gate::ClusterGate::new(
+        client.clone(),
+        cluster.namespace.clone(),
+        secrets,
+        pki.clone(),
+        nodes.clone(),
+    ));
     let backend =
         Arc::new(backend::Kubernetes::new(client, &config.runner_namespace, cluster, runners, owner, nodes));
     Ok(Platform { backend, gate, pki, issuer, probe_addr, address_types })

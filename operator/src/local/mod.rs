@@ -1,5 +1,6 @@
 //! The backend for one host: each pod is a child `playpen runner`, and each claim a file.
 
+mod claim_files;
 pub(crate) mod ledger;
 mod pools_file;
 mod process;
@@ -16,6 +17,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use claim_files::ClaimFiles;
 use jiff::Timestamp;
 use ledger::{Ledger, Record};
 use parking_lot::Mutex;
@@ -30,7 +32,7 @@ use process::{Process, Progress};
 use sha2::{Digest, Sha256};
 use state_dir::StateDir;
 use token_gate::TokenGate;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -62,6 +64,7 @@ pub(crate) fn platform(config: &Config, host: LocalConfig) -> Result<Platform, E
             quiet_until: Instant::now(),
         })),
         runners: Runners { pki: pki.clone(), settings: config.runner.clone() },
+        files: ClaimFiles::new(state.clone()),
         state,
         config: config.clone(),
         host,
@@ -99,10 +102,14 @@ fn recover(state: &StateDir) -> Result<Ledger, Error> {
 /// How long a caller who has just been given a machine has the host's cores before its replacement starts.
 const HEAD_START: Duration = Duration::from_millis(100);
 
+/// How long a release waits for its claim's file to go, so that the key is free after a crash too.
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(1);
+
 struct Local {
     books: Arc<Mutex<Books>>,
     runners: Runners,
     state: Arc<StateDir>,
+    files: ClaimFiles,
     config: Config,
     host: LocalConfig,
     /// With what it held at the start.
@@ -138,12 +145,24 @@ impl Books {
 }
 
 impl Local {
-    fn save(&self, claim: impl FnOnce(&mut Ledger) -> Outcome<Claim>) -> Outcome<Claim> {
+    /// Changes a claim in memory. Its file follows, if the next server could make use of the change.
+    fn put_claim(&self, claim: impl FnOnce(&mut Ledger) -> Outcome<Claim>) -> Outcome<Claim> {
         self.books.lock().write(|ledger| {
             let claim = claim(ledger)?;
-            self.state.save_claim(&claim).map_err(Fault::from_error)?;
+            if claim.status.is_waiting() || matches!(claim.status.phase, Phase::Expired | Phase::Lost) {
+                drop(self.files.put(&claim.meta.name, Some(claim.clone())));
+            }
             Ok(ledger.put_claim(claim))
         })
+    }
+
+    /// Records a claim before it is granted. After a crash, its key must answer 410 and not with another machine.
+    async fn write_ahead(&self, claim: &Claim, status: &ClaimStatus) -> Outcome<()> {
+        let written = {
+            let mut books = self.books.lock();
+            self.files.put(&claim.meta.name, Some(books.ledger.next_claim(claim, status)?))
+        };
+        written.await.map_err(Fault::from_error)?.map_err(Fault::Failed)
     }
 
     /// Tunnels and API servers listen on loopback only if that is where callers are sent. Any other public address may
@@ -179,10 +198,14 @@ impl Backend for Local {
             cache.apply_declarations(Change::Listed(books.ledger.pools.values().cloned().collect()));
             books.cache = Some(cache);
         }
-        stop.run_until_cancelled(self.follow_pools()).await;
+        tokio::join!(stop.run_until_cancelled(self.follow_pools()), self.files.run(&stop));
         self.shutdown.cancel();
         self.processes.close();
         self.processes.wait().await;
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        self.state.obstacle()
     }
 
     fn check_pool(&self, pool: &Pool) -> Result<(), Invalid> {
@@ -210,20 +233,31 @@ impl Backend for Local {
     }
 
     async fn create_claim(&self, name: &str, spec: &ClaimSpec, status: &ClaimStatus) -> Outcome<Claim> {
-        self.save(|ledger| ledger.new_claim((name, new_uid()), spec, status, self.now()))
+        match self.obstacle() {
+            // A repeat of a request must find its claim all the same.
+            Some(obstacle) if !self.books.lock().ledger.claims.contains_key(name) => {
+                Err(Fault::Failed(obstacle))
+            }
+            _ => self.put_claim(|ledger| ledger.new_claim((name, new_uid()), spec, status, self.now())),
+        }
     }
 
     async fn update_claim(&self, claim: &Claim, status: &ClaimStatus) -> Outcome<Claim> {
-        self.save(|ledger| ledger.next_claim(claim, status))
+        if claim.status.phase == Phase::Pending && status.phase == Phase::Bound {
+            self.write_ahead(claim, status).await?;
+        }
+        self.put_claim(|ledger| ledger.next_claim(claim, status))
     }
 
     async fn delete_claim(&self, claim: &Claim) -> Outcome<()> {
-        self.books.lock().write(|ledger| {
+        let removed = self.books.lock().write(|ledger| {
             let last = ledger.next_claim(claim, &claim.status)?;
-            self.state.remove_claim(&last).map_err(Fault::from_error)?;
             ledger.remove_claim(last);
-            Ok(())
-        })
+            Ok(self.files.put(&claim.meta.name, None))
+        })?;
+        // A failure has been logged, and the machine is gone either way.
+        let _ = timeout(REMOVAL_PATIENCE, removed).await;
+        Ok(())
     }
 
     async fn get_pod(&self, name: &str) -> Outcome<Option<Pod>> {

@@ -9,12 +9,14 @@
 //! | `claims/NAME.json` | each claim, as the resource that Kubernetes would store |
 //! | `machines/POD/` | each machine's disk and firmware state, while it lives |
 //! | `lock` | held by the one server that uses the folder |
+//!
+//! Files of these names are replaced and deleted, so a folder that holds anything else and is not one of these is refused.
 
 use std::{
     fmt::Display,
     fs::{self, DirBuilder, File, TryLockError},
     io::{ErrorKind, Write},
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, FileExt},
     path::{Path, PathBuf},
 };
 
@@ -28,6 +30,9 @@ use crate::{
     pki::AUTHORITY_NAME,
 };
 
+/// With less than this free, the disk counts as full. It is room for some hundred claims.
+const LEAST_ROOM: u64 = 1 << 20;
+
 pub(super) struct StateDir {
     root: PathBuf,
     _lock: File,
@@ -37,13 +42,50 @@ fn unusable<E: Display>(path: &Path) -> impl Fn(E) -> Error {
     move |cause| Error::State { path: path.to_owned(), cause: cause.to_string() }
 }
 
+/// Whether the folder is new, or a server has used it.
+fn is_ours(root: &Path) -> std::io::Result<bool> {
+    let has_lock = root.join("lock").metadata().is_ok_and(|lock| lock.is_file() && lock.len() == 0);
+    let folders = ["claims", "machines"];
+    let files = ["ca.key", "token"];
+    let signs = usize::from(has_lock)
+        + folders.iter().filter(|name| root.join(name).is_dir()).count()
+        + files.iter().filter(|name| root.join(name).is_file()).count();
+    // People delete a lock, a token or the machines' disks, so one may be missing.
+    if signs >= folders.len() + files.len() {
+        return Ok(true);
+    }
+    // What a new file system has, and what a first start makes before anything else.
+    let holds_nothing = |name: &str| match name {
+        "lost+found" => true,
+        "lock" => has_lock,
+        _ => {
+            folders.contains(&name) && fs::read_dir(root.join(name)).is_ok_and(|mut all| all.next().is_none())
+        }
+    };
+    Ok(fs::read_dir(root)?.flatten().all(|entry| entry.file_name().to_str().is_some_and(holds_nothing)))
+}
+
+fn is_pod_name(name: &str) -> bool {
+    let suffix = name.strip_prefix("playpen-").and_then(|rest| rest.rsplit_once('-'));
+    suffix
+        .is_some_and(|(_, random)| random.len() == 12 && random.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
 impl StateDir {
     pub fn open(root: &Path) -> Result<Self, Error> {
         let root = std::path::absolute(root).map_err(unusable(root))?;
         let make =
             |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable(path));
         make(&root)?;
-        let lock = File::create(root.join("lock")).map_err(unusable(&root))?;
+        if !is_ours(&root).map_err(unusable(&root))? {
+            let remedy = format!(
+                "it has files of its own; give --state-dir a new or empty folder, such as {:?}",
+                root.join("playpen")
+            );
+            return Err(unusable(&root)(remedy));
+        }
+        let lock =
+            File::options().append(true).create(true).open(root.join("lock")).map_err(unusable(&root))?;
         lock.try_lock()
             .map_err(|error| match error {
                 TryLockError::WouldBlock => {
@@ -57,7 +99,7 @@ impl StateDir {
         make(&machines)?;
         // A runner removes its own folder, unless the host went down under it.
         for entry in fs::read_dir(&machines).map_err(unusable(&machines))?.flatten() {
-            if entry.file_name().to_string_lossy().starts_with("playpen-") {
+            if entry.file_name().to_str().is_some_and(is_pod_name) {
                 let _ = fs::remove_dir_all(entry.path());
             }
         }
@@ -68,7 +110,33 @@ impl StateDir {
         self.root.join("machines").join(pod)
     }
 
-    /// Replaces a file whole or not at all. Only its owner can read it.
+    /// Why nothing new can be stored, if so.
+    pub fn obstacle(&self) -> Option<String> {
+        let disk = rustix::fs::statvfs(&self.root).ok()?;
+        // A file system that does not count its blocks or its files says that it has none.
+        let lacks_blocks = disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM;
+        let lacks_files = disk.f_files > 0 && disk.f_favail == 0;
+        if disk.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY) {
+            return Some("the disk of the server's state folder has become read-only".into());
+        }
+        (lacks_blocks || lacks_files).then(|| {
+            "the disk of the server's state folder is full; release machines, or make room there".into()
+        })
+    }
+
+    /// Overwrites `old` in a file with as many `filler`s. Unlike [`write`](Self::write), it needs no room on the disk.
+    pub fn blot_out(&self, name: &str, old: &str, filler: char) -> Result<(), Error> {
+        let path = self.root.join(name);
+        let Some(offset) = self.read(name)?.and_then(|text| text.find(old)) else { return Ok(()) };
+        let blot = || {
+            let file = File::options().write(true).open(&path)?;
+            file.write_all_at(filler.to_string().repeat(old.len()).as_bytes(), offset as u64)?;
+            file.sync_data()
+        };
+        blot().map_err(unusable(&path))
+    }
+
+    /// Replaces a file whole or not at all, and blocks until it is on the disk. Only its owner can read it.
     pub fn write(&self, name: &str, text: &str) -> Result<(), Error> {
         let path = self.root.join(name);
         let write = || {
@@ -152,8 +220,8 @@ impl StateDir {
         )
     }
 
-    pub fn remove_claim(&self, claim: &Claim) -> Result<(), Error> {
-        let path = self.root.join(format!("claims/{}.json", claim.meta.name));
+    pub fn remove_claim(&self, name: &str) -> Result<(), Error> {
+        let path = self.root.join(format!("claims/{name}.json"));
         match fs::remove_file(&path) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(unusable(&path)(error)),
             _ => Ok(()),

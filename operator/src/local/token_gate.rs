@@ -3,6 +3,7 @@
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -15,10 +16,15 @@ use playpen_https::ClientAuth;
 use serde_json::json;
 
 use super::{state_dir::StateDir, tokens::Tokens};
-use crate::{Error, Operator, Refusal, RefusalKind, http::Gate, pki::Pki, tenants::Caller};
+use crate::{
+    Error, Operator, Refusal, RefusalKind,
+    http::Gate,
+    pki::Pki,
+    tenants::{Caller, LOCAL_USER},
+};
 
-/// The name under which the token's holder owns claims.
-const CALLER: &str = "local";
+/// How long a watch may outlast its token's time.
+const EXPIRY_PERIOD: Duration = Duration::from_secs(1);
 
 pub(super) struct TokenGate {
     pub token: Secret,
@@ -41,11 +47,11 @@ impl Gate for TokenGate {
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .map_or("", |(_, secret)| secret.trim());
         if self.token.matches(secret.as_bytes()) {
-            return Ok(Caller::named(CALLER));
+            return Ok(Caller::named(LOCAL_USER));
         }
         match self.tokens.find(secret) {
             Some(token) if Timestamp::now() < token.expires_at => {
-                Ok(Caller { pools: Some(token.pools), ..Caller::named(&token.user) })
+                Ok(Caller { token: Some(token.name), pools: Some(token.pools), ..Caller::named(&token.user) })
             }
             Some(token) => Err(RefusalKind::Unauthorized
                 .because(format!("token {} expired at {}; ask for a new one", token.name, token.expires_at))),
@@ -62,12 +68,23 @@ impl Gate for TokenGate {
         verb: &'static str,
         resource: &'static str,
     ) -> Result<(), Refusal> {
-        if caller.name == CALLER || !matches!(resource, "tokens" | "revocations") {
+        // By now the request is among the open ones, so a later revocation ends it.
+        if caller.token.as_ref().is_some_and(|name| !self.tokens.exists(name)) {
+            return Err(RefusalKind::Unauthorized.because("the token has been revoked"));
+        }
+        if caller.name == LOCAL_USER || !matches!(resource, "tokens" | "revocations") {
             return Ok(());
         }
         Err(RefusalKind::Forbidden.because(format!(
             "a token may not {verb} {resource}; use the kubeconfig in the server's state folder"
         )))
+    }
+
+    async fn maintain(&self, operator: &Operator) -> Error {
+        loop {
+            tokio::time::sleep(EXPIRY_PERIOD).await;
+            self.tokens.expired(Timestamp::now()).iter().for_each(|user| operator.0.open_requests.end(user));
+        }
     }
 
     fn routes(&self) -> Router<Operator> {

@@ -8,9 +8,10 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{delete, get},
 };
+use futures::future::try_join_all;
 use http::{StatusCode, header::CACHE_CONTROL};
 use jiff::Timestamp;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use playpen_api::{
     BASE_PATH, Secret,
     administration::{NewToken, Token, TokenRequest},
@@ -18,6 +19,7 @@ use playpen_api::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use tokio::task::spawn_blocking;
 
 use super::state_dir::StateDir;
 use crate::{
@@ -27,13 +29,16 @@ use crate::{
         status::dry_run_passed,
     },
     model::after,
-    tenants::Caller,
+    tenants::{Caller, TOKEN_USER_PREFIX},
 };
 
 const FILE: &str = "tokens.json";
 
 /// Bounds the search that each request makes.
 const MAX_TOKENS: usize = 1024;
+
+/// What a revoked token's hash is overwritten with, which a full disk cannot prevent. The next write drops its record.
+const REVOKED: char = '-';
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Record {
@@ -45,10 +50,16 @@ struct Record {
 pub(super) struct Tokens {
     state: Arc<StateDir>,
     records: RwLock<Vec<Record>>,
+    /// Held while the file changes, which requests need not wait for.
+    writing: Mutex<()>,
 }
 
 fn digest(secret: &str) -> String {
     hex::encode(Sha256::digest(secret))
+}
+
+fn unavailable(cause: impl ToString) -> Refusal {
+    RefusalKind::ServiceUnavailable.because(cause.to_string())
 }
 
 impl Tokens {
@@ -56,7 +67,9 @@ impl Tokens {
         let parse = |text: &str| {
             serde_json::from_str(text).map_err(|error| format!("{error}; delete it to revoke every token"))
         };
-        Ok(Self { records: RwLock::new(state.load(FILE, parse)?.unwrap_or_default()), state })
+        let mut records: Vec<Record> = state.load(FILE, parse)?.unwrap_or_default();
+        records.retain(|record| !record.sha256.contains(REVOKED));
+        Ok(Self { records: RwLock::new(records), state, writing: Mutex::new(()) })
     }
 
     /// The token that has this secret, whether or not it has expired.
@@ -65,15 +78,49 @@ impl Tokens {
         self.records.read().iter().find(|record| record.sha256 == wanted).map(|record| record.token.clone())
     }
 
-    /// The change takes effect only once it is on disk.
-    fn change(&self, edit: impl FnOnce(&mut Vec<Record>) -> Result<(), Refusal>) -> Result<(), Refusal> {
-        let mut records = self.records.write();
-        let mut next = records.clone();
-        edit(&mut next)?;
-        let written = self.state.write(FILE, &format!("{:#}\n", json!(next)));
-        written
-            .map(|()| *records = next)
-            .map_err(|error| RefusalKind::ServiceUnavailable.because(error.to_string()))
+    pub fn exists(&self, name: &str) -> bool {
+        self.records.read().iter().any(|record| record.token.name == name)
+    }
+
+    /// The users of the tokens whose time has run out.
+    pub fn expired(&self, now: Timestamp) -> Vec<String> {
+        let records = self.records.read();
+        records
+            .iter()
+            .filter(|record| record.token.expires_at <= now)
+            .map(|record| record.token.user.clone())
+            .collect()
+    }
+
+    /// It blocks, and takes effect only once it is on disk.
+    fn add(&self, record: Record) -> Result<(), Refusal> {
+        let _writing = self.writing.lock();
+        let mut records = self.records.read().clone();
+        let name = &record.token.name;
+        let Err(place) = records.binary_search_by(|other| other.token.name.cmp(name)) else {
+            return Err(
+                RefusalKind::Conflict.because(format!("there is a token called {name}; revoke it first"))
+            );
+        };
+        if records.len() >= MAX_TOKENS {
+            return Err(
+                RefusalKind::Conflict.because(format!("there are {MAX_TOKENS} tokens; revoke some first"))
+            );
+        }
+        records.insert(place, record);
+        self.state.write(FILE, &format!("{:#}\n", json!(records))).map_err(unavailable)?;
+        *self.records.write() = records;
+        Ok(())
+    }
+
+    /// Likewise.
+    fn remove(&self, name: &str) -> Result<Token, Refusal> {
+        let _writing = self.writing.lock();
+        let found = self.records.read().iter().find(|record| record.token.name == name).cloned();
+        let record = found.ok_or_else(|| RefusalKind::NotFound.because("there is no token of that name"))?;
+        self.state.blot_out(FILE, &record.sha256, REVOKED).map_err(unavailable)?;
+        self.records.write().retain(|record| record.token.name != name);
+        Ok(record.token)
     }
 
     pub fn routes(self: Arc<Self>) -> Router<Operator> {
@@ -107,21 +154,11 @@ async fn create(
     let end = after(Timestamp::now(), Duration::from_secs(request.ttl_seconds.into()));
     let token = Token::new(
         &request,
-        format!("token:{name}"),
+        format!("{TOKEN_USER_PREFIX}{name}"),
         Timestamp::from_second(end.as_second() + 1).unwrap_or(end),
     );
-    tokens.change(|records| match records.binary_search_by(|record| record.token.name.cmp(name)) {
-        Ok(_) => {
-            Err(RefusalKind::Conflict.because(format!("there is a token called {name}; revoke it first")))
-        }
-        Err(_) if records.len() >= MAX_TOKENS => {
-            Err(RefusalKind::Conflict.because(format!("there are {MAX_TOKENS} tokens; revoke some first")))
-        }
-        Err(place) => {
-            records.insert(place, Record { token: token.clone(), sha256: digest(secret.expose()) });
-            Ok(())
-        }
-    })?;
+    let record = Record { token: token.clone(), sha256: digest(secret.expose()) };
+    spawn_blocking(move || tokens.add(record)).await.map_err(unavailable)??;
     Ok(([(CACHE_CONTROL, "no-store")], Json(NewToken::new(token, secret))).into_response())
 }
 
@@ -132,9 +169,13 @@ async fn revoke(
     Path(name): Path<String>,
 ) -> Answer {
     operator.0.gate.authorize(&caller, "delete", "tokens").await?;
-    tokens.change(|records| {
-        let revoked = records.extract_if(.., |record| record.token.name == name).next();
-        revoked.map(drop).ok_or_else(|| RefusalKind::NotFound.because("there is no token of that name"))
-    })?;
+    let revoke = async move {
+        let token = spawn_blocking(move || tokens.remove(&name)).await.map_err(unavailable)??;
+        operator.0.open_requests.end(&token.user);
+        let (claims, _) = operator.cache().claims_of(&token.user);
+        try_join_all(claims.iter().map(|claim| operator.release_revoked(claim))).await
+    };
+    // It must finish even if the administrator hangs up: a repeat would find no token.
+    tokio::spawn(revoke).await.map_err(unavailable)??;
     Ok(StatusCode::NO_CONTENT.into_response())
 }

@@ -47,7 +47,7 @@ impl World {
 impl Client {
     pub async fn alloc(&self, replica: usize) -> Answer<Allocation> {
         let work = |allocator: Arc<Allocator>| async move {
-            allocator.alloc(&Caller::named(CALLER), &self.request).await
+            allocator.alloc(&Caller::named(CALLER), &self.request, &|| true).await
         };
         let check =
             |audit: &Audit, granted: &_, began| audit.granted(&self.claim, &self.request, granted, began);

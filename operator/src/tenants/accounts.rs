@@ -1,9 +1,10 @@
 //! Holds callers to their quotas exactly, however many requests race on however many replicas.
 //!
-//! Each user or group that has a quota has an account for machines, and one for control planes: a note that lists claims by UID. A claim is entered by
-//! compare-and-swap after it is created and before it takes a pod. Nothing is written at a release. When an account
-//! seems full, its claims are read past the cache and those that have ended are struck off, which is safe because a
-//! UID never comes back. So no crash can leave an account wrong.
+//! Each user or group that has a quota has an account for machines, and one for control planes: a note that lists
+//! claims by UID. A claim is entered by compare-and-swap after it is created and before it takes a pod. Nothing is
+//! written at a release. When an account seems full, or has gathered a batch of claims that seem to have ended, those
+//! are read past the cache and struck off. That is safe because a UID never comes back, so no crash can leave an account
+//! wrong.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -17,7 +18,13 @@ use sha2::{Digest, Sha256};
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::{Caller, Quota};
-use crate::{Refusal, RefusalKind, backend::Fault, model::Claim, refusal::Verdict, store::Store};
+use crate::{
+    Refusal, RefusalKind,
+    backend::{Fault, Outcome},
+    model::{Claim, Owner},
+    refusal::Verdict,
+    store::Store,
+};
 
 /// Accounts share this many locks.
 const LOCKS: usize = 64;
@@ -127,6 +134,9 @@ impl Turn<'_> {
             if account.claims.contains_key(&claim.meta.uid) {
                 return Ok(Ok(()));
             }
+            if let Some(batch) = self.sort(&account).1.get(..MAX_READS) {
+                self.strike_ended(&mut account, batch).await?;
+            }
             if let Err(refusal) = self.make_room(&mut account, quota, claim.spec.size()).await? {
                 return Ok(Err(refusal));
             }
@@ -148,27 +158,38 @@ impl Turn<'_> {
         });
         bound.for_each(|claim| account.enter(claim));
 
-        let is_live = |claim: Option<Arc<Claim>>, uid: &str| {
-            claim.is_some_and(|claim| claim.meta.uid == uid && !claim.status.phase.has_ended())
-        };
-        let entries = account.claims.iter().map(|(uid, entry)| (uid.clone(), entry.name.clone()));
         // The cache may lag, but those that it shows live need reading only on the way to a refusal.
-        let (live, ended): (Vec<_>, Vec<_>) =
-            entries.partition(|(uid, name)| is_live(self.store.cache.claim(name), uid));
+        let (live, ended) = self.sort(account);
         let mut batches = ended.chunks(MAX_READS).chain(live.chunks(MAX_READS));
         while account.held().saturating_add(machines) > quota.machines {
             let Some(batch) = batches.next() else {
                 return Ok(Err(over(quota, self.noun(), account.held(), machines)));
             };
-            let claims = try_join_all(batch.iter().map(|(_, name)| self.store.read_claim(name))).await?;
-            for ((uid, _), claim) in batch.iter().zip(claims) {
-                if !is_live(claim, uid) {
-                    account.claims.remove(uid);
-                }
-            }
+            self.strike_ended(account, batch).await?;
         }
         Ok(Ok(()))
     }
+
+    /// The account's claims that the cache shows live, and the others.
+    fn sort(&self, account: &Account) -> (Vec<Owner>, Vec<Owner>) {
+        let claims =
+            account.claims.iter().map(|(uid, entry)| Owner { name: entry.name.clone(), uid: uid.clone() });
+        claims.partition(|entered| is_live(entered, self.store.cache.claim(&entered.name)))
+    }
+
+    async fn strike_ended(&self, account: &mut Account, batch: &[Owner]) -> Outcome<()> {
+        let claims = try_join_all(batch.iter().map(|entered| self.store.read_claim(&entered.name))).await?;
+        for (entered, claim) in batch.iter().zip(claims) {
+            if !is_live(entered, claim) {
+                account.claims.remove(&entered.uid);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_live(entered: &Owner, claim: Option<Arc<Claim>>) -> bool {
+    claim.is_some_and(|claim| claim.meta.uid == entered.uid && !claim.status.phase.has_ended())
 }
 
 fn over(quota: &Quota, noun: &str, held: usize, asked: usize) -> Refusal {

@@ -1,15 +1,23 @@
 //! Who is asking, which pools they may use, and how much they may hold.
 
 mod accounts;
+mod open_requests;
 mod quota;
 
 use std::collections::BTreeMap;
 
 pub(crate) use accounts::Accounts;
+pub(crate) use open_requests::{OpenRequest, OpenRequests};
 use playpen_api::Cause;
 pub use quota::Quota;
 
 use crate::{Refusal, RefusalKind, model::Pool};
+
+/// The user that the administrator of `playpen serve` is.
+pub(crate) const LOCAL_USER: &str = "local";
+
+/// What comes before a token's name in its user, there.
+pub(crate) const TOKEN_USER_PREFIX: &str = "token:";
 
 /// Who is asking.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -18,6 +26,8 @@ pub(crate) struct Caller {
     pub uid: Option<String>,
     pub groups: Vec<String>,
     pub extra: BTreeMap<String, Vec<String>>,
+    /// For a token: its name.
+    pub token: Option<String>,
     /// For a token: the only pools that it may use. An administrator chose them, so `access` does not apply.
     pub pools: Option<Vec<String>>,
 }

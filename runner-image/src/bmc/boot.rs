@@ -55,11 +55,12 @@ pub(super) fn change(
     boot.finish_over(current)
 }
 
-/// The firmware gets the text as it is, so it must need no mending.
+/// The firmware gets the text as it is but for the case of its scheme, so it must need no other mending.
 fn parse_uri(text: &str) -> Result<String, String> {
     let text = text.trim();
     let is_plain = text.len() <= MAX_URI_BYTES && text.bytes().all(|byte| byte.is_ascii_graphic());
-    let has_scheme = text.starts_with("http://") || text.starts_with("https://");
+    let lower_case = text.to_ascii_lowercase();
+    let has_scheme = lower_case.starts_with("http://") || lower_case.starts_with("https://");
     match Url::parse(text) {
         Ok(url) if is_plain && has_scheme && url.username().is_empty() && url.password().is_none() => {
             Ok(text.into())

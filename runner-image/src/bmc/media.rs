@@ -2,15 +2,19 @@
 
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http::{HeaderMap, StatusCode, Uri};
+use playpen_api::urls::hide_password;
 use serde_json::json;
 
 use super::body::{Body, Member};
 use super::error::Refusal;
+use super::login::Caller;
 use super::resource::{Resource, healthy, link};
+use super::users::Role;
 use super::{Bmc, Routes, Shared, certificates, tasks};
 use crate::media::{Change, Failure, Login, Protocol, Source};
 
@@ -34,7 +38,7 @@ pub(super) fn routes(owner: &str) -> Routes {
     let list = async |uri: Uri| Resource::collection(uri.path(), "VirtualMedia", "Virtual media", [DRIVE_ID]);
     Routes::new()
         .route(&format!("{owner}{DRIVES}"), get(list))
-        .route(&drive, get(async |State(bmc): Shared, uri: Uri| render(&bmc, uri.path())).patch(change))
+        .route(&drive, get(read).patch(change))
         .route(&format!("{drive}{INSERT}"), post(insert))
         .route(&format!("{drive}{EJECT}"), post(eject))
         .merge(certificates::routes(&format!("{drive}{CERTIFICATES}"), certificates::Verifier::Bmc, |bmc| {
@@ -42,15 +46,21 @@ pub(super) fn routes(owner: &str) -> Routes {
         }))
 }
 
-fn render(bmc: &Bmc, path: &str) -> Resource {
+async fn read(State(bmc): Shared, Extension(caller): Extension<Caller>, uri: Uri) -> Resource {
+    render(&bmc, uri.path(), caller.must_have(Role::Operator).is_ok())
+}
+
+/// A client that inserts images compares `Image` with what it sent, password and all. Others are not shown that.
+fn render(bmc: &Bmc, path: &str, may_insert: bool) -> Resource {
     let status = bmc.drive.status();
     let source = status.source.as_ref();
+    let image = source.map(|source| source.image.expose());
     let properties = json!({
         "Id": DRIVE_ID,
         "Name": "Virtual CD",
         "Status": healthy(),
         "MediaTypes": ["CD", "DVD"],
-        "Image": source.map(|source| &source.image),
+        "Image": image.map(|image| if may_insert { image.into() } else { hide_password(image) }),
         "ImageName": source.map(Source::file_name),
         "Inserted": status.is_inserted,
         "WriteProtected": true,
@@ -115,18 +125,18 @@ async fn change(
     headers: HeaderMap,
     mut body: Body,
 ) -> Result<Response, Refusal> {
-    let current = render(&bmc, uri.path());
+    let current = render(&bmc, uri.path(), true);
     current.check_if_match(&headers)?;
     let mut change = take_change(&mut body)?;
-    // A client that echoes what it read names the image again, without the password, and asks for nothing. One that
+    // A client that echoes what it read names the image again, without `Password`, and asks for nothing. One that
     // names only the image wants it fetched afresh.
     if body.has("ImageName")
         && let (Some(Some(named)), Some(held)) = (&change.source, bmc.drive.status().source)
-        && named.image == held.image
-        && named
-            .login
-            .iter()
-            .all(|login| login.password.expose().is_empty() && current.json["UserName"] == login.username)
+        && named.image.expose() == held.image.expose()
+        && named.login.iter().all(|login| {
+            held.login.as_ref() == Some(login)
+                || login.password.expose().is_empty() && current.json["UserName"] == login.username
+        })
     {
         change.source = None;
     }

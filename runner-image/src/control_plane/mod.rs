@@ -6,8 +6,9 @@
 //!        controller manager, scheduler
 //! ```
 //!
-//! The four programs listen on loopback, in a network namespace that nothing else is in. If one ends, so does the
-//! runner: a claim must be lost, and not go on with a cluster that half works.
+//! The four programs reach only loopback: on one host in a network namespace of their own, and in a pod because each of
+//! their sockets is bound to it. If one ends, so does the runner: a claim must be lost, and not go on with a cluster that
+//! half works.
 
 mod api;
 mod egress;
@@ -61,7 +62,7 @@ pub(crate) fn run(launch: &Launch) -> Result<(), Failure> {
     std::env::set_current_dir(launch.work_dir()).map_err(Failure::io("enter the work folder"))?;
     let sockets = launch.enter_network(launch.bind_api_server()?)?;
     services::block_on(async {
-        let mut supervisor = Supervisor::new(programs, spec.gateway, matches!(launch, Launch::Local { .. }));
+        let mut supervisor = Supervisor::new(programs, spec.gateway, matches!(launch, Launch::Pod));
         let outcome = live(launch, &spec, pod_uid, sockets, &mut supervisor).await;
         supervisor.stop().await;
         outcome

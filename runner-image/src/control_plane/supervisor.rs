@@ -76,14 +76,14 @@ impl Component {
 pub(super) struct Supervisor {
     programs: Programs,
     gateway: Ipv4Addr,
-    /// Whether the files that the programs see are a host's, and not a pod's own.
-    shares_files: bool,
+    /// A pod has files of its own and shares its network. On one host it is the other way round.
+    is_in_pod: bool,
     running: Vec<(Component, Process)>,
 }
 
 impl Supervisor {
-    pub fn new(programs: Programs, gateway: Ipv4Addr, shares_files: bool) -> Self {
-        Self { programs, gateway, shares_files, running: Vec::new() }
+    pub fn new(programs: Programs, gateway: Ipv4Addr, is_in_pod: bool) -> Self {
+        Self { programs, gateway, is_in_pod, running: Vec::new() }
     }
 
     pub fn start(&mut self, component: Component) -> Result<(), Failure> {
@@ -106,7 +106,12 @@ impl Supervisor {
                 .map_err(Failure::io("make a folder for the controller manager"))?;
         }
         let mut operation = format!("start {}", component.program());
-        if self.shares_files && component == Component::ControllerManager {
+        if self.is_in_pod {
+            // The holder says where a volume's storage server is, and the controller manager would dial it.
+            operation += " on loopback alone, which needs Linux 5.9 and seccomp";
+            playpen_netlink::keep_on_loopback(command.as_std_mut())
+                .map_err(Failure::io(operation.clone()))?;
+        } else if component == Component::ControllerManager {
             // It deletes the folder of a released hostPath volume, and the holder chooses the path.
             playpen_netlink::forbid_writing(command.as_std_mut());
             operation += " with all files read-only, which needs Linux 5.12 and the right to mount";

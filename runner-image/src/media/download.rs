@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::{Stream, stream};
 use http::{Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Empty};
 use hyper::body::{Body, Incoming};
@@ -12,11 +13,13 @@ use hyper_util::rt::TokioIo;
 use playpen_api::ByteSize;
 use playpen_https::{CertificateDer, Connector, with_causes};
 use tokio::fs::File;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
+use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
 use url::{Host, Position};
 
+use super::encoding::Encoding;
 use super::{Protocol, Source, Uplink};
 
 const MAX_REDIRECTS: usize = 5;
@@ -74,36 +77,34 @@ type Opened = (Response<Incoming>, AbortOnDropHandle<hyper::Result<()>>);
 
 impl Download {
     /// Tells `progress` the percentage done, if the server gives a length.
-    pub async fn save(self, path: &Path, progress: impl Fn(u8)) -> Result<(), Failure> {
+    pub async fn save(self, path: &Path, progress: impl Fn(u8) + Send) -> Result<(), Failure> {
         let (answer, _connection) = self.follow_redirects().await?;
-        let mut body = answer.into_body();
-        let length = body.size_hint().exact();
+        let encoding = Encoding::of(answer.headers()).map_err(Failure::Unusable)?;
+        let length = answer.size_hint().exact();
         let check_size =
             |bytes| if bytes > self.limit.0 { Err(Failure::TooLarge(self.limit)) } else { Ok(()) };
         check_size(length.unwrap_or_default())?;
-
-        let file = File::create(path).await?;
+        let mut file = File::create(path).await?;
         check_room(&file, length.unwrap_or_default())?;
-        let (mut file, mut received) = (BufWriter::with_capacity(WRITE_BYTES, file), 0);
+
+        let mut image = encoding.decode(StreamReader::new(Box::pin(receive(answer.into_body(), progress))));
+        let mut buffer = Vec::with_capacity(WRITE_BYTES);
+        let mut size = 0;
         loop {
-            let cut = |cause| Failure::Cut { received, cause };
-            let next = timeout(STALL_TIMEOUT, body.frame()).await;
-            let Some(frame) = next.map_err(|_| cut(format!("nothing came for {STALL_TIMEOUT:?}")))? else {
+            buffer.clear();
+            let read = (&mut image).take(WRITE_BYTES as u64).read_to_end(&mut buffer).await;
+            // An error that is not the connection's is the decoder's.
+            let undecodable =
+                |error| Failure::Unusable(format!("its Content-Encoding does not decode: {error}"));
+            if read.map_err(|error| error.downcast().unwrap_or_else(undecodable))? == 0 {
                 break;
-            };
-            let data = frame.map_err(|error| cut(with_causes(&error)))?.into_data().unwrap_or_default();
-            let is_to_write = file.buffer().len() + data.len() >= WRITE_BYTES;
-            if is_to_write {
-                check_room(file.get_ref(), (WRITE_BYTES + data.len()) as u64)?;
             }
-            received += data.len() as u64;
-            check_size(received)?;
-            file.write_all(&data).await?;
-            if let Some(percent) = length.and_then(|length| (received * 100).checked_div(length)) {
-                progress(percent as u8);
-            }
+            size += buffer.len() as u64;
+            check_size(size)?;
+            check_room(&file, buffer.len() as u64)?;
+            file.write_all(&buffer).await?;
         }
-        if received == 0 {
+        if size == 0 {
             return Err(Failure::Unusable("it is empty".into()));
         }
         Ok(file.flush().await?)
@@ -114,7 +115,10 @@ impl Download {
         for _ in 0..=MAX_REDIRECTS {
             let silent = |_| Failure::Unreachable(format!("the server did not answer in {STALL_TIMEOUT:?}"));
             let (answer, connection) = timeout(STALL_TIMEOUT, self.open(&source)).await.map_err(silent)??;
-            let location = answer.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
+            let location = answer
+                .headers()
+                .get(header::LOCATION)
+                .and_then(|value| str::from_utf8(value.as_bytes()).ok());
             match (answer.status(), location) {
                 (StatusCode::OK, _) => return Ok((answer, connection)),
                 (status, Some(location)) if status.is_redirection() => {
@@ -146,6 +150,8 @@ impl Download {
 
         let mut request = Request::get(&url[Position::BeforePath..Position::AfterQuery])
             .header(header::HOST, &url[Position::BeforeHost..Position::AfterPort])
+            .header(header::ACCEPT, "*/*")
+            .header(header::ACCEPT_ENCODING, "identity")
             .header(header::USER_AGENT, concat!("playpen-bmc/", env!("CARGO_PKG_VERSION")));
         if let Some(authorization) = source.authorization() {
             request = request.header(header::AUTHORIZATION, authorization);
@@ -166,6 +172,24 @@ impl Download {
         });
         send(secured?, request).await
     }
+}
+
+/// The body as it was sent. Each error holds a [`Failure`].
+fn receive(body: Incoming, progress: impl Fn(u8) + Send) -> impl Stream<Item = io::Result<Bytes>> + Send {
+    let length = body.size_hint().exact();
+    stream::try_unfold((body, 0, progress), move |(mut body, received, progress)| async move {
+        let cut = |cause| io::Error::other(Failure::Cut { received, cause });
+        let next = timeout(STALL_TIMEOUT, body.frame()).await;
+        let Some(frame) = next.map_err(|_| cut(format!("nothing came for {STALL_TIMEOUT:?}")))? else {
+            return Ok(None);
+        };
+        let data = frame.map_err(|error| cut(with_causes(&error)))?.into_data().unwrap_or_default();
+        let received = received + data.len() as u64;
+        if let Some(percent) = length.and_then(|length| (received * 100).checked_div(length)) {
+            progress(percent as u8);
+        }
+        Ok(Some((data, (body, received, progress))))
+    })
 }
 
 fn check_room(file: &File, bytes: u64) -> Result<(), Failure> {

@@ -5,6 +5,7 @@
 //! as long as it chooses to.
 
 mod download;
+mod encoding;
 mod source;
 mod uplink;
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
-use playpen_api::Secret;
+use playpen_api::{Secret, urls};
 use serde::Serialize;
 use url::{Host, Url};
 
@@ -40,8 +40,8 @@ pub(crate) struct Login {
 pub(crate) struct Source {
     /// Without a user or a password.
     pub(super) url: Url,
-    /// As its holder spelled it, less any password. Provisioners compare this with what they sent.
-    pub image: String,
+    /// As its holder spelled it, with any password. Provisioners compare this with what they sent.
+    pub image: Secret,
     pub protocol: Protocol,
     pub login: Option<Login>,
 }
@@ -51,20 +51,18 @@ impl Source {
     pub fn parse(text: &str, protocol: Option<Protocol>, login: Option<Login>) -> Result<Self, String> {
         let text = text.trim();
         let whole = match protocol {
-            Some(protocol) if !text.contains("://") => {
+            Some(protocol) if urls::scheme_of(text).is_none() => {
                 format!("{}://{}", protocol.scheme(), text.trim_start_matches('/'))
             }
             _ => text.to_owned(),
         };
         let url = Url::parse(&whole).map_err(|error| format!("an http:// or https:// URL ({error})"))?;
-        let has_password = url.password().is_some();
         let source = Self::new(url, login)?;
         match protocol {
             Some(protocol) if protocol != source.protocol => {
                 Err(format!("an {}:// URL, as TransferProtocolType says", protocol.scheme()))
             }
-            _ if has_password => Ok(source),
-            _ => Ok(Self { image: text.into(), ..source }),
+            _ => Ok(Self { image: text.to_owned().into(), ..source }),
         }
     }
 
@@ -79,10 +77,11 @@ impl Source {
         }
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let (username, password) = (decode(url.username()), decode(url.password().unwrap_or_default()));
-        let login = login.or((!username.is_empty()).then(|| Login { username, password: password.into() }));
+        let has_login = !username.is_empty() || !password.is_empty();
+        let login = login.or(has_login.then(|| Login { username, password: password.into() }));
         // These fail only for a URL without a host.
         let _ = (url.set_username(""), url.set_password(None));
-        Ok(Self { image: url.to_string(), url, protocol, login })
+        Ok(Self { image: url.to_string().into(), url, protocol, login })
     }
 
     /// The password follows only to the server that it was meant for.
@@ -114,13 +113,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_image_reads_back_as_it_was_spelled_but_never_with_a_password() {
-        assert_eq!(
-            Source::parse(" HTTP://Host:80/a b.iso\n", None, None).unwrap().image,
-            "HTTP://Host:80/a b.iso"
-        );
-        let source = Source::parse("https://me:p%40ss@host/a%20b.iso?signature=1", None, None).unwrap();
-        assert_eq!(source.image, "https://host/a%20b.iso?signature=1");
+    fn an_image_reads_back_as_it_was_spelled_and_shows_without_its_password() {
+        let source = Source::parse(" HTTP://Host:80/a b.iso\n", None, None).unwrap();
+        assert_eq!(source.image.expose(), "HTTP://Host:80/a b.iso");
+        let spelled = "https://me:p%40ss@host/a%20b.iso?signature=1";
+        let source = Source::parse(spelled, None, None).unwrap();
+        assert_eq!(source.image.expose(), spelled);
+        assert!(!format!("{source:?}").contains("ss@"));
         assert_eq!(
             (source.to_string(), source.file_name()),
             ("https://host/a%20b.iso".into(), "a b.iso".into())
@@ -132,6 +131,7 @@ mod tests {
     fn the_protocol_completes_a_url_but_cannot_contradict_it() {
         let parse = |text| Source::parse(text, Some(Protocol::Https), None).map(|source| source.to_string());
         assert_eq!(parse("host:8443/a.iso").unwrap(), "https://host:8443/a.iso");
+        assert_eq!(parse("host/get?from=http://other").unwrap(), "https://host/get");
         assert!(parse("http://host/a.iso").unwrap_err().contains("TransferProtocolType"));
     }
 

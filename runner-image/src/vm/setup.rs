@@ -219,9 +219,10 @@ impl Setup {
                 (Detour::None, starting_with(BootDevice::Pxe))
             }
             BootTarget::Pxe => (Detour::Pxe, starting_with(BootDevice::Hdd)),
-            BootTarget::UefiHttp => {
-                (Detour::Http(self.http_boot_uri.clone()), starting_with(BootDevice::Hdd))
-            }
+            BootTarget::UefiHttp => (
+                Detour::Http(self.http_boot_uri.as_deref().map(playpen_api::urls::with_plain_scheme)),
+                starting_with(BootDevice::Hdd),
+            ),
             BootTarget::BiosSetup => (Detour::SetupMenu, starting_with(self.bios.first_boot_device)),
         };
         let wants_secure_boot = self.secure_boot == SecureBoot::Enabled;

@@ -3,6 +3,7 @@
 use std::fs;
 
 use futures::future::join_all;
+use http::Method;
 use ring::hmac;
 use serde_json::{Value, json};
 
@@ -123,6 +124,43 @@ pub async fn a_token_reaches_only_its_pools_until_it_is_revoked(admin: &Shell) {
     eventually("the token is unknown", probe).await;
     assert_eq!(admin.script("playpen tokens list -o json").await.json(), json!([]));
     admin.script("playpen tokens revoke ci").await.failure(1, &["no token"]);
+}
+
+pub async fn revoking_a_token_ends_what_it_has_open_and_releases_its_claims(admin: &Shell) {
+    let doomed = token(admin, "doomed", "--pool runner-amd64,runner-arm64").await;
+    let spared = token(admin, "spared", "--pool runner-amd64").await;
+    let asked = request_in("runner-amd64", "k");
+    let kept = spared.claim(&asked).await;
+    let mut run = admin.start(&[
+        "playpen",
+        "run",
+        "--kubeconfig=doomed",
+        "--lease=10s",
+        "--",
+        "sh",
+        "-c",
+        "echo up; sleep 600",
+    ]);
+    run.printed("up\n").await;
+    let watch =
+        doomed.open(Method::GET, "allocs?watch=true", &[], "").await.unwrap().into_body().collect_bytes();
+    let waiting = request_in("runner-arm64", "waiting");
+    let revoke = async {
+        doomed.claims(2).await;
+        admin.script("playpen tokens revoke doomed").await.success();
+    };
+    let (waited, ()) = tokio::join!(doomed.post("allocs", &waiting), revoke);
+    // On Kubernetes the claim may go first, at the other replica.
+    assert!(waited.code == 401 || waited.json.to_string().contains("withdrawn"), "{waited:?}");
+    tokio::time::timeout(crate::DEADLINE, watch).await.unwrap().unwrap();
+    let listed =
+        async || when(admin.script("playpen claims list").await.success(), |list| !list.contains("doomed"));
+    eventually("its claims are gone", listed).await;
+    spared.pool(|pool| pool["claimed"] == 1).await;
+    assert_eq!(run.wait().await.code, 125);
+
+    assert_eq!(spared.post("allocs", &asked).await.ok(), kept);
+    admin.script("playpen tokens revoke spared").await.success();
 }
 
 pub async fn a_signed_webhook_warms_a_machine_and_an_unsigned_one_is_refused(site: &impl Site, url: &str) {

@@ -44,9 +44,14 @@ async fn an_install_with_no_value_set_network_boots_a_machine_and_no_pod_is_priv
     let cluster = Cluster::open().await;
     cluster.helm(&repository("manifests/chart"), &["--reset-values"]).await;
     cluster.kubectl("rollout status deployment/playpen-operator").await;
+    eventually("the earlier replicas are gone", async || {
+        when(cluster.operators().await.len(), |count| *count == 2)
+    })
+    .await;
     cluster.kubectl("delete pods --selector=app.kubernetes.io/name=playpen-runner").await;
     let admin = Cluster::user("admin").await;
-    admin.pool(|pool| pool["target"] == 1 && pool["ready"] == 1).await;
+    let answer = admin.claim(&request_in("runner-amd64", "k")).await;
+    let name = answer["pod"]["name"].as_str().unwrap();
 
     let pods = cluster.get("pods").await["items"].take();
     for pod in pods.as_array().unwrap() {
@@ -56,9 +61,9 @@ async fn an_install_with_no_value_set_network_boots_a_machine_and_no_pod_is_priv
             "{pod}"
         );
     }
-    let runner =
-        cluster.get("pods --selector=playpen.unbounded-cloud.io/pool=runner-amd64").await["items"][0].take();
-    assert_eq!(openable(&cluster, runner["metadata"]["name"].as_str().unwrap()).await, on_this_host());
+    let runner = cluster.get(&format!("pod {name}")).await;
+    assert_eq!(openable(&cluster, name).await, on_this_host());
+    admin.release("k").await;
     assert!(runner["spec"]["volumes"].as_array().unwrap().iter().all(|volume| volume["hostPath"].is_null()));
     // A node with 2 cores, 8 GiB and a disk of 20 GiB has this much left beside its own pods.
     let requests = &runner["spec"]["containers"][0]["resources"]["requests"];

@@ -9,8 +9,10 @@ mod kubeconfigs;
 mod manual;
 mod observing;
 mod pools;
+mod scarcity;
 mod serve;
 mod sharing;
+mod state_folder;
 
 mod contract {
     playpen_tests::contract_tests!(playpen_tests::LocalServer);

@@ -74,10 +74,16 @@ async fn a_bad_setting_stops_the_start_and_is_named() {
         ("playpen serve --log-level verbose", "--log-level"),
         ("PLAYPEN_RUNNER_CPUS=many playpen serve", "--runner-cpus"),
         ("PLAYPEN_TTL=soon playpen serve", "PLAYPEN_TTL"),
-        ("OTEL_EXPORTER_OTLP_ENDPOINT=localhost:4317 playpen serve", "OTEL_EXPORTER_OTLP_ENDPOINT"),
+        ("playpen serve --quotas group:ci=2", "would limit nobody"),
+        ("playpen serve --quotas 'user:Alice Smith=2'", "token:NAME"),
+        ("playpen serve --quotas 'user:a=1|user:b=2'", "put a comma"),
+        ("playpen serve --runner-cpus 70000", "from 1 to 255"),
+        ("playpen serve --runner-amd64-count=-1", "from 0 to 100000"),
+        ("playpen serve --runner-wireguard-host-port-end 0", "from 1 to 65535"),
+        ("playpen serve --playpen-ttl 0 --max-ttl 1h", "give that a length too"),
         ("playpen operator --runner-label-selector 'a!=b'", "--runner-label-selector"),
         ("playpen operator --endpoint-address-types PublicIP", "--endpoint-address-types"),
-        ("playpen operator --runner-privileged=false", "--runner-privileged"),
+        ("playpen operator --runner-require-kvm --runner-device-plugin=false", "--runner-privileged"),
     ] {
         let exit = shell.script(command).await;
         assert!(matches!(exit.code, 1 | 2) && exit.stderr.contains(name), "{command}: {exit:?}");

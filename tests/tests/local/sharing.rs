@@ -5,7 +5,7 @@ use std::{fs, slice};
 use playpen_tests::{
     LocalServer,
     contract::{Site, sharing},
-    eventually, when,
+    eventually, request, when,
 };
 use rustix::process::Signal;
 
@@ -34,10 +34,43 @@ async fn a_token_reaches_only_its_pools_until_it_is_revoked() {
 }
 
 #[tokio::test]
+async fn revoking_a_token_ends_what_it_has_open_and_releases_its_claims() {
+    let server = LocalServer::open().await;
+    sharing::revoking_a_token_ends_what_it_has_open_and_releases_its_claims(&server.shell).await;
+    server.close().await;
+}
+
+#[tokio::test]
+async fn quotas_hold_however_they_are_separated_and_a_token_goes_by_its_name() {
+    let server =
+        LocalServer::start(&["--runner-amd64-count=0", "--quotas=user:local=1 user:ci=2;\nuser:*=9"]).await;
+    let ci = sharing::token(&server.shell, "ci", "--pool runner-amd64").await;
+    let mut lab = request("lab");
+    lab["count"] = 3.into();
+    server.caller.post("allocs", &lab).await.refused(403, &["may hold 1"]);
+    ci.post("allocs", &lab).await.refused(403, &["may hold 2"]);
+    server.close().await;
+}
+
+#[tokio::test]
+async fn a_file_that_credentials_are_printed_into_is_private_and_a_log_keeps_its_mode() {
+    let server = LocalServer::open().await;
+    let script = "umask 022; echo earlier | tee log >old; playpen tokens create a --pool runner-amd64 >new
+        playpen alloc --key k -o wg-quick >old; playpen alloc --key k -o wg-quick >>log; playpen dealloc --key k
+        stat --format=%a new old log";
+    assert_eq!(server.shell.script(script).await.success(), "600\n600\n644\n");
+    server.close().await;
+}
+
+#[tokio::test]
 async fn a_token_outlasts_a_restart_but_not_its_time_and_is_not_stored() {
     let mut server = LocalServer::open().await;
     sharing::token(&server.shell, "kept", "--pool runner-amd64").await;
-    server.shell.script("playpen tokens create brief --pool runner-amd64 --ttl 1s >brief").await.success();
+    let revoked = sharing::token(&server.shell, "revoked", "--pool runner-amd64").await;
+    server.shell.script("playpen tokens create brief --pool runner-amd64 --ttl 2s >brief").await.success();
+    server.shell.script("playpen tokens revoke revoked").await.success();
+    // This returns only once the watch has ended.
+    playpen_tests::Caller::of(&server.shell.path("brief")).await.get("allocs?watch=true").await;
     let probe =
         async || when(server.shell.script("playpen status --kubeconfig brief").await, |exit| exit.code != 0);
     eventually("it has expired", probe).await.failure(1, &["token brief expired", "401"]);
@@ -52,7 +85,10 @@ async fn a_token_outlasts_a_restart_but_not_its_time_and_is_not_stored() {
     let server = LocalServer::start_in(server.shell, &[]).await;
     let mut config = server.caller.config.clone();
     config.auth_info.token = Some(secret.as_str().unwrap().into());
-    playpen_tests::Caller::new(config).get("capacity").await.ok();
+    playpen_tests::Caller::new(config.clone()).get("capacity").await.ok();
+    config.auth_info = revoked.config.auth_info;
+    playpen_tests::Caller::new(config).get("capacity").await.refused(401, &["revoked"]);
+    assert!(!server.shell.script("playpen tokens list").await.success().contains("revoked"));
     server.close().await;
 }
 

@@ -1,15 +1,16 @@
 //! Virtual media, from servers that behave and from those that do not.
 
-use std::time::Duration;
+use std::{fs, time::Duration};
 
 use axum::{
     Router,
     body::Body,
+    extract::Path,
     response::{IntoResponse, Redirect},
     routing::get,
 };
 use futures::{StreamExt, stream};
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use playpen_api::Architecture;
 use playpen_client::Reset;
 use playpen_https::Authority;
@@ -72,10 +73,10 @@ async fn an_image_is_fetched_by_address_or_by_name_through_redirects_and_with_a_
         "Image": url, "Inserted": true, "WriteProtected": true, "UserName": "me", "Password": "secret",
         "TransferMethod": "Stream", "TransferProtocolType": "HTTP",
     });
-    for body in [every_field, json!({"Image": url.replace("//", "//me:secret@")})] {
-        claimed.send(Method::POST, INSERT, body).await.unwrap();
+    for body in [json!({"Image": url.replace("//", "//me:secret@")}), every_field] {
+        claimed.send(Method::POST, INSERT, body.clone()).await.unwrap();
         claimed.send(Method::PATCH, DRIVE, claimed.get(DRIVE).await).await.expect("an echo fetches nothing");
-        assert_holds(&claimed, Some(&url)).await;
+        assert_holds(&claimed, body["Image"].as_str()).await;
     }
     let shown =
         format!("{} {:?} {}", claimed.get(DRIVE).await, claimed.bmc().log().await, server.program.output());
@@ -90,6 +91,69 @@ async fn an_image_is_fetched_by_address_or_by_name_through_redirects_and_with_a_
     assert!(again.expect_err("the image alone is fetched again").message.contains("401"));
     claimed.send(Method::PATCH, DRIVE, json!({"Image": null, "Inserted": false})).await.unwrap();
     assert_holds(&claimed, None).await;
+}
+
+#[tokio::test]
+async fn a_url_of_any_ordinary_form_is_fetched_and_reads_back_as_it_was_sent() {
+    let (server, claimed) = LocalServer::lend(Architecture::Amd64, &[]).await;
+    let relocated = [("location", HeaderValue::from_bytes("/é.iso".as_bytes()).unwrap())];
+    let token =
+        async |headers: HeaderMap| if headers["authorization"] == "Basic OnRva2Vu" { "an image" } else { "" };
+    let router = Router::new()
+        .route("/relocated.iso", get((StatusCode::FOUND, relocated)))
+        .route("/token.iso", get(token))
+        .fallback(get("an image"));
+    let web = claimed.serve(router, None);
+    let _dnsmasq = claimed.dnsmasq(&server.shell.path("tmp"), &[]).await;
+    for form in [
+        "HTTP://Images.Test:PORT/A.ISO",
+        "http://images.test.:PORT/a.iso",
+        "http://my_store.images.test:PORT/a.iso",
+        "http://images.test:PORT",
+        "http://images.test:PORT//a/../b c/é+[1]|{x}^`.iso#part",
+        "http://images.test:PORT/a%2Fb%zz.iso?X-Sig=a%2Bb/c==&list=[1]|{2} \"<3>\"&from=http://other/",
+        "http://images.test:PORT/relocated.iso",
+        "http://:token@images.test:PORT/token.iso",
+        "http://me:p@ss%2F@images.test:PORT/a.iso",
+    ] {
+        let url = form.replace("PORT", &web.port.to_string());
+        claimed.bmc().insert_media(&url, |_| {}).await.unwrap_or_else(|error| panic!("{url}: {error}"));
+        assert_holds(&claimed, Some(&url)).await;
+    }
+
+    let accounts = "/redfish/v1/AccountService/Accounts";
+    let viewer = json!({"UserName": "viewer", "Password": "only-looking", "RoleId": "ReadOnly"});
+    claimed.bmc().request(Method::POST, accounts, Some(viewer)).await.unwrap();
+    let look = r#"playpen media; playpen media -o json; playpen log
+        curl -fsS --cacert "$PLAYPEN_REDFISH_CA" -u viewer:only-looking "$PLAYPEN_REDFISH_URL/redfish/v1/Systems/1/VirtualMedia/Cd""#;
+    let shown = claimed.script(look).await.success() + &server.program.output();
+    assert!(shown.matches("me:***@images.test").count() == 3 && !shown.contains("ss%2F"), "{shown}");
+}
+
+#[tokio::test]
+async fn an_encoded_image_is_decoded_within_the_limit_or_refused() {
+    let (server, claimed) = LocalServer::lend(Architecture::Amd64, &["--runner-media-limit=8Mi"]).await;
+    let make = "seq 500000 >plain; (head -c 9999 plain | gzip; tail -c +10000 plain | gzip) >gzip; head -c -9 gzip >short
+        head -c 9M /dev/zero | gzip >bomb; python3 -c 'import zlib; open(\"zlib\", \"wb\").write(zlib.compress(open(\"plain\", \"rb\").read()))'";
+    server.shell.script(make).await.success();
+    let home = server.shell.path("");
+    let send = async move |Path((encoding, file)): Path<(String, String)>| {
+        ([("content-encoding", encoding)], fs::read(home.join(file)).unwrap())
+    };
+    let web = claimed.serve(Router::new().route("/{encoding}/{file}", get(send)), None);
+    for path in ["/gzip/gzip", "/X-GZIP/gzip", "/deflate/zlib", "/identity/plain"] {
+        claimed.bmc().insert_media(&web.url(path), |_| {}).await.unwrap();
+        server.shell.script("cmp plain state/machines/*/*.iso").await.success();
+    }
+    for (path, words) in [
+        ("/br/plain", "encoding \"br\""),
+        ("/gzip,gzip/gzip", "encoding \"gzip, gzip\""),
+        ("/gzip/plain", "does not decode"),
+        ("/gzip/short", "does not decode"),
+        ("/gzip/bomb", "limit of 8Mi"),
+    ] {
+        assert_refused(&claimed, &web.url(path), 400, words).await;
+    }
 }
 
 #[tokio::test]

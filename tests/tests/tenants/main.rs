@@ -4,13 +4,14 @@
 
 use std::slice;
 
+use jiff::Timestamp;
 use playpen_tests::{
     Caller, Cluster, LocalServer,
     contract::{
         Site,
         sharing::{self, ISSUER},
     },
-    pool, request, request_in,
+    eventually, pool, request, request_in, when,
 };
 use rustix::process::Signal;
 use serde_json::json;
@@ -53,6 +54,52 @@ async fn a_tenant_cannot_touch_anothers_claim_and_an_administrator_can() {
     cluster.kubectl("create clusterrolebinding alice --clusterrole=playpen-admin --user=alice").await;
     cluster.shell.script("playpen claims list").await.success();
     cluster.kubectl("delete clusterrolebinding alice").await;
+    cluster.close().await;
+}
+
+#[tokio::test]
+async fn revoking_a_token_ends_what_it_has_open_and_releases_its_claims() {
+    let cluster = open().await;
+    sharing::revoking_a_token_ends_what_it_has_open_and_releases_its_claims(&cluster.admin).await;
+    cluster.close().await;
+}
+
+#[tokio::test]
+async fn a_token_that_is_revoked_and_made_anew_while_no_operator_runs_loses_its_claims_all_the_same() {
+    let cluster = Cluster::open_with("quotas={user:rotated=1}").await;
+    let old = sharing::token(&cluster.admin, "rotated", "--pool runner-amd64").await;
+    old.claim(&request("k")).await;
+    old.post("allocs", &request("second")).await.refused(403, &["may hold 1"]);
+    let created: Timestamp =
+        old.claims(1).await[0]["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap();
+    cluster.kubectl("scale deployment/playpen-operator --replicas=0").await;
+    let is_later = |now: &Timestamp| now.duration_since(created).as_secs() > 6;
+    eventually("no clock can confuse the two", async || when(Timestamp::now(), is_later)).await;
+    eventually("no replica is left", async || when(cluster.operators().await, Vec::is_empty)).await;
+    cluster.kubectl("delete serviceaccount playpen-token-rotated").await;
+    cluster.kubectl("create serviceaccount playpen-token-rotated").await;
+    cluster.kubectl("scale deployment/playpen-operator --replicas=2").await;
+    cluster.serving().await;
+    eventually("the claim is gone", async || {
+        when(cluster.kubectl("get claims --output=name").await, String::is_empty)
+    })
+    .await;
+    cluster.admin.script("playpen tokens revoke rotated").await.success();
+    cluster.close().await;
+}
+
+#[tokio::test]
+async fn a_waiting_alloc_takes_no_seat_at_the_api_server_that_a_renewal_needs() {
+    let cluster = open().await;
+    let exempt = cluster.get("prioritylevelconfiguration exempt").await["metadata"]["uid"].take();
+    for (route, is_exempt) in [("allocs", true), ("renewals", false)] {
+        let answer =
+            cluster.alice.post(&format!("{route}?dryRun=All"), &json!({"idempotencyKey": "k"})).await;
+        assert_eq!(
+            answer.headers["x-kubernetes-pf-prioritylevel-uid"] == exempt.as_str().unwrap(),
+            is_exempt
+        );
+    }
     cluster.close().await;
 }
 

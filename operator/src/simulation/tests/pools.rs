@@ -32,7 +32,7 @@ async fn expect_back_off(world: &World, reason: &str) {
     for replica in 0..2 {
         let capacity = world.capacity(replica);
         assert!(capacity.reason.as_ref().is_some_and(|text| text.contains(reason)), "{capacity:?}");
-        assert!((2..=created).contains(&capacity.failed_starts), "{capacity:?}");
+        assert!((1..=created).contains(&capacity.failed_starts), "{capacity:?}");
         let refusal = refused(world.client("job").alloc(replica).await);
         assert!(refusal.message.contains(reason), "{refusal}");
     }
@@ -62,6 +62,7 @@ fn a_template_that_the_api_server_refuses_backs_off_and_says_why() {
         (0..100).for_each(|_| world.trap(Call::CreatePod, Fate::Fails(Landing::Never, Failure::Error)));
         world.warm(3).await;
         expect_back_off(&world, "cannot create a pod").await;
+        assert!(world.capacity(1).failed_starts >= 4);
     });
 }
 

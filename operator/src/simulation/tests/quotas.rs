@@ -80,3 +80,19 @@ fn control_planes_are_counted_apart_from_machines_against_the_same_number() {
         assert!(refused(plane("second").alloc(1).await).message.contains("may hold 1 control plane(s)"));
     });
 }
+
+#[test]
+fn an_account_does_not_grow_with_the_claims_that_have_ended() {
+    script(async |world| {
+        world.lock().set_quota(5000);
+        world.warm(1).await;
+        for job in 0..40 {
+            let client = world.client(&format!("job-{job}")).waiting(30);
+            granted(client.alloc(job % 2).await);
+            assert_eq!(client.dealloc(0).await, Some(Ok(())));
+        }
+        let notes = world.lock().cluster.ledger.notes.clone();
+        let entries: usize = notes.values().map(|note| note.text.matches("machines").count()).sum();
+        assert!((1..=17).contains(&entries), "{entries}");
+    });
+}

@@ -1,0 +1,49 @@
+//! URLs as people wrote them, which a parser would respell.
+
+/// The same text with `***` for its password, if it has one.
+pub fn hide_password(url: &str) -> String {
+    let start = scheme_of(url).map_or(0, |scheme| scheme.len() + "://".len());
+    let authority = url[start..].split(['/', '?', '#']).next().unwrap_or_default();
+    match authority.rsplit_once('@').and_then(|(login, _)| Some((login.find(':')?, login.len()))) {
+        Some((colon, end)) => format!("{}***{}", &url[..=start + colon], &url[start + end..]),
+        None => url.into(),
+    }
+}
+
+/// What comes before `://`, if the text begins with a scheme.
+pub fn scheme_of(url: &str) -> Option<&str> {
+    let is_scheme = |text: &&str| text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+    url.split_once("://").map(|(scheme, _)| scheme).filter(is_scheme)
+}
+
+/// The same text with its scheme in lower case.
+pub fn with_plain_scheme(url: &str) -> String {
+    let (scheme, rest) = url.split_at(scheme_of(url).map_or(0, str::len));
+    scheme.to_ascii_lowercase() + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_password_is_hidden() {
+        for (url, shown) in [
+            ("HTTP://me:p@ss:é@Host:80/a:b@c", "HTTP://me:***@Host:80/a:b@c"),
+            ("https://:token@host", "https://:***@host"),
+            ("me:secret@host/a.iso?from=http://b", "me:***@host/a.iso?from=http://b"),
+            ("http://me@host:80/a:b@c", "http://me@host:80/a:b@c"),
+            ("", ""),
+        ] {
+            assert_eq!(hide_password(url), shown);
+        }
+    }
+
+    #[test]
+    fn only_a_scheme_changes_its_case() {
+        assert_eq!(
+            ["HTTPS://Host/A", "Host/A?B://"].map(with_plain_scheme),
+            ["https://Host/A", "Host/A?B://"]
+        );
+    }
+}
