@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Architecture, MacAddress, PublicKey, ResourceType, Secret, control_plane};
+use crate::{Architecture, MacAddress, PublicKey, ResourceType, Secret, urls};
 
 /// Everything that the holder of a claim needs in order to use it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -100,7 +100,7 @@ impl Allocation {
             }
         }
         if let Some(plane) = &mut self.control_plane {
-            let url = control_plane::server_url(&self.endpoint.host, self.endpoint.api_server_tcp_port);
+            let url = urls::server_url(&self.endpoint.host, self.endpoint.api_server_tcp_port);
             plane.kubeconfig = plane.kubeconfig.expose().replace(&plane.api_server_url, &url).into();
             plane.api_server_url = url;
         }
@@ -164,11 +164,13 @@ fn no_kubeconfig() -> Secret {
 }
 
 impl ControlPlane {
-    /// What the holder of a control plane at `endpoint` is told.
-    pub fn new(kubernetes_version: String, endpoint: &Endpoint, access: &control_plane::Access) -> Self {
-        let api_server_url = control_plane::server_url(&endpoint.host, endpoint.api_server_tcp_port);
-        let kubeconfig = access.cluster.kubeconfig(&api_server_url, Some(&access.admin)).into();
-        let guest_api_server_url = access.cluster.guest_server.clone();
+    /// A section from its fields.
+    pub fn new(
+        kubernetes_version: String,
+        kubeconfig: Secret,
+        api_server_url: String,
+        guest_api_server_url: String,
+    ) -> Self {
         Self { kubernetes_version, kubeconfig, api_server_url, guest_api_server_url }
     }
 }

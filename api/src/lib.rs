@@ -1,9 +1,9 @@
-//! What Playpen's parts say to each other, and how it is parsed. Nothing here does I/O, but to look up
+//! What Playpen's server and its callers say to each other, and how it is parsed. Nothing here does I/O, but to look up
 //! a time zone.
 //!
 //! Start with [`AllocRequest`] and [`Allocation`], the two halves of the HTTP API. [`claim`] is what
 //! the operator stores, [`pool`] what an administrator declares, [`labels`] what the operator writes on pods, and
-//! [`runner`] and [`control_plane`] what it tells those.
+//! [`runner`] the settings that shape a machine.
 
 pub mod administration;
 mod allocation;
@@ -12,7 +12,6 @@ mod byte_size;
 mod cause;
 pub mod claim;
 pub mod console;
-pub mod control_plane;
 pub mod host;
 mod idempotency_key;
 mod identity;

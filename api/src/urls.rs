@@ -1,4 +1,14 @@
-//! URLs as people wrote them, which a parser would respell.
+//! URLs as text. A parser would respell what people wrote.
+
+use std::net::SocketAddr;
+
+/// The URL of an HTTPS server at an IP address or a DNS name.
+pub fn server_url(host: &str, port: u16) -> String {
+    match host.parse() {
+        Ok(ip) => format!("https://{}", SocketAddr::new(ip, port)),
+        Err(_) => format!("https://{host}:{port}"),
+    }
+}
 
 /// The same text with `***` for its password, if it has one.
 pub fn hide_password(url: &str) -> String {
@@ -25,6 +35,12 @@ pub fn with_plain_scheme(url: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_ipv6_address_gets_brackets() {
+        assert_eq!(server_url("fd00::1", 1), "https://[fd00::1]:1");
+        assert_eq!(server_url("node.example", 1), "https://node.example:1");
+    }
 
     #[test]
     fn only_a_password_is_hidden() {

@@ -7,10 +7,9 @@ use jiff::Timestamp;
 use playpen_api::{
     Access, Invalid,
     claim::{ClaimSpec, ClaimStatus},
-    control_plane,
     pool::PoolStatus,
-    runner::Bind,
 };
+use playpen_protocol::{Bind, control_plane};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -133,5 +132,5 @@ pub(crate) trait Backend: Send + Sync {
         &self,
         pod: &Pod,
         bind: &control_plane::Bind,
-    ) -> Outcome<control_plane::Access>;
+    ) -> Outcome<control_plane::AdminLogin>;
 }

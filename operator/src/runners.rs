@@ -5,10 +5,11 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use http::{Method, Request, header::CONTENT_TYPE};
 use playpen_api::{
-    ResourceType, control_plane,
-    runner::{Accelerator, CLAIM_PATH, IDENTITY_PATH, Identity, RunnerSettings, RunnerSpec, SPEC_VARIABLE},
+    ResourceType,
+    runner::{Accelerator, RunnerSettings},
 };
 use playpen_https::Connector;
+use playpen_protocol::{CLAIM_PATH, IDENTITY_PATH, Identity, RunnerSpec, SPEC_VARIABLE, control_plane};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 use tokio::net::TcpStream;
@@ -50,7 +51,7 @@ impl Runners {
         let (pod_uid, certificate, face) = if pod.resource_type == ResourceType::ControlPlane {
             let control_plane::Identity { pod_uid, certificate, cluster, .. } =
                 self.ask_identity(pod).await?;
-            let server = control_plane::server_url(host, pod.host_port.unwrap_or_default());
+            let server = playpen_api::urls::server_url(host, pod.host_port.unwrap_or_default());
             let kubeconfig = cluster.kubeconfig(&server, None);
             (pod_uid, certificate, Face::ControlPlane { kubeconfig, guest_server: cluster.guest_server })
         } else {
@@ -73,8 +74,10 @@ impl Runners {
     pub async fn bind<T: DeserializeOwned>(&self, pod: &Pod, bind: &impl Serialize) -> Outcome<T> {
         let pinned = pod.pinned.as_ref().ok_or_else(|| Fault::Failed("its identity is not pinned".into()))?;
         let connector = Connector::pinned(&pinned.certificate, Some(&self.pki.leaves().client));
-        call(pod, &connector.map_err(Fault::from_error)?, Method::PUT, CLAIM_PATH, json!(bind).to_string())
-            .await
+        let mut body = json!(bind);
+        // A claim outlasts an upgrade, and a runner of 0.1.0 refuses a bind without this, though it never reads it.
+        body["endpointHost"] = "".into();
+        call(pod, &connector.map_err(Fault::from_error)?, Method::PUT, CLAIM_PATH, body.to_string()).await
     }
 }
 

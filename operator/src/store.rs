@@ -7,10 +7,9 @@ use jiff::Timestamp;
 use playpen_api::{
     Access,
     claim::{ClaimSpec, ClaimStatus, Member, Phase},
-    control_plane,
     pool::PoolStatus,
-    runner::Bind,
 };
+use playpen_protocol::{Bind, control_plane};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -205,7 +204,7 @@ impl Store {
         &self,
         pod: &Pod,
         bind: &control_plane::Bind,
-    ) -> Outcome<control_plane::Access> {
+    ) -> Outcome<control_plane::AdminLogin> {
         call("reach the runner", self.backend.bind_control_plane(pod, bind)).await
     }
 }

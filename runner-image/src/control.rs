@@ -10,7 +10,7 @@ use axum::routing::{get, put};
 use axum::{Json, Router};
 use http::StatusCode;
 use playpen_api::MAX_BODY_BYTES;
-use playpen_api::runner::{CLAIM_PATH, IDENTITY_PATH};
+use playpen_protocol::{CLAIM_PATH, IDENTITY_PATH};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{mpsc, oneshot};
 

@@ -9,12 +9,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use playpen_api::control_plane::API_SERVER_PORT;
-use playpen_api::runner::{
-    CONTROL_PORT, LOCAL_VARIABLE, LocalLaunch, LocalReport, MAX_MEMBERS, POD_IP_VARIABLE, POD_UID_VARIABLE,
-    POD_WORK_DIR, PROBE_PORT, RunnerSettings,
-};
+use playpen_api::runner::{MAX_MEMBERS, POD_WORK_DIR, RunnerSettings};
 use playpen_netlink::Links;
+use playpen_protocol::control_plane::API_SERVER_PORT;
+use playpen_protocol::{
+    CONTROL_PORT, LOCAL_VARIABLE, LocalLaunch, LocalReport, POD_IP_VARIABLE, POD_UID_VARIABLE, PROBE_PORT,
+};
 use serde::de::DeserializeOwned;
 use socket2::{Domain, Socket, Type};
 use tokio_util::sync::CancellationToken;

@@ -56,7 +56,7 @@ pub use crate::{
 /// If it cannot start, or if its tunnel or one of its servers stops.
 pub fn run() -> Result<(), Error> {
     let launch = Launch::from_environment().map_err(Error)?;
-    let is_control_plane = std::env::var_os(playpen_api::control_plane::SPEC_VARIABLE).is_some();
+    let is_control_plane = std::env::var_os(playpen_protocol::control_plane::SPEC_VARIABLE).is_some();
     let outcome = if is_control_plane { control_plane::run(&launch) } else { runner::run(&launch) };
     launch.finish(outcome).map_err(Error)
 }

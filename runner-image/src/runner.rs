@@ -3,10 +3,11 @@
 use std::net::UdpSocket;
 use std::sync::Arc;
 
-use playpen_api::runner::{Bind, Identity, RunnerSettings, RunnerSpec, SPEC_VARIABLE};
+use playpen_api::runner::RunnerSettings;
 use playpen_api::{Access, PrivateKey, Secret};
 use playpen_https::{ClientAuth, Credentials};
 use playpen_netlink::Namespace;
+use playpen_protocol::{Bind, Identity, RunnerSpec, SPEC_VARIABLE};
 use tokio::sync::mpsc;
 
 use crate::bmc::{self, Board};

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
-use playpen_api::runner::LocalReport;
 use playpen_https::{ClientAuth, ClientVerifier, Credentials};
+use playpen_protocol::LocalReport;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;

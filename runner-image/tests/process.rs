@@ -11,13 +11,14 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{Request, Response};
-use playpen_api::runner::{
-    Accelerator, Bind, CLAIM_PATH, IDENTITY_PATH, Identity, LOCAL_VARIABLE, LocalLaunch, LocalReport,
-    POD_UID_VARIABLE, REDFISH_PORT, RunnerSettings, RunnerSpec, SPEC_VARIABLE,
-};
+use playpen_api::runner::{Accelerator, REDFISH_PORT, RunnerSettings};
 use playpen_api::{Access, Architecture, ByteSize, PrivateKey};
 use playpen_https::{Authority, Connector};
 use playpen_netlink::Namespace;
+use playpen_protocol::{
+    Bind, CLAIM_PATH, IDENTITY_PATH, Identity, LOCAL_VARIABLE, LocalLaunch, LocalReport, POD_UID_VARIABLE,
+    RunnerSpec, SPEC_VARIABLE,
+};
 use playpen_tunnel::{Config, Tunnel};
 use rustix::process::{Pid, Signal, kill_process};
 use socket2::Socket;
@@ -170,7 +171,7 @@ async fn a_runner_serves_one_claim_and_takes_its_machine_with_it() {
 
     let control = Connector::pinned(&identity.certificate, Some(&operator)).unwrap();
     let claim = async |uid: &str, key: &PrivateKey, index| -> Response<Bytes> {
-        let bind = serde_json::to_vec(&Bind::new(uid.into(), key.public_key(), index, "127.0.0.1".into()));
+        let bind = serde_json::to_vec(&Bind::new(uid.into(), key.public_key(), index));
         let request = Request::put(CLAIM_PATH).body(bind.unwrap().into()).unwrap();
         control.send(host.connect(control_address).await, request).await.unwrap()
     };

@@ -18,9 +18,10 @@ use http::{HeaderMap, StatusCode, header::HOST};
 use parking_lot::Mutex;
 use playpen_api::{
     Access, PrivateKey, PublicKey, Secret,
-    runner::{Bind, CLAIM_PATH, CONTROL_PORT, IDENTITY_PATH, Identity, MAX_MEMBERS, RunnerSettings},
+    runner::{MAX_MEMBERS, RunnerSettings},
 };
 use playpen_https::{ClientAuth, ClientVerifier, Credentials};
+use playpen_protocol::{Bind, CLAIM_PATH, CONTROL_PORT, IDENTITY_PATH, Identity};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 

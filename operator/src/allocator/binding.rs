@@ -8,11 +8,10 @@ use std::{collections::HashSet, sync::Arc};
 
 use futures::future::try_join_all;
 use playpen_api::{
-    Allocation, ClaimInfo, ControlPlane, Endpoint, MachineInfo, PodInfo,
+    Allocation, ClaimInfo, Endpoint, MachineInfo, PodInfo,
     claim::{Member, Phase},
-    control_plane,
-    runner::Bind,
 };
+use playpen_protocol::{Bind, control_plane};
 
 use super::{
     MAX_ATTEMPTS,
@@ -106,7 +105,7 @@ impl Attempt<'_> {
             let access = self.store.bind_control_plane(pod, &bind).await.map_err(of_pod(pod))?;
             let place = self.locate(claim, member);
             let endpoint = Endpoint::api_server(place.node_public_ip.clone(), member.port);
-            let plane = ControlPlane::new(version.to_string(), &endpoint, &access);
+            let plane = access.describe(version, &endpoint);
             return Ok(Allocation::control_plane(place, endpoint, plane, info));
         }
         let told = members
@@ -132,7 +131,7 @@ impl Attempt<'_> {
     ) -> Outcome<MachineInfo> {
         let key =
             claim.spec.wire_guard_public_key.ok_or_else(|| Fault::Failed("the claim has no key".into()))?;
-        let bind = Bind::new(claim.meta.uid.clone(), key, index, member.host.clone());
+        let bind = Bind::new(claim.meta.uid.clone(), key, index);
         let access = self.store.bind_runner(pod, &bind).await.map_err(of_pod(pod))?;
         let place = self.locate(claim, member);
         let endpoint = Endpoint::host_port(place.node_public_ip.clone(), member.port);

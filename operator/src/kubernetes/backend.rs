@@ -13,10 +13,10 @@ use kube::{
 use playpen_api::{
     Access, Invalid,
     claim::{self, ClaimSpec, ClaimStatus},
-    control_plane, labels,
+    labels,
     pool::PoolStatus,
-    runner::Bind,
 };
+use playpen_protocol::{Bind, control_plane};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -251,7 +251,7 @@ impl Backend for Kubernetes {
         &self,
         pod: &Pod,
         bind: &control_plane::Bind,
-    ) -> Outcome<control_plane::Access> {
+    ) -> Outcome<control_plane::AdminLogin> {
         self.runners.bind(pod, bind).await
     }
 }

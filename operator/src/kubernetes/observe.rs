@@ -7,8 +7,8 @@ use kube::{Resource, ResourceExt};
 use playpen_api::{
     ResourceType, host, labels,
     pool::{Pool, PoolSpec},
-    runner::CONTROL_PORT,
 };
+use playpen_protocol::CONTROL_PORT;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -8,10 +8,12 @@ use k8s_openapi::{
 };
 use playpen_api::{
     Architecture, ByteSize, Invalid,
-    control_plane::API_SERVER_PORT,
     host::Device,
     labels,
-    runner::{CONTROL_PORT, POD_IP_VARIABLE, POD_UID_VARIABLE, POD_WORK_DIR, PROBE_PORT, RunnerSettings},
+    runner::{POD_WORK_DIR, RunnerSettings},
+};
+use playpen_protocol::{
+    CONTROL_PORT, POD_IP_VARIABLE, POD_UID_VARIABLE, PROBE_PORT, control_plane::API_SERVER_PORT,
 };
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};

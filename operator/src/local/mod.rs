@@ -24,10 +24,9 @@ use parking_lot::Mutex;
 use playpen_api::{
     Access, Invalid,
     claim::{ClaimSpec, ClaimStatus, Phase},
-    control_plane,
     pool::PoolStatus,
-    runner::{Bind, LocalLaunch},
 };
+use playpen_protocol::{Bind, LocalLaunch, control_plane};
 use process::{Process, Progress};
 use sha2::{Digest, Sha256};
 use state_dir::StateDir;
@@ -328,7 +327,7 @@ impl Backend for Local {
         &self,
         pod: &Pod,
         bind: &control_plane::Bind,
-    ) -> Outcome<control_plane::Access> {
+    ) -> Outcome<control_plane::AdminLogin> {
         self.runners.bind(pod, bind).await
     }
 }

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use playpen_api::runner::{LOCAL_VARIABLE, LocalLaunch, LocalReport, POD_UID_VARIABLE};
+use playpen_protocol::{LOCAL_VARIABLE, LocalLaunch, LocalReport, POD_UID_VARIABLE};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, BufReader},
     process::{Child, Command},

@@ -11,7 +11,7 @@ use axum::Router;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{header::AUTHORIZATION, request::Parts};
 use jiff::Timestamp;
-use playpen_api::{Secret, control_plane::server_url};
+use playpen_api::{Secret, urls::server_url};
 use playpen_https::ClientAuth;
 use serde_json::json;
 

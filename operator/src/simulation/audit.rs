@@ -21,8 +21,8 @@ use jiff::Timestamp;
 use playpen_api::{
     AllocRequest, Allocation, MachineInfo, PublicKey,
     claim::{ClaimSpec, ClaimStatus, Member, Phase},
-    runner::Bind,
 };
+use playpen_protocol::Bind;
 
 use super::{
     backend::Call,

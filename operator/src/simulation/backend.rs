@@ -7,10 +7,9 @@ use jiff::Timestamp;
 use playpen_api::{
     Access, Invalid,
     claim::{ClaimSpec, ClaimStatus},
-    control_plane,
     pool::PoolStatus,
-    runner::Bind,
 };
+use playpen_protocol::{Bind, control_plane};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -382,10 +381,13 @@ impl Backend for Faulty {
         &self,
         pod: &Pod,
         bind: &control_plane::Bind,
-    ) -> Outcome<control_plane::Access> {
-        let bind = Bind::new(bind.claim_uid.clone(), PUBLIC_KEYS[0], 0, String::new());
+    ) -> Outcome<control_plane::AdminLogin> {
+        let bind = Bind::new(bind.claim_uid.clone(), PUBLIC_KEYS[0], 0);
         let Access { network, redfish, .. } = self.bind_runner(pod, &bind).await?;
         let cluster = control_plane::Cluster::new(String::new(), network.gateway_ipv4);
-        Ok(control_plane::Access::new(cluster, control_plane::User::new(redfish.username, redfish.password)))
+        Ok(control_plane::AdminLogin::new(
+            cluster,
+            control_plane::User::new(redfish.username, redfish.password),
+        ))
     }
 }

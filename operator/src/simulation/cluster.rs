@@ -5,7 +5,8 @@ use std::{
     sync::LazyLock,
 };
 
-use playpen_api::{Access, PrivateKey, PublicKey, runner::Bind};
+use playpen_api::{Access, PrivateKey, PublicKey};
+use playpen_protocol::Bind;
 use serde_json::json;
 
 use super::{

@@ -1,6 +1,6 @@
 //! The objects that a node needs in order to join, and that no program of the control plane makes.
 
-use playpen_api::control_plane::Cluster;
+use playpen_protocol::control_plane::Cluster;
 use serde_json::{Value, json};
 
 use super::api::Api;

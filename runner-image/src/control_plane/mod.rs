@@ -20,9 +20,9 @@ mod trial;
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener};
 
-use playpen_api::control_plane::{API_SERVER_PORT, Access, Bind, Identity, SPEC_VARIABLE, Spec};
 use playpen_https::Credentials;
 use playpen_netlink::Namespace;
+use playpen_protocol::control_plane::{API_SERVER_PORT, AdminLogin, Bind, Identity, SPEC_VARIABLE, Spec};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
@@ -122,17 +122,17 @@ async fn serve(
     pki: &Pki,
     mut services: Services,
     public: TcpListener,
-    mut binds: mpsc::Receiver<BindRequest<Bind, Access>>,
+    mut binds: mpsc::Receiver<BindRequest<Bind, AdminLogin>>,
 ) -> Result<(), Failure> {
     // Nobody reaches the API server until the first claim takes this.
-    let (mut public, mut claim) = (Some(adopt(public)?), None::<(Bind, Access)>);
+    let (mut public, mut claim) = (Some(adopt(public)?), None::<(Bind, AdminLogin)>);
     loop {
         let BindRequest { bind, reply } = tokio::select! {
             outcome = services.ended() => return outcome,
             Some(request) = binds.recv() => request,
         };
         if let Some(listener) = public.take() {
-            claim = Some((bind.clone(), Access::new(pki.cluster.clone(), pki.admin()?)));
+            claim = Some((bind.clone(), AdminLogin::new(pki.cluster.clone(), pki.admin()?)));
             let connect = || TcpStream::connect(SocketAddr::from(API_SERVER));
             let relay =
                 playpen_https::relay(listener, "the API server".into(), connect, services.stop.clone());

@@ -6,8 +6,8 @@ use std::net::Ipv4Addr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
-use playpen_api::control_plane::{Cluster, SERVER_NAME, User};
 use playpen_https::{Authority, Credentials};
+use playpen_protocol::control_plane::{Cluster, SERVER_NAME, User};
 
 use super::{API_SERVER, API_SERVICE_IP};
 use crate::error::Failure;

@@ -178,8 +178,8 @@ async fn a_runner_shows_its_neighbours_neither_its_bmc_nor_its_control_api() {
     let refused = TcpStream::connect(address(&pod, runner::REDFISH_PORT)).await.unwrap_err();
     assert_eq!(refused.kind(), std::io::ErrorKind::ConnectionRefused);
 
-    let stream = TcpStream::connect(address(&pod, runner::CONTROL_PORT)).await.unwrap();
-    let identity = Request::get(runner::IDENTITY_PATH).body(Default::default()).unwrap();
+    let stream = TcpStream::connect(address(&pod, playpen_protocol::CONTROL_PORT)).await.unwrap();
+    let identity = Request::get(playpen_protocol::IDENTITY_PATH).body(Default::default()).unwrap();
     assert!(Connector::first_contact(None).unwrap().send(stream, identity).await.is_err());
     cluster.alice.release("k").await;
     cluster.close().await;

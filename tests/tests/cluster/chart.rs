@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use playpen_api::control_plane::API_SERVER_PORT;
+use playpen_protocol::control_plane::API_SERVER_PORT;
 use playpen_tests::{Cluster, Shell, contract::Site, eventually, repository, when};
 use serde_json::{Value, json};
 

@@ -37,7 +37,7 @@ async fn a_kubelet_that_trusts_another_control_plane_does_not_join() {
     let claimed = Claimed::with(&server.caller, |_, options| options.control_plane = Some(plane)).await;
 
     let stranger = playpen_https::Authority::generate("kubernetes").unwrap().certificate_pem().to_owned();
-    let cluster = playpen_api::control_plane::Cluster::new(stranger, [192, 168, 200, 1].into());
+    let cluster = playpen_protocol::control_plane::Cluster::new(stranger, [192, 168, 200, 1].into());
     let bootstrap = cluster.kubeconfig(&cluster.guest_server, None);
     let files = axum::Router::new().route("/bootstrap.conf", axum::routing::get(bootstrap));
     let files = claimed.serve(files.fallback_service(ServeDir::new(&guest)), None);

@@ -6,7 +6,6 @@ use ipnet::Ipv4Net;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::REDFISH_PORT;
 use crate::{
     Access, ByteSize, GuestNetwork, Invalid, MacAddress, MacPrefix, PublicKey, Redfish, Secret, Vxlan,
     WireGuard,
@@ -34,6 +33,12 @@ pub enum NicModel {
     /// Intel's 82574L.
     E1000e,
 }
+
+/// The folder in which a pod's runner keeps its machine's disk and firmware state.
+pub const POD_WORK_DIR: &str = "/var/lib/playpen";
+
+/// The BMC's port, inside the tunnel.
+pub const REDFISH_PORT: u16 = 8443;
 
 /// What runs a machine's processors.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

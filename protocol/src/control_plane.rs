@@ -1,14 +1,14 @@
 //! What the operator and the runner of a control plane say to each other.
 //!
 //! It is started with a [`Spec`] in its environment, in place of a machine's, and serves the same two routes as
-//! any [`runner`](crate::runner), with the types of this module. Fields may be added but never changed.
+//! any runner, with the types of this module.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
-use crate::{KubernetesVersion, Secret};
+use playpen_api::{ControlPlane, Endpoint, KubernetesVersion, Secret, urls::server_url};
 
 /// The variable that holds the [`Spec`], as JSON.
 pub const SPEC_VARIABLE: &str = "PLAYPEN_CONTROL_PLANE_SPEC";
@@ -92,14 +92,6 @@ clusters:
     }
 }
 
-/// The URL of an API server at an IP address or a DNS name.
-pub fn server_url(host: &str, port: u16) -> String {
-    match host.parse() {
-        Ok(ip) => format!("https://{}", SocketAddr::new(ip, port)),
-        Err(_) => format!("https://{host}:{port}"),
-    }
-}
-
 /// A client of a cluster.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -159,27 +151,23 @@ impl Bind {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct Access {
+pub struct AdminLogin {
     /// The cluster.
     pub cluster: Cluster,
     /// Its administrator, made for this claim.
     pub admin: User,
 }
 
-impl Access {
+impl AdminLogin {
     /// An answer from its parts.
     pub fn new(cluster: Cluster, admin: User) -> Self {
         Self { cluster, admin }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_ipv6_address_gets_brackets_in_a_url() {
-        assert_eq!(server_url("fd00::1", 1), "https://[fd00::1]:1");
-        assert_eq!(server_url("node.example", 1), "https://node.example:1");
+    /// What the holder of a control plane at `endpoint` is told.
+    pub fn describe(&self, version: KubernetesVersion, endpoint: &Endpoint) -> ControlPlane {
+        let url = server_url(&endpoint.host, endpoint.api_server_tcp_port);
+        let kubeconfig = self.cluster.kubeconfig(&url, Some(&self.admin)).into();
+        ControlPlane::new(version.to_string(), kubeconfig, url, self.cluster.guest_server.clone())
     }
 }

@@ -1,4 +1,4 @@
-//! What the operator and a runner say to each other.
+//! What the operator and a runner say to each other. No other program may depend on it.
 //!
 //! A runner is started with a [`RunnerSpec`] in its environment. It then serves the control API over
 //! TLS, to clients whose certificate the operator's CA signed:
@@ -6,21 +6,19 @@
 //! | Request | Body | Answer |
 //! |---|---|---|
 //! | `GET` [`IDENTITY_PATH`] | | [`Identity`] |
-//! | `PUT` [`CLAIM_PATH`] | [`Bind`] | [`Access`](crate::Access); 409 if it belongs to another claim |
+//! | `PUT` [`CLAIM_PATH`] | [`Bind`] | [`Access`](playpen_api::Access); 409 if it belongs to another claim |
 //!
-//! Only [`RunnerSettings`] is meant for other programs.
+//! The types here are those of a machine, and [`control_plane`] has those of the other kind of runner.
 //!
-//! Refusals are plain text. Runners outlive operators, so fields may be added but never changed.
+//! Refusals are plain text. Runners outlive operators, so a field may be added, but one that the last release
+//! needs must still be sent.
 
-mod settings;
+pub mod control_plane;
 
 use std::{net::SocketAddr, path::PathBuf};
 
+use playpen_api::{Architecture, PublicKey, runner::RunnerSettings};
 use serde::{Deserialize, Serialize};
-pub use settings::{Accelerator, MAX_DISKS, MAX_MEMBERS, NicModel, RunnerSettings};
-pub(crate) use settings::{DISK_SIZES, MEMORY_SIZES};
-
-use crate::{Architecture, PublicKey};
 
 /// The variable that holds the [`RunnerSpec`], as JSON.
 pub const SPEC_VARIABLE: &str = "PLAYPEN_RUNNER_SPEC";
@@ -34,17 +32,11 @@ pub const POD_IP_VARIABLE: &str = "PLAYPEN_POD_IP";
 /// The variable that holds the [`LocalLaunch`], as JSON. It is not set in a pod.
 pub const LOCAL_VARIABLE: &str = "PLAYPEN_RUNNER_LOCAL";
 
-/// The folder in which a pod's runner keeps its machine's disk and firmware state.
-pub const POD_WORK_DIR: &str = "/var/lib/playpen";
-
 /// A pod's port for the control API.
 pub const CONTROL_PORT: u16 = 9443;
 
 /// A pod's plain port for `/healthz` and `/readyz`: a kubelet has no client certificate.
 pub const PROBE_PORT: u16 = 8080;
-
-/// The BMC's port, inside the tunnel.
-pub const REDFISH_PORT: u16 = 8443;
 
 /// Where a runner says who it is.
 pub const IDENTITY_PATH: &str = "/v1/identity";
@@ -143,18 +135,11 @@ pub struct Bind {
     pub client_public_key: PublicKey,
     /// The machine's place in its claim, which decides its addresses.
     pub member_index: u8,
-    /// The host at which the caller reaches this runner.
-    pub endpoint_host: String,
 }
 
 impl Bind {
     /// A bind from its parts.
-    pub fn new(
-        claim_uid: String,
-        client_public_key: PublicKey,
-        member_index: u8,
-        endpoint_host: String,
-    ) -> Self {
-        Self { claim_uid, client_public_key, member_index, endpoint_host }
+    pub fn new(claim_uid: String, client_public_key: PublicKey, member_index: u8) -> Self {
+        Self { claim_uid, client_public_key, member_index }
     }
 }
