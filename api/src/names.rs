@@ -1,4 +1,4 @@
-//! The forms of name that Kubernetes and DNS accept.
+//! The forms of name that Kubernetes and DNS accept, and that need no escaping.
 
 use std::net::IpAddr;
 
@@ -27,13 +27,16 @@ pub fn is_host(text: &str) -> bool {
 pub fn is_label(key: &str, value: &str) -> bool {
     let is_part = |text: &str| {
         let edge = |c: char| c.is_ascii_alphanumeric();
-        text.len() <= 63
-            && text.starts_with(edge)
-            && text.ends_with(edge)
-            && text.chars().all(|c| edge(c) || "-_.".contains(c))
+        text.len() <= 63 && text.starts_with(edge) && text.ends_with(edge) && is_plain(text)
     };
     let (prefix, name) = key.split_once('/').unwrap_or(("none", key));
     is_dns_name(prefix) && is_part(name) && (value.is_empty() || is_part(value))
+}
+
+/// Whether `text` is a word that means nothing special to a shell, a program's options, a URL or a header.
+pub fn is_plain(text: &str) -> bool {
+    text.starts_with(|first: char| first != '-')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 /// Checks the name of a pool or a token.

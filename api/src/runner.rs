@@ -168,7 +168,7 @@ fn require(holds: bool, setting: &str, remedy: &str) -> Result<(), Invalid> {
 fn require_plain(text: &str, longest: usize, setting: &str) -> Result<(), Invalid> {
     let is_plain = (1..=longest).contains(&text.len())
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        && crate::names::is_plain(text);
     let remedy = format!(
         "must be 1 to {longest} letters, digits, '-', '_' or '.', and begin with a letter or a digit"
     );

@@ -28,7 +28,7 @@ pub struct Target {
 
 impl Target {
     pub fn bmc(&self) -> playpen_client::Result<Bmc<'static>> {
-        Bmc::from_env_of(self.machine)
+        Bmc::from_environment(self.machine)
     }
 }
 

@@ -59,18 +59,18 @@ impl Connect {
         let mut held = std::pin::pin!(async {
             let plane = async {
                 match (key.for_control_plane(), &options.control_plane) {
-                    (Ok(key), Some(plane)) => hold(&client, &key, plane).await,
+                    (Ok(key), Some(plane)) => keep_alive(&client, &key, plane).await,
                     _ => pending().await,
                 }
             };
             tokio::select! {
-                error = hold(&client, key, &allocation) => error,
+                error = keep_alive(&client, key, &allocation) => error,
                 error = plane => error,
             }
         });
         let connection = tokio::select! {
             signal = signals.next() => return Ok(signals::exit_code(signal.number)),
-            connection = Connection::open_with(&allocation, &private_key, &options) => connection?,
+            connection = Connection::open(&allocation, &private_key, &options) => connection?,
             error = &mut held => return Err(error.into()),
         };
         self.tunnel.announce(&allocation, options.control_plane.as_ref(), &connection);
@@ -103,9 +103,9 @@ async fn entry(client: &Client, key: &IdempotencyKey) -> Result<StoredKey> {
     }
 }
 
-async fn hold(client: &Client, key: &IdempotencyKey, allocation: &Allocation) -> Error {
+async fn keep_alive(client: &Client, key: &IdempotencyKey, allocation: &Allocation) -> Error {
     match &allocation.claim {
-        Some(claim) => client.hold(key, claim).await,
+        Some(claim) => client.keep_alive(key, claim).await,
         // Other servers of this protocol have no leases.
         None => pending().await,
     }

@@ -6,7 +6,6 @@ use anyhow::{Result, anyhow, ensure};
 use clap::{ArgMatches, Args, parser::ValueSource};
 use playpen_api::{Architecture, IdempotencyKey, claim::Phase};
 use playpen_client::{Client, ControlPlaneVersion, Lab, LabOptions, StoredKey};
-use playpen_operator::CancellationToken;
 
 use crate::{
     child::UserCommand,
@@ -175,13 +174,12 @@ async fn claim(
     options: &LabOptions,
     signals: &mut Signals,
 ) -> Result<Lab, Result<ExitCode>> {
-    let stop = CancellationToken::new();
-    let mut claiming = std::pin::pin!(client.claim_lab_until(options, stop.cancelled()));
+    let mut claiming = std::pin::pin!(client.claim_lab(options));
     let code = match signals.race(&mut claiming).await {
         Ok(claimed) => return claimed.map_err(|error| Err(error.into())),
         Err(code) => code,
     };
-    stop.cancel();
+    options.cancel.cancel();
     let withdraw = async {
         match claiming.await {
             // It came at the same moment as the signal.
@@ -209,8 +207,8 @@ async fn tidy(client: &Client, options: &LabOptions, stored: &StoredKey, release
     let private_key = &options.claim.private_key;
     if !released {
         let once = client.clone().with_patience(Duration::ZERO);
-        let Ok(Some(holding)) = once.look_up(&options.claim.key).await else { return };
-        if let Some(claim) = holding.claim_for(Some(private_key.public_key())) {
+        let Ok(Some(status)) = once.look_up(&options.claim.key).await else { return };
+        if let Some(claim) = status.claim_for(Some(private_key.public_key())) {
             if claim.status.phase == Phase::Bound {
                 output::warn(format_args!(
                     "this key keeps its machine for {}: run again with the same --key, or `playpen dealloc`",

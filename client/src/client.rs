@@ -17,7 +17,7 @@ use playpen_api::{
     AllocList, AllocRequest, Allocation, BASE_PATH, Capacity, Cause, DeallocRequest, IdempotencyKey,
     IdentityRequest, IdentityToken, RenewRequest, Renewal, administration::RevokeRequest,
 };
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, error::Elapsed, sleep, sleep_until, timeout};
@@ -149,52 +149,42 @@ impl Client {
 
     /// Fails as [`alloc`](Self::alloc) would for a request that is wrong or can never be met. It claims nothing.
     pub async fn dry_run(&self, request: &AllocRequest) -> Result<()> {
-        self.call("allocs?dryRun=All", Some(json!(request))).await.map(drop)
+        self.post("allocs?dryRun=All", request).await.map(drop)
     }
 
     /// Moves the end of the key's claim to `ttl_seconds` from now, or to the lifetime that it was claimed with.
     pub async fn renew(&self, key: &IdempotencyKey, ttl_seconds: Option<u32>) -> Result<Renewal> {
-        self.send_renewal(&RenewRequest::new(key.clone(), ttl_seconds)).await
+        parse(&self.post("renewals", &RenewRequest::new(key.clone(), ttl_seconds)).await?)
     }
 
     /// Gives back whatever the key holds. It is no error if that is nothing.
     pub async fn dealloc(&self, key: &IdempotencyKey) -> Result<()> {
-        self.send_dealloc(&DeallocRequest::new(key.clone())).await
-    }
-
-    /// [`renew`](Self::renew), with every field of the request.
-    pub async fn send_renewal(&self, request: &RenewRequest) -> Result<Renewal> {
-        parse(&self.call("renewals", Some(json!(request))).await?)
-    }
-
-    /// [`dealloc`](Self::dealloc), with every field of the request.
-    pub async fn send_dealloc(&self, request: &DeallocRequest) -> Result<()> {
-        self.call("deallocs", Some(json!(request))).await.map(drop)
+        self.post("deallocs", &DeallocRequest::new(key.clone())).await.map(drop)
     }
 
     /// The caller's claims.
     pub async fn allocs(&self) -> Result<AllocList> {
-        parse(&self.call("allocs", None).await?)
+        parse(&self.get("allocs").await?)
     }
 
     /// Everybody's claims. It needs the right to [`revoke`](Self::revoke).
     pub async fn all_allocs(&self) -> Result<AllocList> {
-        parse(&self.call("allocs?all=true", None).await?)
+        parse(&self.get("allocs?all=true").await?)
     }
 
     /// Ends anybody's claim. It is no error if there is none of that name.
     pub async fn revoke(&self, request: &RevokeRequest) -> Result<()> {
-        self.call("revocations", Some(json!(request))).await.map(drop)
+        self.post("revocations", request).await.map(drop)
     }
 
     /// A signed token that names a claim, for a service that trusts the server's issuer.
     pub async fn identity(&self, request: &IdentityRequest) -> Result<IdentityToken> {
-        parse(&self.call("identities", Some(json!(request))).await?)
+        parse(&self.post("identities", request).await?)
     }
 
     /// The pools, and why any is short.
     pub async fn capacity(&self) -> Result<Capacity> {
-        parse(&self.call("capacity", None).await?)
+        parse(&self.get("capacity").await?)
     }
 
     pub(crate) fn report(&self, error: &Error) {
@@ -220,9 +210,16 @@ impl Client {
         }
     }
 
-    /// A POST if there is a body, else a GET.
-    async fn call(&self, resource: &str, body: Option<Value>) -> Result<Bytes> {
-        let (method, mut retry) = (if body.is_some() { Method::POST } else { Method::GET }, Retry::default());
+    async fn get(&self, resource: &str) -> Result<Bytes> {
+        self.call(Method::GET, resource, None).await
+    }
+
+    pub(crate) async fn post(&self, resource: &str, body: &impl Serialize) -> Result<Bytes> {
+        self.call(Method::POST, resource, Some(json!(body))).await
+    }
+
+    async fn call(&self, method: Method, resource: &str, body: Option<Value>) -> Result<Bytes> {
+        let mut retry = Retry::default();
         loop {
             match self.try_once(method.clone(), resource, body.as_ref(), Duration::ZERO).await {
                 Ok(answer) => return Ok(answer),
@@ -400,7 +397,7 @@ mod tests {
             }
             Ok(open)
         };
-        assert_eq!(tokio::try_join!(client.call("capacity", None), server).unwrap().0, "up");
+        assert_eq!(tokio::try_join!(client.get("capacity"), server).unwrap().0, "up");
     }
 
     #[tokio::test(start_paused = true)]

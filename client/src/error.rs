@@ -36,17 +36,6 @@ pub enum Error {
     Cancelled,
     /// The machine did not answer WireGuard's handshake.
     #[error(
-        "no WireGuard handshake with {endpoint} in {waited:?}; check that UDP reaches that address and port \
-         from here, and that the claim has not ended"
-    )]
-    NoHandshake {
-        /// Where the datagrams went.
-        endpoint: SocketAddr,
-        /// For how long.
-        waited: Duration,
-    },
-    /// As [`NoHandshake`](Self::NoHandshake), with a diagnosis, from the calls that take connection options.
-    #[error(
         "no WireGuard handshake with {endpoint} in {waited:?}: {cause}. If the machine has another address from \
          here, give that with `--endpoint`"
     )]
@@ -121,13 +110,6 @@ impl Error {
 
     fn refused(&self) -> Option<&Refused> {
         if let Self::Refused(refused) = self { Some(refused) } else { None }
-    }
-
-    /// For the calls that promise [`NoHandshake`](Self::NoHandshake), which has no room for the cause.
-    pub(crate) fn without_diagnosis(self) -> Self {
-        let Self::Handshake { endpoint, waited, cause } = self else { return self };
-        tracing::warn!("no handshake with {endpoint}: {cause}");
-        Self::NoHandshake { endpoint, waited }
     }
 
     pub(crate) fn file<E: Display>(path: impl Into<PathBuf>) -> impl FnOnce(E) -> Self {

@@ -1,6 +1,6 @@
-//! Borrows Playpen machines from a test harness.
+//! Claims Playpen machines from a test harness.
 //!
-//! Start at [`Client::claim`], which claims a machine, connects to it and keeps its lease:
+//! Start at [`Client::claim`], which claims a machine, connects to it and renews its lease. The result is a [`Lab`]:
 //!
 //! ```no_run
 //! use playpen_client::{BootSource, ClaimOptions, Client, Reset};
@@ -19,11 +19,11 @@
 //! # Ok(()) }
 //! ```
 //!
-//! [`Client::claim_with`] takes [`ConnectOptions`]: ways out of the namespace, another endpoint, a recording.
-//! [`Client::claim_lab`] puts several machines on one wire, with a Kubernetes control plane for them to join, and
-//! [`Client::borrow`] keeps a control plane alone.
+//! [`Client::claim_lab`] takes every option: several machines on one wire, a Kubernetes control plane for them to
+//! join, and [`ConnectOptions`] such as ways out of the namespace. [`Client::hold`] gives a [`HeldClaim`], which is
+//! renewed but not connected, as suits a control plane alone.
 //!
-//! The steps are there one at a time too: [`Client::alloc`], [`Connection::open`], [`Client::keep`] and
+//! The steps are there one at a time too: [`Client::alloc`], [`Connection::open`], [`Client::keep_alive`] and
 //! [`Client::dealloc`]. A controller that only hands machines on needs just the first and the last.
 //!
 //! [`Client::hosts`], [`Client::tokens`] and [`Client::revoke`] are for administrators.
@@ -31,34 +31,30 @@
 //! Turn on the feature `latest`, unless your program already chooses a version for `k8s-openapi`.
 
 mod administration;
+mod answer;
 mod bmc;
+mod claims;
 mod client;
 mod connection;
 mod console;
 mod error;
-mod holding;
-mod keys;
 mod kubeconfig;
 mod lab;
-mod lease;
-mod loan;
-mod machine;
 mod retry;
 mod scratch;
 mod wg_quick;
 
 pub use administration::{DrainOptions, Drained, Host, Hosts, Invite, Tokens};
 pub use bmc::{Bmc, BootMode, BootSource, Fault, LogEntry, Reset};
+pub use claims::{HeldClaim, KeyStatus, KeyStore, StoredKey};
 pub use client::Client;
 pub use connection::{ConnectOptions, Connection, EndpointOverride, PortMapping};
 pub use console::Console;
 pub use error::{Error, Refused, Result};
-pub use holding::Holding;
-pub use keys::{KeyStore, StoredKey};
-pub use lab::{ControlPlaneVersion, Lab, LabOptions};
-pub use loan::Loan;
-pub use machine::{ClaimOptions, Machine};
+pub use lab::{ClaimOptions, ControlPlaneVersion, Lab, LabOptions};
 /// The types of requests and answers.
 pub use playpen_api as api;
 pub use scratch::ScratchFolder;
+/// The type of [`LabOptions::cancel`].
+pub use tokio_util::sync::CancellationToken;
 pub use wg_quick::wg_quick;

@@ -1,13 +1,11 @@
 //! An answer as a configuration for stock WireGuard.
 
-use playpen_api::{Access, Allocation, PrivateKey};
+use playpen_api::{Access, Allocation, PrivateKey, names};
 
 use crate::{
     ConnectOptions, Error, Result,
-    connection::{
-        endpoint::{host_name, is_plain_word},
-        gateway, machine_of,
-    },
+    answer::{gateway, machine_of},
+    connection::endpoint::host_name,
 };
 
 /// A file for `wg-quick` that brings up the tunnel and the machine's cable. Without `key` it leaves that line to
@@ -30,7 +28,7 @@ pub fn wg_quick(
     let Access { wire_guard, vxlan, network, .. } = machine_of(allocation)?;
     // wg-quick gives these lines to a shell, as root.
     let unfit = |what, text: &str| Error::Answer(format!("{text:?} cannot be {what}"));
-    let link = Some(&vxlan.interface).filter(|name| is_plain_word(name));
+    let link = Some(&vxlan.interface).filter(|name| names::is_plain(name));
     let link = link.ok_or_else(|| unfit("an interface's name", &vxlan.interface))?;
     let (host, port) = options.endpoint.apply(&allocation.endpoint);
     let host = match host_name(host).ok_or_else(|| unfit("a host", host))? {

@@ -10,7 +10,7 @@ use std::{
 use axum::Router;
 use http::Method;
 use playpen_api::{AllocRequest, Allocation, Architecture};
-use playpen_client::{Bmc, ClaimOptions, Client, ConnectOptions, Console, Error, Machine, Refused};
+use playpen_client::{Bmc, ClaimOptions, Client, ConnectOptions, Console, Error, Lab, LabOptions, Refused};
 use playpen_https::{ClientAuth, Credentials};
 use playpen_netlink::Namespace;
 use serde_json::Value;
@@ -43,8 +43,8 @@ async fn guest(options: &[&str]) -> PathBuf {
 
 /// A machine that a test holds.
 pub struct Claimed {
-    /// The loan.
-    pub machine: Machine,
+    /// The lab that it is the one machine of.
+    pub lab: Lab,
 }
 
 /// A web server. Dropping it ends it.
@@ -86,32 +86,32 @@ impl Claimed {
     pub async fn new(caller: &Caller, architecture: Architecture) -> Self {
         let mut options = ClaimOptions::default();
         options.architecture = Some(architecture);
-        Self { machine: Client::from_config(caller.config.clone()).unwrap().claim(&options).await.unwrap() }
+        Self { lab: Client::from_config(caller.config.clone()).unwrap().claim(&options).await.unwrap() }
     }
 
     /// The same, from a declared pool.
     pub async fn of_pool(caller: &Caller, pool: &str) -> Self {
         let mut options = ClaimOptions::default();
         options.pool = Some(pool.into());
-        Self { machine: Client::from_config(caller.config.clone()).unwrap().claim(&options).await.unwrap() }
+        Self { lab: Client::from_config(caller.config.clone()).unwrap().claim(&options).await.unwrap() }
     }
 
     /// Claims an amd64 machine, and connects to it as `choose` says, given the answer.
     pub async fn with(caller: &Caller, choose: impl FnOnce(&Allocation, &mut ConnectOptions)) -> Self {
-        let (client, options) =
-            (Client::from_config(caller.config.clone()).unwrap(), ClaimOptions::default());
+        let client = Client::from_config(caller.config.clone()).unwrap();
+        let mut options = LabOptions::default();
         // The same request as the claim's, which then gets the same answer.
-        let mut request = AllocRequest::runner(options.key.clone(), options.private_key.public_key());
-        [request.wait_seconds, request.ttl_seconds] =
-            [options.wait, options.lease].map(|time| time.as_secs().try_into().ok());
-        let mut connect = ConnectOptions::default();
-        choose(&client.alloc(&request).await.unwrap(), &mut connect);
-        Self { machine: client.claim_with(&options, &connect).await.unwrap() }
+        let claim = &options.claim;
+        let mut request = AllocRequest::runner(claim.key.clone(), claim.private_key.public_key());
+        request.wait_seconds = claim.wait.as_secs().try_into().ok();
+        request.ttl_seconds = claim.lease.as_secs().try_into().ok();
+        choose(&client.alloc(&request).await.unwrap(), &mut options.connect);
+        Self { lab: client.claim_lab(&options).await.unwrap() }
     }
 
     /// Its BMC.
     pub fn bmc(&self) -> Bmc<'_> {
-        self.machine.connection().bmc().unwrap()
+        self.lab.connection().bmc().unwrap()
     }
 
     /// Reads a resource below the System.
@@ -127,7 +127,7 @@ impl Claimed {
     /// Starts a program in the namespace, with `playpen` on its `PATH`.
     pub fn start(&self, words: &[&str]) -> Program {
         let inherited = std::env::var("PATH").unwrap();
-        let mut command = self.machine.connection().command(words[0]);
+        let mut command = self.lab.connection().command(words[0]);
         command
             .args(&words[1..])
             .env("PATH", format!("{}:{inherited}", built("playpen").parent().unwrap().display()));
@@ -154,7 +154,7 @@ impl Claimed {
 
     /// A free port in the namespace.
     pub fn listen(&self) -> TcpListener {
-        listen(self.machine.connection().namespace(), ([0; 4], 0).into())
+        listen(self.lab.connection().namespace(), ([0; 4], 0).into())
     }
 
     /// Serves HTTP in the namespace or, given credentials, HTTPS.
@@ -169,7 +169,7 @@ impl Claimed {
 
     /// Gives the machine back.
     pub async fn release(self) {
-        self.machine.release().await.unwrap();
+        self.lab.release().await.unwrap();
     }
 }
 

@@ -88,7 +88,7 @@ async fn go_through(
     if can_connect && pool.is_some() {
         options.pool = pool;
         let explain = |error| match error {
-            Error::Handshake { .. } | Error::NoHandshake { .. } if is_kubernetes => {
+            Error::Handshake { .. } if is_kubernetes => {
                 format!(
                     "{error}; the pod network must also serve host ports, so with Cilium {}",
                     cluster::CILIUM_FIX

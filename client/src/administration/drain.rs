@@ -1,4 +1,4 @@
-//! Empties a host.
+//! Empties a host, and removes it.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -11,7 +11,7 @@ use playpen_api::{administration::RevokeRequest, claim::Claim};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use super::{Hosts, hosts::is_idle};
+use super::hosts::{Hosts, check_name, is_idle};
 use crate::{Error, Result, retry::Retry};
 
 /// How often a drain looks again.
@@ -88,6 +88,23 @@ impl Hosts {
         }
     }
 
+    /// Deletes the node and its idle machines, unless it has a live claim.
+    pub async fn remove(&self, name: &str) -> Result<()> {
+        check_name(name)?;
+        let refuse = |count| {
+            let remedy = format!("`playpen hosts drain {name}` waits for them, or ends them with --force");
+            Err(Error::Administration(format!("host {name} has {count} live claim(s); {remedy}")))
+        };
+        if let count @ 1.. = self.claims(name).await?.len() {
+            return refuse(count);
+        }
+        // One may have been made meanwhile.
+        if let count @ 1.. = self.drain(name, &Default::default(), |_| {}).await?.remaining {
+            return refuse(count);
+        }
+        self.client.ask("delete the node", self.nodes.delete(name, &DeleteParams::default())).await.map(drop)
+    }
+
     /// Deletes the idle pods, and then lists the claims. So a request that wins the race for a pod is seen. The flag
     /// is false if a pod had changed, and may still be idle.
     async fn look(&self, name: &str, drained: &mut Drained) -> Result<(bool, Vec<Claim>)> {
@@ -106,7 +123,7 @@ impl Hosts {
     }
 
     /// The live claims that have a machine on the node.
-    pub(super) async fn claims(&self, node: &str) -> Result<Vec<Claim>> {
+    async fn claims(&self, node: &str) -> Result<Vec<Claim>> {
         let claims = Api::<Claim>::all(self.client.kubernetes());
         let is_here = |claim: &Claim| {
             let live = claim.status.iter().filter(|status| !status.phase.has_ended());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{
     Api, ResourceExt,
-    api::{DeleteParams, ListParams, Patch, PatchParams},
+    api::{ListParams, Patch, PatchParams},
 };
 use playpen_api::{Invalid, host, labels, names};
 use serde::Serialize;
@@ -16,7 +16,7 @@ use crate::{Client, Error, Result};
 /// The hosts of a cluster.
 pub struct Hosts {
     pub(super) client: Client,
-    nodes: Api<Node>,
+    pub(super) nodes: Api<Node>,
 }
 
 /// A node, as Playpen sees it.
@@ -60,7 +60,7 @@ pub(super) fn is_idle(pod: &Pod) -> bool {
 }
 
 /// The name goes into a path and a selector.
-fn check(name: &str) -> Result<()> {
+pub(super) fn check_name(name: &str) -> Result<()> {
     let wrong = || Error::Administration(format!("{} is not the name of a node", Invalid::quote(name)));
     names::is_dns_name(name).then_some(()).ok_or_else(wrong)
 }
@@ -88,25 +88,8 @@ impl Hosts {
         Ok(!host::is_unschedulable(&self.label(name, "uncordon", None).await?))
     }
 
-    /// Deletes the node and its idle machines, unless it has a live claim.
-    pub async fn remove(&self, name: &str) -> Result<()> {
-        check(name)?;
-        let refuse = |count| {
-            let remedy = format!("`playpen hosts drain {name}` waits for them, or ends them with --force");
-            Err(Error::Administration(format!("host {name} has {count} live claim(s); {remedy}")))
-        };
-        if let count @ 1.. = self.claims(name).await?.len() {
-            return refuse(count);
-        }
-        // One may have been made meanwhile.
-        if let count @ 1.. = self.drain(name, &Default::default(), |_| {}).await?.remaining {
-            return refuse(count);
-        }
-        self.client.ask("delete the node", self.nodes.delete(name, &DeleteParams::default())).await.map(drop)
-    }
-
     async fn label(&self, name: &str, verb: &str, value: Option<&str>) -> Result<Node> {
-        check(name)?;
+        check_name(name)?;
         let patch = Patch::Merge(json!({"metadata": {"labels": {labels::CORDONED: value}}}));
         self.client
             .ask(&format!("{verb} the node"), self.nodes.patch(name, &PatchParams::default(), &patch))

@@ -18,7 +18,7 @@ use rand::Rng;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::{Hosts, unless_missing};
+use super::{hosts::Hosts, kubernetes::unless_missing};
 use crate::{Error, Result};
 
 /// The group that a cluster made by kubeadm lets join.

@@ -24,7 +24,7 @@ use playpen_api::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::unless_missing;
+use super::kubernetes::unless_missing;
 use crate::{Client, Error, Result, client::parse};
 
 const USER_ROLE: &str = "playpen-user";

@@ -6,7 +6,8 @@ use http::Method;
 use playpen_api::oem::{self, Faults};
 use serde_json::json;
 
-use crate::{Bmc, Result};
+use super::redfish::Bmc;
+use crate::Result;
 
 /// One part to break or to mend. A fault lasts through power cycles.
 #[derive(Debug, Clone, Copy, PartialEq)]

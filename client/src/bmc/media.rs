@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use tokio::fs::File;
 use tokio_util::{io::ReaderStream, sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::failed;
-use crate::{Bmc, Error, Result};
+use super::redfish::{Bmc, failed};
+use crate::{Error, Result};
 
 const DRIVE: &str = "/VirtualMedia/Cd";
 

@@ -13,7 +13,7 @@ use playpen_netlink::{Links, Namespace};
 use playpen_tunnel::{Capture, Config, Tunnel, inner_mtu, path_mtu};
 use tokio::{fs::File, task::spawn_blocking, time::sleep};
 
-use super::ConnectOptions;
+use super::options::ConnectOptions;
 use crate::{Error, Result};
 
 /// Time for seven tries, and for a node's host port to come into force.
@@ -83,7 +83,8 @@ impl Recording {
 impl Cable {
     /// Starts the tunnel. The link for the machine's frames is left down, and without an address.
     pub async fn plug(
-        (namespace, links): (&Namespace, &Links),
+        namespace: &Namespace,
+        links: &Links,
         MachineInfo { endpoint, access, .. }: MachineInfo,
         names: Names,
         key: &PrivateKey,

@@ -6,7 +6,7 @@ use http::Uri;
 use kube::config::Kubeconfig;
 use playpen_api::{Allocation, ControlPlane};
 
-use super::{EndpointOverride, PortMapping};
+use super::{endpoint::EndpointOverride, mapping::PortMapping};
 use crate::{Error, Result};
 
 fn section(allocation: &Allocation) -> Result<&ControlPlane> {

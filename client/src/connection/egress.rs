@@ -43,7 +43,7 @@ pub(super) struct Egress {
     program: Mutex<Child>,
     log: PathBuf,
     /// The program ends when this closes, and so even if we are killed.
-    _lifeline: UnixStream,
+    _exit_pipe: UnixStream,
     /// What stands in for the host's file, which may name a server on the host's loopback.
     resolv_conf: Option<PathBuf>,
 }
@@ -58,15 +58,15 @@ impl Egress {
         // A file, since nobody would read a pipe until the end.
         let log = folder.join("egress.log");
         let file = File::create(&log).map_err(Error::file(&log))?;
-        let (mut lifeline, mut program) = spawn(namespace, file).map_err(|cause| match cause.kind() {
+        let (mut exit_pipe, mut program) = spawn(namespace, file).map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => Error::Option(format!(
                 "a way out needs {PROGRAM}, which is not installed: on Debian, `apt install {PROGRAM}`"
             )),
             _ => failed()(cause),
         })?;
-        if !matches!(timeout(START_TIMEOUT, lifeline.read_u8()).await, Ok(Ok(_))) {
+        if !matches!(timeout(START_TIMEOUT, exit_pipe.read_u8()).await, Ok(Ok(_))) {
             let _ = program.start_kill();
-            return Err(failed()(last_words(&mut program, &log).await));
+            return Err(failed()(exit_error(&mut program, &log).await));
         }
 
         let own = folder.join("resolv.conf");
@@ -79,12 +79,12 @@ impl Egress {
             // Then the host has no name server to lend.
             Err(_) => None,
         };
-        let egress = Self { program: Mutex::new(program), log, _lifeline: lifeline, resolv_conf };
+        let egress = Self { program: Mutex::new(program), log, _exit_pipe: exit_pipe, resolv_conf };
 
         // Tried now, since later it would look like a fault of the user's command.
         let mut trial = std::process::Command::new(PROGRAM);
         namespace.enter(trial.arg("--version"));
-        egress.equip(&mut trial);
+        egress.set_name_server(&mut trial);
         Command::from(trial).output().await.map_err(|cause| {
             Error::Option(format!(
                 "a way out needs its own {RESOLV_CONF}, which cannot be mounted: {cause}. Start a container with \
@@ -106,7 +106,7 @@ impl Egress {
     }
 
     /// Tells a command, which has been set to enter the namespace, of the name server.
-    pub fn equip(&self, command: &mut std::process::Command) {
+    pub fn set_name_server(&self, command: &mut std::process::Command) {
         command.env("PLAYPEN_DNS_IP", EGRESS_DNS.to_string());
         if let Some(own) = &self.resolv_conf {
             playpen_netlink::replace_file(command, Path::new(RESOLV_CONF), own);
@@ -115,7 +115,7 @@ impl Egress {
 
     pub async fn failed(&self) -> Error {
         let mut program = self.program.lock().await;
-        Error::system(format!("keep {PROGRAM} running"))(last_words(&mut program, &self.log).await)
+        Error::system(format!("keep {PROGRAM} running"))(exit_error(&mut program, &self.log).await)
     }
 }
 
@@ -145,8 +145,8 @@ fn spawn(namespace: &Namespace, log: File) -> io::Result<(UnixStream, Child)> {
     Ok((UnixStream::from_std(ours)?, child))
 }
 
-/// Waits for the program's end.
-async fn last_words(program: &mut Child, log: &Path) -> io::Error {
+/// Waits for the program's end, and says why it ended.
+async fn exit_error(program: &mut Child, log: &Path) -> io::Error {
     let status = match program.wait().await {
         Ok(status) => status,
         Err(error) => return error,

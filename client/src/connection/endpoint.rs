@@ -5,7 +5,7 @@ use std::{
     str::FromStr,
 };
 
-use playpen_api::{Endpoint, InternalHost};
+use playpen_api::{Endpoint, InternalHost, names};
 
 use crate::{Error, Result};
 
@@ -86,14 +86,8 @@ impl FromStr for EndpointOverride {
 pub(crate) fn host_name(text: &str) -> Option<&str> {
     let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
     // A resolver would take a bare number for an address, though a port was meant.
-    let is_name = is_plain_word(text) && !text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_name = names::is_plain(text) && !text.bytes().all(|byte| byte.is_ascii_digit());
     (is_name || bare.parse::<Ipv6Addr>().is_ok()).then_some(bare)
-}
-
-/// Whether `text` means nothing special to a shell, a program's options or a configuration file.
-pub(crate) fn is_plain_word(text: &str) -> bool {
-    text.starts_with(|first: char| first != '-')
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }
 
 #[cfg(test)]

@@ -5,10 +5,7 @@ use std::{env, fs, path::Path, process::Command};
 use playpen_api::{Access, Allocation};
 
 use super::control_plane;
-use crate::{Error, Result, ScratchFolder};
-
-/// The variable that names the file with the whole answer.
-pub(crate) const ALLOC_VARIABLE: &str = "PLAYPEN_ALLOC";
+use crate::{Error, Result, ScratchFolder, answer::ALLOC_VARIABLE};
 
 #[derive(Debug)]
 pub(super) struct Environment {

@@ -1,4 +1,4 @@
-//! A network namespace with the cables and the BMCs of a claim's machines in it.
+//! A network namespace with the cables and the BMCs of a claim's machines in it. Start at [`Connection::open`].
 
 mod cable;
 mod control_plane;
@@ -15,19 +15,19 @@ use std::{ffi::OsStr, net::SocketAddr, process::Command, sync::Arc, time::Durati
 
 use futures::{
     StreamExt,
-    future::{OptionFuture, join_all},
+    future::{OptionFuture, join_all, try_join_all},
     stream::FuturesUnordered,
 };
 use playpen_api::{Allocation, PrivateKey};
 use playpen_netlink::Namespace;
 
+pub(crate) use self::preparation::Preparation;
 use self::{cable::Cable, egress::Egress, environment::Environment, ports::Ports};
 pub use self::{endpoint::EndpointOverride, mapping::PortMapping, options::ConnectOptions};
-pub(crate) use self::{
-    environment::ALLOC_VARIABLE,
-    preparation::{Preparation, gateway, machine_of},
+use crate::{
+    Bmc, Error, Result,
+    answer::{machine_of, pick},
 };
-use crate::{Bmc, Error, Result, bmc::pick};
 
 /// How long processes in the namespace have between SIGTERM and SIGKILL.
 const EXIT_GRACE: Duration = Duration::from_secs(3);
@@ -49,18 +49,40 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Connects with the private key whose public half was in the request, and waits for the handshake.
-    pub async fn open(allocation: &Allocation, key: &PrivateKey) -> Result<Self> {
-        Self::open_with(allocation, key, &ConnectOptions::default()).await.map_err(Error::without_diagnosis)
+    /// Connects to the machines of an answer from [`Client::alloc`](crate::Client::alloc), with the private key whose
+    /// public half was in the request. If no handshake comes, the error is [`Error::Handshake`].
+    pub async fn open(allocation: &Allocation, key: &PrivateKey, options: &ConnectOptions) -> Result<Self> {
+        let preparation = Preparation::new(options).await?;
+        Self::establish(preparation, allocation, options.control_plane.as_ref(), key).await
     }
 
-    /// As [`open`](Self::open), with options. If no handshake comes, the error is [`Error::Handshake`].
-    pub async fn open_with(
+    /// The second half of connecting, for which the machines must be claimed.
+    pub(crate) async fn establish(
+        mut preparation: Preparation<'_>,
         allocation: &Allocation,
+        control_plane: Option<&Allocation>,
         key: &PrivateKey,
-        options: &ConnectOptions,
     ) -> Result<Self> {
-        Preparation::new(options).await?.connect(allocation, options.control_plane.as_ref(), key).await
+        let first = machine_of(allocation)?;
+        let cables = preparation.plug_cables(allocation, key).await?;
+        // The rest is done while the handshakes are under way.
+        preparation.make_segment(first, &cables).await?;
+        let Preparation {
+            options, namespace, mut environment, mut ports, forwarded, published, egress, ..
+        } = preparation;
+        environment.write_files(allocation, control_plane)?;
+        if let Some(plane) = control_plane {
+            ports.forward(&namespace, &control_plane::port(plane, &options.endpoint)?)?;
+        }
+        let forwarded = forwarded
+            .into_iter()
+            .zip(&options.forward)
+            .map(|(open, port)| open.map_or_else(|| ports.forward(&namespace, port), Ok))
+            .collect::<Result<_>>()?;
+        try_join_all(cables.iter().map(Cable::handshake)).await?;
+        let namespace = Arc::new(namespace);
+        let published = published.into_iter().map(|port| ports.publish(port, &namespace, first)).collect();
+        Ok(Self { namespace, cables, environment, egress, forwarded, published, ports })
     }
 
     /// A command that will run in the namespace, with the `PLAYPEN_…` variables that describe the machines.
@@ -70,7 +92,7 @@ impl Connection {
         self.environment
             .apply(&mut command, &self.cables.iter().map(|cable| &cable.access).collect::<Vec<_>>());
         if let Some(egress) = &self.egress {
-            egress.equip(&mut command);
+            egress.set_name_server(&mut command);
         }
         command
     }

@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, path::PathBuf};
 
 use playpen_api::Allocation;
 
-use super::{EndpointOverride, PortMapping};
+use super::{endpoint::EndpointOverride, mapping::PortMapping};
 use crate::{Error, Result};
 
 /// How to connect. By default the answer decides, and the namespace has no way out.

@@ -16,7 +16,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::PortMapping;
+use super::mapping::PortMapping;
 use crate::{Error, Result};
 
 /// The work of every port. Dropping it resets their connections.
@@ -35,7 +35,7 @@ impl Ports {
             None => on(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| on(Ipv4Addr::UNSPECIFIED.into()))?,
         };
         let target = (mapping.to_host.clone(), mapping.to_port);
-        self.lead(listener, mapping, move || TcpStream::connect(target.clone()));
+        self.relay(listener, mapping, move || TcpStream::connect(target.clone()));
         Ok(address)
     }
 
@@ -48,7 +48,7 @@ impl Ports {
             Inside::Address(address) => (address, None::<IpAddr>),
         };
         let (namespace, to_port) = (Arc::downgrade(namespace), port.mapping.to_port);
-        self.lead(port.listener, &port.mapping, move || {
+        self.relay(port.listener, &port.mapping, move || {
             let namespace = namespace.clone();
             async move {
                 match (dial(&namespace, (first, to_port).into()).await, second) {
@@ -68,7 +68,7 @@ impl Ports {
         let _ = timeout(grace, self.tasks.join_all()).await;
     }
 
-    fn lead<F>(&mut self, listener: TcpListener, to: &PortMapping, connect: impl Fn() -> F + Send + 'static)
+    fn relay<F>(&mut self, listener: TcpListener, to: &PortMapping, connect: impl Fn() -> F + Send + 'static)
     where
         F: Future<Output = io::Result<TcpStream>> + Send + 'static,
     {

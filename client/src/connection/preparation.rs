@@ -1,33 +1,30 @@
-//! Makes a [`Connection`] in two steps, so that what is wrong with this host shows before a machine is claimed.
+//! The first half of connecting, so that what is wrong with this host shows before a machine is claimed.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::net::SocketAddr;
 
-use futures::future::try_join_all;
-use ipnet::Ipv4Net;
-use playpen_api::{Access, Allocation, GuestNetwork, PrivateKey};
+use playpen_api::{Access, Allocation, PrivateKey};
 use playpen_netlink::{Links, Namespace};
 
 use super::{
-    ConnectOptions, Connection,
     cable::{Cable, Names, Recording},
-    control_plane,
     egress::Egress,
     environment::Environment,
+    options::ConnectOptions,
     ports::{Ports, Published},
 };
-use crate::{Error, Result};
+use crate::{Result, answer::gateway};
 
 /// All of a connection that does not depend on the machine.
 pub(crate) struct Preparation<'a> {
-    options: &'a ConnectOptions,
-    namespace: Namespace,
+    pub(super) options: &'a ConnectOptions,
+    pub(super) namespace: Namespace,
     links: Links,
-    environment: Environment,
-    ports: Ports,
+    pub(super) environment: Environment,
+    pub(super) ports: Ports,
     /// `None` for those that name an address, which may not be there yet.
-    forwarded: Vec<Option<SocketAddr>>,
-    published: Vec<Published>,
-    egress: Option<Egress>,
+    pub(super) forwarded: Vec<Option<SocketAddr>>,
+    pub(super) published: Vec<Published>,
+    pub(super) egress: Option<Egress>,
     /// The first machine's.
     recording: Option<Recording>,
 }
@@ -61,39 +58,18 @@ impl<'a> Preparation<'a> {
         Ok(Self { options, namespace, links, environment, ports, forwarded, published, egress, recording })
     }
 
-    pub async fn connect(
-        mut self,
+    pub(super) async fn plug_cables(
+        &mut self,
         allocation: &Allocation,
-        control_plane: Option<&Allocation>,
         key: &PrivateKey,
-    ) -> Result<Connection> {
-        let first = machine_of(allocation)?;
-        let cables = self.plug_cables(allocation, key).await?;
-        // The rest is done while the handshakes are under way.
-        self.make_segment(first, &cables).await?;
-        let Self { options, namespace, mut environment, mut ports, forwarded, published, egress, .. } = self;
-        environment.write_files(allocation, control_plane)?;
-        if let Some(plane) = control_plane {
-            ports.forward(&namespace, &control_plane::port(plane, &options.endpoint)?)?;
-        }
-        let forwarded = forwarded.into_iter().zip(&options.forward);
-        let forwarded =
-            forwarded.map(|(open, port)| open.map_or_else(|| ports.forward(&namespace, port), Ok));
-        let forwarded = forwarded.collect::<Result<_>>()?;
-        try_join_all(cables.iter().map(Cable::handshake)).await?;
-        let namespace = Arc::new(namespace);
-        let published = published.into_iter().map(|port| ports.publish(port, &namespace, first)).collect();
-        Ok(Connection { namespace, cables, environment, egress, forwarded, published, ports })
-    }
-
-    async fn plug_cables(&mut self, allocation: &Allocation, key: &PrivateKey) -> Result<Vec<Cable>> {
+    ) -> Result<Vec<Cable>> {
         let (machines, mut cables) = (allocation.all_machines(), Vec::new());
         let count = machines.len();
         self.options.check_for(count.try_into().unwrap_or(u32::MAX))?;
         for (index, machine) in machines.into_iter().enumerate() {
             let names = Names::of(&machine.access, index, count);
             let mut cable =
-                Cable::plug((&self.namespace, &self.links), machine, names, key, self.options).await?;
+                Cable::plug(&self.namespace, &self.links, machine, names, key, self.options).await?;
             match (self.recording.take(), &self.options.pcap) {
                 (Some(recording), _) => cable.record(recording)?,
                 (None, Some(path)) => cable.record(Recording::open(path, index).await?)?,
@@ -105,7 +81,7 @@ impl<'a> Preparation<'a> {
     }
 
     /// Puts the gateway's address on the guests' link, which for several machines is a switch.
-    async fn make_segment(&self, first: &Access, cables: &[Cable]) -> Result<()> {
+    pub(super) async fn make_segment(&self, first: &Access, cables: &[Cable]) -> Result<()> {
         let (links, segment, gateway) = (&self.links, &first.vxlan.interface, gateway(&first.network)?);
         if cables.len() > 1 {
             let ports: Vec<_> = cables.iter().map(|cable| cable.names.ethernet.as_str()).collect();
@@ -121,15 +97,4 @@ impl<'a> Preparation<'a> {
         }
         Ok(())
     }
-}
-
-pub(crate) fn machine_of(allocation: &Allocation) -> Result<&Access> {
-    let none = || Error::Answer("it does not describe a machine's tunnel and BMC".into());
-    allocation.access.as_ref().ok_or_else(none)
-}
-
-/// Our address on the guest's link.
-pub(crate) fn gateway(network: &GuestNetwork) -> Result<Ipv4Net> {
-    Ipv4Net::with_netmask(network.gateway_ipv4, network.subnet_mask)
-        .map_err(|_| Error::Answer(format!("{} is not a subnet mask", network.subnet_mask)))
 }

@@ -110,7 +110,7 @@ async fn bios_settings_apply_at_the_next_boot_and_can_be_reset(architecture: Arc
 
 async fn a_cut_of_power_while_the_firmware_writes_loses_no_variable(architecture: Architecture) {
     let rig = Rig::new(architecture, &[]).await;
-    let (bmc, pod) = (rig.claimed.bmc(), &rig.claimed.machine.allocation().pod.name);
+    let (bmc, pod) = (rig.claimed.bmc(), &rig.claimed.lab.allocation().pod.name);
     let chip = rig.server.shell.path(&format!("state/machines/{pod}/uefi-variables.fd"));
     let written = || chip.metadata().unwrap().modified().unwrap();
     let read = || {

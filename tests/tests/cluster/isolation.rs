@@ -33,7 +33,7 @@ async fn a_media_url_on_the_pods_network_is_not_reached_and_the_bmc_does_not_ans
     let cluster = Cluster::open().await;
     let neighbour = start_neighbour(&cluster).await;
     let claimed = Claimed::new(&cluster.alice, Architecture::Amd64).await;
-    let pod = claimed.machine.allocation().pod.name.clone();
+    let pod = claimed.lab.allocation().pod.name.clone();
     let pod_address =
         cluster.get(&format!("pod {pod}")).await["status"]["podIP"].as_str().unwrap().to_owned();
 

@@ -95,7 +95,7 @@ async fn an_arm64_pool_runs_emulated_on_amd64_nodes_if_told_to_even_where_kvm_is
     let claimed = Claimed::new(&cluster.alice, Architecture::Arm64).await;
     claimed.script("playpen power on; playpen console --until 'Start PXE' --timeout 3m").await.success();
     assert_eq!(claimed.get("/Processors/1").await["InstructionSet"], "ARM-A64");
-    let pod = cluster.get(&format!("pod {}", claimed.machine.allocation().pod.name)).await;
+    let pod = cluster.get(&format!("pod {}", claimed.lab.allocation().pod.name)).await;
     assert!(pod["spec"]["containers"][0]["securityContext"]["privileged"].is_null());
     claimed.release().await;
     cluster.install("").await;

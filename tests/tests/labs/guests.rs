@@ -32,8 +32,8 @@ async fn a_kubelet_that_trusts_another_control_plane_does_not_join() {
     let client = Client::from_config(server.caller.config.clone()).unwrap();
     let mut request = playpen_api::AllocRequest::control_plane("other".parse().unwrap(), None);
     request.wait_seconds = Some(240);
-    let loan = client.borrow(&request).await.unwrap();
-    let plane = loan.allocation().clone();
+    let held = client.hold(&request).await.unwrap();
+    let plane = held.allocation().clone();
     let claimed = Claimed::with(&server.caller, |_, options| options.control_plane = Some(plane)).await;
 
     let stranger = playpen_https::Authority::generate("kubernetes").unwrap().certificate_pem().to_owned();
@@ -51,7 +51,7 @@ async fn a_kubelet_that_trusts_another_control_plane_does_not_join() {
         "{said}"
     );
     claimed.release().await;
-    loan.release().await.unwrap();
+    held.release().await.unwrap();
     server.close().await;
 }
 

@@ -117,14 +117,17 @@ async fn a_wrong_key_gets_nothing_and_the_right_one_still_works() {
     let (mut options, wrong) = (ConnectOptions::default(), PrivateKey::generate());
     options.endpoint = path.address.into();
 
-    let (explained, plain) =
-        tokio::join!(Connection::open_with(&answer, &wrong, &options), Connection::open(&answer, &wrong));
+    let defaults = ConnectOptions::default();
+    let (explained, plain) = tokio::join!(
+        Connection::open(&answer, &wrong, &options),
+        Connection::open(&answer, &wrong, &defaults)
+    );
     let said = explained.unwrap_err().to_string();
     assert!(said.contains(&path.address.to_string()) && said.contains("a key is wrong"), "{said}");
-    assert!(matches!(plain, Err(Error::NoHandshake { .. })), "{plain:?}");
+    assert!(matches!(plain, Err(Error::Handshake { .. })), "{plain:?}");
     assert_eq!(path.conditions.answers.load(Relaxed), 0);
 
-    let connection = Connection::open_with(&answer, &key, &options).await.unwrap();
+    let connection = Connection::open(&answer, &key, &options).await.unwrap();
     assert!(!connection.bmc().unwrap().is_on().await.unwrap());
 }
 

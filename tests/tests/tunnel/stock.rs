@@ -72,7 +72,7 @@ pub async fn connect_to_stock() -> (Shell, Path, Connection) {
     let (path, mut options) = (Path::to(shell.network(), 51820), ConnectOptions::default());
     options.endpoint = path.address.into();
     let answer = serde_json::from_value(answer(&theirs)).unwrap();
-    let connection = Connection::open_with(&answer, &ours, &options).await.unwrap();
+    let connection = Connection::open(&answer, &ours, &options).await.unwrap();
     (shell, path, connection)
 }
 

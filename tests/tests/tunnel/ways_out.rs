@@ -152,7 +152,7 @@ async fn a_half_closed_connection_goes_on_and_a_broken_one_is_reset() {
     let server = LocalServer::start(&[]).await;
     let claimed =
         Claimed::with(&server.caller, |_, options| options.publish = vec!["0:7".parse().unwrap()]).await;
-    let connection = claimed.machine.connection();
+    let connection = claimed.lab.connection();
     let inside = listen(connection.namespace(), ([127, 0, 0, 1], 7).into());
     let open = async || {
         (TcpStream::connect(connection.published()[0]).await.unwrap(), inside.accept().await.unwrap().0)

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use playpen_api::{Cause, ClaimInfo, IdempotencyKey, RenewRequest};
+use playpen_api::{Cause, ClaimInfo, IdempotencyKey, RenewRequest, Renewal};
 use tokio::time::{Instant, sleep};
 
-use crate::{Client, Error, error::printable};
+use crate::{Client, Error, client::parse, error::printable};
 
 /// The longest time between two renewals, and so the longest that a loss goes unnoticed.
 const LONGEST_PERIOD: Duration = Duration::from_secs(15);
@@ -15,7 +15,12 @@ const RETRY_PERIOD: Duration = Duration::from_secs(1);
 impl Client {
     /// Renews this claim of the key, for `ttl_seconds` at a time, until this is dropped. It returns only to say
     /// why the claim is lost. An outage is no loss unless it outlasts the lease.
-    pub async fn keep(&self, key: &IdempotencyKey, claim: &ClaimInfo, ttl_seconds: u32) -> Error {
+    pub(super) async fn renew_until_lost(
+        &self,
+        key: &IdempotencyKey,
+        claim: &ClaimInfo,
+        ttl_seconds: u32,
+    ) -> Error {
         let once = self.clone().with_patience(Duration::ZERO);
         // By our own clock: the server's may differ.
         let (mut asked_ttl, mut end) = (ttl_seconds, Instant::now() + seconds(ttl_seconds));
@@ -23,66 +28,68 @@ impl Client {
             let asked_at = Instant::now();
             let mut request = RenewRequest::new(key.clone(), Some(asked_ttl));
             request.claim_uid = Some(claim.uid.clone());
-            let pause = match once.send_renewal(&request).await {
-                Ok(renewal) => {
-                    let ttl = seconds(renewal.ttl_seconds.unwrap_or(asked_ttl));
-                    end = asked_at + ttl;
-                    period(ttl)
-                }
-                Err(Error::Refused(gone)) if gone.code == 410 => return Error::Lost(gone.message),
-                Err(error) => match error.refusal_cause() {
-                    Some(Cause::NoSuchClaim) => {
-                        return Error::Lost("the claim was released by someone else".into());
+            let pause =
+                match once.post("renewals", &request).await.and_then(|answer| parse::<Renewal>(&answer)) {
+                    Ok(renewal) => {
+                        let ttl = seconds(renewal.ttl_seconds.unwrap_or(asked_ttl));
+                        end = asked_at + ttl;
+                        period(ttl)
                     }
-                    Some(Cause::TtlOverLimit { limit }) if limit < asked_ttl => {
-                        asked_ttl = limit;
-                        Duration::ZERO
-                    }
-                    _ if Instant::now() >= end => {
-                        return Error::Lost(format!(
-                            "the lease ran out, as it could not be renewed: {error}"
-                        ));
-                    }
-                    _ => {
-                        self.report(&error);
-                        RETRY_PERIOD
-                    }
-                },
-            };
+                    Err(Error::Refused(gone)) if gone.code == 410 => return Error::Lost(gone.message),
+                    Err(error) => match error.refusal_cause() {
+                        Some(Cause::NoSuchClaim) => {
+                            return Error::Lost("the claim was released by someone else".into());
+                        }
+                        Some(Cause::TtlOverLimit { limit }) if limit < asked_ttl => {
+                            asked_ttl = limit;
+                            Duration::ZERO
+                        }
+                        _ if Instant::now() >= end => {
+                            return Error::Lost(format!(
+                                "the lease ran out, as it could not be renewed: {error}"
+                            ));
+                        }
+                        _ => {
+                            self.report(&error);
+                            RETRY_PERIOD
+                        }
+                    },
+                };
             sleep(pause).await;
         }
     }
 
     /// Renews a claim that [`alloc`](Self::alloc) made, for the lifetime that it was made with, until this is dropped.
     /// It never brings the claim's end nearer. It returns only when the server says that the claim has ended.
-    pub async fn hold(&self, key: &IdempotencyKey, claim: &ClaimInfo) -> Error {
+    pub async fn keep_alive(&self, key: &IdempotencyKey, claim: &ClaimInfo) -> Error {
         let once = self.clone().with_patience(Duration::ZERO);
         let mut request = RenewRequest::new(key.clone(), None);
         request.claim_uid = Some(claim.uid.clone());
         request.extend_only = true;
         loop {
-            let pause = match once.send_renewal(&request).await {
-                Ok(renewal) => renewal.ttl_seconds.map_or(LONGEST_PERIOD, |left| period(seconds(left))),
-                Err(Error::Refused(gone)) if gone.code == 410 => return has_ended(&gone.message),
-                Err(error) if error.refusal_cause() == Some(Cause::NoSuchClaim) => {
-                    return has_ended("it was released");
-                }
-                Err(error) if error.code() == Some(400) => {
-                    tracing::warn!("the claim will expire, as this server cannot renew it: {error}");
-                    return self.ended(claim).await;
-                }
-                Err(error) => {
-                    self.report(&error);
-                    RETRY_PERIOD
-                }
-            };
+            let pause =
+                match once.post("renewals", &request).await.and_then(|answer| parse::<Renewal>(&answer)) {
+                    Ok(renewal) => renewal.ttl_seconds.map_or(LONGEST_PERIOD, |left| period(seconds(left))),
+                    Err(Error::Refused(gone)) if gone.code == 410 => return has_ended(&gone.message),
+                    Err(error) if error.refusal_cause() == Some(Cause::NoSuchClaim) => {
+                        return has_ended("it was released");
+                    }
+                    Err(error) if error.code() == Some(400) => {
+                        tracing::warn!("the claim will expire, as this server cannot renew it: {error}");
+                        return self.ended(claim).await;
+                    }
+                    Err(error) => {
+                        self.report(&error);
+                        RETRY_PERIOD
+                    }
+                };
             sleep(pause).await;
         }
     }
 
     /// Resolves, with the reason, once the claim has ended. It renews nothing, and a server
     /// that cannot be asked is no end: tunnels do not need it.
-    pub async fn ended(&self, claim: &ClaimInfo) -> Error {
+    async fn ended(&self, claim: &ClaimInfo) -> Error {
         let once = self.clone().with_patience(Duration::ZERO);
         // A replica's list may be a moment behind a claim that another has just made.
         let mut pause = Duration::from_secs(2);

@@ -21,7 +21,8 @@ use std::{
 use playpen_api::{Allocation, IdempotencyKey, PrivateKey};
 use tempfile::NamedTempFile;
 
-use crate::{Client, Error, Holding, Result};
+use super::status::KeyStatus;
+use crate::{Client, Error, Result};
 
 const KEY_FILE: &str = "private.key";
 const ANSWER_FILE: &str = "alloc.json";
@@ -51,7 +52,7 @@ impl KeyStore {
     pub async fn entry(&self, client: &Client, key: &IdempotencyKey) -> Result<StoredKey> {
         let unnamed = self.unnamed(client, key);
         match client.look_up(key).await? {
-            Some(holding) => unnamed.entry_of(&holding, key),
+            Some(status) => unnamed.entry_of(&status, key),
             None => Ok(unnamed),
         }
     }
@@ -148,14 +149,14 @@ impl StoredKey {
     }
 
     /// The caller's own place, with what this unnamed one holds of that caller's claim.
-    fn entry_of(self, holding: &Holding, key: &IdempotencyKey) -> Result<Self> {
-        let name = key.digest(&holding.caller);
+    fn entry_of(self, status: &KeyStatus, key: &IdempotencyKey) -> Result<Self> {
+        let name = key.digest(&status.caller);
         let own = Self { folder: self.shared.join(&name), ..self.clone() };
         let answer = self.allocation().ok().flatten();
         let is_our_answer = answer.as_ref().and_then(|answer| Some(answer.claim.as_ref()?.name == name));
         let private_key = fs::read_to_string(self.folder.join(KEY_FILE)).ok();
         let parsed = private_key.as_ref().and_then(|text| text.parse::<PrivateKey>().ok());
-        let opens_our_claim = parsed.is_some_and(|key| holding.claim_for(Some(key.public_key())).is_some());
+        let opens_our_claim = parsed.is_some_and(|key| status.claim_for(Some(key.public_key())).is_some());
         if !opens_our_claim && is_our_answer != Some(true) {
             return Ok(own);
         }
@@ -221,7 +222,7 @@ mod tests {
             let spec = ClaimSpec::runner(caller.into(), "pool".into(), Default::default(), key.public_key());
             Alloc::new(Default::default(), spec, ClaimStatus::pending(vec![], Timestamp::MIN, Timestamp::MIN))
         });
-        unnamed(folder).entry_of(&Holding { caller: caller.into(), claim }, &job()).unwrap()
+        unnamed(folder).entry_of(&KeyStatus { caller: caller.into(), claim }, &job()).unwrap()
     }
 
     fn answer(caller: &str) -> Allocation {

@@ -6,7 +6,8 @@ use playpen_api::{AllocRequest, Allocation, Cause, DeallocRequest, IdempotencyKe
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Client, Error, Result, holding::Attempt};
+use super::attempt::Attempt;
+use crate::{Client, Error, Result};
 
 pub(crate) const DEFAULT_LEASE: Duration = Duration::from_secs(3 * 60);
 
@@ -14,12 +15,12 @@ pub(crate) const DEFAULT_LEASE: Duration = Duration::from_secs(3 * 60);
 ///
 /// Dropping it stops that, so what it holds goes back when the lease runs out. [`release`](Self::release) gives it
 /// back now.
-pub struct Loan {
+pub struct HeldClaim {
     client: Client,
     key: IdempotencyKey,
     allocation: Allocation,
     loss: watch::Receiver<Option<String>>,
-    keeper: AbortOnDropHandle<()>,
+    renewer: AbortOnDropHandle<()>,
 }
 
 pub(crate) fn seconds(duration: Duration) -> u32 {
@@ -27,13 +28,13 @@ pub(crate) fn seconds(duration: Duration) -> u32 {
 }
 
 impl Client {
-    /// As [`alloc`](Self::alloc), and keeps the claim. It connects to nothing, which suits a control plane.
+    /// As [`alloc`](Self::alloc), and keeps renewing the claim. It connects to nothing, which suits a control plane.
     ///
     /// `ttl_seconds` is how long the claim outlives its last renewal: 3 minutes by default, or the server's limit if
     /// that is lower. If this fails, it gives back what it has claimed, and nothing that the key held before.
-    pub async fn borrow(&self, request: &AllocRequest) -> Result<Loan> {
+    pub async fn hold(&self, request: &AllocRequest) -> Result<HeldClaim> {
         let attempt = Attempt::begin(self, &request.idempotency_key, request.wire_guard_public_key).await?;
-        let outcome = self.alloc_and_keep(request).await;
+        let outcome = self.alloc_and_renew(request).await;
         // After a refusal the key holds nothing that this call made.
         if outcome.as_ref().is_err_and(|error| !matches!(error.code(), Some(400..500))) {
             let _ = attempt.withdraw(self, None).await;
@@ -41,7 +42,7 @@ impl Client {
         outcome
     }
 
-    pub(crate) async fn alloc_and_keep(&self, request: &AllocRequest) -> Result<Loan> {
+    pub(crate) async fn alloc_and_renew(&self, request: &AllocRequest) -> Result<HeldClaim> {
         let (mut request, key) = (request.clone(), request.idempotency_key.clone());
         let mut ttl = *request.ttl_seconds.get_or_insert(seconds(DEFAULT_LEASE));
         let mut answer = self.alloc(&request).await;
@@ -49,19 +50,22 @@ impl Client {
             (ttl, request.ttl_seconds) = (limit, Some(limit));
             answer = self.alloc(&request).await;
         }
-        let (allocation, (report, loss)) = (answer?, watch::channel(None));
-        let (client, kept, claim) = (self.clone(), key.clone(), allocation.claim.clone());
-        let keeper = AbortOnDropHandle::new(tokio::spawn(async move {
+        let allocation = answer?;
+        let (report, loss) = watch::channel(None);
+        let client = self.clone();
+        let claim = allocation.claim.clone();
+        let renewer = AbortOnDropHandle::new(tokio::spawn(async move {
             // Other servers of this protocol have no leases.
             if let Some(claim) = claim {
-                report.send_replace(Some(client.keep(&kept, &claim, ttl).await.to_string()));
+                let reason = client.renew_until_lost(&request.idempotency_key, &claim, ttl).await;
+                report.send_replace(Some(reason.to_string()));
             }
         }));
-        Ok(Loan { client: self.clone(), key, allocation, loss, keeper })
+        Ok(HeldClaim { client: self.clone(), key, allocation, loss, renewer })
     }
 }
 
-impl Loan {
+impl HeldClaim {
     /// The server's answer.
     pub fn allocation(&self) -> &Allocation {
         &self.allocation
@@ -78,10 +82,10 @@ impl Loan {
 
     /// Gives it back.
     pub async fn release(self) -> Result<()> {
-        drop(self.keeper);
+        drop(self.renewer);
         let mut request = DeallocRequest::new(self.key);
         // Somebody may have released the key and used it again.
         request.claim_uid = self.allocation.claim.map(|claim| claim.uid);
-        self.client.send_dealloc(&request).await
+        self.client.post("deallocs", &request).await.map(drop)
     }
 }

@@ -1,0 +1,331 @@
+//! The BMC itself: how a call reaches it, and those for power, boot, the log and the console.
+
+use std::{env, fs, net::SocketAddrV4, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use http::{
+    HeaderValue, Method, Request, Response, StatusCode, Uri,
+    header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER},
+};
+use playpen_api::{
+    Allocation, Redfish,
+    console::{MARKS_HEADER, MARKS_QUERY},
+    oem,
+};
+use playpen_https::Connector;
+use playpen_netlink::Namespace;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tokio::{
+    net::{TcpSocket, TcpStream},
+    time::{sleep, timeout},
+};
+use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest};
+
+use crate::{
+    Console, Error, Refused, Result,
+    answer::{ALLOC_VARIABLE, pick},
+    console::{Scope, Stream, Transport},
+    error::printable,
+};
+
+/// How long the BMC may take to accept a connection. Inside a live tunnel it does so at once.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// How long one call may take. Powering on starts QEMU, on a host that may be busy.
+const CALL_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// Bounds an answer. The largest is a screenshot.
+const MAX_ANSWER_BYTES: usize = 32 << 20;
+
+/// What to do with the power. Each is Redfish's `ResetType` of the same name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Reset {
+    /// Turn it on.
+    On,
+    /// Cut the power.
+    ForceOff,
+    /// Press the power button, and leave the rest to the operating system.
+    GracefulShutdown,
+    /// Press the reset button.
+    ForceRestart,
+    /// Cut the power, and turn it on again.
+    PowerCycle,
+    /// Press the power button, and turn it on again once the operating system has shut down.
+    GracefulRestart,
+    /// Press the power button, which turns it on if it is off.
+    PushPowerButton,
+    /// Send a non-maskable interrupt. Only amd64 machines have one.
+    Nmi,
+}
+
+/// Where to boot from. Each is Redfish's `BootSourceOverrideTarget` of the same name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum BootSource {
+    /// The network.
+    Pxe,
+    /// The disk.
+    Hdd,
+    /// The virtual CD: see [`Bmc::insert_media`].
+    Cd,
+    /// The firmware's own menu.
+    BiosSetup,
+    /// The network, by HTTP: see [`Bmc::set_http_boot_uri`].
+    UefiHttp,
+}
+
+/// The kind of firmware.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum BootMode {
+    /// What a new machine has.
+    #[serde(rename = "UEFI")]
+    Uefi,
+    /// A legacy BIOS. Only amd64 machines have one.
+    Legacy,
+}
+
+/// Something that happened to the machine, such as a reset or a crash.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct LogEntry {
+    /// When, in the form of RFC 3339.
+    pub created: String,
+    /// `OK`, `Warning` or `Critical`.
+    pub severity: String,
+    /// What.
+    pub message: String,
+}
+
+/// A machine's BMC, known by the certificate in the alloc answer.
+pub struct Bmc<'a> {
+    /// `None` if this process is inside.
+    namespace: Option<&'a Namespace>,
+    connector: Connector,
+    address: SocketAddrV4,
+    authorization: HeaderValue,
+    system_path: String,
+    console_path: String,
+}
+
+impl Bmc<'static> {
+    /// The BMC of a machine, counting from 0, for a process that was started in its namespace, as by `playpen run`.
+    pub fn from_environment(machine: usize) -> Result<Self> {
+        let outside = || {
+            Error::Bmc("there is no machine here: run this inside `playpen run` or `playpen connect`".into())
+        };
+        let path = env::var_os(ALLOC_VARIABLE).filter(|path| !path.is_empty()).ok_or_else(outside)?;
+        let answer = serde_json::from_slice::<Allocation>(&fs::read(&path).map_err(Error::file(&path))?);
+        let machines =
+            answer.ok().map(|answer| answer.all_machines()).filter(|machines| !machines.is_empty());
+        let machines = machines.ok_or("it is not a machine's alloc answer").map_err(Error::file(&path))?;
+        Self::new(&pick(&machines, machine)?.access.redfish, None)
+    }
+}
+
+impl<'a> Bmc<'a> {
+    pub(crate) fn new(redfish: &Redfish, namespace: Option<&'a Namespace>) -> Result<Self> {
+        let bad_url = || Error::Answer(format!("{:?} is not the URL of a BMC", redfish.system_url));
+        let url: Uri = redfish.system_url.parse().map_err(|_| bad_url())?;
+        let ip = url.host().and_then(|host| host.parse().ok()).ok_or_else(bad_url)?;
+        let login = BASE64_STANDARD.encode(format!("{}:{}", redfish.username, redfish.password.expose()));
+        let mut authorization = HeaderValue::try_from(format!("Basic {login}")).map_err(failed)?;
+        authorization.set_sensitive(true);
+        Ok(Self {
+            namespace,
+            connector: Connector::pinned(&redfish.cert_pem, None)
+                .map_err(|e| Error::Answer(e.to_string()))?
+                .with_answer_limit(MAX_ANSWER_BYTES),
+            address: SocketAddrV4::new(ip, url.port_u16().unwrap_or(443)),
+            authorization,
+            system_path: url.path().to_owned(),
+            console_path: redfish.serial_console_stream_uri.clone(),
+        })
+    }
+
+    /// Whether the machine is on.
+    pub async fn is_on(&self) -> Result<bool> {
+        Ok(self.request(Method::GET, &self.system_path, None).await?["PowerState"] == "On")
+    }
+
+    /// Changes the power.
+    pub async fn reset(&self, reset: Reset) -> Result<()> {
+        self.write(Method::POST, "/Actions/ComputerSystem.Reset", json!({"ResetType": reset})).await
+    }
+
+    /// Makes the next boot, and only that, start from `source`.
+    pub async fn boot_once(&self, source: BootSource) -> Result<()> {
+        self.set_override(json!(source), "Once").await
+    }
+
+    /// Makes every boot start from `source`.
+    pub async fn boot_always(&self, source: BootSource) -> Result<()> {
+        self.set_override(json!(source), "Continuous").await
+    }
+
+    /// Leaves the choice to the firmware again.
+    pub async fn boot_normally(&self) -> Result<()> {
+        self.set_override(json!("None"), "Disabled").await
+    }
+
+    async fn set_override(&self, target: Value, enabled: &str) -> Result<()> {
+        self.change_boot(json!({"BootSourceOverrideTarget": target, "BootSourceOverrideEnabled": enabled}))
+            .await
+    }
+
+    /// Sets what [`BootSource::UefiHttp`] boots. With `None`, the firmware asks DHCP.
+    pub async fn set_http_boot_uri(&self, uri: Option<&str>) -> Result<()> {
+        self.change_boot(json!({"HttpBootUri": uri})).await
+    }
+
+    /// Chooses the firmware for every boot from the next.
+    pub async fn set_boot_mode(&self, mode: BootMode) -> Result<()> {
+        self.change_boot(json!({"BootSourceOverrideMode": mode})).await
+    }
+
+    /// Turns Secure Boot on or off, for every boot from the next.
+    pub async fn set_secure_boot(&self, enabled: bool) -> Result<()> {
+        self.write(Method::PATCH, "/SecureBoot", json!({"SecureBootEnable": enabled})).await
+    }
+
+    async fn change_boot(&self, boot: Value) -> Result<()> {
+        self.write(Method::PATCH, "", json!({"Boot": boot})).await
+    }
+
+    /// The machine's screen, as a PNG. The machine must be on.
+    pub async fn screenshot(&self) -> Result<Bytes> {
+        Ok(self.call(Method::GET, &self.below_system(oem::SCREENSHOT), None).await?.into_body())
+    }
+
+    /// The machine's event log, oldest first.
+    pub async fn log(&self) -> Result<Vec<LogEntry>> {
+        let mut entries: Value = self.read("/LogServices/EventLog/Entries").await?;
+        serde_json::from_value(entries.get_mut("Members").map(Value::take).unwrap_or_default())
+            .map_err(failed)
+    }
+
+    /// Any Redfish call. It is repeated while the BMC says that it is busy. An empty answer is `null`.
+    pub async fn request(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value> {
+        match self.call(method, path, body).await?.body() {
+            body if body.is_empty() => Ok(Value::Null),
+            body => serde_json::from_slice(body).map_err(failed),
+        }
+    }
+
+    pub(super) fn below_system(&self, part: &str) -> String {
+        format!("{}{part}", self.system_path)
+    }
+
+    pub(super) async fn read<T: DeserializeOwned>(&self, part: &str) -> Result<T> {
+        serde_json::from_value(self.request(Method::GET, &self.below_system(part), None).await?)
+            .map_err(failed)
+    }
+
+    pub(super) async fn write(&self, method: Method, part: &str, body: Value) -> Result<()> {
+        self.call(method, &self.below_system(part), Some(body)).await.map(drop)
+    }
+
+    /// A successful answer.
+    pub(super) async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<Value>,
+    ) -> Result<Response<Bytes>> {
+        let body = Bytes::from(body.map(|body| body.to_string()).unwrap_or_default());
+        let mut busy = None;
+        let repeat = async {
+            loop {
+                let request = Request::builder()
+                    .method(&method)
+                    .uri(path)
+                    .header(AUTHORIZATION, &self.authorization)
+                    .header(CONTENT_TYPE, "application/json")
+                    .body(body.clone())
+                    .map_err(failed)?;
+                let answer = self.connector.send(self.dial().await?, request).await.map_err(failed)?;
+                if answer.status().is_success() {
+                    return Ok(answer);
+                }
+                let refused = refusal(answer.status(), answer.body());
+                // Without that header the trouble is not the BMC's own, but an image server's, say.
+                if answer.status() != StatusCode::SERVICE_UNAVAILABLE
+                    || !answer.headers().contains_key(RETRY_AFTER)
+                {
+                    return Err(refused);
+                }
+                busy = Some(refused);
+                sleep(Duration::from_secs(1)).await;
+            }
+        };
+        timeout(CALL_TIMEOUT, repeat).await.unwrap_or_else(|_| Err(busy.map_or_else(silent, failed)))
+    }
+
+    /// Opens the serial console. It starts with what the machine has printed since it was last powered on
+    /// or reset. [`Console::read_until`] says what a wait for text may match.
+    pub async fn console(&self) -> Result<Console> {
+        self.open_console(Scope::Current).await
+    }
+
+    /// Like [`console`](Self::console), with earlier boots too, as far as the BMC has kept them.
+    pub async fn console_with_history(&self) -> Result<Console> {
+        self.open_console(Scope::History).await
+    }
+
+    async fn open_console(&self, scope: Scope) -> Result<Console> {
+        let since = if scope == Scope::Current { "&since=reset" } else { "" };
+        let url = format!("wss://{}{}?{MARKS_QUERY}{since}", self.address, self.console_path);
+        let mut request = url.into_client_request().map_err(failed)?;
+        request.headers_mut().insert(AUTHORIZATION, self.authorization.clone());
+        let open = async {
+            let stream = self.connector.connect(self.dial().await?).await.map_err(failed)?;
+            let stream: Box<dyn Transport> = Box::new(stream);
+            match tokio_tungstenite::client_async(request, stream).await {
+                Ok((socket, answer)) => {
+                    let has_marks = answer.headers().contains_key(MARKS_HEADER);
+                    Ok(Console::new(Stream::new(socket, has_marks), scope))
+                }
+                Err(tungstenite::Error::Http(answer)) => {
+                    Err(refusal(answer.status(), answer.body().as_deref().unwrap_or_default()))
+                }
+                Err(error) => Err(failed(error)),
+            }
+        };
+        timeout(CALL_TIMEOUT, open).await.unwrap_or_else(|_| Err(silent()))
+    }
+
+    pub(super) fn socket(&self) -> Result<TcpSocket> {
+        self.namespace
+            .unwrap_or(&Namespace::current())
+            .async_tcp_socket((*self.address.ip()).into())
+            .map_err(failed)
+    }
+
+    pub(super) async fn dial(&self) -> Result<TcpStream> {
+        let connecting = self.socket()?.connect(self.address.into());
+        let cause = match timeout(CONNECT_TIMEOUT, connecting).await {
+            Ok(Ok(stream)) => return Ok(stream),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("no answer in {CONNECT_TIMEOUT:?}"),
+        };
+        Err(Error::Bmc(format!("cannot reach the BMC at {}: {cause}; has the claim ended?", self.address)))
+    }
+}
+
+fn silent() -> Error {
+    failed(format!("it was silent for {CALL_TIMEOUT:?}"))
+}
+
+pub(super) fn failed(cause: impl std::fmt::Display) -> Error {
+    Error::Bmc(format!("the call to the BMC failed: {cause}"))
+}
+
+fn refusal(status: StatusCode, body: &[u8]) -> Error {
+    let answer: Value = serde_json::from_slice(body).unwrap_or_default();
+    let message = printable(answer["error"]["message"].as_str().unwrap_or("it gave no reason"));
+    Error::BmcRefused(Refused { code: status.as_u16(), message, cause: None })
+}
