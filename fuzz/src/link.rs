@@ -16,7 +16,6 @@ use crate::packet::ipv4::{self, Header};
 use crate::packet::virtio::Offload;
 use crate::reference::pattern;
 use crate::samples::ipv4_packet;
-use crate::session::TICK;
 
 const CLIENT: usize = 0;
 const SERVER: usize = 1;
@@ -125,6 +124,7 @@ impl Link {
             self.outboxes[from].consume(bytes.len());
 
             let (end, outbox, host) = (&mut self.ends[to], &mut self.outboxes[to], &mut hosts[to]);
+            end.handle_timeout(self.now, outbox);
             for datagram in
                 bytes.chunks(size).filter(|datagram| is_heard && datagram.len() <= self.width + 32)
             {
@@ -140,21 +140,37 @@ impl Link {
 
     fn send(&mut self, from: usize, frame: &[u8]) {
         let mut buffer = [&[0; HEADROOM], frame].concat();
+        self.ends[from].handle_timeout(self.now, &mut self.outboxes[from]);
         self.ends[from].send_frame(Offload::default(), &mut buffer, &mut self.outboxes[from]);
     }
 
     fn pass(&mut self, seconds: u16, talking: [bool; 2]) {
-        for tick in 0..Duration::from_secs(seconds.into()).div_duration_f64(TICK) as u32 {
-            self.now += TICK;
-            MockClock::advance(TICK);
-            for end in [CLIENT, SERVER] {
-                self.ends[end].tick(self.now, &mut self.outboxes[end]);
-                if talking[end] && tick % 4 == 0 {
-                    self.send(end, &[0; 300]);
-                }
+        for _ in 0..seconds {
+            for end in [CLIENT, SERVER].into_iter().filter(|end| talking[*end]) {
+                self.send(end, &[0; 300]);
             }
             self.carry();
+            self.sleep_until(self.now + Duration::from_secs(1));
         }
+    }
+
+    /// Wakes each end only when it has asked to be woken.
+    fn sleep_until(&mut self, limit: Instant) {
+        loop {
+            let requests = [CLIENT, SERVER].map(|end| Some((self.ends[end].poll_timeout()?, end)));
+            let next = requests.into_iter().flatten().min().filter(|(due, _)| *due <= limit);
+            let Some((due, end)) = next else { return self.advance_to(limit) };
+            self.advance_to(due);
+            self.ends[end].handle_timeout(self.now, &mut self.outboxes[end]);
+            assert!(self.ends[end].poll_timeout().is_none_or(|next| next > self.now), "the loop would spin");
+            self.carry();
+        }
+    }
+
+    fn advance_to(&mut self, time: Instant) {
+        let step = time.saturating_duration_since(self.now);
+        self.now += step;
+        MockClock::advance(step);
     }
 
     fn assert_crosses(&mut self, from: usize, length: usize) {
@@ -207,6 +223,8 @@ pub fn check(Input(events): Input) {
             }
             Event::Datagram { to_server, bytes } => {
                 let (to, mut host) = (usize::from(to_server), Delivered::default());
+                link.ends[to].handle_timeout(link.now, &mut link.outboxes[to]);
+                link.carry();
                 link.ends[to].receive(&bytes, path(999), link.now, &mut link.outboxes[to], &mut host);
                 assert!(host.packets.is_empty() && host.frames.is_empty() && link.outboxes[to].used() == 0);
             }
@@ -214,6 +232,7 @@ pub fn check(Input(events): Input) {
                 let from = usize::from(from_server);
                 let whole = Header::new(address(from), address(1 - from), protocol, u16::MAX);
                 let header = Header { offset: usize::from(units) * 8, more_fragments, ..whole };
+                link.ends[from].handle_timeout(link.now, &mut link.outboxes[from]);
                 link.ends[from].send_packet(&mut ipv4_packet(header, &payload), &mut link.outboxes[from]);
                 link.carry();
             }

@@ -21,7 +21,7 @@ impl FrameLoss {
     }
 
     /// Whether the next frame is lost.
-    pub(crate) fn strikes(&self) -> bool {
+    pub(crate) fn drops_next(&self) -> bool {
         let share = self.get();
         share > 0.0 && rand::random::<f64>() < share
     }

@@ -76,18 +76,25 @@ impl MtuSearch {
         }
     }
 
-    /// To be called often, with the way to the peer.
-    pub(crate) fn next_round(&mut self, path: Path, now: Instant) -> Option<Round> {
-        let waited = now.saturating_duration_since(self.last_round);
-        if self.path != Some(path) || (self.has_sent_large && waited >= RECHECK_AFTER) {
+    /// When the next round is due on this way to the peer.
+    pub(crate) fn poll_timeout(&self, path: Path) -> Option<Instant> {
+        let is_searching = self.rounds_left > 0 && self.found != Some(self.ceiling);
+        match self.path {
+            None => Some(self.last_round),
             // A peer that hops between addresses must not set off a round with each packet.
-            if self.path.is_some() && waited < ROUND_TIME {
-                return None;
-            }
+            Some(searched) if searched != path || is_searching => Some(self.last_round + ROUND_TIME),
+            Some(_) => self.has_sent_large.then(|| self.last_round + RECHECK_AFTER),
+        }
+    }
+
+    /// The round that is due, if one is.
+    pub(crate) fn next_round(&mut self, path: Path, now: Instant) -> Option<Round> {
+        if now < self.poll_timeout(path)? {
+            return None;
+        }
+        if self.path != Some(path) || (self.has_sent_large && now >= self.last_round + RECHECK_AFTER) {
             (self.path, self.found, self.has_sent_large) = (Some(path), None, false);
             (self.number, self.rounds_left) = (self.number.wrapping_add(1), ROUNDS);
-        } else if self.rounds_left == 0 || self.found == Some(self.ceiling) || waited < ROUND_TIME {
-            return None;
         }
         (self.rounds_left, self.last_round) = (self.rounds_left - 1, now);
 

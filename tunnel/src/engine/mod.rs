@@ -1,7 +1,7 @@
 //! The whole data path, without I/O.
 //!
 //! Packets and the time come in as arguments. Datagrams for the peer go to an [`Outbox`], and what the peer
-//! sent goes to a [`Host`].
+//! sent goes to a [`Host`]. [`Engine::poll_timeout`] says when it next needs the time.
 
 use std::net::Ipv4Addr;
 use std::time::Instant;
@@ -85,9 +85,17 @@ impl Engine {
         self.mtu.current()
     }
 
-    /// To be called at once, and then every [`TICK`](crate::session::TICK).
-    pub(crate) fn tick(&mut self, now: Instant, outbox: &mut Outbox) {
-        self.session.tick(now, outbox);
+    /// When [`Engine::handle_timeout`] is next due. With `None`, there is nothing to do until a packet comes.
+    ///
+    /// Any other call may change it. Reassembly needs no wake-up, as each fragment clears out the stale ones.
+    pub(crate) fn poll_timeout(&self) -> Option<Instant> {
+        let probe = self.session.live_path().and_then(|path| self.mtu.poll_timeout(path));
+        probe.into_iter().chain(self.session.poll_timeout()).min()
+    }
+
+    /// Does whatever is due. Call it on every wake-up, before any packets.
+    pub(crate) fn handle_timeout(&mut self, now: Instant, outbox: &mut Outbox) {
+        self.session.handle_timeout(now, outbox);
         self.probe(now, outbox);
     }
 
@@ -135,7 +143,7 @@ impl Engine {
         self.mtu.note_sent(length);
         let sent = segment(buffer, HEADROOM, offload, mtu - HEADROOM, |packet| {
             self.demultiplexer.recorder.record(&packet[HEADROOM..]);
-            if packet.len() > MAX_PACKET || self.demultiplexer.loss.strikes() {
+            if packet.len() > MAX_PACKET || self.demultiplexer.loss.drops_next() {
                 return;
             }
             self.vxlan.write(&mut packet[ipv4::HEADER_LEN..]);
@@ -206,7 +214,7 @@ impl Demultiplexer {
         if !self.vxlan.claims(datagram) {
             return host.deliver_packet(packet);
         }
-        if self.loss.strikes() {
+        if self.loss.drops_next() {
             return;
         }
         let Some(frame) = self.vxlan.parse(datagram) else {

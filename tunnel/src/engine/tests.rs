@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use proptest::prelude::*;
 
 use super::*;
@@ -35,7 +37,7 @@ impl Link {
         let [client, server] = Config::pair(([192, 0, 2, 1], 51820).into())
             .map(|config| Engine::new(&Config { mtu, ..config }, offload, now));
         let mut link = Self { client, server, outbox: Outbox::new(), now };
-        link.client.tick(now, &mut link.outbox);
+        link.client.handle_timeout(now, &mut link.outbox);
         carry(&mut link.outbox, &mut link.server, now);
         carry(&mut link.outbox, &mut link.client, now);
         // Each end's probes, which nobody answers here.
@@ -151,6 +153,32 @@ fn an_ip_packet_is_fragmented_for_a_path_that_proved_narrower() {
     link.client.send_packet(&mut packet, &mut link.outbox);
     assert_eq!(link.outbox.front().map(|batch| batch.size), Some(532));
     assert_eq!(link.arrivals().packets, [ipv4_packet(udp_header(1), &[7; 1350])]);
+}
+
+/// Wakes `end` only when it asks, for `time`. Returns the milliseconds at which it sent probes.
+fn probe_times(end: &mut Engine, start: Instant, time: Duration) -> Vec<u128> {
+    let mut outbox = Outbox::new();
+    let mut times = Vec::new();
+    while let Some(due) = end.poll_timeout().filter(|due| *due < start + time) {
+        end.handle_timeout(due, &mut outbox);
+        assert!(end.poll_timeout().is_none_or(|next| next > due), "the loop would spin");
+        if outbox.take_all().iter().any(|(path, _)| path.is_probe) {
+            times.push((due - start).as_millis());
+        }
+    }
+    times
+}
+
+#[test]
+fn it_asks_to_be_woken_for_each_round_of_probes_and_for_a_recheck_only_after_large_packets() {
+    let minute = Duration::from_secs(60);
+    let mut idle = Link::new(1370, true);
+    assert_eq!(probe_times(&mut idle.client, idle.now, minute), [200, 400, 600, 800]);
+
+    let mut used = Link::new(1370, true);
+    used.client.mtu.note_answer(1, 1370);
+    used.send_frame(Offload::default(), &[0; 1000]);
+    assert_eq!(probe_times(&mut used.client, used.now, minute), [10_000, 10_200, 10_400, 10_600, 10_800]);
 }
 
 proptest! {

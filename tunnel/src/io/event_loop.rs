@@ -16,7 +16,6 @@ use super::socket::Socket;
 use crate::engine::Engine;
 use crate::outbox::Outbox;
 use crate::packet::MAX_PACKET;
-use crate::session::TICK;
 use crate::{Config, Diagnostics, Error, Result};
 
 /// A source's turn ends after this many bytes, so that a bulk transfer cannot starve its own acknowledgements
@@ -92,13 +91,14 @@ impl EventLoop {
         }
     }
 
-    /// Runs until `stop` is readable. Calls `report` at each tick, and when the first handshake is through.
+    /// Runs until `stop` is readable. Calls `report` after each round of turns.
     pub(super) fn run(mut self, stop: &OwnedFd, mut report: impl FnMut(Diagnostics)) -> Result<()> {
-        let (mut next_tick, mut established) = (Instant::now(), false);
+        let mut established = false;
         loop {
             let before = Instant::now();
             let lingers = before < self.awake_until;
-            let ready = self.wait(stop, if lingers { Duration::ZERO } else { next_tick - before })?;
+            let wake_at = if lingers { Some(before) } else { self.engine.poll_timeout() };
+            let ready = self.wait(stop, wake_at.map(|at| at.saturating_duration_since(before)))?;
             if lingers && ready == Ready::default() {
                 std::thread::yield_now();
                 continue;
@@ -107,14 +107,9 @@ impl EventLoop {
                 return Ok(());
             }
             let now = Instant::now();
-            let mut has_news = now >= next_tick;
-            if has_news {
-                self.engine.tick(now, &mut self.outbox);
-                next_tick = now + TICK;
-            }
+            self.engine.handle_timeout(now, &mut self.outbox);
             if ready.socket_error {
                 self.socket.take_errors();
-                has_news = true;
             }
             if ready.socket {
                 self.receive(now)?;
@@ -128,15 +123,13 @@ impl EventLoop {
             }
             if !established && self.engine.session().is_established() {
                 self.socket.ignore_errors();
-                (established, has_news) = (true, true);
+                established = true;
             }
-            if has_news {
-                report(self.diagnostics());
-            }
+            report(self.diagnostics());
         }
     }
 
-    fn wait(&self, stop: &OwnedFd, timeout: Duration) -> Result<Ready> {
+    fn wait(&self, stop: &OwnedFd, timeout: Option<Duration>) -> Result<Ready> {
         let Interfaces { ip, ethernet } = &self.interfaces;
         let (socket_events, device_events) = match self.outbox.used() {
             0 => (PollFlags::IN, PollFlags::IN),
@@ -148,7 +141,8 @@ impl EventLoop {
             PollFd::new(ip, device_events),
             PollFd::new(ethernet, device_events),
         ];
-        match poll(&mut sources, Some(&Timespec::try_from(timeout).unwrap_or_default())) {
+        let timeout = timeout.map(|timeout| Timespec::try_from(timeout).unwrap_or_default());
+        match poll(&mut sources, timeout.as_ref()) {
             Ok(_) => {}
             Err(Errno::INTR) => return Ok(Ready::default()),
             Err(errno) => return Err(Error::io("wait for packets", errno)),

@@ -91,7 +91,7 @@ impl Tunnel {
         self.recorder.start(writer).map_err(|cause| Error::io("start the thread of a capture", cause))
     }
 
-    /// What the tunnel knows of its path and its peer. It is at most a quarter of a second old.
+    /// What the tunnel knows of its path and its peer.
     pub fn diagnostics(&self) -> Diagnostics {
         self.status.borrow().diagnostics.clone()
     }

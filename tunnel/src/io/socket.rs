@@ -47,13 +47,13 @@ pub(super) struct Socket {
     is_ipv6: bool,
     /// Whether the kernel knows batches at all.
     can_batch: bool,
-    refusal: Option<Refusal>,
+    batching_pause: Option<BatchingPause>,
     send_error: Option<Arc<io::Error>>,
     unreachable: Option<Unreachable>,
 }
 
 /// Datagrams of at least `size` are sent singly, `until` then.
-struct Refusal {
+struct BatchingPause {
     size: usize,
     until: Instant,
 }
@@ -86,7 +86,7 @@ impl Socket {
             state,
             in_bulk: false,
             is_ipv6,
-            refusal: None,
+            batching_pause: None,
             send_error: None,
             unreachable: None,
         })
@@ -165,7 +165,7 @@ impl Socket {
                 }
                 if let Some(size) = refused_size(&error, size).filter(|_| batched) {
                     tracing::debug!(%error, size, "sending the tunnel's datagrams one by one");
-                    self.refusal = Some(Refusal { size, until: now + BATCHING_PAUSE });
+                    self.batching_pause = Some(BatchingPause { size, until: now + BATCHING_PAUSE });
                     continue;
                 }
                 if self.send_error.as_ref().is_none_or(|last| last.kind() != error.kind()) {
@@ -181,7 +181,7 @@ impl Socket {
 
     fn may_batch(&self, size: usize, now: Instant) -> bool {
         self.can_batch
-            && self.refusal.as_ref().is_none_or(|refusal| size < refusal.size || now >= refusal.until)
+            && self.batching_pause.as_ref().is_none_or(|pause| size < pause.size || now >= pause.until)
     }
 
     /// A probe that cannot be sent has its answer: it is too large.

@@ -2,17 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use boringtun::noise::errors::WireGuardError;
 use boringtun::noise::{Tunn, TunnResult};
 
 use crate::config::{Config, MAX_MTU};
 use crate::outbox::{Outbox, Path};
 use crate::packet::MAX_PACKET;
 
-/// How often [`Session::tick`] is due. boringtun takes the time of the last tick for the time of each packet.
-pub(crate) const TICK: Duration = Duration::from_millis(250);
+/// boringtun stamps each packet with the time at which its timers last ran. That is never longer ago than this.
+const MAX_CLOCK_AGE: Duration = Duration::from_millis(250);
+/// boringtun does not say when its timers are due. A packet may start one for a keepalive (10 s) or for a peer
+/// that has fallen silent (15 s), and an initiation one for its retry (5 s). After this long, none is left.
+const TIMERS_RUN_FOR: Duration = Duration::from_secs(16);
+/// How often it is asked until then. WireGuard's timers are in whole seconds.
+const TIMER_RESOLUTION: Duration = Duration::from_secs(1);
+/// Just over the age at which boringtun erases keys, which it must do even if the peer never comes back.
+const ERASE_KEYS_AFTER: Duration = Duration::from_secs(181);
 /// Well inside the 30 seconds after which many NATs forget a UDP flow.
-const KEEPALIVE_SECONDS: u16 = 10;
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 /// The client renews its keys at this age, just before boringtun would. boringtun does so only under traffic,
 /// so the keys of an idle tunnel would lapse, and the next packet would wait for a handshake.
 const REKEY_AFTER: Duration = Duration::from_secs(110);
@@ -45,7 +51,7 @@ impl Plaintext {
 
 enum Role {
     /// Sends to the endpoint that it was given, always.
-    Client { server: Path, next_handshake: Instant, retry: Duration },
+    Client { server: Path, next_handshake: Instant, retry: Duration, next_keepalive: Instant },
     /// Follows the client to wherever its last authenticated message came from.
     Server { client: Option<Path> },
 }
@@ -54,26 +60,44 @@ pub(crate) struct Session {
     noise: Tunn,
     role: Role,
     established: bool,
+    has_keys: bool,
+    /// When boringtun's timers last ran.
+    clock: Instant,
+    /// What `clock` was at the last packet or initiation, if one of boringtun's timers may still be running.
+    last_activity: Option<Instant>,
+    erase_keys_at: Option<Instant>,
     last_heard: Option<Instant>,
     rejected: u64,
 }
 
 impl Session {
-    /// A client sends its first handshake at the first tick.
+    /// A client's first handshake is due at once.
     pub(crate) fn new(config: &Config, now: Instant) -> Self {
         let role = match config.endpoint {
-            Some(remote) => {
-                Role::Client { server: Path::to(remote), next_handshake: now, retry: FIRST_RETRY }
-            }
+            Some(remote) => Role::Client {
+                server: Path::to(remote),
+                next_handshake: now,
+                retry: FIRST_RETRY,
+                next_keepalive: now + KEEPALIVE_INTERVAL,
+            },
             None => Role::Server { client: None },
         };
-        let keepalive = config.endpoint.map(|_| KEEPALIVE_SECONDS);
         // 24 bits; boringtun counts sessions in the other 8.
         let index = rand::random::<u32>() >> 8;
         // With no rate limiter given, it makes one that demands cookies beyond 10 handshakes a second.
         let noise =
-            Tunn::new(config.private_key.into(), config.peer_public_key.into(), None, keepalive, index, None);
-        Self { noise, role, established: false, last_heard: None, rejected: 0 }
+            Tunn::new(config.private_key.into(), config.peer_public_key.into(), None, None, index, None);
+        Self {
+            noise,
+            role,
+            established: false,
+            has_keys: false,
+            clock: now,
+            last_activity: None,
+            erase_keys_at: None,
+            last_heard: None,
+            rejected: 0,
+        }
     }
 
     /// Whether the peer has ever shown that it holds the keys of a handshake.
@@ -83,7 +107,7 @@ impl Session {
 
     /// Where packets go, if there are keys to send them with right now.
     pub(crate) fn live_path(&self) -> Option<Path> {
-        self.path().filter(|_| self.noise.time_since_last_handshake().is_some())
+        self.path().filter(|_| self.has_keys)
     }
 
     /// When the peer last sent something that only it could have.
@@ -107,6 +131,7 @@ impl Session {
         if packet.len() <= MAX_MTU.into() {
             let room = (packet.len() + DATA_OVERHEAD).max(INITIATION_LEN);
             outbox.push_with(path, room, |out| datagram_len(self.noise.encapsulate(packet, out)));
+            self.note_activity();
         }
     }
 
@@ -114,7 +139,9 @@ impl Session {
     pub(crate) fn send_held(&mut self, outbox: &mut Outbox) {
         if let Some(path) = self.live_path() {
             let room = usize::from(MAX_MTU) + DATA_OVERHEAD;
-            while outbox.push_with(path, room, |out| datagram_len(self.noise.decapsulate(None, &[], out))) {}
+            while outbox.push_with(path, room, |out| datagram_len(self.noise.decapsulate(None, &[], out))) {
+                self.note_activity();
+            }
         }
     }
 
@@ -149,13 +176,24 @@ impl Session {
             TunnResult::WriteToTunnelV6(..) | TunnResult::Done => None,
         };
         self.note_authenticated(kind, from, now);
+        if kind == DATA && datagram.len() > DATA_OVERHEAD {
+            self.note_activity();
+        }
         packet
+    }
+
+    fn note_activity(&mut self) {
+        self.last_activity = Some(self.clock);
     }
 
     fn note_authenticated(&mut self, kind: u8, from: Path, now: Instant) {
         self.last_heard = Some(now);
         // An initiation shows who the peer is, but not yet that our answer reached it.
         self.established |= matches!(kind, RESPONSE | DATA);
+        self.has_keys = self.has_keys || self.noise.time_since_last_handshake().is_some();
+        if matches!(kind, INITIATION | RESPONSE) {
+            self.erase_keys_at = Some(now + ERASE_KEYS_AFTER);
+        }
         match (&mut self.role, kind) {
             (Role::Client { next_handshake, retry, .. }, RESPONSE) => {
                 (*next_handshake, *retry) = (now + REKEY_AFTER, FIRST_RETRY);
@@ -168,27 +206,66 @@ impl Session {
         }
     }
 
-    /// Sends the keepalives and handshakes that are due.
-    pub(crate) fn tick(&mut self, now: Instant, outbox: &mut Outbox) {
+    /// When [`Session::handle_timeout`] is next due, if no packet comes first.
+    pub(crate) fn poll_timeout(&self) -> Option<Instant> {
+        let own = match self.role {
+            Role::Client { next_handshake, next_keepalive, .. } => Some(next_handshake.min(next_keepalive)),
+            Role::Server { .. } => None,
+        };
+        let boringtun = self.last_activity.map(|_| self.clock + TIMER_RESOLUTION);
+        [own, boringtun, self.erase_keys_at].into_iter().flatten().min()
+    }
+
+    /// Sends the keepalives and handshakes that are due. It must also be called before packets are handled:
+    /// that is when boringtun learns the time, drops old keys and resets its rate limiter.
+    pub(crate) fn handle_timeout(&mut self, now: Instant, outbox: &mut Outbox) {
+        if now < self.clock + MAX_CLOCK_AGE && self.poll_timeout().is_none_or(|due| now < due) {
+            return;
+        }
+        let initiated = self.run_boringtun_timers(now, outbox);
+        self.run_client_timers(initiated, now, outbox);
+    }
+
+    /// Returns whether it sent an initiation.
+    fn run_boringtun_timers(&mut self, now: Instant, outbox: &mut Outbox) -> bool {
+        self.clock = now;
+        self.last_activity.take_if(|last| now >= *last + TIMERS_RUN_FOR);
+        self.erase_keys_at.take_if(|due| now >= *due);
+
         let mut message = [0; INITIATION_LEN];
         let outcome = self.noise.update_timers(&mut message);
-        // boringtun gives up after 90 seconds without an answer. A client never does.
-        let gave_up = matches!(outcome, TunnResult::Err(WireGuardError::ConnectionExpired));
-        let mut initiated = false;
-        if let (TunnResult::WriteToNetwork(message), Some(path)) = (outcome, self.path()) {
-            initiated = message.first() == Some(&INITIATION);
-            outbox.push(path, message);
+        self.has_keys = self.noise.time_since_last_handshake().is_some();
+        let (TunnResult::WriteToNetwork(message), Some(path)) = (outcome, self.path()) else { return false };
+        outbox.push(path, message);
+        let initiated = message.first() == Some(&INITIATION);
+        if initiated {
+            self.note_activity();
         }
-        if let Role::Client { server, next_handshake, retry } = &mut self.role
-            && (initiated || gave_up || now >= *next_handshake)
-        {
-            // One that boringtun started, because the server fell silent, gets the quick retries too.
-            if !initiated {
-                outbox.push_with(*server, INITIATION_LEN, |out| {
-                    datagram_len(self.noise.format_handshake_initiation(out, true))
-                });
+        initiated
+    }
+
+    fn run_client_timers(&mut self, initiated: bool, now: Instant, outbox: &mut Outbox) {
+        let Role::Client { server, next_handshake, retry, next_keepalive } = &mut self.role else { return };
+        if now >= *next_keepalive {
+            *next_keepalive = now + KEEPALIVE_INTERVAL;
+            if self.has_keys {
+                outbox
+                    .push_with(*server, INITIATION_LEN, |out| datagram_len(self.noise.encapsulate(&[], out)));
             }
-            (*next_handshake, *retry) = (now + *retry, (*retry * 2).min(LAST_RETRY));
+        }
+        // Keys can lapse ahead of our schedule, as boringtun's clock goes on while the host is suspended.
+        let is_retrying = *retry > FIRST_RETRY;
+        let is_due = now >= *next_handshake || (!self.has_keys && !is_retrying);
+        // boringtun gives up after 90 seconds without an answer. A client never does.
+        if is_due && !initiated {
+            outbox.push_with(*server, INITIATION_LEN, |out| {
+                datagram_len(self.noise.format_handshake_initiation(out, true))
+            });
+        }
+        // One that boringtun started, because the server fell silent, gets the quick retries too.
+        if is_due || initiated {
+            *next_handshake = now + *retry;
+            *retry = (*retry * 2).min(LAST_RETRY);
         }
     }
 

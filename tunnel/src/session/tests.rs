@@ -36,7 +36,21 @@ impl End {
 
     fn wait(&mut self, time: Duration) {
         self.now += time;
-        self.session.tick(self.now, &mut self.outbox);
+        self.session.handle_timeout(self.now, &mut self.outbox);
+    }
+
+    /// Wakes only when the session asks, for `time`. Returns the millisecond of each wake-up, with the types of the
+    /// messages that it sent.
+    fn sleep(&mut self, time: Duration) -> Vec<(u128, Vec<u8>)> {
+        let start = self.now;
+        let mut wake_ups = Vec::new();
+        while let Some(due) = self.session.poll_timeout().filter(|due| *due <= start + time) {
+            self.wait(due - self.now);
+            assert!(self.session.poll_timeout().is_none_or(|next| next > due), "the loop would spin");
+            let sent = self.outbox.take_all().iter().map(|(_, message)| message[0]).collect();
+            wake_ups.push(((due - start).as_millis(), sent));
+        }
+        wake_ups
     }
 
     fn hear(&mut self, datagram: &[u8], from: u16) -> Option<Vec<u8>> {
@@ -89,23 +103,42 @@ fn a_server_is_not_established_by_an_initiation_alone() {
 #[test]
 fn a_client_without_an_answer_tries_again_less_and_less_often() {
     let [mut client, _] = End::pair();
-    client.wait(Duration::ZERO);
-    let mut sent_at = Vec::new();
-    for tick in 0..50 {
-        sent_at.extend(client.outbox.take_all().iter().map(|_| (TICK * tick).as_millis()));
-        client.wait(TICK);
-    }
+    let wake_ups = client.sleep(Duration::from_secs(12));
+    let sent_at: Vec<_> = wake_ups.iter().flat_map(|(at, sent)| sent.iter().map(|_| *at)).collect();
     assert_eq!(sent_at, [0, 500, 1500, 3500, 7500, 11_500]);
+}
+
+#[test]
+fn a_server_sleeps_until_its_client_comes_and_then_until_its_keys_must_go() {
+    let [_, waiting] = End::pair();
+    assert_eq!(waiting.session.poll_timeout(), None);
+
+    let [_, mut server] = End::connected_pair();
+    assert_eq!(server.sleep(Duration::from_secs(3600)), [(181_000, vec![])]);
+    assert_eq!(server.session.poll_timeout(), None);
+}
+
+#[test]
+fn a_packet_either_way_keeps_boringtun_s_timers_running_for_as_long_as_the_longest() {
+    let [mut client, mut receiver] = End::connected_pair();
+    receiver.hear(&client.seal().1, CLIENT).unwrap();
+    let [_, mut sender] = End::connected_pair();
+    sender.seal();
+    for mut server in [receiver, sender] {
+        let seconds: Vec<_> = server.sleep(Duration::from_secs(60)).iter().map(|(at, _)| at / 1000).collect();
+        assert_eq!(seconds, Vec::from_iter(1..=16));
+    }
 }
 
 #[test]
 fn an_idle_client_renews_its_keys_and_loses_nothing_meanwhile() {
     let [mut client, mut server] = End::connected_pair();
-    client.wait(REKEY_AFTER - TICK);
-    assert_eq!(client.outbox.used(), 0);
+    let moment = Duration::from_millis(1);
+    let keepalives: Vec<_> = (1..=10).map(|count| (count * 10_000, vec![DATA])).collect();
+    assert_eq!(client.sleep(REKEY_AFTER - moment), keepalives);
     let (_, under_old_keys) = server.seal();
 
-    client.wait(TICK);
+    client.wait(KEEPALIVE_INTERVAL);
     shake_hands(&mut client, &mut server);
 
     let (_, under_new_keys) = server.seal();
