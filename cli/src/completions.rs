@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Args, Command};
 use clap_complete::Shell;
 
-use crate::output;
+use crate::process::output;
 
 /// Print a shell's completion script
 #[derive(Args)]

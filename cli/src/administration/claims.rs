@@ -6,9 +6,9 @@ use playpen_api::{Alloc, Invalid, administration::RevokeRequest};
 use serde_json::json;
 
 use crate::{
-    claims::Server,
-    output::{self, Output, table},
-    status::claim_row,
+    flags::ServerFlags,
+    lab::claim_row,
+    process::output::{self, Output, table},
 };
 
 /// The shortest beginning of a name that is taken to be meant.
@@ -21,7 +21,7 @@ pub struct Claims {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
-    server: Server,
+    server: ServerFlags,
 }
 
 #[derive(Subcommand)]

@@ -8,9 +8,8 @@ use playpen_client::{DrainOptions, Drained, Host};
 use serde_json::json;
 
 use crate::{
-    claims::Server,
-    output::{self, Output, table, time_left},
-    values,
+    flags::{ServerFlags, values},
+    process::output::{self, Output, table, time_left},
 };
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -22,7 +21,7 @@ pub struct Hosts {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
-    server: Server,
+    server: ServerFlags,
 }
 
 #[derive(Args)]

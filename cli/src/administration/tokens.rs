@@ -6,9 +6,8 @@ use playpen_api::administration::{Token, TokenRequest};
 use serde_json::json;
 
 use crate::{
-    claims::Server,
-    output::{self, Output, table, time_left},
-    values,
+    flags::{ServerFlags, values},
+    process::output::{self, Output, table, time_left},
 };
 
 /// Make, list and revoke expiring credentials for CI, with your own rights
@@ -18,7 +17,7 @@ pub struct Tokens {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
-    server: Server,
+    server: ServerFlags,
 }
 
 #[derive(Subcommand)]

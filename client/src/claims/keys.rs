@@ -16,9 +16,10 @@ use std::{
     io::{self, ErrorKind, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
-use playpen_api::{Allocation, IdempotencyKey, PrivateKey};
+use playpen_api::{Alloc, Allocation, IdempotencyKey, PrivateKey};
 use tempfile::NamedTempFile;
 
 use super::status::KeyStatus;
@@ -57,8 +58,19 @@ impl KeyStore {
         }
     }
 
-    /// The place where an answer was saved with the client's very credentials, for when the server cannot be asked.
-    pub fn saved_entry(&self, client: &Client, key: &IdempotencyKey) -> StoredKey {
+    /// As [`entry`](Self::entry), but a tunnel needs no server, so an outage does not hide a saved answer.
+    pub async fn entry_or_saved(&self, client: &Client, key: &IdempotencyKey) -> Result<StoredKey> {
+        match self.entry(client, key).await {
+            Err(error) if matches!(error, Error::Unreachable { .. }) || error.code() >= Some(500) => {
+                let saved = self.saved_entry(client, key);
+                if saved.allocation()?.is_some() { Ok(saved) } else { Err(error) }
+            }
+            found => found,
+        }
+    }
+
+    /// The place where an answer was saved with the client's very credentials.
+    fn saved_entry(&self, client: &Client, key: &IdempotencyKey) -> StoredKey {
         let unnamed = self.unnamed(client, key);
         let is_ours = |folder: &PathBuf| {
             fs::read_to_string(folder.join(CREDENTIALS_FILE)).is_ok_and(|digest| digest == client.credentials)
@@ -119,8 +131,28 @@ impl StoredKey {
         }
     }
 
+    /// Removes it, if it still has this private key. After a dealloc by somebody else, it may be another command's.
+    pub fn forget(&self, private_key: &PrivateKey) -> Result<()> {
+        if self.holds(private_key) { self.remove() } else { Ok(()) }
+    }
+
+    /// Forgets the private key if the server, asked once, says that it opens no claim. Returns the claim that it opens.
+    pub async fn forget_unless_claimed(
+        &self,
+        client: &Client,
+        key: &IdempotencyKey,
+        private_key: &PrivateKey,
+    ) -> Result<Option<Alloc>> {
+        let once = client.clone().with_patience(Duration::ZERO);
+        let Ok(Some(status)) = once.look_up(key).await else { return Ok(None) };
+        match status.claim_for(Some(private_key.public_key())) {
+            Some(claim) => Ok(Some(claim.clone())),
+            None => self.forget(private_key).map(|()| None),
+        }
+    }
+
     /// Whether this is the private key that is stored.
-    pub fn holds(&self, key: &PrivateKey) -> bool {
+    fn holds(&self, key: &PrivateKey) -> bool {
         fs::read_to_string(self.folder.join(KEY_FILE))
             .is_ok_and(|text| key.to_secret().matches(text.trim().as_bytes()))
     }
@@ -201,7 +233,7 @@ mod tests {
 
     use jiff::Timestamp;
     use playpen_api::{
-        Alloc, Endpoint,
+        Endpoint,
         claim::{ClaimSpec, ClaimStatus},
     };
 

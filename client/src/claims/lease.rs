@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use playpen_api::{Cause, ClaimInfo, IdempotencyKey, RenewRequest, Renewal};
+use playpen_api::{Allocation, Cause, ClaimInfo, IdempotencyKey, RenewRequest, Renewal};
 use tokio::time::{Instant, sleep};
 
 use crate::{Client, Error, client::parse, error::printable};
@@ -61,7 +61,9 @@ impl Client {
 
     /// Renews a claim that [`alloc`](Self::alloc) made, for the lifetime that it was made with, until this is dropped.
     /// It never brings the claim's end nearer. It returns only when the server says that the claim has ended.
-    pub async fn keep_alive(&self, key: &IdempotencyKey, claim: &ClaimInfo) -> Error {
+    pub async fn keep_alive(&self, key: &IdempotencyKey, allocation: &Allocation) -> Error {
+        // Other servers of this protocol have no leases.
+        let Some(claim) = &allocation.claim else { return std::future::pending().await };
         let once = self.clone().with_patience(Duration::ZERO);
         let mut request = RenewRequest::new(key.clone(), None);
         request.claim_uid = Some(claim.uid.clone());

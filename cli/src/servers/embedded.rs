@@ -8,7 +8,8 @@ use playpen_client::{Client, ControlPlaneVersion, ScratchFolder};
 use playpen_operator::{CancellationToken, Config, Operator};
 use tokio::task::JoinHandle;
 
-use crate::{logging::Log, servers::local_config, settings::Machines};
+use super::{serve::local_config, settings::Machines};
+use crate::process::logging::Log;
 
 /// How many starts in a row must fail. One may only have lost a race for a port, or met a busy moment.
 const STARTS: usize = 3;

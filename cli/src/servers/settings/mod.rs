@@ -10,7 +10,7 @@ use playpen_api::{KubernetesVersion, pool::MAX_WARM};
 use playpen_operator::{Config, ControlPlaneConfig, Quota};
 
 pub use self::machines::Machines;
-use crate::values::{self, trimmed, variable, within};
+use crate::flags::values::{self, trimmed, variable, within};
 
 const PORTS: RangeInclusive<u16> = 1..=u16::MAX;
 const COUNTS: RangeInclusive<usize> = 0..=MAX_WARM as usize;

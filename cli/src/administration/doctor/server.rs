@@ -2,11 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use playpen_api::{AllocRequest, Capacity, Cause, IdempotencyKey, PoolCapacity, ResourceType};
+use playpen_api::{AllocRequest, Architecture, Capacity, Cause, IdempotencyKey, PoolCapacity, ResourceType};
 use playpen_client::{ClaimOptions, Client, EndpointOverride, Error};
 
-use super::{Check, Doctor, Verdict, cluster};
-use crate::output::progress;
+use super::{
+    check::{Check, Verdict},
+    cluster,
+};
+use crate::{flags::ServerFlags, process::output::progress};
 
 /// Enough for a pool that scales from zero.
 const WAIT: Duration = Duration::from_secs(60);
@@ -16,11 +19,17 @@ const LEASE: Duration = Duration::from_secs(30);
 
 const NAMES: [&str; 4] = ["API", "permissions", "pools", "tunnel"];
 
-pub(super) async fn examine(doctor: &Doctor, can_connect: bool) -> Vec<Check> {
+/// Which machine to try the tunnel with.
+pub(super) struct Wanted {
+    pub arch: Option<Architecture>,
+    pub pool: Option<String>,
+}
+
+pub(super) async fn examine(server: &ServerFlags, wanted: &Wanted, can_connect: bool) -> Vec<Check> {
     let mut checks = Vec::new();
-    let client = doctor.server.client().await.map(|client| client.with_patience(Duration::ZERO));
+    let client = server.client().await.map(|client| client.with_patience(Duration::ZERO));
     let outcome = match &client {
-        Ok(client) => go_through(doctor, client, can_connect, &mut checks).await,
+        Ok(client) => check_in_order(wanted, client, can_connect, &mut checks).await,
         Err(error) => Err(format!("{error:#}")),
     };
     let answers = !checks.is_empty();
@@ -40,8 +49,8 @@ pub(super) async fn examine(doctor: &Doctor, can_connect: bool) -> Vec<Check> {
 }
 
 /// Adds the checks in the order of `NAMES`, up to the first that fails.
-async fn go_through(
-    doctor: &Doctor,
+async fn check_in_order(
+    wanted: &Wanted,
     client: &Client,
     can_connect: bool,
     checks: &mut Vec<Check>,
@@ -56,8 +65,8 @@ async fn go_through(
     let Capacity { pools, endpoint_address_types, .. } = capacity.map_err(with_fix)?;
     let is_kubernetes = !endpoint_address_types.is_empty();
     let mut options = ClaimOptions::default();
-    (options.architecture, options.wait, options.lease) = (doctor.arch, WAIT, LEASE);
-    let choice = choose_pool(client, doctor, &pools, &options).await;
+    (options.architecture, options.wait, options.lease) = (wanted.arch, WAIT, LEASE);
+    let choice = choose_pool(client, wanted, &pools, &options).await;
     try_the_other_verbs(client).await.map_err(with_fix)?;
     let pool = match choice {
         Ok(pool) => {
@@ -104,23 +113,23 @@ async fn go_through(
 /// The pool that was asked for, or else the one that the caller may use and that will have a machine soonest.
 async fn choose_pool(
     client: &Client,
-    doctor: &Doctor,
+    wanted: &Wanted,
     pools: &[PoolCapacity],
     options: &ClaimOptions,
 ) -> Result<String, Error> {
     let suits = |pool: &&PoolCapacity| {
         pool.resource_type == ResourceType::Runner
-            && doctor.arch.is_none_or(|asked| asked == pool.architecture)
+            && wanted.arch.is_none_or(|asked| asked == pool.architecture)
     };
     let mut suitable = Vec::from_iter(pools.iter().filter(suits));
     let is_stuck = |pool: &PoolCapacity| pool.last_failure.is_some() || pool.unschedulable > 0;
     suitable.sort_by_key(|pool| (pool.ready == 0, is_stuck(pool), pool.target == 0));
     let names =
-        doctor.pool.as_ref().map_or(suitable.iter().map(|pool| &pool.name).collect(), |named| vec![named]);
+        wanted.pool.as_ref().map_or(suitable.iter().map(|pool| &pool.name).collect(), |named| vec![named]);
     let mut request = AllocRequest::runner(options.key.clone(), options.private_key.public_key());
     let mut outcome = Err(Error::Answer("it lists no pool of such machines".into()));
     for name in names {
-        (request.pool, request.architecture) = (Some(name.clone()), doctor.arch);
+        (request.pool, request.architecture) = (Some(name.clone()), wanted.arch);
         outcome = client.dry_run(&request).await.map(|()| name.clone());
         if outcome.as_ref().err().and_then(Error::refusal_cause) != Some(Cause::PoolNotAllowed) {
             break;
@@ -143,8 +152,8 @@ async fn round_trip(client: &Client, options: &ClaimOptions) -> Result<String, E
     progress("borrowing a machine, to try its tunnel");
     let machine = client.claim(options).await?;
     let (endpoint, started) = (machine.allocation().endpoint.clone(), Instant::now());
-    let asked = async { machine.connection().bmc()?.is_on().await.map(|_| started.elapsed()) }.await;
-    let (took, ()) = (asked, machine.release().await?);
+    let took = async { machine.connection().bmc()?.is_on().await.map(|_| started.elapsed()) }.await;
+    machine.release().await?;
     Ok(format!(
         "a BMC answered in {} ms, through UDP port {} of {}",
         took?.as_millis(),

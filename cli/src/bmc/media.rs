@@ -7,10 +7,8 @@ use clap::{Args, Subcommand};
 use playpen_api::urls::hide_password;
 use serde_json::json;
 
-use crate::{
-    bmc::Target,
-    output::{self, Output},
-};
+use super::target::Target;
+use crate::process::output::{self, Output};
 
 /// Put an image in the machine's CD drive, or take it out. Use it inside `run` or `connect`
 #[derive(Args)]

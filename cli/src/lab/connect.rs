@@ -4,14 +4,16 @@ use std::{future::pending, process::ExitCode};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use playpen_api::{Allocation, IdempotencyKey};
-use playpen_client::{Client, Connection, Error, StoredKey};
+use playpen_client::Connection;
 
-use crate::{
+use super::{
     child::UserCommand,
-    claims::{Key, Server, key_store, lock},
-    signals::{self, Signals},
+    claim::{Key, key_store, lock},
     tunnel::Tunnel,
+};
+use crate::{
+    flags::ServerFlags,
+    process::signals::{self, Signals},
 };
 
 /// Run a command beside the cable of the machines from `playpen alloc`
@@ -31,7 +33,7 @@ pub struct Connect {
     #[command(flatten)]
     tunnel: Tunnel,
     #[command(flatten)]
-    server: Server,
+    server: ServerFlags,
 }
 
 impl Connect {
@@ -41,7 +43,8 @@ impl Connect {
         }
         let client = self.server.client().await?;
         let key = &self.key.key;
-        let stored = entry(&client, key).await?;
+        let store = key_store()?;
+        let stored = store.entry_or_saved(&client, key).await?;
         let allocation = stored.allocation()?.with_context(|| {
             format!("this key has no machine of {} here; claim one with `playpen alloc`", client.server())
         })?;
@@ -49,7 +52,7 @@ impl Connect {
         let private_key = stored.private_key()?;
         let mut options = self.tunnel.options();
         if self.control_plane {
-            let plane = entry(&client, &key.for_control_plane()?).await?.allocation()?;
+            let plane = store.entry_or_saved(&client, &key.for_control_plane()?).await?.allocation()?;
             options.control_plane = Some(plane.context(
                 "this key has no control plane here; claim one with `playpen alloc --control-plane --key KEY/control-plane`",
             )?);
@@ -59,12 +62,12 @@ impl Connect {
         let mut held = std::pin::pin!(async {
             let plane = async {
                 match (key.for_control_plane(), &options.control_plane) {
-                    (Ok(key), Some(plane)) => keep_alive(&client, &key, plane).await,
+                    (Ok(key), Some(plane)) => client.keep_alive(&key, plane).await,
                     _ => pending().await,
                 }
             };
             tokio::select! {
-                error = keep_alive(&client, key, &allocation) => error,
+                error = client.keep_alive(key, &allocation) => error,
                 error = plane => error,
             }
         });
@@ -88,25 +91,5 @@ impl Connect {
         };
         connection.close().await;
         outcome
-    }
-}
-
-/// The key's place in the store. A tunnel needs no server, so an outage does not keep a saved claim from being found.
-async fn entry(client: &Client, key: &IdempotencyKey) -> Result<StoredKey> {
-    let store = key_store()?;
-    match store.entry(client, key).await {
-        Err(error) if matches!(error, Error::Unreachable { .. }) || error.code() >= Some(500) => {
-            let saved = store.saved_entry(client, key);
-            if saved.allocation()?.is_some() { Ok(saved) } else { Err(error.into()) }
-        }
-        found => Ok(found?),
-    }
-}
-
-async fn keep_alive(client: &Client, key: &IdempotencyKey, allocation: &Allocation) -> Error {
-    match &allocation.claim {
-        Some(claim) => client.keep_alive(key, claim).await,
-        // Other servers of this protocol have no leases.
-        None => pending().await,
     }
 }

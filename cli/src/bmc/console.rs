@@ -11,7 +11,11 @@ use clap::{Args, builder::NonEmptyStringValueParser};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::io::AsyncReadExt;
 
-use crate::{bmc::Target, output::progress, signals::Signals, values};
+use super::target::Target;
+use crate::{
+    flags::values,
+    process::{output::progress, signals::Signals},
+};
 
 /// Ctrl-], as in telnet and virsh.
 const LEAVE_KEY: u8 = 0x1d;
@@ -45,7 +49,7 @@ impl Console {
         let limit = self.timeout.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
         let Some(wanted) = &self.until else {
             // Caught, so that the terminal is put back as it was.
-            return match Signals::catch()?.race(tokio::time::timeout(limit, converse(&mut console))).await {
+            return match Signals::catch()?.race(tokio::time::timeout(limit, attach(&mut console))).await {
                 Ok(outcome) => outcome.unwrap_or(Ok(())).map(|()| ExitCode::SUCCESS),
                 Err(code) => Ok(code),
             };
@@ -62,7 +66,7 @@ fn show(bytes: &[u8]) -> io::Result<()> {
     stdout.write_all(bytes).and_then(|()| stdout.flush())
 }
 
-async fn converse(console: &mut playpen_client::Console) -> Result<()> {
+async fn attach(console: &mut playpen_client::Console) -> Result<()> {
     let terminal = RawTerminal::enter()?;
     let (mut stdin, mut keys, mut has_input) = (tokio::io::stdin(), [0; 1024], true);
     loop {

@@ -8,7 +8,7 @@ use playpen_api::host::Device;
 use playpen_client::Client;
 use tokio::time::timeout;
 
-use super::{Check, Verdict};
+use super::check::{Check, Verdict};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 

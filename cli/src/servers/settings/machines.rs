@@ -9,7 +9,7 @@ use playpen_api::{
     runner::{Accelerator, RunnerSettings},
 };
 
-use crate::values::{trimmed, variable, within};
+use crate::flags::values::{trimmed, variable, within};
 
 fn machine() -> RunnerSettings {
     RunnerSettings::default()

@@ -6,7 +6,8 @@ use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use playpen_api::oem::Faults;
 
-use crate::{bmc::Target, output::Output, values};
+use super::target::Target;
+use crate::{flags::values, process::output::Output};
 
 /// Break the machine on purpose, or show what is broken. Use it inside `run` or `connect`
 ///
@@ -16,7 +17,7 @@ use crate::{bmc::Target, output::Output, values};
     after_help = "Examples:\n  playpen fault loss 5%\n  playpen fault bmc-busy 3\n  playpen fault clear"
 )]
 #[command(args_conflicts_with_subcommands = true)]
-pub struct Fault {
+pub struct FaultCommand {
     #[command(subcommand)]
     change: Option<Change>,
     #[command(flatten)]
@@ -82,7 +83,7 @@ enum Disk {
     Mend,
 }
 
-impl Fault {
+impl FaultCommand {
     pub async fn run(self) -> Result<()> {
         use playpen_client::Fault::{BmcSlow, BmcUnavailable, CablePulled, DiskFailed, FrameLossPercent};
         let bmc = self.target.bmc()?;

@@ -6,8 +6,8 @@ use playpen_api::{Alloc, PoolCapacity};
 use serde_json::json;
 
 use crate::{
-    claims::Server,
-    output::{Output, table, time_left},
+    flags::ServerFlags,
+    process::output::{Output, table, time_left},
 };
 
 /// Enough of a claim's name to find it in a log.
@@ -20,7 +20,7 @@ pub struct Status {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    server: Server,
+    server: ServerFlags,
 }
 
 impl Status {

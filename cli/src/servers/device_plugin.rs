@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use playpen_device_plugin::Folders;
 
-use crate::{signals::Signals, values::variable};
+use crate::{flags::values::variable, process::signals::Signals};
 
 /// Offer this node's /dev/kvm and /dev/net/tun to runner pods. The Helm chart runs this on every node
 #[derive(Args)]

@@ -6,7 +6,8 @@ use clap::{Args, value_parser};
 use playpen_api::Allocation;
 use playpen_client::{ConnectOptions, Connection, EndpointOverride, PortMapping};
 
-use crate::{claims::describe, output::progress};
+use super::claim::describe;
+use crate::process::output::progress;
 
 /// How to reach the machine.
 #[derive(Args)]

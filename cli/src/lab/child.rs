@@ -19,7 +19,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{
+use crate::process::{
     output,
     signals::{self, Signals},
 };

@@ -1,18 +1,25 @@
 //! `doctor`.
 
+mod check;
 mod cluster;
 mod host;
 mod server;
 
-use std::{fmt::Display, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
 use playpen_api::Architecture;
-use serde::Serialize;
 use serde_json::json;
 
-use crate::{claims::Server, output::Output, signals::Signals};
+use self::{
+    check::{Check, Verdict, all_pass},
+    server::Wanted,
+};
+use crate::{
+    flags::ServerFlags,
+    process::{output::Output, signals::Signals},
+};
 
 /// Check this host and the server, and say how to mend what is wrong
 ///
@@ -33,51 +40,7 @@ pub struct Doctor {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    server: Server,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Verdict {
-    Ok,
-    Warning,
-    Failed,
-    Skipped,
-}
-
-#[derive(Serialize)]
-struct Check {
-    name: &'static str,
-    verdict: Verdict,
-    /// What was found. For a warning or a failure it has the fix.
-    detail: String,
-}
-
-impl Check {
-    fn new(name: &'static str, verdict: Verdict, detail: impl Display) -> Self {
-        Self { name, verdict, detail: detail.to_string() }
-    }
-
-    fn of(name: &'static str, outcome: Result<impl Display, impl Display>, otherwise: Verdict) -> Self {
-        outcome.map_or_else(
-            |error| Self::new(name, otherwise, error),
-            |found| Self::new(name, Verdict::Ok, found),
-        )
-    }
-
-    fn line(&self) -> String {
-        let verdict = match self.verdict {
-            Verdict::Ok => "ok",
-            Verdict::Warning => "warning",
-            Verdict::Failed => "FAILED",
-            Verdict::Skipped => "skipped",
-        };
-        format!("{verdict:9}{:13}{}", self.name, self.detail.replace(char::is_control, " "))
-    }
-}
-
-fn all_pass(checks: &[Check]) -> bool {
-    checks.iter().all(|check| check.verdict == Verdict::Ok)
+    server: ServerFlags,
 }
 
 impl Doctor {
@@ -104,7 +67,8 @@ impl Doctor {
             .await,
         );
         if !is_local {
-            checks.extend(server::examine(self, can_connect).await);
+            let wanted = Wanted { arch: self.arch, pool: self.pool.clone() };
+            checks.extend(server::examine(&self.server, &wanted, can_connect).await);
         } else if !self.local {
             checks.push(Check::new(
                 "server",

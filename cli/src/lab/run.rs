@@ -5,18 +5,24 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::{Result, anyhow, ensure};
 use clap::{ArgMatches, Args, parser::ValueSource};
 use playpen_api::{Architecture, IdempotencyKey, claim::Phase};
-use playpen_client::{Client, ControlPlaneVersion, Lab, LabOptions, StoredKey};
+use playpen_client::{ClaimOptions, Client, ControlPlaneVersion, Lab, LabOptions, StoredKey};
 
-use crate::{
+use super::{
     child::UserCommand,
-    claims::{Choice, Server, key_store, lock},
-    embedded::Embedded,
-    logging::Log,
-    output::{self, progress},
-    settings::Machines,
-    signals::Signals,
+    claim::{Choice, key_store, lock},
     tunnel::Tunnel,
-    values::{self, variable},
+};
+use crate::{
+    flags::{
+        ServerFlags,
+        values::{self, variable},
+    },
+    process::{
+        logging::Log,
+        output::{self, progress},
+        signals::Signals,
+    },
+    servers::{Embedded, Machines},
 };
 
 /// Claim machines, run a command beside their cable, and give them back
@@ -64,7 +70,7 @@ pub struct Run {
     #[command(flatten)]
     tunnel: Tunnel,
     #[command(flatten)]
-    server: Server,
+    server: ServerFlags,
     #[command(flatten, next_help_heading = "With --local")]
     machines: Machines,
 }
@@ -144,7 +150,7 @@ impl Run {
             Err(outcome) => (outcome, false),
         };
         if let Some(stored) = &stored {
-            signals.finish(tidy(&client, &options, stored, released)).await;
+            signals.finish(forget_key(&client, &options, stored, released)).await;
         }
         outcome
     }
@@ -202,27 +208,20 @@ fn succeeded(release: Option<playpen_client::Result<()>>) -> bool {
     matches!(release, Some(Ok(())))
 }
 
-/// Forgets the private key, unless it may still open a claim.
-async fn tidy(client: &Client, options: &LabOptions, stored: &StoredKey, released: bool) {
-    let private_key = &options.claim.private_key;
-    if !released {
-        let once = client.clone().with_patience(Duration::ZERO);
-        let Ok(Some(status)) = once.look_up(&options.claim.key).await else { return };
-        if let Some(claim) = status.claim_for(Some(private_key.public_key())) {
-            if claim.status.phase == Phase::Bound {
-                output::warn(format_args!(
-                    "this key keeps its machine for {}: run again with the same --key, or `playpen dealloc`",
-                    claim.status.expires_at.map_or("ever".into(), |end| output::time_left(Some(end)))
-                ));
-            }
-            return;
-        }
-    }
-    // After a dealloc by somebody else, the place may be another command's.
-    if stored.holds(private_key)
-        && let Err(error) = stored.remove()
-    {
-        output::warn(error);
+/// Forgets the private key, or says that it still opens a claim.
+async fn forget_key(client: &Client, options: &LabOptions, stored: &StoredKey, released: bool) {
+    let ClaimOptions { key, private_key, .. } = &options.claim;
+    let kept = match released {
+        true => stored.forget(private_key).map(|()| None),
+        false => stored.forget_unless_claimed(client, key, private_key).await,
+    };
+    match kept {
+        Ok(Some(claim)) if claim.status.phase == Phase::Bound => output::warn(format_args!(
+            "this key keeps its machine for {}: run again with the same --key, or `playpen dealloc`",
+            claim.status.expires_at.map_or("ever".into(), |end| output::time_left(Some(end)))
+        )),
+        Ok(_) => {}
+        Err(error) => output::warn(error),
     }
 }
 

@@ -6,8 +6,8 @@ use playpen_api::Architecture;
 use playpen_netlink::Namespace;
 use playpen_runner::{Speed, Survey};
 
-use super::{Check, Verdict, all_pass};
-use crate::{embedded::state_folder, output::progress};
+use super::check::{Check, Verdict, all_pass};
+use crate::{process::output::progress, servers::state_folder};
 
 /// What every connection needs.
 pub(super) fn network() -> Vec<Check> {

@@ -1,0 +1,107 @@
+//! `boot`.
+
+use anyhow::{Result, ensure};
+use clap::{ArgGroup, Args, ValueEnum, builder::BoolishValueParser};
+use playpen_client::{Bmc, BootMode, BootSource};
+
+use super::target::Target;
+
+/// Choose how the machine boots next. Use it inside `run` or `connect`
+#[derive(Args)]
+#[command(after_help = "Examples:\n  playpen boot pxe && playpen power on\n  \
+    playpen boot http --uri http://192.168.200.1/shim.efi --secure-boot on")]
+#[command(group = ArgGroup::new("change").required(true).multiple(true))]
+pub struct Boot {
+    /// What to boot from
+    #[arg(ignore_case = true, group = "change")]
+    source: Option<Source>,
+    /// Every time, and not only the next
+    #[arg(long, requires = "source")]
+    continuous: bool,
+    /// What `http` boots [default: what DHCP names]
+    #[arg(long, value_name = "URL", requires = "source")]
+    uri: Option<String>,
+    /// The firmware, from now on
+    #[arg(long, ignore_case = true, group = "change")]
+    mode: Option<Mode>,
+    /// Whether only signed loaders may start, from now on
+    #[arg(long, value_name = "on|off", group = "change", hide_possible_values = true)]
+    #[arg(value_parser = BoolishValueParser::new())]
+    secure_boot: Option<bool>,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Source {
+    /// The network
+    Pxe,
+    /// The disk
+    #[value(alias = "disk")]
+    Hdd,
+    /// The virtual CD: see `playpen media`
+    #[value(alias = "cdrom")]
+    Cd,
+    /// The network, by HTTP
+    #[value(alias = "uefihttp")]
+    Http,
+    /// The firmware's own menu
+    #[value(alias = "bios", alias = "biossetup")]
+    Setup,
+    /// Leave it to the firmware
+    None,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Mode {
+    Uefi,
+    /// A legacy BIOS (amd64 only)
+    Legacy,
+}
+
+impl Boot {
+    pub async fn run(self) -> Result<()> {
+        let needs_source = "--continuous needs a source; `none` ends any override";
+        ensure!(!self.continuous || self.source != Some(Source::None), needs_source);
+        ensure!(
+            self.uri.is_none() || self.source == Some(Source::Http),
+            "--uri is only for `playpen boot http`"
+        );
+        let needs_uefi =
+            matches!(self.source, Some(Source::Http | Source::Setup)) || self.secure_boot == Some(true);
+        ensure!(
+            !needs_uefi || self.mode != Some(Mode::Legacy),
+            "`http`, `setup` and Secure Boot need --mode uefi"
+        );
+
+        // In an order that never asks a legacy BIOS for what only UEFI has.
+        let bmc = self.target.bmc()?;
+        if self.mode == Some(Mode::Uefi) {
+            bmc.set_boot_mode(BootMode::Uefi).await?;
+        }
+        if let Some(enabled) = self.secure_boot {
+            bmc.set_secure_boot(enabled).await?;
+        }
+        if let Some(source) = self.source {
+            self.set_override(&bmc, source).await?;
+        }
+        if self.mode == Some(Mode::Legacy) {
+            bmc.set_boot_mode(BootMode::Legacy).await?;
+        }
+        Ok(())
+    }
+
+    async fn set_override(&self, bmc: &Bmc<'_>, source: Source) -> playpen_client::Result<()> {
+        let source = match source {
+            Source::Pxe => BootSource::Pxe,
+            Source::Hdd => BootSource::Hdd,
+            Source::Cd => BootSource::Cd,
+            Source::Setup => BootSource::BiosSetup,
+            Source::Http => {
+                bmc.set_http_boot_uri(self.uri.as_deref()).await.map(|()| BootSource::UefiHttp)?
+            }
+            Source::None => return bmc.boot_normally().await,
+        };
+        if self.continuous { bmc.boot_always(source).await } else { bmc.boot_once(source).await }
+    }
+}

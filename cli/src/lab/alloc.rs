@@ -1,0 +1,103 @@
+//! `alloc`.
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+use playpen_api::{AllocRequest, PublicKey};
+use playpen_client::{ControlPlaneVersion, wg_quick};
+use serde_json::json;
+
+use super::{
+    claim::{Choice, Key, describe, key_store},
+    tunnel::Route,
+};
+use crate::{
+    flags::{ServerFlags, values},
+    process::output,
+};
+
+/// Claim machines or a control plane, and print the answer as JSON. Repeating it gives the same ones
+#[derive(Args)]
+#[command(after_help = "Examples:
+  playpen alloc --key job-42 --ttl 30m | jq .network
+  playpen alloc --key job-42/control-plane --control-plane=1.34 -o kubeconfig >kubeconfig
+  playpen alloc --key job-42 -o wg-quick >playpen.conf; sudo wg-quick up ./playpen.conf")]
+pub struct Alloc {
+    #[command(flatten)]
+    key: Key,
+    #[command(flatten)]
+    choice: Choice,
+    /// Claim a Kubernetes control plane, and no machine [default: the server's newest version]
+    #[arg(long, value_name = "VERSION", num_args = 0..=1, default_missing_value = "", value_parser = values::version)]
+    #[arg(conflicts_with_all = ["count", "public_key"])]
+    control_plane: Option<ControlPlaneVersion>,
+    /// How long the claim lasts [default: the server's]
+    #[arg(long, value_name = "TIME", value_parser = values::lifetime)]
+    ttl: Option<u32>,
+    /// A WireGuard key of your own [default: one is made, and kept for `playpen connect`]
+    #[arg(long, value_name = "BASE64")]
+    public_key: Option<PublicKey>,
+    /// How to print the answer
+    #[arg(long, short, value_name = "FORMAT", default_value = "json", ignore_case = true)]
+    output: AnswerFormat,
+    #[command(flatten, next_help_heading = "With -o wg-quick")]
+    route: Route,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum AnswerFormat {
+    Text,
+    Json,
+    /// A configuration for stock WireGuard, with the private key and the VXLAN steps
+    WgQuick,
+    /// The administrator's kubeconfig of a control plane
+    Kubeconfig,
+}
+
+impl Alloc {
+    pub async fn run(self) -> Result<()> {
+        let is_config = self.output == AnswerFormat::WgQuick;
+        ensure!(
+            is_config || !self.route.is_set(),
+            "--endpoint and --mtu need -o wg-quick, or `playpen connect`"
+        );
+        let is_one_machine = self.control_plane.is_none() && self.choice.count == 1;
+        ensure!(
+            !is_config || is_one_machine,
+            "-o wg-quick is for one machine; `playpen connect` joins several"
+        );
+        let is_kubeconfig = self.output == AnswerFormat::Kubeconfig;
+        ensure!(!is_kubeconfig || self.control_plane.is_some(), "-o kubeconfig needs --control-plane");
+
+        let (client, key) = (self.server.client().await?, self.key.key);
+        let stored = key_store()?.entry(&client, &key).await?;
+        let mut request = match (&self.control_plane, self.public_key) {
+            (Some(version), _) => AllocRequest::control_plane(key, version.as_requested().map(str::to_owned)),
+            (None, Some(own)) => AllocRequest::runner(key, own),
+            (None, None) => AllocRequest::runner(key, stored.private_key()?.public_key()),
+        };
+        request.count = Some(self.choice.count).filter(|count| *count > 1);
+        (request.architecture, request.pool) = (self.choice.arch, self.choice.pool);
+        (request.wait_seconds, request.ttl_seconds) = (Some(self.choice.wait), self.ttl);
+        let allocation = client.alloc(&request).await?;
+        if self.public_key.is_none() {
+            stored.save(&allocation)?;
+        }
+        match self.output {
+            AnswerFormat::Json if allocation.control_plane.is_some() => {
+                output::secret(format_args!("{:#}", json!(allocation)))
+            }
+            AnswerFormat::Json => output::json(json!(allocation)),
+            AnswerFormat::Text => output::result(describe(&allocation).join("\n")),
+            AnswerFormat::Kubeconfig => {
+                let plane = allocation.control_plane.context("the server's answer has no control plane")?;
+                output::secret(plane.kubeconfig.expose().trim_end())
+            }
+            AnswerFormat::WgQuick => {
+                let private_key = self.public_key.is_none().then(|| stored.private_key()).transpose()?;
+                output::secret(wg_quick(&allocation, private_key.as_ref(), &self.route.options())?)
+            }
+        }
+    }
+}

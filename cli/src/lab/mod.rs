@@ -1,0 +1,52 @@
+//! The commands that claim machines, connect to them and give them back. Start at [`run`], which does it all.
+
+mod alloc;
+mod child;
+mod claim;
+mod connect;
+mod held;
+mod run;
+mod status;
+mod tunnel;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{ArgMatches, Subcommand};
+
+pub use self::status::claim_row;
+use crate::process::{
+    logging::Log,
+    runtime::{block_on, serve_on},
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    Run(Box<run::Run>),
+    Alloc(alloc::Alloc),
+    Connect(Box<connect::Connect>),
+    Renew(held::Renew),
+    Identity(held::Identity),
+    Dealloc(held::Dealloc),
+    Status(status::Status),
+}
+
+impl Command {
+    pub fn run(self, matches: &ArgMatches, log: &Log) -> Result<ExitCode> {
+        match self {
+            Self::Run(run) if run.local => serve_on(run.run(matches, log)),
+            Self::Run(run) => block_on(run.run(matches, log)),
+            Self::Alloc(alloc) => block_on(alloc.run()),
+            Self::Connect(connect) => block_on(connect.run()),
+            Self::Renew(renew) => block_on(renew.run()),
+            Self::Identity(identity) => block_on(identity.run()),
+            Self::Dealloc(dealloc) => block_on(dealloc.run()),
+            Self::Status(status) => block_on(status.run()),
+        }
+    }
+}
+
+/// Whether the exit code is that of the user's own command.
+pub fn wraps_a_command(matches: &ArgMatches) -> bool {
+    matches!(matches.subcommand_name(), Some("run" | "connect"))
+}
