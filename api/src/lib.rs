@@ -26,6 +26,7 @@ pub mod pool;
 mod request;
 pub mod runner;
 mod secret;
+pub mod text;
 mod time_span;
 pub mod urls;
 mod version;

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, net::SocketAddr, path::PathBuf, time::Duration};
 
-use playpen_api::Cause;
+use playpen_api::{Cause, text::one_line};
 
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -130,5 +130,5 @@ pub(crate) fn chain<'a>(
 
 /// Text from the other side, made safe to print: one line of bounded length.
 pub(crate) fn printable(text: &str) -> String {
-    text.trim().chars().take(1000).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    one_line(text.trim(), 1000)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{PoolSpec, validation};
-use crate::{FLEET_GROUP, Invalid, VERSION, body::decode, names};
+use crate::{FLEET_GROUP, Invalid, VERSION, body::decode, names, text::one_line};
 
 /// Bounds a message, in which serde repeats the wrong value.
 const MAX_CAUSE_CHARS: usize = 300;
@@ -25,7 +25,7 @@ impl PoolSpec {
             serde_path_to_error::deserialize(serde_ignored::Deserializer::new(spec, &mut note));
         // A misspelt field is also a missing one, and the spelling is what helps.
         if let Some(field) = unknown {
-            return Err(Invalid::new("is not a field of a Pool").at(&one_line(&field)));
+            return Err(Invalid::new("is not a field of a Pool").at(&excerpt(&field)));
         }
         let spec = read.map_err(|error| {
             let field = format!("spec.{}", error.path());
@@ -37,14 +37,14 @@ impl PoolSpec {
                 .filter(|_| !field.contains(".placement."));
             let cause =
                 bounds.map_or_else(|| error.inner().to_string(), |bounds| validation::describe(&bounds));
-            Invalid::new(one_line(&cause)).at(&one_line(field.trim_end_matches('.')))
+            Invalid::new(excerpt(&cause)).at(&excerpt(field.trim_end_matches('.')))
         })?;
         spec.validate().map(|()| spec)
     }
 }
 
-fn one_line(text: &str) -> String {
-    text.chars().take(MAX_CAUSE_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
+fn excerpt(text: &str) -> String {
+    one_line(text, MAX_CAUSE_CHARS)
 }
 
 fn field(path: &serde_ignored::Path<'_>) -> String {
@@ -73,7 +73,7 @@ fn drop_nulls(value: &mut Value) {
 pub fn read_file(bytes: &[u8]) -> Result<BTreeMap<String, PoolSpec>, Invalid> {
     let text = decode(bytes).map_err(|encoding| Invalid::new(format!("it is not valid {encoding}")))?;
     let documents: Vec<Value> = serde_saphyr::from_multiple(&text).map_err(|error| {
-        Invalid::new(format!("it is not YAML: {}", one_line(&error.without_snippet().to_string())))
+        Invalid::new(format!("it is not YAML: {}", excerpt(&error.without_snippet().to_string())))
     })?;
     let unpack = |mut document: Value| match document["kind"].as_str() {
         Some("List" | "PoolList") if document["items"].is_array() => {
@@ -102,7 +102,7 @@ fn name_of(object: &Value) -> Result<&str, Invalid> {
         .ok_or_else(|| Invalid::new("must be a Pool, with apiVersion, kind, metadata and spec"))?;
     let known = ["apiVersion", "kind", "metadata", "spec", "status"];
     if let Some(unknown) = fields.keys().find(|name| !known.contains(&name.as_str())) {
-        return Err(Invalid::new("is not a field of a Pool").at(&one_line(unknown)));
+        return Err(Invalid::new("is not a field of a Pool").at(&excerpt(unknown)));
     }
     let api_version = format!("{FLEET_GROUP}/{VERSION}");
     Invalid::unless(object["apiVersion"] == api_version, "apiVersion", &format!("must be {api_version}"))?;

@@ -72,12 +72,7 @@ fn sentence(reason: Option<&str>, message: Option<&str>) -> String {
         .filter(|part| !part.is_empty())
         .collect::<Vec<_>>()
         .join(": ");
-    text.trim()
-        .trim_end_matches('.')
-        .chars()
-        .take(MAX_REASON_CHARS)
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .collect()
+    playpen_api::text::one_line(text.trim().trim_end_matches('.'), MAX_REASON_CHARS)
 }
 
 fn state(status: &core::PodStatus) -> PodState {
