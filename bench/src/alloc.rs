@@ -14,11 +14,11 @@ use tokio::{
 };
 
 use crate::{
-    AllocSettings,
-    caller::{Caller, Claimed, USER},
-    cluster::{self, NAMESPACE, PATIENCE, eventually},
+    caller::{Caller, Claimed},
+    cluster::{self, NAMESPACE, PATIENCE, USER, eventually},
     operator, peers,
     report::{Latencies, Rate, Report},
+    settings::AllocSettings,
     stand_ins::{
         kubelet::{self, Census},
         nodes,
@@ -27,8 +27,8 @@ use crate::{
 };
 
 /// The two sizes of the pool.
-pub const SMALL: usize = 10;
-pub const LARGE: usize = 1000;
+const SMALL: usize = 10;
+const LARGE: usize = 1000;
 
 /// Timed rounds of one PATCH and one alloc at each size, and the rounds before them that open connections.
 const ROUNDS: usize = 200;
@@ -114,7 +114,7 @@ impl Bench {
         .await?;
 
         eprintln!("Timing {ROUNDS} allocs at {size} warm pods");
-        let mut latencies = Latencies::default();
+        let mut latencies = Latencies { pool_size: size, ..Latencies::default() };
         for round in 0..WARM_UP_ROUNDS + ROUNDS {
             self.settle(size).await?;
             // The first request after a pause is slower. That must not be the one that allocs are judged by.
@@ -141,7 +141,9 @@ impl Bench {
     /// The rates of PATCHes, of allocs, and of allocs counted until the pool has made up for them.
     async fn rates(&self) -> Result<(Rate, Rate, Rate)> {
         eprintln!("Timing {BURSTS} bursts from {CLIENTS} clients");
-        let (mut patches, mut allocs, mut sustained) = <(Rate, Rate, Rate)>::default();
+        let mut patches = Rate::default();
+        let mut allocs = Rate::default();
+        let mut sustained = Rate::default();
         // This opens the clients' connections.
         burst(&mut Rate::default(), 1, |client| self.caller.patch(client)).await?;
         for _ in 0..BURSTS {

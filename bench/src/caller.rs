@@ -19,9 +19,6 @@ use serde_json::{Value, json};
 
 use crate::{cluster::NAMESPACE, peers};
 
-/// Has no rights but those that the chart and the peers' Role give.
-pub const USER: &str = "alice";
-
 /// The cheapest answer to a PATCH, and the one that the operator asks for itself.
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 

@@ -15,6 +15,9 @@ use tokio::time::{Instant, sleep};
 /// Where the chart is installed, and runner pods are.
 pub const NAMESPACE: &str = "playpen";
 
+/// The caller, who has no rights but those that the chart and the peers' Role give.
+pub const USER: &str = "alice";
+
 /// Bounds each wait for the cluster. Filling the large pool on a busy machine takes longest.
 pub const PATIENCE: Duration = Duration::from_secs(5 * 60);
 

@@ -8,12 +8,15 @@ mod cluster;
 mod operator;
 mod peers;
 mod report;
+mod settings;
 mod stand_ins;
 
-use std::{net::Ipv4Addr, path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::Parser;
+
+use crate::settings::AllocSettings;
 
 /// Bounds a whole run.
 const DEADLINE: Duration = Duration::from_secs(30 * 60);
@@ -23,22 +26,6 @@ const DEADLINE: Duration = Duration::from_secs(30 * 60);
 enum Benchmark {
     /// Allocation, through the API server of hack/cluster
     Alloc(AllocSettings),
-}
-
-#[derive(clap::Args)]
-struct AllocSettings {
-    /// The cluster's state folder, as `hack/cluster exec client` sets it
-    #[arg(long, env = "PLAYPEN_TEST_CLUSTER")]
-    cluster: PathBuf,
-    /// The chart to install
-    #[arg(long)]
-    chart: PathBuf,
-    /// Its values
-    #[arg(long)]
-    values: PathBuf,
-    /// The first address of a /16 that the cluster routes to this network namespace
-    #[arg(long)]
-    runner_network: Ipv4Addr,
 }
 
 #[tokio::main]

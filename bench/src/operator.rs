@@ -11,8 +11,8 @@ use kube::{Api, Client, ResourceExt, api::ListParams};
 use tokio::process::Command;
 
 use crate::{
-    AllocSettings,
     cluster::{NAMESPACE, eventually, kubeconfig},
+    settings::AllocSettings,
 };
 
 const NAME: &str = "playpen-operator";

@@ -17,8 +17,7 @@ use kube::{
 use serde_json::{from_value, json};
 
 use crate::{
-    caller::USER,
-    cluster::NAMESPACE,
+    cluster::{NAMESPACE, USER},
     stand_ins::{kubelet, nodes},
 };
 

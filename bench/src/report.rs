@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use playpen_bench_figures::Target;
 
-use crate::{
-    alloc::{LARGE, SMALL},
-    operator::Memory,
-};
+use crate::operator::Memory;
 
 /// The timings of single requests at one size of the pool.
 #[derive(Default)]
 pub struct Latencies {
+    pub pool_size: usize,
     pub patches: Vec<Duration>,
     pub allocs: Vec<Duration>,
 }
@@ -67,7 +65,8 @@ impl Report {
             ]
             .map(|(name, value, target)| (name.to_owned(), value, target)),
         );
-        for (size, latencies) in [(SMALL, small), (LARGE, large)] {
+        for latencies in [small, large] {
+            let size = latencies.pool_size;
             for (kind, timings) in [("alloc", &latencies.allocs), ("patch", &latencies.patches)] {
                 for percent in [50, 95] {
                     figures.push((

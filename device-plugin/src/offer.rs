@@ -1,6 +1,11 @@
-//! Keeps one device on offer, while kubelets and the device itself come and go.
+//! Keeps each device on offer, while kubelets and the devices themselves come and go.
 
-use std::{convert::Infallible, fs, path::Path, time::Duration};
+use std::{
+    convert::Infallible,
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use hyper::server::conn::http2;
 use hyper_util::{
@@ -16,7 +21,7 @@ use tokio::{
 };
 
 use crate::{
-    Error, Folders, grpc,
+    Error, grpc,
     messages::{self, RegisterRequest},
     node,
     service::Service,
@@ -34,7 +39,23 @@ const REGISTER_TIMEOUT: Duration = Duration::from_secs(15);
 /// A kubelet needs one.
 const MAX_CONNECTIONS: usize = 8;
 
-pub struct Offer<'a> {
+/// Where the plugin finds what it needs of its node.
+#[derive(Debug, Clone)]
+pub struct Folders {
+    /// The kubelet's folder for device plugins, which holds `kubelet.sock`.
+    pub plugins: PathBuf,
+    /// The node's `/dev`.
+    pub devices: PathBuf,
+}
+
+/// Offers each [`Device`] to the kubelet, and again to each kubelet that follows it, until it is dropped.
+pub async fn run(folders: &Folders) -> Result<Infallible, Error> {
+    std::fs::read_dir(&folders.devices).map_err(|cause| Error::Devices(folders.devices.clone(), cause))?;
+    let offers = Device::ALL.map(|device| Box::pin(Offer::new(device, folders).maintain()));
+    futures::future::select_all(offers).await.0
+}
+
+struct Offer<'a> {
     device: Device,
     folders: &'a Folders,
     /// What the last look at the device found.
@@ -42,11 +63,11 @@ pub struct Offer<'a> {
 }
 
 impl<'a> Offer<'a> {
-    pub fn new(device: Device, folders: &'a Folders) -> Self {
+    fn new(device: Device, folders: &'a Folders) -> Self {
         Self { device, folders, found: None }
     }
 
-    pub async fn keep_up(mut self) -> Result<Infallible, Error> {
+    async fn maintain(mut self) -> Result<Infallible, Error> {
         let socket = self.folders.plugins.join(self.socket_name());
         let mut last_cause = String::new();
         loop {
@@ -57,7 +78,7 @@ impl<'a> Offer<'a> {
             let service = Service { device: self.device, is_present: watch::Sender::new(self.look()) };
             let cause = tokio::select! {
                 cause = serve(listener, &service) => cause,
-                cause = self.attend(&socket, &service) => cause,
+                cause = self.register_and_watch(&socket, &service) => cause,
             };
             if cause != last_cause {
                 tracing::warn!(resource = self.device.resource(), cause, "offering the device again");
@@ -74,7 +95,7 @@ impl<'a> Offer<'a> {
     }
 
     /// Registers, and follows the device for as long as that kubelet listens. Returns why it no longer does.
-    async fn attend(&mut self, socket: &Path, service: &Service) -> String {
+    async fn register_and_watch(&mut self, socket: &Path, service: &Service) -> String {
         let kubelet = self.folders.plugins.join(messages::KUBELET_SOCKET);
         match timeout(REGISTER_TIMEOUT, self.register(&kubelet)).await {
             Ok(Ok(())) => tracing::info!(resource = self.device.resource(), "registered with the kubelet"),

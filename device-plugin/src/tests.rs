@@ -1,16 +1,18 @@
 //! A node whose devices come and go, and a kubelet that misbehaves. The `cluster` suite has the real kubelet.
 
-use std::{collections::BTreeMap, fs, os::unix::fs::symlink, time::Duration};
+use std::{collections::BTreeMap, fs, os::unix::fs::symlink, path::PathBuf, time::Duration};
 
 use axum::{Router, routing::post};
 use futures::stream;
+use playpen_api::host::Device;
 use tempfile::TempDir;
 use tokio::{net::UnixListener, sync::mpsc, time::timeout};
 use tonic::Streaming;
 
-use super::*;
 use crate::{
+    Folders, grpc, messages,
     messages::{AllocateRequest, AllocateResponse, ListAndWatchResponse, RegisterRequest},
+    run,
     service::SLOTS,
 };
 

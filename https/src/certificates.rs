@@ -15,7 +15,7 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-use crate::Error;
+use crate::{Error, crypto};
 
 /// How far a certificate is backdated, for peers whose clocks are behind.
 const CLOCK_SKEW: Duration = Duration::from_secs(24 * 60 * 60);
@@ -64,7 +64,7 @@ impl Credentials {
 
     fn new(certificate: &rcgen::Certificate, key: &KeyPair) -> Result<Self, Error> {
         let private = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-        let pair = CertifiedKey::from_der(vec![certificate.der().clone()], private, &crate::provider())?;
+        let pair = CertifiedKey::from_der(vec![certificate.der().clone()], private, &crypto::provider())?;
         Ok(Self { pem: certificate.pem(), private_key_pem: key.serialize_pem(), key: Arc::new(pair) })
     }
 
@@ -106,7 +106,7 @@ impl Authority {
         let key = KeyPair::from_pem(key)?;
         // With another certificate's key it would sign leaves that nobody can verify.
         let private = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-        CertifiedKey::from_der(parse_certificates(certificate)?, private, &crate::provider())?;
+        CertifiedKey::from_der(parse_certificates(certificate)?, private, &crypto::provider())?;
         Ok(Self { pem: certificate.to_owned(), issuer: Issuer::from_ca_cert_pem(certificate, key)? })
     }
 

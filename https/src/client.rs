@@ -19,7 +19,7 @@ use rustls::{
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
-use crate::{Credentials, Error, parse_certificates};
+use crate::{Credentials, Error, crypto, parse_certificates};
 
 /// Bounds the memory that an answer can take, unless the caller expects more.
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -50,7 +50,7 @@ impl Connector {
         certificates.iter().try_for_each(|certificate| roots.add(certificate.clone()))?;
         // This fails only without roots, and then nobody is trusted.
         let authorities =
-            WebPkiServerVerifier::builder_with_provider(roots.into(), crate::provider()).build().ok();
+            WebPkiServerVerifier::builder_with_provider(roots.into(), crypto::provider()).build().ok();
         Self::new(Some(certificates), authorities, None)
     }
 
@@ -59,7 +59,7 @@ impl Connector {
         authorities: Option<Arc<WebPkiServerVerifier>>,
         client: Option<&Credentials>,
     ) -> Result<Self, Error> {
-        let provider = crate::provider();
+        let provider = crypto::provider();
         let verifier = Pin { pinned, authorities, algorithms: provider.signature_verification_algorithms };
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
@@ -151,5 +151,5 @@ impl ServerCertVerifier for Pin {
         authorities.verify_server_cert(offered, intermediates, name, ocsp, now)
     }
 
-    crate::verify_signatures_with!(algorithms);
+    crypto::verify_signatures_with!(algorithms);
 }

@@ -36,7 +36,7 @@ mod helper;
 mod links;
 mod loopback;
 mod namespace;
-mod residents;
+mod processes;
 mod sweeper;
 mod unshare;
 

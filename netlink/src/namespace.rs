@@ -16,7 +16,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tokio::net::TcpSocket;
 
 use crate::device::{Device, Kind, Request};
-use crate::residents::Residents;
+use crate::processes::Processes;
 use crate::unshare::{Owner, Unshare};
 use crate::{Error, Links, Result, Sweeper, helper};
 
@@ -36,7 +36,7 @@ pub struct Namespace {
 #[derive(Debug)]
 struct Created {
     handles: Arc<Handles>,
-    residents: Residents,
+    processes: Processes,
     sweeper: Option<Sweeper>,
 }
 
@@ -79,16 +79,16 @@ impl Namespace {
         let handles = unsafe { helper::run(|| unshare.apply().map(Handles::open)) }
             .map_err(|cause| Error::failed("start a process to create a network namespace", cause))??
             .map_err(|errno| Error::failed("open the new namespace in /proc/self/ns", errno))?;
-        let residents = Residents::of(handles.network.as_fd())
+        let processes = Processes::of(handles.network.as_fd())
             .map_err(|errno| Error::failed("identify the new network namespace", errno))?;
-        Ok(Self { created: Some(Created { handles: Arc::new(handles), residents, sweeper: None }) })
+        Ok(Self { created: Some(Created { handles: Arc::new(handles), processes, sweeper: None }) })
     }
 
     /// Has every process inside killed if this one dies without dropping the namespace, as by SIGKILL.
     pub fn swept(mut self) -> Result<Self> {
-        if let Some(Created { handles, residents, sweeper }) = &mut self.created {
+        if let Some(Created { handles, processes, sweeper }) = &mut self.created {
             // SAFETY: `kill` makes only system calls.
-            let started = unsafe { Sweeper::start(Some(handles.network.as_fd()), &|| residents.kill() == 0) };
+            let started = unsafe { Sweeper::start(Some(handles.network.as_fd()), &|| processes.kill() == 0) };
             *sweeper = Some(
                 started
                     .map_err(|cause| Error::failed("start a process to clean up after this one", cause))?,
@@ -189,7 +189,7 @@ impl Namespace {
     /// As [`Namespace::close`], but the namespace stays.
     pub async fn end_processes(&self, grace: Duration) {
         if let Some(created) = &self.created {
-            created.residents.end(grace).await;
+            created.processes.end(grace).await;
         }
     }
 
@@ -223,7 +223,7 @@ impl Namespace {
 impl Drop for Namespace {
     fn drop(&mut self) {
         if let Some(created) = &self.created {
-            created.residents.kill_now();
+            created.processes.kill_now();
         }
     }
 }

@@ -25,12 +25,12 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The processes in one network namespace. The namespace must be held open, or its identity may be reused.
 #[derive(Debug)]
-pub(crate) struct Residents {
+pub(crate) struct Processes {
     device: u64,
     inode: u64,
 }
 
-impl Residents {
+impl Processes {
     pub(crate) fn of(namespace: BorrowedFd<'_>) -> Result<Self, Errno> {
         let stat = rustix::fs::fstat(namespace)?;
         Ok(Self { device: stat.st_dev, inode: stat.st_ino })
@@ -43,8 +43,8 @@ impl Residents {
             return;
         }
         let exited = async {
-            while let Some(resident) = self.find(Some) {
-                resident.exited().await;
+            while let Some(process) = self.find(Some) {
+                process.exited().await;
             }
         };
         if timeout(grace, exited).await.is_ok() {
@@ -57,7 +57,7 @@ impl Residents {
         };
         if timeout(KILL_DEADLINE, killed).await.is_err() {
             let mut pids = Vec::new();
-            self.for_each(|resident| pids.push(resident.pid.as_raw_pid()));
+            self.for_each(|process| pids.push(process.pid.as_raw_pid()));
             tracing::warn!(?pids, "processes in the network namespace outlived SIGKILL");
         }
     }
@@ -78,37 +78,37 @@ impl Residents {
 
     fn signal(&self, signals: &[Signal]) -> usize {
         let mut count = 0;
-        self.for_each(|resident| {
-            signals.iter().for_each(|&signal| resident.signal(signal));
+        self.for_each(|process| {
+            signals.iter().for_each(|&signal| process.signal(signal));
             count += 1;
         });
         count
     }
 
-    fn for_each(&self, mut visit: impl FnMut(Resident)) {
-        self.find(|resident| {
-            visit(resident);
+    fn for_each(&self, mut visit: impl FnMut(Process)) {
+        self.find(|process| {
+            visit(process);
             None::<()>
         });
     }
 
     /// One at a time, so that only one pidfd is open however many processes there are.
-    fn find<T>(&self, mut visit: impl FnMut(Resident) -> Option<T>) -> Option<T> {
+    fn find<T>(&self, mut visit: impl FnMut(Process) -> Option<T>) -> Option<T> {
         let ourselves = getpid();
-        let processes = directory::open(CWD, c"/proc").ok()?;
-        directory::find(&processes, |name| {
+        let procfs = directory::open(CWD, c"/proc").ok()?;
+        directory::find(&procfs, |name| {
             let pid = Pid::from_raw(directory::number(name)?)?;
-            if pid == ourselves || !self.includes(&processes, name) {
+            if pid == ourselves || !self.includes(&procfs, name) {
                 return None;
             }
-            let resident = Resident { pid, pidfd: pidfd_open(pid, PidfdFlags::empty()).ok() };
+            let process = Process { pid, pidfd: pidfd_open(pid, PidfdFlags::empty()).ok() };
             // The pid may have gone to another process before the pidfd pinned it.
-            if self.includes(&processes, name) { visit(resident) } else { None }
+            if self.includes(&procfs, name) { visit(process) } else { None }
         })
     }
 
-    fn includes(&self, processes: &OwnedFd, name: &CStr) -> bool {
-        let Ok(process) = directory::open(processes, name) else { return false };
+    fn includes(&self, procfs: &OwnedFd, name: &CStr) -> bool {
+        let Ok(process) = directory::open(procfs, name) else { return false };
         // A main thread that has exited is in no namespace, while the other threads may live on.
         let by_threads = || {
             let tasks = directory::open(&process, c"task").ok()?;
@@ -127,13 +127,13 @@ impl Residents {
     }
 }
 
-struct Resident {
+struct Process {
     pid: Pid,
     /// Missing before Linux 5.3, and under some seccomp filters.
     pidfd: Option<OwnedFd>,
 }
 
-impl Resident {
+impl Process {
     fn signal(&self, signal: Signal) {
         // Failure means that it has exited, or is not ours to end. The next sweep tells which.
         let _ = match &self.pidfd {

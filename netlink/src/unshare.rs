@@ -34,13 +34,13 @@ pub(crate) enum Owner {
 }
 
 /// A failed step, in a form that is made without allocating.
-pub(crate) struct Refusal {
+pub(crate) struct FailedStep {
     step: &'static str,
     errno: Errno,
 }
 
-impl From<Refusal> for Error {
-    fn from(Refusal { step, errno }: Refusal) -> Self {
+impl From<FailedStep> for Error {
+    fn from(FailedStep { step, errno }: FailedStep) -> Self {
         match errno {
             // ENOSPC is how a limit of zero shows, and EINVAL a kernel built without user namespaces.
             Errno::PERM | Errno::ACCESS | Errno::NOSPC | Errno::INVAL => {
@@ -69,11 +69,11 @@ impl Unshare {
         }
     }
 
-    pub(crate) fn apply(&self) -> Result<Owner, Refusal> {
+    pub(crate) fn apply(&self) -> Result<Owner, FailedStep> {
         if self.privileged && unshare(UnshareFlags::NEWNET).is_ok() {
             return Ok(Owner::Inherited);
         }
-        let during = |step| move |errno| Refusal { step, errno };
+        let during = |step| move |errno| FailedStep { step, errno };
         unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNET).map_err(during("unshare"))?;
         // Only a process that has given up `setgroups` may map its own group.
         write(c"/proc/self/setgroups", "deny").map_err(during("writing /proc/self/setgroups"))?;

@@ -86,7 +86,7 @@ impl LocalServer {
         let footprint = self.program.footprint();
         self.program.signal(signal);
         let exit = self.program.wait().await;
-        footprint.fades().await;
+        footprint.wait_until_gone().await;
         exit
     }
 }

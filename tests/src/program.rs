@@ -244,7 +244,7 @@ impl Footprint {
     }
 
     /// Waits until none is alive.
-    pub async fn fades(&self) {
+    pub async fn wait_until_gone(&self) {
         eventually("every process has ended", async || when(self.survivors(), Vec::is_empty)).await;
     }
 }

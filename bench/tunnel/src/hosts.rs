@@ -39,8 +39,8 @@ impl Hosts {
         let host = |number| Namespace::create().map(|namespace| Host { namespace, number, ipv6 });
         let (server, client) = (host(1)?, host(2)?);
         // `ip` can name a namespace only by a process in it.
-        let resident = client.start("sleep 60")?;
-        server.run(&format!("ip link add eth0 type veth peer name eth0 netns {}", resident.0.id()))?;
+        let process = client.start("sleep 60")?;
+        server.run(&format!("ip link add eth0 type veth peer name eth0 netns {}", process.0.id()))?;
         for host in [&server, &client] {
             host.run("ip link set lo up")?;
             host.bring_up("eth0", PATH_MTU, host.endpoint().ip())?;

@@ -9,6 +9,7 @@ mod report;
 mod server;
 mod soak;
 mod stacks;
+mod statistics;
 mod traffic;
 
 use anyhow::Context;

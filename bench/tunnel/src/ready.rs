@@ -12,8 +12,8 @@ use playpen_bench_figures::{Target, print};
 use serde_json::{Value, json};
 
 use crate::hosts::succeed;
-use crate::report::median;
-use crate::server::{Server, largest_mib};
+use crate::server::{LocalServer, largest_mib};
+use crate::statistics::median;
 
 const API: &str = "https://127.0.0.1:8443/apis/playpen.unbounded-cloud.io/v1alpha1";
 const POOL: usize = 2;
@@ -33,7 +33,7 @@ pub struct Settings {
 }
 
 pub fn run(settings: &Settings) -> Result<()> {
-    let bench = Server::start(&settings.binary, POOL)?;
+    let bench = LocalServer::start(&settings.binary, POOL)?;
 
     let (mut ours, mut stock) = (Vec::new(), Vec::new());
     for round in 1..=settings.rounds {
@@ -64,7 +64,7 @@ pub fn run(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-impl Server {
+impl LocalServer {
     fn post(&self, path: &str, body: &Value) -> Result<String> {
         let token = fs::read_to_string(self.folder.path().join("token"))?;
         let (login, url) = (format!("Authorization: Bearer {}", token.trim()), format!("{API}/{path}"));

@@ -3,16 +3,11 @@
 use playpen_bench_figures::Target;
 
 use crate::stacks::Stack;
+use crate::statistics::median;
 use crate::traffic::Sample;
 
 #[derive(Default)]
 pub struct Report(Vec<(Stack, Sample)>);
-
-pub fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    let at = |index: usize| values.get(index).copied().unwrap_or(f64::NAN);
-    f64::midpoint(at(values.len().saturating_sub(1) / 2), at(values.len() / 2))
-}
 
 impl Report {
     pub fn add(&mut self, stack: Stack, sample: Sample) {

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use crate::hosts::{Daemon, eventually, succeed};
 
-pub struct Server {
+pub struct LocalServer {
     process: Option<Daemon>,
     /// Its state folder, and the home and the temporary folder of every command.
     pub folder: TempDir,
@@ -22,7 +22,7 @@ pub struct Server {
     warm: usize,
 }
 
-impl Server {
+impl LocalServer {
     pub fn start(playpen: &Path, warm: usize) -> Result<Self> {
         let mut server =
             Self { process: None, folder: tempfile::tempdir()?, playpen: playpen.canonicalize()?, warm };

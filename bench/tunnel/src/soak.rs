@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use playpen_bench_figures::{Target, print};
 
-use crate::server::{Server, largest_mib, processes};
+use crate::server::{LocalServer, largest_mib, processes};
 
 const AT_ONCE: usize = 4;
 const CYCLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -31,7 +31,7 @@ pub struct Settings {
 }
 
 pub fn run(&Settings { ref binary, cycles }: &Settings) -> Result<()> {
-    let (server, started) = (Server::start(binary, AT_ONCE)?, Instant::now());
+    let (server, started) = (LocalServer::start(binary, AT_ONCE)?, Instant::now());
     server.wait_for_rest()?;
     // A client makes this once, and keeps it.
     fs::create_dir_all(server.folder.path().join(".local/state/playpen/keys"))?;
@@ -62,7 +62,7 @@ pub fn run(&Settings { ref binary, cycles }: &Settings) -> Result<()> {
 }
 
 /// Runs the cycles, and returns the server's memory once it is at rest again.
-fn work(server: &Server, cycles: RangeInclusive<u16>) -> Result<f64> {
+fn work(server: &LocalServer, cycles: RangeInclusive<u16>) -> Result<f64> {
     let queue = Mutex::new(cycles);
     let next = || queue.lock().ok()?.next();
     let worker = || {
@@ -79,7 +79,7 @@ fn work(server: &Server, cycles: RangeInclusive<u16>) -> Result<f64> {
 
 /// Each asks the BMC through its tunnel. Every second has a key, which is stored meanwhile, and every fifth gives
 /// back a machine that is running.
-fn cycle(server: &Server, number: u16) -> Result<()> {
+fn cycle(server: &LocalServer, number: u16) -> Result<()> {
     let mut run = server.playpen(&["run", "--quiet"]);
     run.args(number.is_multiple_of(2).then(|| format!("--key=soak-{number}")));
     let (script, expected) = if number.is_multiple_of(5) {
@@ -115,7 +115,7 @@ fn output_in_time(mut command: Command) -> Result<String> {
 }
 
 /// How many there are of each kind of thing that can leak.
-fn census(server: &Server) -> Result<[(&'static str, usize); 5]> {
+fn census(server: &LocalServer) -> Result<[(&'static str, usize); 5]> {
     let processes = processes()?;
     let links = |folder: &str| {
         let entries =

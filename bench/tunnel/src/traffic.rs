@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::hosts::{Hosts, eventually};
-use crate::report::median;
+use crate::statistics::median;
 
 const PINGS: usize = 50;
 /// Bounds how much longer than planned a transfer may take, in seconds.

@@ -60,7 +60,7 @@ fn protocols() -> auto::Builder<TokioExecutor> {
     builder
 }
 
-pub(super) async fn converse<S>(
+pub(super) async fn serve_requests<S>(
     stream: S,
     activity: Arc<Activity>,
     peer: PeerCertificates,
@@ -95,7 +95,7 @@ pub(super) async fn converse<S>(
         tokio::select! {
             biased;
             () = activity.closed() => {
-                // The client is told if that takes no waiting: a newcomer may need the seat.
+                // The client is told if that takes no waiting: a newcomer may need the slot.
                 connection.as_mut().graceful_shutdown();
                 return tokio::select! {
                     biased;

@@ -1,6 +1,6 @@
 //! The accept loop. axum's own has no TLS, and so no client certificates, and it has no limits.
 //!
-//! The loop never stops accepting. Each connection reports its [`activity`], and when the [`seats`] are
+//! The loop never stops accepting. Each connection reports its [`activity`], and when the [`slots`] are
 //! all taken an idle one is closed. If none is idle, the newcomer is.
 
 mod activity;
@@ -9,7 +9,7 @@ mod frames;
 mod leftover;
 mod limits;
 mod observed;
-mod seats;
+mod slots;
 pub(crate) mod tls;
 
 use std::{io::ErrorKind, sync::Arc, time::Duration};
@@ -26,9 +26,9 @@ use tokio_util::sync::CancellationToken;
 
 use self::{
     activity::Activity,
-    connection::converse,
+    connection::serve_requests,
     limits::{BACKLOG, DRAIN_TIMEOUT, MAX_PLAIN_CONNECTIONS},
-    seats::Seats,
+    slots::Slots,
     tls::PeerCertificates,
 };
 pub use self::{connection::ConnectionId, limits::MAX_CONNECTIONS};
@@ -50,7 +50,7 @@ pub async fn serve_at_most(
     stop: CancellationToken,
 ) {
     let acceptor = TlsAcceptor::from(Arc::new(config));
-    accept(listener, Seats::new(connections), &stop, |stream, activity| {
+    accept(listener, Slots::new(connections), &stop, |stream, activity| {
         let (handshake, router, stop) = (acceptor.accept(stream), router.clone(), stop.clone());
         async move {
             let stream = tokio::select! {
@@ -63,7 +63,7 @@ pub async fn serve_at_most(
             };
             let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().into();
             // Boxed, so that a connection that never gets this far does not pay for it.
-            Box::pin(converse(stream, activity, PeerCertificates(chain), router, stop)).await;
+            Box::pin(serve_requests(stream, activity, PeerCertificates(chain), router, stop)).await;
         }
     })
     .await;
@@ -71,15 +71,15 @@ pub async fn serve_at_most(
 
 /// Like [`serve`] without TLS and for fewer connections, for probes.
 pub async fn serve_plain(listener: TcpListener, router: Router, stop: CancellationToken) {
-    accept(listener, Seats::new(MAX_PLAIN_CONNECTIONS), &stop, |stream, activity| {
-        converse(stream, activity, PeerCertificates::default(), router.clone(), stop.clone())
+    accept(listener, Slots::new(MAX_PLAIN_CONNECTIONS), &stop, |stream, activity| {
+        serve_requests(stream, activity, PeerCertificates::default(), router.clone(), stop.clone())
     })
     .await;
 }
 
 async fn accept<F>(
     listener: TcpListener,
-    mut seats: Seats,
+    mut slots: Slots,
     stop: &CancellationToken,
     handle: impl Fn(TcpStream, Arc<Activity>) -> F,
 ) where
@@ -97,7 +97,7 @@ async fn accept<F>(
         };
         match accepted {
             Ok((stream, _)) => {
-                if let Some(activity) = seats.take().await {
+                if let Some(activity) = slots.take().await {
                     // This fails only on a connection that is already dead.
                     let _ = stream.set_nodelay(true);
                     connections.spawn(handle(stream, activity));
@@ -106,8 +106,8 @@ async fn accept<F>(
             Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
             // Out of descriptors, most likely, which is the same as being full.
             Err(error) => {
-                seats.warn(&format!("it cannot accept a connection: {error}"));
-                if !seats.make_room().await {
+                slots.warn(&format!("it cannot accept a connection: {error}"));
+                if !slots.make_room().await {
                     sleep(ACCEPT_RETRY_DELAY).await;
                 }
             }

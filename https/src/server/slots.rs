@@ -18,18 +18,18 @@ const EVICTION_TIMEOUT: Duration = Duration::from_secs(1);
 /// The least time between two warnings, so that a flood of connections is not one of log lines too.
 const WARNING_SPACING: Duration = Duration::from_secs(60);
 
-pub(super) struct Seats {
+pub(super) struct Slots {
     limit: usize,
     taken: Vec<Weak<Activity>>,
     warned: Option<Instant>,
 }
 
-impl Seats {
+impl Slots {
     pub fn new(limit: usize) -> Self {
         Self { limit, taken: Vec::new(), warned: None }
     }
 
-    /// A seat for a new connection, unless every one is busy.
+    /// A slot for a new connection, unless every one is busy.
     pub async fn take(&mut self) -> Option<Arc<Activity>> {
         if self.is_full() {
             self.warn("it is at its limit of connections");
@@ -43,7 +43,7 @@ impl Seats {
     }
 
     fn is_full(&mut self) -> bool {
-        self.taken.retain(|seat| seat.strong_count() > 0);
+        self.taken.retain(|slot| slot.strong_count() > 0);
         self.taken.len() >= self.limit
     }
 
@@ -52,7 +52,7 @@ impl Seats {
     pub async fn make_room(&self) -> bool {
         loop {
             let idle: Vec<_> =
-                self.taken.iter().filter_map(|seat| Some((seat, seat.upgrade()?.idle()?))).collect();
+                self.taken.iter().filter_map(|slot| Some((slot, slot.upgrade()?.idle()?))).collect();
             let Some(chosen) = choose(&idle, Instant::now()) else { return false };
             let Some(gone) = chosen.upgrade().map(|activity| activity.evict()) else { return true };
             if let Some(gone) = gone {
@@ -76,7 +76,7 @@ impl Seats {
 fn choose<T: Copy>(idle: &[(T, Idle)], now: Instant) -> Option<T> {
     let crowd = idle.iter().filter(|(_, idle)| idle.silent).count() * 2 > idle.len();
     let goes_first = |idle: &Idle| idle.silent && (crowd || idle.since + ARRIVAL <= now);
-    idle.iter().min_by_key(|(_, idle)| (!goes_first(idle), idle.since)).map(|(seat, _)| *seat)
+    idle.iter().min_by_key(|(_, idle)| (!goes_first(idle), idle.since)).map(|(slot, _)| *slot)
 }
 
 #[cfg(test)]

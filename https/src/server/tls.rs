@@ -13,7 +13,7 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-use crate::{Credentials, Error, parse_certificates};
+use crate::{Credentials, Error, crypto, parse_certificates};
 
 /// The chain that the client proved to own, leaf first. It is an extension of every request.
 #[derive(Debug, Clone, Default)]
@@ -30,7 +30,7 @@ impl ClientVerifier {
         for certificate in parse_certificates(authorities_pem)? {
             roots.add(certificate)?;
         }
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), crate::provider()).build();
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), crypto::provider()).build();
         verifier.map(Self).map_err(|error| Error::Pem(error.to_string()))
     }
 
@@ -59,7 +59,7 @@ pub fn server_config(
     credentials: impl Fn() -> Credentials + Send + Sync + 'static,
     client_auth: ClientAuth,
 ) -> Result<ServerConfig, Error> {
-    let provider = crate::provider();
+    let provider = crypto::provider();
     let algorithms = provider.signature_verification_algorithms;
     let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = match client_auth {
@@ -108,5 +108,5 @@ impl ClientCertVerifier for AnyClient {
         Ok(ClientCertVerified::assertion())
     }
 
-    crate::verify_signatures_with!(0);
+    crypto::verify_signatures_with!(0);
 }

@@ -6,15 +6,15 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::rig::{
-    LARGE_BYTES, Outcome, PROTOCOLS, Protocol, Server, body, closed, head, let_pass, soon, text,
+    LARGE_BYTES, Outcome, PROTOCOLS, Protocol, TestServer, body, closed, head, let_pass, soon, text,
 };
 
-const SEATS: usize = 8;
-const FLOOD: usize = 5 * SEATS;
+const SLOTS: usize = 8;
+const FLOOD: usize = 5 * SLOTS;
 
 #[tokio::test]
 async fn a_flood_of_bare_connections_closes_its_own_and_spares_callers() -> Outcome {
-    let server = Server::start(SEATS).await?;
+    let server = TestServer::start(SLOTS).await?;
     let mut regular = server.kept_alive(Protocol::Http2).await?;
     let mut flood = Vec::new();
     for _ in 0..FLOOD {
@@ -24,7 +24,7 @@ async fn a_flood_of_bare_connections_closes_its_own_and_spares_callers() -> Outc
     assert_eq!(text(regular.get("/").await?).await?, "ok");
 
     // These were closed before the caller got in, so there is nothing to wait for.
-    for stream in flood.drain(..FLOOD - SEATS) {
+    for stream in flood.drain(..FLOOD - SLOTS) {
         assert_eq!(std::io::Read::read(&mut stream.into_std()?, &mut [0])?, 0);
     }
     Ok(())
@@ -32,7 +32,7 @@ async fn a_flood_of_bare_connections_closes_its_own_and_spares_callers() -> Outc
 
 #[tokio::test]
 async fn a_flood_of_handshakes_without_requests_closes_its_own_and_spares_callers() -> Outcome {
-    let server = Server::start(SEATS).await?;
+    let server = TestServer::start(SLOTS).await?;
     let mut regular = server.kept_alive(Protocol::Http1).await?;
     let mut flood = Vec::new();
     for _ in 0..FLOOD / 2 {
@@ -43,19 +43,19 @@ async fn a_flood_of_handshakes_without_requests_closes_its_own_and_spares_caller
     }
     server.kept_alive(Protocol::Http2).await?;
     assert_eq!(text(regular.get("/").await?).await?, "ok");
-    try_join_all(flood.drain(..FLOOD - SEATS).map(closed)).await.map(drop)
+    try_join_all(flood.drain(..FLOOD - SLOTS).map(closed)).await.map(drop)
 }
 
 #[tokio::test]
 async fn a_flood_of_kept_connections_loses_those_idle_longest() -> Outcome {
     for protocol in PROTOCOLS {
-        let server = Server::start(SEATS).await?;
+        let server = TestServer::start(SLOTS).await?;
         let (mut regular, mut flood) = (server.kept_alive(protocol).await?, Vec::new());
         for _ in 0..FLOOD {
             flood.push(server.kept_alive(protocol).await?);
             assert_eq!(text(regular.get("/").await?).await?, "ok");
         }
-        for mut recent in flood.split_off(FLOOD - SEATS + 1) {
+        for mut recent in flood.split_off(FLOOD - SLOTS + 1) {
             assert_eq!(text(recent.get("/").await?).await?, "ok");
         }
         try_join_all(flood.into_iter().map(|client| client.closed())).await?;
@@ -65,14 +65,14 @@ async fn a_flood_of_kept_connections_loses_those_idle_longest() -> Outcome {
 
 #[tokio::test]
 async fn callers_that_arrive_together_at_a_full_server_do_not_close_each_other() -> Outcome {
-    let server = Server::start(SEATS).await?;
-    let _flood = try_join_all((0..SEATS).map(|_| server.kept_alive(Protocol::Http1))).await?;
-    try_join_all((0..SEATS / 2).map(|_| server.kept_alive(Protocol::Http1))).await.map(drop)
+    let server = TestServer::start(SLOTS).await?;
+    let _flood = try_join_all((0..SLOTS).map(|_| server.kept_alive(Protocol::Http1))).await?;
+    try_join_all((0..SLOTS / 2).map(|_| server.kept_alive(Protocol::Http1))).await.map(drop)
 }
 
 #[tokio::test]
 async fn a_silent_connection_goes_before_one_that_has_been_idle_longer() -> Outcome {
-    let server = Server::start(2).await?;
+    let server = TestServer::start(2).await?;
     let mut regular = server.kept_alive(Protocol::Http1).await?;
     let silent = server.tls().await?;
     let_pass(2).await;
@@ -84,7 +84,7 @@ async fn a_silent_connection_goes_before_one_that_has_been_idle_longer() -> Outc
 #[tokio::test]
 async fn requests_and_streams_in_progress_are_kept_and_the_newcomer_is_closed() -> Outcome {
     for protocol in PROTOCOLS {
-        let server = Server::start(2).await?;
+        let server = TestServer::start(2).await?;
         let (mut waiter, mut watcher) = (server.client(protocol).await?, server.client(protocol).await?);
         let (held, streamed) = (waiter.get("/hold").await?, head(watcher.get("/stream").await?).await?);
         server.holds(2).await?;
@@ -101,7 +101,7 @@ async fn requests_and_streams_in_progress_are_kept_and_the_newcomer_is_closed() 
 #[tokio::test]
 async fn a_large_answer_is_kept_until_it_has_been_sent() -> Outcome {
     for protocol in PROTOCOLS {
-        let server = Server::start(1).await?;
+        let server = TestServer::start(1).await?;
         let mut reader = server.client(protocol).await?;
         let unread = head(reader.get("/large").await?).await?;
         assert!(server.is_refusing().await?, "{protocol:?}");
@@ -111,8 +111,8 @@ async fn a_large_answer_is_kept_until_it_has_been_sent() -> Outcome {
 }
 
 #[tokio::test]
-async fn an_upgraded_connection_keeps_its_seat_until_it_ends() -> Outcome {
-    let server = Server::start(1).await?;
+async fn an_upgraded_connection_keeps_its_slot_until_it_ends() -> Outcome {
+    let server = TestServer::start(1).await?;
     let mut client = server.client(Protocol::Http1).await?;
     let request = Request::get("/echo").header("connection", "upgrade").header("upgrade", "echo");
     let mut echo = TokioIo::new(hyper::upgrade::on(head(client.send(request).await?).await?).await?);

@@ -75,14 +75,14 @@ async fn echo(request: Request) -> StatusCode {
     StatusCode::SWITCHING_PROTOCOLS
 }
 
-pub struct Server {
+pub struct TestServer {
     address: SocketAddr,
     connector: Connector,
     gate: Arc<Gate>,
     pub stop: CancellationToken,
 }
 
-impl Server {
+impl TestServer {
     pub async fn start(connections: usize) -> Outcome<Self> {
         let credentials = Credentials::self_signed("server", &["127.0.0.1".into()])?;
         let connector = Connector::pinned(credentials.certificate_pem(), None)?;

@@ -4,11 +4,11 @@ use futures::future::try_join_all;
 use http::{Request, StatusCode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::rig::{Outcome, PROTOCOLS, Protocol, Server, head, soon, text};
+use crate::rig::{Outcome, PROTOCOLS, Protocol, TestServer, head, soon, text};
 
 #[tokio::test]
 async fn a_head_over_32_kib_is_refused() -> Outcome {
-    let server = Server::start(4).await?;
+    let server = TestServer::start(4).await?;
     for protocol in PROTOCOLS {
         let mut client = server.client(protocol).await?;
         for (kib, status) in [(31, StatusCode::OK), (33, StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE)] {
@@ -21,7 +21,7 @@ async fn a_head_over_32_kib_is_refused() -> Outcome {
 
 #[tokio::test]
 async fn one_http2_connection_carries_1024_requests_and_the_next_waits() -> Outcome {
-    let server = Server::start(2).await?;
+    let server = TestServer::start(2).await?;
     let (mut proxy, mut held) = (server.kept_alive(Protocol::Http2).await?, Vec::new());
     for _ in 0..1023 {
         held.push(proxy.get("/hold").await?);
@@ -41,7 +41,7 @@ async fn one_http2_connection_carries_1024_requests_and_the_next_waits() -> Outc
 
 #[tokio::test]
 async fn a_body_that_is_refused_unread_costs_the_connection_only_if_the_answer_says_so() -> Outcome {
-    let server = Server::start(4).await?;
+    let server = TestServer::start(4).await?;
     // More than hyper reads with the head, and so has at hand when the refusal is ready.
     for (declared, sent, stays_open) in [(60_000, 60_000, true), (60_000, 10, false)] {
         let (mut stream, mut answers) = (server.tls().await?, String::new());

@@ -8,7 +8,7 @@ use tokio::{
 };
 use tokio_rustls::client::TlsStream;
 
-use crate::rig::{Outcome, PROTOCOLS, Server, body, closed, head, let_pass, soon, text};
+use crate::rig::{Outcome, PROTOCOLS, TestServer, body, closed, head, let_pass, soon, text};
 
 const HTTP1_REQUEST: &[u8] = b"GET / HTTP/1.1\r\nhost: server\r\n\r\n";
 
@@ -32,7 +32,7 @@ async fn exchange(stream: &mut TlsStream<TcpStream>, request: &[u8], end: &[u8])
 }
 
 /// After the answer to `request`, if any, sends a head that never ends, until the server closes.
-async fn trickle(server: &Server, request: Option<&[u8]>, start: &[u8]) -> Outcome {
+async fn trickle(server: &TestServer, request: Option<&[u8]>, start: &[u8]) -> Outcome {
     let mut stream = server.tls().await?;
     if let Some(request) = request {
         exchange(&mut stream, request, b"ok").await?;
@@ -48,7 +48,7 @@ async fn trickle(server: &Server, request: Option<&[u8]>, start: &[u8]) -> Outco
 
 #[tokio::test]
 async fn a_connection_that_sends_no_head_or_trickles_one_is_closed() -> Outcome {
-    let server = Server::start(16).await?;
+    let server = TestServer::start(16).await?;
     let http2_start = [&HTTP2_REQUEST[..33], HTTP2_HEAD_START].concat();
     tokio::try_join!(
         closed(server.tcp().await?),
@@ -64,7 +64,7 @@ async fn a_connection_that_sends_no_head_or_trickles_one_is_closed() -> Outcome 
 #[tokio::test]
 async fn a_kept_connection_outlasts_90_seconds_and_is_closed_later() -> Outcome {
     for protocol in PROTOCOLS {
-        let server = Server::start(1).await?;
+        let server = TestServer::start(1).await?;
         let mut client = server.kept_alive(protocol).await?;
         for _ in 0..2 {
             let_pass(91).await;
@@ -78,7 +78,7 @@ async fn a_kept_connection_outlasts_90_seconds_and_is_closed_later() -> Outcome 
 
 #[tokio::test]
 async fn a_ping_is_neither_a_head_nor_a_request() -> Outcome {
-    let server = Server::start(1).await?;
+    let server = TestServer::start(1).await?;
     let mut stream = server.tls().await?;
     exchange(&mut stream, HTTP2_REQUEST, b"ok").await?;
     for _ in 0..3 {
@@ -92,7 +92,7 @@ async fn a_ping_is_neither_a_head_nor_a_request() -> Outcome {
 #[tokio::test]
 async fn a_quiet_stream_outlasts_every_timeout() -> Outcome {
     for protocol in PROTOCOLS {
-        let server = Server::start(1).await?;
+        let server = TestServer::start(1).await?;
         let mut client = server.client(protocol).await?;
         let streamed = head(client.get("/stream").await?).await?;
         server.holds(1).await?;
@@ -105,15 +105,15 @@ async fn a_quiet_stream_outlasts_every_timeout() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_client_that_does_not_read_its_answer_loses_its_seat() -> Outcome {
+async fn a_client_that_does_not_read_its_answer_loses_its_slot() -> Outcome {
     for protocol in PROTOCOLS {
-        let server = Server::start(1).await?;
+        let server = TestServer::start(1).await?;
         let mut client = server.client(protocol).await?;
         let unread = head(client.get("/large").await?).await?;
         // The buffers on the way may still be filling, which counts as progress.
         let mut rounds = 0..20;
         while server.is_refusing().await? {
-            rounds.next().ok_or("the seat is still taken")?;
+            rounds.next().ok_or("the slot is still taken")?;
             let_pass(31).await;
         }
         assert!(body(unread).await.is_err());
@@ -124,7 +124,7 @@ async fn a_client_that_does_not_read_its_answer_loses_its_seat() -> Outcome {
 #[tokio::test]
 async fn a_server_that_stops_finishes_its_requests_and_closes_the_rest() -> Outcome {
     for protocol in PROTOCOLS {
-        let server = Server::start(2).await?;
+        let server = TestServer::start(2).await?;
         let (idle, mut waiter) = (server.kept_alive(protocol).await?, server.client(protocol).await?);
         let held = waiter.get("/hold").await?;
         server.holds(1).await?;

@@ -186,7 +186,7 @@ pub async fn a_killed_run_gets_its_machine_back_by_key_or_loses_it_with_the_leas
         let footprint = program.footprint();
         program.signal(Signal::KILL);
         assert!(program.wait().await.stdout.contains(was));
-        footprint.fades().await;
+        footprint.wait_until_gone().await;
     }
     site.caller().pool_at_rest().await;
     shell.run(&job).await.failure(125, &["expired", "410"]);

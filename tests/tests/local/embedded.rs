@@ -20,7 +20,7 @@ async fn a_signal_while_the_machine_starts_leaves_nothing() {
     let footprint = run.footprint();
     run.signal(Signal::TERM);
     run.wait().await.failure(143, &[]);
-    footprint.fades().await;
+    footprint.wait_until_gone().await;
     shell.assert_tidy();
 }
 
@@ -44,7 +44,7 @@ async fn sigkill_of_run_or_of_its_group_leaves_no_process_and_no_file() {
         } else {
             run.signal(Signal::KILL)
         }
-        footprint.fades().await;
+        footprint.wait_until_gone().await;
         shell.assert_tidy();
     }
 }
@@ -59,7 +59,7 @@ async fn the_next_run_removes_the_files_of_one_whose_every_process_was_killed() 
             let _ = kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal);
         }
     }
-    footprint.fades().await;
+    footprint.wait_until_gone().await;
     assert_ne!(fs::read_dir(shell.path("tmp")).unwrap().count(), 0);
     shell.script("playpen run --local -- true").await.success();
     shell.assert_tidy();

@@ -82,7 +82,7 @@ async fn twenty_runs_side_by_side_each_have_their_own_machine_and_the_host_stays
         let said = run.wait().await.stdout;
         let (bmcs, own) = said.trim().split_once('\n').unwrap();
         assert!(bmcs == own && seen.insert(own.to_owned()), "{said}");
-        footprint.fades().await;
+        footprint.wait_until_gone().await;
     }
     assert_eq!(shell.script(state).await.success(), before);
     let claims = async || shell.script("playpen status -o json").await.json()["claims"].take();

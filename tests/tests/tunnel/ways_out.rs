@@ -91,7 +91,7 @@ async fn the_command_the_guest_and_the_bmc_get_out_only_when_asked() {
     footprint.pids.retain(is_way_out);
     assert_eq!(footprint.pids.len(), 1);
     job.signal(Signal::KILL);
-    footprint.fades().await;
+    footprint.wait_until_gone().await;
 }
 
 #[tokio::test]

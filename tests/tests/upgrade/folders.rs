@@ -31,7 +31,7 @@ async fn serve_opens_a_state_folder_of_the_release_with_its_authority_tokens_and
     let footprint = old.footprint();
     old.signal(Signal::KILL);
     old.wait().await;
-    footprint.fades().await;
+    footprint.wait_until_gone().await;
     let secrets =
         |shell: &Shell| ["state/ca.crt", "state/token"].map(|name| fs::read(shell.path(name)).unwrap());
     let before = secrets(&shell);

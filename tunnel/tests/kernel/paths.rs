@@ -29,10 +29,10 @@ impl Routed {
             // `ip` can name a namespace only by a process in it.
             let mut sleep = Command::new("sleep");
             host.enter(sleep.arg("60"));
-            let mut resident = sleep.spawn().unwrap();
-            ip(&router, &format!("link add name {link} type veth peer name eth0 netns {}", resident.id()));
-            resident.kill().unwrap();
-            resident.wait().unwrap();
+            let mut process = sleep.spawn().unwrap();
+            ip(&router, &format!("link add name {link} type veth peer name eth0 netns {}", process.id()));
+            process.kill().unwrap();
+            process.wait().unwrap();
             for (namespace, name, number) in [(&router, link, 1), (host, "eth0", 2)] {
                 // A veth would pass a batch on whole, whatever its size. A wire carries single packets.
                 ip(namespace, &format!("link set dev {name} up mtu {mtu} gso_max_segs 1"));
