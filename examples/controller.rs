@@ -82,8 +82,8 @@ async fn hold(machine: &TestMachine, playpen: &Client) -> Result<Action, Error> 
 
             let mut secret =
                 Secret { string_data: Some([("alloc.json".into(), answer)].into()), ..Secret::default() };
-            (secret.metadata.name, secret.metadata.owner_references) =
-                (Some(machine.name_any()), Some(owner));
+            secret.metadata.name = Some(machine.name_any());
+            secret.metadata.owner_references = Some(owner);
             secrets.create(&PostParams::default(), &secret).await?;
         }
     }
@@ -111,8 +111,8 @@ async fn reconcile(
 async fn main() -> anyhow::Result<()> {
     // The controller has retries of its own.
     let playpen = Client::infer().await?.with_patience(Duration::ZERO);
-    let (definitions, name) =
-        (Api::<CustomResourceDefinition>::all(playpen.kubernetes()), TestMachine::crd_name());
+    let definitions = Api::<CustomResourceDefinition>::all(playpen.kubernetes());
+    let name = TestMachine::crd_name();
     definitions.patch(name, &PatchParams::apply(NAME), &Patch::Apply(TestMachine::crd())).await?;
     tokio::time::timeout(Duration::from_secs(60), await_condition(definitions, name, is_crd_established()))
         .await??;

@@ -23,7 +23,8 @@ async fn three_machines_boot_from_the_network_and_join_a_cluster() -> Result<()>
     let guest =
         env::var("PLAYPEN_GUEST_DIR").context("set PLAYPEN_GUEST_DIR to what hack/guest --node prints")?;
     let mut options = LabOptions::default();
-    (options.count, options.control_plane) = (3, Some(ControlPlaneVersion::Newest));
+    options.count = 3;
+    options.control_plane = Some(ControlPlaneVersion::Newest);
     let lab = Client::infer().await?.claim_lab(&options).await?;
 
     let outcome = tokio::select! {

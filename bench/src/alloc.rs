@@ -51,8 +51,8 @@ pub async fn run(settings: &AllocSettings) -> Result<Report> {
     operator::install(settings, &admin, SMALL).await?;
     nodes::create(&admin, settings.runner_network).await?;
 
-    let (runners, (counter, census)) =
-        (Runners::new(settings.runner_network)?, watch::channel(Census::default()));
+    let runners = Runners::new(settings.runner_network)?;
+    let (counter, census) = watch::channel(Census::default());
     let mut stand_ins = JoinSet::new();
     stand_ins.spawn(nodes::keep_alive(admin.clone()));
     stand_ins.spawn(runners.clone().serve(operator::authority(&admin).await?));
@@ -119,7 +119,8 @@ impl Bench {
             self.settle(size).await?;
             // The first request after a pause is slower. That must not be the one that allocs are judged by.
             self.caller.patch(0).await?;
-            let (patch, claimed) = (self.caller.patch(0).await?, self.caller.alloc().await?);
+            let patch = self.caller.patch(0).await?;
+            let claimed = self.caller.alloc().await?;
             if round >= WARM_UP_ROUNDS {
                 latencies.patches.push(patch);
                 latencies.allocs.push(claimed.took);

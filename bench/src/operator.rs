@@ -64,7 +64,8 @@ pub async fn authority(admin: &Client) -> Result<String> {
 pub async fn memory(admin: &Client) -> Result<Memory> {
     let mut memory = Memory::default();
     for pod in pods(admin).await? {
-        let (name, uid) = (pod.name_any(), pod.uid().context("a pod has no UID")?);
+        let name = pod.name_any();
+        let uid = pod.uid().context("a pod has no UID")?;
         let mut containers = pod.status.iter().flat_map(|status| &status.container_statuses).flatten();
         ensure!(containers.all(|container| container.restart_count == 0), "{name} has restarted");
 

@@ -27,7 +27,8 @@ pub fn name(client: usize) -> String {
 
 /// Makes one for each client, so that their writes never conflict, and lets the caller patch them.
 pub async fn create(admin: &Client, clients: usize, address: Ipv4Addr) -> Result<()> {
-    let (pods, post) = (Api::<Pod>::namespaced(admin.clone(), NAMESPACE), PostParams::default());
+    let pods = Api::<Pod>::namespaced(admin.clone(), NAMESPACE);
+    let post = PostParams::default();
     let listed = pods.list(&ListParams::default().labels(kubelet::SELECTOR).limit(1)).await?;
     let mut model = listed.items.into_iter().next().context("there is no runner pod to copy")?;
     model.labels_mut().insert("app.kubernetes.io/name".into(), "peer".into());

@@ -64,8 +64,8 @@ fn check_flags(all: &[(String, Command)], text: &str, source: &str) {
 fn the_manual_lists_every_command_and_uses_only_flags_that_exist() {
     let mut root = Cli::command().disable_help_subcommand(true);
     root.build();
-    let (all, page) =
-        (commands("playpen".into(), &root), fs::read_to_string(checkout("docs/command-line.md")).unwrap());
+    let all = commands("playpen".into(), &root);
+    let page = fs::read_to_string(checkout("docs/command-line.md")).unwrap();
     let table = page.split("\n\n").find(|block| block.starts_with("| Command |")).unwrap();
     let listed: BTreeSet<_> =
         table.lines().flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2)).collect();
@@ -96,7 +96,8 @@ fn settings_table(arguments: impl Iterator<Item = Arg>) -> String {
 
 #[test]
 fn the_page_of_settings_is_generated_from_the_flags() {
-    let (serve, operator) = (arguments_of("serve"), arguments_of("operator"));
+    let serve = arguments_of("serve");
+    let operator = arguments_of("operator");
     let table = |of: &[Arg], other: &[Arg], is_shared| {
         settings_table(of.iter().filter(|argument| other.contains(argument) == is_shared).cloned())
     };

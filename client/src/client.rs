@@ -127,18 +127,22 @@ impl Client {
     /// the key may hold a machine all the same: repeat the call, or [`dealloc`](Self::dealloc).
     pub async fn alloc(&self, request: &AllocRequest) -> Result<Allocation> {
         let wait = request.wait_seconds.unwrap_or_default();
-        let (start, mut request, mut retry) = (Instant::now(), request.clone(), Retry::default());
+        let start = Instant::now();
+        let mut request = request.clone();
+        let mut retry = Retry::default();
         let left = || wait.saturating_sub(start.elapsed().as_secs().try_into().unwrap_or(u32::MAX));
         // The first hold is short, so that the caller soon hears why it waits.
         let mut hold = 1;
         loop {
             request.wait_seconds = (wait > 0).then(|| left().clamp(1, hold));
-            let (asked, held) = (Instant::now(), Duration::from_secs(hold.into()));
+            let asked = Instant::now();
+            let held = Duration::from_secs(hold.into());
             match self.try_once(Method::POST, "allocs", Some(&json!(request)), held).await {
                 Ok(answer) => return parse(&answer),
                 Err(error) if is_crowded(&error) && left() > 0 => {
                     self.report(&error);
-                    (hold, retry) = (HOLD_SECONDS, Retry::default());
+                    hold = HOLD_SECONDS;
+                    retry = Retry::default();
                     sleep_until(asked + Duration::from_secs(1)).await;
                 }
                 Err(error) if is_crowded(&error) && wait > 0 => return Err(error),
@@ -402,7 +406,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_address_that_completes_no_handshake_is_not_waited_for() {
-        let ((_listener, client), start) = (listen("https").await, Instant::now());
+        let (_listener, client) = listen("https").await;
+        let start = Instant::now();
         let error = client.capacity().await.unwrap_err().to_string();
         assert!(error.contains("the connection timed out"), "{error}");
         assert!(start.elapsed() < Client::PATIENCE / 2);

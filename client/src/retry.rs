@@ -77,7 +77,8 @@ mod tests {
 
     #[test]
     fn a_server_that_is_back_gets_a_moment_to_learn_who_may_do_what() {
-        let (mut retry, start) = (Retry::default(), Instant::now());
+        let mut retry = Retry::default();
+        let start = Instant::now();
         assert!(retry.after(&unreachable(), PATIENCE, start).is_some());
         assert_eq!(retry.after(&refused(404, Some(Cause::NoSuchClaim)), PATIENCE, start), None);
         assert_eq!(endured(&mut retry, &refused(403, None), start), 10);

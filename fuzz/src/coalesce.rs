@@ -25,12 +25,14 @@ struct Segment {
 }
 
 pub fn check(Input { size, connections, segments }: Input) {
-    let (mut flows, mut frames) = (connections.map(|connection| (connection.flow(), 0)), Vec::new());
+    let mut flows = connections.map(|connection| (connection.flow(), 0));
+    let mut frames = Vec::new();
     for segment in segments.iter().take(40) {
         let (flow, offset) = &mut flows[usize::from(segment.of_second)];
         let payload = pattern(usize::from(segment.size.unwrap_or(size) % 9000));
         let frame = flow.frame(*offset, segment.flags.unwrap_or(0x10), &payload);
-        (flow.id, *offset) = (flow.id.wrapping_add(1), *offset + payload.len());
+        flow.id = flow.id.wrapping_add(1);
+        *offset = *offset + payload.len();
         match &segment.edits {
             _ if segment.is_lost => {}
             Some(edits) => frames.push(edits.apply(frame)),
@@ -38,12 +40,14 @@ pub fn check(Input { size, connections, segments }: Input) {
         }
     }
 
-    let (mut coalescer, mut sent) = (Coalescer::new(), frames.iter());
+    let mut coalescer = Coalescer::new();
+    let mut sent = frames.iter();
     let mut compare = |offload: Offload, frame: &[u8]| {
         let Some(segmentation) = offload.segmentation else {
             return assert_eq!((offload.checksum, Some(frame)), (None, sent.next().map(Vec::as_slice)));
         };
-        let (parts, checksum) = (Parts::of(frame).unwrap(), offload.checksum.unwrap());
+        let parts = Parts::of(frame).unwrap();
+        let checksum = offload.checksum.unwrap();
         assert_eq!((segmentation.ipv6, segmentation.headers_len.into()), (parts.ipv6, parts.payload));
         assert_eq!((checksum.start.into(), checksum.offset, frame.len()), (parts.tcp, 16, parts.end));
         assert_eq!(word(frame, parts.tcp + 16), Some(reference_sum(&parts.pseudo_header(frame)).into()));
@@ -59,7 +63,8 @@ pub fn check(Input { size, connections, segments }: Input) {
 
 /// An id means nothing where fragmenting is forbidden, and a checksum of zero can be written in two ways.
 fn normalized(frame: &[u8]) -> Vec<u8> {
-    let (parts, mut frame) = (Parts::of(frame).unwrap(), frame.to_vec());
+    let parts = Parts::of(frame).unwrap();
+    let mut frame = frame.to_vec();
     assert!(parts.is_intact(&frame), "a damaged segment was merged");
     if !parts.ipv6 && frame[parts.ip + 6] & 0x40 != 0 {
         frame[parts.ip + 4..][..2].fill(0);

@@ -30,7 +30,8 @@ struct Stray {
 }
 
 pub fn check(Input { length, mtu, swaps, strays }: Input) {
-    let (mut reassembler, mut now) = (Reassembler::default(), Instant::now());
+    let mut reassembler = Reassembler::default();
+    let mut now = Instant::now();
     // Each byte follows from its packet and its place, and none is zero, as a hole would be.
     let byte = |id: u8, at: usize| ((usize::from(id) * 7 + at) % 255 + 1) as u8;
     for Stray { id, units, length, more_fragments, after_ms } in strays {
@@ -46,7 +47,8 @@ pub fn check(Input { length, mtu, swaps, strays }: Input) {
     }
 
     // Whatever the strays have left behind, a proper packet gets through.
-    let (payload, mtu) = (pattern(usize::from(length).clamp(1, 65_515)), usize::from(mtu % 9000).max(256));
+    let payload = pattern(usize::from(length).clamp(1, 65_515));
+    let mtu = usize::from(mtu % 9000).max(256);
     let mut pieces = fragments(256, &payload, mtu);
     let count = pieces.len();
     swaps.into_iter().for_each(|(a, b)| pieces.swap(usize::from(a) % count, usize::from(b) % count));

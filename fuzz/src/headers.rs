@@ -42,7 +42,8 @@ fn check_ipv4(bytes: &[u8]) {
 }
 
 fn check_tcp(bytes: &[u8]) {
-    let (layout, parts) = (TcpFrame::parse(bytes), Parts::of(bytes));
+    let layout = TcpFrame::parse(bytes);
+    let parts = Parts::of(bytes);
     let as_parts = |TcpFrame { ipv6, ip, tcp, payload, end, .. }| Parts { ipv6, ip, tcp, payload, end };
     assert_eq!(layout.map(as_parts), parts);
     if let (Some(layout), Some(parts)) = (layout, parts) {
@@ -63,8 +64,10 @@ fn check_vxlan(bytes: &[u8]) {
 
 fn check_virtio(bytes: &[u8]) {
     let Some(header) = bytes.first_chunk() else { return };
-    let (parsed, mut meant) = (Offload::parse(header), *header);
-    (meant[0], meant[1]) = (header[0] & 1, header[1] & 0x7f);
+    let parsed = Offload::parse(header);
+    let mut meant = *header;
+    meant[0] = header[0] & 1;
+    meant[1] = header[1] & 0x7f;
     if meant[0] == 0 {
         meant[6..].fill(0);
     }

@@ -118,12 +118,16 @@ impl Link {
     fn carry(&mut self) -> [Vec<Vec<u8>>; 2] {
         let mut hosts = <[Delivered; 2]>::default();
         while let Some(from) = (0..2).find(|&end| self.outboxes[end].used() > 0) {
-            let (to, batch) = (1 - from, self.outboxes[from].front().unwrap());
-            let (bytes, size) = (batch.bytes.to_vec(), batch.size);
+            let to = 1 - from;
+            let batch = self.outboxes[from].front().unwrap();
+            let bytes = batch.bytes.to_vec();
+            let size = batch.size;
             let is_heard = !self.deaf[to] && batch.path.remote == self.paths[to].remote;
             self.outboxes[from].consume(bytes.len());
 
-            let (end, outbox, host) = (&mut self.ends[to], &mut self.outboxes[to], &mut hosts[to]);
+            let end = &mut self.ends[to];
+            let outbox = &mut self.outboxes[to];
+            let host = &mut hosts[to];
             end.handle_timeout(self.now, outbox);
             for datagram in
                 bytes.chunks(size).filter(|datagram| is_heard && datagram.len() <= self.width + 32)
@@ -222,7 +226,8 @@ pub fn check(Input(events): Input) {
                 link.pass(NOTICE_SECONDS + RECOVERY_SECONDS, [true, false]);
             }
             Event::Datagram { to_server, bytes } => {
-                let (to, mut host) = (usize::from(to_server), Delivered::default());
+                let to = usize::from(to_server);
+                let mut host = Delivered::default();
                 link.ends[to].handle_timeout(link.now, &mut link.outboxes[to]);
                 link.carry();
                 link.ends[to].receive(&bytes, path(999), link.now, &mut link.outboxes[to], &mut host);

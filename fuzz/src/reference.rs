@@ -37,11 +37,15 @@ impl Parts {
                 (false, ip + usize::from(first - 0x40) * 4, ip + word(frame, ip + 2)?)
             }
             (0x86dd, 0x60..=0x6f) => {
-                let (mut names_next, mut at) = (ip + 6, ip + 40);
+                let mut names_next = ip + 6;
+                let mut at = ip + 40;
                 loop {
                     match frame.get(names_next)? {
                         6 => break (true, at, ip + 40 + word(frame, ip + 4)?),
-                        0 | 60 => (names_next, at) = (at, at + (usize::from(*frame.get(at + 1)?) + 1) * 8),
+                        0 | 60 => {
+                            names_next = at;
+                            at += (usize::from(*frame.get(at + 1)?) + 1) * 8;
+                        }
                         _ => return None,
                     }
                 }

@@ -38,8 +38,8 @@ pub async fn relay<F>(
 ) where
     F: Future<Output = io::Result<TcpStream>> + Send + 'static,
 {
-    let (target, mut connections) =
-        (Arc::new(Target { name: target, has_failed: false.into() }), JoinSet::new());
+    let target = Arc::new(Target { name: target, has_failed: false.into() });
+    let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             biased;

@@ -20,7 +20,8 @@ const HOUR: Duration = Duration::from_secs(3600);
 async fn start(auth: ClientAuth, judge: ClientVerifier) -> Outcome<(SocketAddr, Credentials)> {
     let credentials = Credentials::self_signed("server", &["127.0.0.1".into()])?;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let (address, offered) = (listener.local_addr()?, credentials.clone());
+    let address = listener.local_addr()?;
+    let offered = credentials.clone();
     let verdict =
         async move |Extension(peer): Extension<PeerCertificates>| judge.verify(&peer).is_ok().to_string();
     let config = server_config(move || offered.clone(), auth)?;
@@ -36,7 +37,8 @@ async fn ask(address: SocketAddr, pin: &Credentials, client: Option<&Credentials
 
 #[tokio::test]
 async fn a_required_certificate_must_be_a_client_certificate_of_the_authority() -> Outcome {
-    let (ours, theirs) = (Authority::generate("ca")?, Authority::generate("ca")?);
+    let ours = Authority::generate("ca")?;
+    let theirs = Authority::generate("ca")?;
     let verifier = ClientVerifier::new(ours.certificate_pem())?;
     let (address, server) = start(ClientAuth::Required(verifier.clone()), verifier).await?;
 
@@ -49,7 +51,8 @@ async fn a_required_certificate_must_be_a_client_certificate_of_the_authority() 
 
 #[tokio::test]
 async fn a_deferred_certificate_is_judged_by_the_handler() -> Outcome {
-    let (ours, theirs) = (Authority::generate("ca")?, Authority::generate("ca")?);
+    let ours = Authority::generate("ca")?;
+    let theirs = Authority::generate("ca")?;
     let (address, server) = start(ClientAuth::Deferred, ClientVerifier::new(ours.certificate_pem())?).await?;
     let reloaded = Authority::from_pem(ours.certificate_pem(), &ours.private_key_pem())?;
 
@@ -70,7 +73,8 @@ async fn a_server_with_another_certificate_is_refused() -> Outcome {
 
 #[test]
 fn an_authority_does_not_load_with_the_key_of_another() -> Outcome {
-    let (ours, theirs) = (Authority::generate("ca")?, Authority::generate("ca")?);
+    let ours = Authority::generate("ca")?;
+    let theirs = Authority::generate("ca")?;
     assert!(Authority::from_pem(ours.certificate_pem(), &theirs.private_key_pem()).is_err());
     Ok(())
 }

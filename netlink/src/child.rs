@@ -64,7 +64,8 @@ pub fn forbid_writing(command: &mut Command) {
         leave_mounts(MountPropagationFlags::PRIVATE)?;
         let change =
             libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
-        let (root, size) = (c"/".as_ptr(), size_of_val(&change));
+        let root = c"/".as_ptr();
+        let size = size_of_val(&change);
         // SAFETY: the kernel reads a terminated path, and `size` bytes of `change`.
         let status = unsafe {
             libc::syscall(

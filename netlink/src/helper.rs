@@ -62,7 +62,8 @@ pub(crate) struct BlockedSignals {
 
 impl BlockedSignals {
     pub(crate) fn all() -> Self {
-        let (mut all, mut previous) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
+        let mut all = MaybeUninit::zeroed();
+        let mut previous = MaybeUninit::zeroed();
         // SAFETY: both pointers are to signal sets, for which zeroes are a valid value.
         unsafe {
             libc::sigfillset(all.as_mut_ptr());

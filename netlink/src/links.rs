@@ -276,7 +276,9 @@ impl Route {
         let is_default = header.destination_prefix_length == 0;
         // The kernel leaves out the destination of a default route.
         let mut network = is_default.then_some(Ipv4Addr::UNSPECIFIED);
-        let (mut link, mut metric, mut mtu) = (None, 0, None);
+        let mut link = None;
+        let mut metric = 0;
+        let mut mtu = None;
         for attribute in &message.attributes {
             match attribute {
                 RouteAttribute::Destination(RouteAddress::Inet(address)) => network = Some(*address),

@@ -21,7 +21,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn an_isolated_process_has_its_own_network_and_keeps_its_sockets() -> Result<(), Box<dyn Error>> {
-    let (kept, neighbour) = (UdpSocket::bind("127.0.0.1:0")?, UdpSocket::bind("127.0.0.1:0")?);
+    let kept = UdpSocket::bind("127.0.0.1:0")?;
+    let neighbour = UdpSocket::bind("127.0.0.1:0")?;
     let before = std::fs::read_link("/proc/self/ns/net")?;
 
     isolate_process()?;

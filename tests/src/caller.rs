@@ -36,7 +36,8 @@ pub fn request(key: &str) -> Value {
 /// The same for one pool, and willing to wait.
 pub fn request_in(pool: &str, key: &str) -> Value {
     let mut request = request(key);
-    (request["pool"], request["waitSeconds"]) = (pool.into(), 40.into());
+    request["pool"] = pool.into();
+    request["waitSeconds"] = 40.into();
     request
 }
 
@@ -55,7 +56,8 @@ impl Caller {
 
     /// A caller that connects in this way.
     pub fn new(mut config: kube::Config) -> Self {
-        (config.default_retry, config.proxy_url) = (false, None);
+        config.default_retry = false;
+        config.proxy_url = None;
         Self { client: config.clone().try_into().unwrap(), config }
     }
 

@@ -64,7 +64,8 @@ pub fn listen(namespace: &Namespace, address: SocketAddr) -> TcpListener {
 impl Served {
     /// Serves HTTP or, given credentials, HTTPS.
     pub fn new(listener: TcpListener, router: Router, credentials: Option<Credentials>) -> Self {
-        let (port, never) = (listener.local_addr().unwrap().port(), CancellationToken::new());
+        let port = listener.local_addr().unwrap().port();
+        let never = CancellationToken::new();
         let task = tokio::spawn(async move {
             let Some(credentials) = credentials else {
                 return playpen_https::serve_plain(listener, router, never).await;

@@ -214,7 +214,8 @@ impl Cluster {
             config.tls_server_name = Some("playpen-operator.playpen.svc".into());
             config.root_cert = Some(vec![playpen_https::parse_certificates(&authority).unwrap()[0].to_vec()]);
             config.auth_info = AuthInfo::default();
-            (config.auth_info.client_certificate, config.auth_info.client_key) = (file("crt"), file("key"));
+            config.auth_info.client_certificate = file("crt");
+            config.auth_info.client_key = file("key");
             Caller::new(config)
         };
         self.operators().await.iter().map(direct).collect()
@@ -256,7 +257,8 @@ impl Cluster {
                 && metadata["annotations"][labels::SERVER_WIREGUARD_PUBLIC_KEY].is_string()
         };
         let probe = async || {
-            let (claims, pods) = (self.kubectl("get claims --output=name").await, self.runners().await);
+            let claims = self.kubectl("get claims --output=name").await;
+            let pods = self.runners().await;
             let rests = claims.is_empty() && pods.len() == count && pods.iter().all(is_idle);
             if rests { Ok(()) } else { Err(self.kubectl("get claims,pods --output=wide").await) }
         };

@@ -129,7 +129,8 @@ fn text(file: &NamedTempFile) -> String {
 impl Program {
     /// Starts a command as it is.
     pub fn start(mut command: Command) -> Self {
-        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let stdout = NamedTempFile::new().unwrap();
+        let stderr = NamedTempFile::new().unwrap();
         command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
         let words = [command.get_program()].into_iter().chain(command.get_args());
         let name = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");

@@ -22,7 +22,8 @@ mod contract {
 
 #[tokio::test]
 async fn a_warm_pod_is_unprivileged_and_the_parent_cluster_never_sees_its_credentials() {
-    let (cluster, newest) = (Cluster::open_with_control_planes().await, versions().pop().unwrap());
+    let cluster = Cluster::open_with_control_planes().await;
+    let newest = versions().pop().unwrap();
     cluster.install(&format!("controlPlane.versions={{{newest}}},controlPlane.count=1")).await;
     let is_warm =
         |all: &Value| all["pools"][2]["ready"] == 1 && all["pools"][2]["kubernetesVersion"] == newest;
@@ -32,7 +33,8 @@ async fn a_warm_pod_is_unprivileged_and_the_parent_cluster_never_sees_its_creden
     let plane = Plane::claim(&cluster, "warm", None).await;
 
     let pod = cluster.get(&format!("pod {}", plane.pod())).await;
-    let (metadata, port) = (&pod["metadata"], plane.answer["endpoint"]["apiServerTCPPort"].as_u64().unwrap());
+    let metadata = &pod["metadata"];
+    let port = plane.answer["endpoint"]["apiServerTCPPort"].as_u64().unwrap();
     let shown = [labels::RESOURCE_TYPE, labels::KUBERNETES_VERSION, labels::ALLOCATED, labels::HOST_PORT];
     assert_eq!(
         shown.map(|key| &metadata["labels"][key]),

@@ -37,10 +37,8 @@ async fn join(invite: &Value, seconds: u32) -> Exit {
 async fn only_a_live_invite_joins_a_host(cluster: &Cluster) {
     hosts(cluster, "invite --ttl 8d").await.failure(1, &["7 days"]);
     cluster.shell.script("playpen hosts invite").await.failure(1, &["alice", "403"]);
-    let (revoked, live) = (
-        hosts(cluster, "invite -o json").await.json(),
-        hosts(cluster, "invite --ttl 7d -o json").await.json(),
-    );
+    let revoked = hosts(cluster, "invite -o json").await.json();
+    let live = hosts(cluster, "invite --ttl 7d -o json").await.json();
     let end: jiff::Timestamp = revoked["expiresAt"].as_str().unwrap().parse().unwrap();
     assert!((50..=60).contains(&end.duration_since(jiff::Timestamp::now()).as_mins()));
     let id = revoked["id"].as_str().unwrap();
@@ -96,7 +94,8 @@ async fn a_host_joins_with_an_invite_receives_machines_is_drained_and_leaves() {
 
 #[tokio::test]
 async fn either_cordon_stops_the_handing_out_and_a_forced_drain_says_why() {
-    let (cluster, asked) = (Cluster::open().await, request_in("runner-amd64", "forced"));
+    let cluster = Cluster::open().await;
+    let asked = request_in("runner-amd64", "forced");
     cluster.shell.script("playpen hosts cordon node1").await.failure(1, &["alice", "403"]);
     cluster.kubectl("cordon node1").await;
     cluster.alice.pool(|pool| pool["cordoned"] == 2).await;
@@ -130,7 +129,9 @@ async fn renumber(cluster: &Cluster, old: &str, new: &str) {
 
 #[tokio::test]
 async fn when_a_nodes_address_changes_new_claims_get_the_new_one_and_their_certificates_verify() {
-    let (old, new, version) = ("198.51.100.11", "198.51.100.61", versions().pop().unwrap());
+    let old = "198.51.100.11";
+    let new = "198.51.100.61";
+    let version = versions().pop().unwrap();
     let cluster = Cluster::open().await;
     cluster.install(&format!("controlPlane.versions={{{version}}},controlPlane.count=1")).await;
     // Both are warm, and have their certificates, before the change.

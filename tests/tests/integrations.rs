@@ -41,8 +41,8 @@ async fn the_action_runs_the_example_workflow_on_a_server_and_releases_when_it_i
         server.shell.script("playpen tokens create ci --pool runner-amd64").await.success().into();
     assert!(action(&server.shell, &inputs).wait().await.success().contains("Start PXE"));
 
-    (inputs["run"], inputs["count"]) =
-        (r#"echo "$PLAYPEN_MACHINE_COUNT machines${INPUT_KUBECONFIG-}."; sleep 600"#.into(), "2".into());
+    inputs["run"] = r#"echo "$PLAYPEN_MACHINE_COUNT machines${INPUT_KUBECONFIG-}."; sleep 600"#.into();
+    inputs["count"] = "2".into();
     let mut job = action(&server.shell, &inputs);
     job.printed("2 machines.").await;
     job.signal(Signal::INT);
@@ -85,7 +85,8 @@ async fn on_a_hosted_runner_kvm_stays_open_when_packages_make_udev_apply_its_rul
 
 #[tokio::test]
 async fn the_gitlab_job_boots_its_machine() {
-    let (mut server, job) = (LocalServer::open().await, yaml("examples/gitlab-ci.yml")["provision"].take());
+    let mut server = LocalServer::open().await;
+    let job = yaml("examples/gitlab-ci.yml")["provision"].take();
     let project = server.shell.path("").display().to_string();
     server.shell.set("HOME", "/proc");
     for (name, value) in job["variables"].as_object().unwrap() {
@@ -102,7 +103,8 @@ async fn the_gitlab_job_boots_its_machine() {
 async fn the_pytest_fixture_lends_each_test_a_machine() {
     let mut server = LocalServer::open().await;
     server.shell.set("PYTHONDONTWRITEBYTECODE", "1");
-    let (pytest, example) = (python_tool("pytest"), repository("examples/pytest"));
+    let pytest = python_tool("pytest");
+    let example = repository("examples/pytest");
     let report =
         server.shell.run(&[&pytest, "-p", "no:cacheprovider", example.to_str().unwrap()]).await.success();
     assert!(report.contains(" 2 passed"), "{report}");

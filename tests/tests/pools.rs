@@ -81,7 +81,8 @@ async fn a_new_pool_serves_claims_scales_and_lets_them_finish_when_it_is_deleted
 
 #[tokio::test]
 async fn an_image_rolls_under_steady_allocation_and_a_broken_one_leaves_the_old_pods_serving() {
-    let (cluster, kept) = (Cluster::open().await, request_in("rolling", "kept"));
+    let cluster = Cluster::open().await;
+    let kept = request_in("rolling", "kept");
     Cluster::inside("node1", &["ctr", "--namespace=k8s.io", "images", "tag", "--force", IMAGE, NEXT_IMAGE])
         .await;
     let declare = async |image: &str| {
@@ -96,7 +97,8 @@ async fn an_image_rolls_under_steady_allocation_and_a_broken_one_leaves_the_old_
     };
     declare(IMAGE).await;
     condition(&cluster, "rolling", ("Ready", "AtTarget"), "").await;
-    let (held, rolled) = (cluster.alice.claim(&kept).await, Cell::new(false));
+    let held = cluster.alice.claim(&kept).await;
+    let rolled = Cell::new(false);
     let roll = async {
         declare(NEXT_IMAGE).await;
         condition(&cluster, "rolling", ("UpToDate", "RolledOut"), "").await;

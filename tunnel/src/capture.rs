@@ -75,7 +75,8 @@ impl std::fmt::Debug for State {
 
 impl Recorder {
     pub(crate) fn start(&self, writer: impl Write + Send + 'static) -> io::Result<Capture> {
-        let (queue, (report, outcome)) = (Arc::new(Queue::default()), mpsc::channel());
+        let queue = Arc::new(Queue::default());
+        let (report, outcome) = mpsc::channel();
         let source = Arc::clone(&queue);
         std::thread::Builder::new().name("capture".to_owned()).spawn(move || {
             let _ = report.send(source.drain_into(writer));
@@ -116,7 +117,8 @@ impl Queue {
 
     /// Flushes whatever it writes, so that the file can be followed live and survives a kill.
     fn drain_into(&self, mut writer: impl Write) -> io::Result<()> {
-        let (mut bytes, mut closed) = (file_header(), false);
+        let mut bytes = file_header();
+        let mut closed = false;
         loop {
             writer.write_all(&bytes)?;
             writer.flush()?;
@@ -177,7 +179,8 @@ mod tests {
 
     #[test]
     fn a_dropped_capture_leaves_a_whole_file_with_only_its_own_frames() {
-        let (recorder, (mut reader, writer)) = (Recorder::default(), io::pipe().unwrap());
+        let recorder = Recorder::default();
+        let (mut reader, writer) = io::pipe().unwrap();
         recorder.record(b"before");
         let capture = recorder.start(io::BufWriter::new(writer)).unwrap();
         recorder.record(b"frame");
@@ -192,7 +195,8 @@ mod tests {
 
     #[test]
     fn a_stuck_writer_costs_frames_and_they_are_counted() {
-        let (recorder, (mut reader, writer)) = (Recorder::default(), io::pipe().unwrap());
+        let recorder = Recorder::default();
+        let (mut reader, writer) = io::pipe().unwrap();
         let capture = recorder.start(writer).unwrap();
         (0..30_000).for_each(|_| recorder.record(&[7; 1000]));
 
@@ -204,8 +208,10 @@ mod tests {
 
     #[test]
     fn a_failing_writer_is_reported_and_harms_no_other() {
-        let (recorder, full) = (Recorder::default(), io::Cursor::new([0; 30]));
-        let (failing, working) = (recorder.start(full).unwrap(), recorder.start(io::sink()).unwrap());
+        let recorder = Recorder::default();
+        let full = io::Cursor::new([0; 30]);
+        let failing = recorder.start(full).unwrap();
+        let working = recorder.start(io::sink()).unwrap();
         recorder.record(b"frame");
         assert_eq!(failing.finish().unwrap_err().kind(), io::ErrorKind::WriteZero);
         recorder.record(b"frame");

@@ -72,7 +72,8 @@ impl MtuSearch {
             if length != self.current {
                 tracing::debug!(mtu = length, "the tunnel's path has another MTU");
             }
-            (self.found, self.current) = (Some(length), length);
+            self.found = Some(length);
+            self.current = length;
         }
     }
 
@@ -93,10 +94,14 @@ impl MtuSearch {
             return None;
         }
         if self.path != Some(path) || (self.has_sent_large && now >= self.last_round + RECHECK_AFTER) {
-            (self.path, self.found, self.has_sent_large) = (Some(path), None, false);
-            (self.number, self.rounds_left) = (self.number.wrapping_add(1), ROUNDS);
+            self.path = Some(path);
+            self.found = None;
+            self.has_sent_large = false;
+            self.number = self.number.wrapping_add(1);
+            self.rounds_left = ROUNDS;
         }
-        (self.rounds_left, self.last_round) = (self.rounds_left - 1, now);
+        self.rounds_left -= 1;
+        self.last_round = now;
 
         let doubt = if self.found.is_some() { self.step } else { self.ceiling - SMALLEST };
         self.step = doubt.div_ceil(PARTS);
@@ -131,7 +136,8 @@ mod tests {
 
         /// Lets `time` pass on a path that carries up to `limit`, and returns how many rounds were sent.
         fn run(&mut self, time: Duration, limit: usize) -> usize {
-            let (end, mut rounds) = (self.now + time, 0);
+            let end = self.now + time;
+            let mut rounds = 0;
             while self.now < end {
                 let path = Path::to(([192, 0, 2, 1], self.port).into());
                 if let Some(Round { search, sizes }) = self.search.next_round(path, self.now) {

@@ -13,7 +13,8 @@ pub enum Target {
 
 /// Takes each figure's name, its value and its target. A missed target is marked, and is no error.
 pub fn print(figures: Vec<(String, f64, Option<Target>)>) {
-    let (mut table, mut json) = (Table::new(), Map::new());
+    let mut table = Table::new();
+    let mut json = Map::new();
     table.load_style(presets::NOTHING).set_header(["FIGURE", "VALUE", "TARGET"]);
     for (name, value, target) in figures {
         let verdict = |met| if met { "met" } else { "MISSED" };

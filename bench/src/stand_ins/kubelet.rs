@@ -63,7 +63,8 @@ pub async fn run(pods: Api<Pod>, runners: Arc<Runners>, census: watch::Sender<Ce
         }
         Ok(None)
     });
-    let (pods, runners) = (&pods, &runners);
+    let pods = &pods;
+    let runners = &runners;
     changed
         .try_for_each_concurrent(MAX_WRITES, |pod| async move {
             match pod {

@@ -26,7 +26,8 @@ pub async fn create(admin: &Client, network: Ipv4Addr) -> Result<()> {
     let room = json!({"cpu": "256", "memory": "1Ti", "ephemeral-storage": "4Ti", "pods": "110"});
     let labels = json!({"kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux"});
     for index in 0..COUNT {
-        let (name, now) = (name(index), Timestamp::now());
+        let name = name(index);
+        let now = Timestamp::now();
         let address = Ipv4Addr::from(network.to_bits() + 1 + index);
         let node: Node = from_value(json!({
             "metadata": {"name": name, "labels": labels},

@@ -65,7 +65,8 @@ impl Runners {
     pub async fn serve(self: Arc<Self>, authority: String) -> Result<()> {
         let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, CONTROL_PORT)).await;
         let listener = listener.with_context(|| format!("cannot listen on port {CONTROL_PORT}"))?;
-        let (credentials, clients) = (self.credentials.clone(), ClientVerifier::new(&authority)?);
+        let credentials = self.credentials.clone();
+        let clients = ClientVerifier::new(&authority)?;
         let tls = playpen_https::server_config(move || credentials.clone(), ClientAuth::Required(clients))?;
         let router = Router::new().route(IDENTITY_PATH, get(identity)).route(CLAIM_PATH, put(claim));
         playpen_https::serve(listener, tls, router.with_state(self), CancellationToken::new()).await;

@@ -37,7 +37,8 @@ impl Drop for Daemon {
 impl Hosts {
     pub fn new(ipv6: bool) -> Result<Self> {
         let host = |number| Namespace::create().map(|namespace| Host { namespace, number, ipv6 });
-        let (server, client) = (host(1)?, host(2)?);
+        let server = host(1)?;
+        let client = host(2)?;
         // `ip` can name a namespace only by a process in it.
         let process = client.start("sleep 60")?;
         server.run(&format!("ip link add eth0 type veth peer name eth0 netns {}", process.0.id()))?;

@@ -35,7 +35,8 @@ pub struct Settings {
 pub fn run(settings: &Settings) -> Result<()> {
     let bench = LocalServer::start(&settings.binary, POOL)?;
 
-    let (mut ours, mut stock) = (Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut stock = Vec::new();
     for round in 1..=settings.rounds {
         // So that neither way shares the cores with the replacement of the other's machine.
         bench.wait_for_rest()?;
@@ -54,7 +55,8 @@ pub fn run(settings: &Settings) -> Result<()> {
     first_answer(bench.playpen(&["connect", "--key=held", "-q", "--", "sh", "-c", ASK_BMC]), Instant::now())?;
     bench.wait_for_rest()?;
 
-    let (ours, stock) = (median(ours), median(stock));
+    let ours = median(ours);
+    let stock = median(stock);
     print(vec![
         ("ready_ms".into(), ours, None),
         ("stock_ms".into(), stock, None),
@@ -67,7 +69,8 @@ pub fn run(settings: &Settings) -> Result<()> {
 impl LocalServer {
     fn post(&self, path: &str, body: &Value) -> Result<String> {
         let token = fs::read_to_string(self.folder.path().join("token"))?;
-        let (login, url) = (format!("Authorization: Bearer {}", token.trim()), format!("{API}/{path}"));
+        let login = format!("Authorization: Bearer {}", token.trim());
+        let url = format!("{API}/{path}");
         self.output(
             &["curl", "-fsS", "-m", "30", "--cacert", "ca.crt", "-H", &login, "-d", &body.to_string(), &url],
             "",

@@ -34,7 +34,8 @@ impl LocalServer {
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
-        let (mut command, folder) = (Command::new(program), self.folder.path());
+        let mut command = Command::new(program);
+        let folder = self.folder.path();
         command.args(arguments).current_dir(folder).env_clear();
         command.envs(std::env::vars_os().filter(|(name, _)| name == "PATH"));
         command.env("HOME", folder).env("TMPDIR", folder).env("KUBECONFIG", folder.join("kubeconfig"));

@@ -31,7 +31,8 @@ pub struct Settings {
 }
 
 pub fn run(&Settings { ref binary, cycles }: &Settings) -> Result<()> {
-    let (server, started) = (LocalServer::start(binary, AT_ONCE)?, Instant::now());
+    let server = LocalServer::start(binary, AT_ONCE)?;
+    let started = Instant::now();
     server.wait_for_rest()?;
     // A client makes this once, and keeps it.
     fs::create_dir_all(server.folder.path().join(".local/state/playpen/keys"))?;
@@ -99,7 +100,8 @@ fn cycle(server: &LocalServer, number: u16) -> Result<()> {
 
 /// Through a file, since a process that leaked would keep a pipe open.
 fn output_in_time(mut command: Command) -> Result<String> {
-    let (mut file, started) = (tempfile::tempfile()?, Instant::now());
+    let mut file = tempfile::tempfile()?;
+    let started = Instant::now();
     let mut child = command.stdin(Stdio::null()).stdout(file.try_clone()?).spawn()?;
     let status = loop {
         match child.try_wait()? {

@@ -71,7 +71,8 @@ fn playpen(host: &Host, peer: &Host, keys: &Keys, is_client: bool) -> Result<Tun
         vxlan_port: VXLAN_PORT,
         mtu: inner_mtu(PATH_MTU.into()),
     };
-    let (ip, ethernet) = (host.namespace.open_tun("wg0")?, host.namespace.open_tap("vxlan0")?);
+    let ip = host.namespace.open_tun("wg0")?;
+    let ethernet = host.namespace.open_tap("vxlan0")?;
     host.bring_up("wg0", config.mtu, host.tunnel_address().into())?;
     host.bring_up("vxlan0", GUEST_MTU, host.guest_address())?;
     let socket = if host.ipv6 { host.namespace.udp6_socket()? } else { host.namespace.udp_socket()? };

@@ -66,7 +66,8 @@ impl Claims {
 }
 
 fn find(mut claims: Vec<Alloc>, typed: &str) -> Result<Alloc> {
-    let (start, shown) = (typed.trim().to_ascii_lowercase(), Invalid::quote(typed));
+    let start = typed.trim().to_ascii_lowercase();
+    let shown = Invalid::quote(typed);
     claims.retain(|claim| claim.metadata.name.as_ref().is_some_and(|name| name.starts_with(&start)));
     match claims.pop() {
         None => bail!("there is no claim {shown}; `playpen claims list` shows them"),

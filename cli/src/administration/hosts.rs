@@ -140,8 +140,9 @@ fn row(host: &Host) -> [String; 6] {
 
 impl Drain {
     async fn run(self, hosts: &playpen_client::Hosts) -> Result<()> {
-        let (host, mut options, waiting) =
-            (&self.named.host, DrainOptions::default(), output::Waiting::default());
+        let host = &self.named.host;
+        let mut options = DrainOptions::default();
+        let waiting = output::Waiting::default();
         options.timeout = self.timeout.unwrap_or(if self.force { Duration::ZERO } else { DRAIN_TIMEOUT });
         options.force = self.force;
         let drained = hosts

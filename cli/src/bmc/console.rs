@@ -68,7 +68,9 @@ fn show(bytes: &[u8]) -> io::Result<()> {
 
 async fn attach(console: &mut playpen_client::Console) -> Result<()> {
     let terminal = RawTerminal::enter()?;
-    let (mut stdin, mut keys, mut has_input) = (tokio::io::stdin(), [0; 1024], true);
+    let mut stdin = tokio::io::stdin();
+    let mut keys = [0; 1024];
+    let mut has_input = true;
     loop {
         tokio::select! {
             output = console.read() => show(&output?)?,

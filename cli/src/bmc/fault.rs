@@ -104,7 +104,8 @@ impl FaultCommand {
 }
 
 fn describe(faults: Faults) -> String {
-    let (loss, busy) = (faults.frame_loss_percent, faults.bmc_unavailable_calls);
+    let loss = faults.frame_loss_percent;
+    let busy = faults.bmc_unavailable_calls;
     let delay = Duration::from_millis(faults.bmc_delay_milliseconds.into());
     let delayed = faults.bmc_delayed_calls.map_or("every call".into(), |calls| format!("{calls} more calls"));
     let lines = [

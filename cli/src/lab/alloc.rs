@@ -70,7 +70,8 @@ impl Alloc {
         let is_kubeconfig = self.output == AnswerFormat::Kubeconfig;
         ensure!(!is_kubeconfig || self.control_plane.is_some(), "-o kubeconfig needs --control-plane");
 
-        let (client, key) = (self.server.client().await?, self.key.key);
+        let client = self.server.client().await?;
+        let key = self.key.key;
         let stored = key_store()?.entry(&client, &key).await?;
         let mut request = match (&self.control_plane, self.public_key) {
             (Some(version), _) => AllocRequest::control_plane(key, version.as_requested().map(str::to_owned)),
@@ -78,8 +79,10 @@ impl Alloc {
             (None, None) => AllocRequest::runner(key, stored.private_key()?.public_key()),
         };
         request.count = Some(self.choice.count).filter(|count| *count > 1);
-        (request.architecture, request.pool) = (self.choice.arch, self.choice.pool);
-        (request.wait_seconds, request.ttl_seconds) = (Some(self.choice.wait), self.ttl);
+        request.architecture = self.choice.arch;
+        request.pool = self.choice.pool;
+        request.wait_seconds = Some(self.choice.wait);
+        request.ttl_seconds = self.ttl;
         let allocation = client.alloc(&request).await?;
         if self.public_key.is_none() {
             stored.save(&allocation)?;

@@ -26,7 +26,8 @@ pub struct Status {
 impl Status {
     pub async fn run(self) -> Result<()> {
         let client = self.server.client().await?;
-        let (pools, claims) = (client.capacity().await?.pools, client.allocs().await?.items);
+        let pools = client.capacity().await?.pools;
+        let claims = client.allocs().await?.items;
         let header = ["POOL", "TARGET", "READY", "STARTING", "CLAIMED", "WAITING", "NOTE"];
         let held = match claims.is_empty() {
             true => "You hold no claim.".into(),

@@ -33,7 +33,8 @@ impl Route {
 
     pub fn options(&self) -> ConnectOptions {
         let mut options = ConnectOptions::default();
-        (options.endpoint, options.mtu) = (self.endpoint.clone().unwrap_or_default(), self.mtu);
+        options.endpoint = self.endpoint.clone().unwrap_or_default();
+        options.mtu = self.mtu;
         options
     }
 }
@@ -69,8 +70,10 @@ pub struct Tunnel {
 impl Tunnel {
     pub fn options(&self) -> ConnectOptions {
         let mut options = self.route.options();
-        (options.forward, options.publish) = (self.forward.clone(), self.publish.clone());
-        (options.egress, options.pcap) = (self.egress, self.pcap.clone());
+        options.forward = self.forward.clone();
+        options.publish = self.publish.clone();
+        options.egress = self.egress;
+        options.pcap = self.pcap.clone();
         options
     }
 

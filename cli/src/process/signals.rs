@@ -60,7 +60,8 @@ impl Signals {
 
     /// The result of cleaning up, or `None` if a further signal says not to wait for it.
     pub async fn finish<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
-        let (start, mut work) = (Instant::now(), std::pin::pin!(work));
+        let start = Instant::now();
+        let mut work = std::pin::pin!(work);
         loop {
             match self.race(&mut work).await {
                 Err(_) if start.elapsed() < ECHO => {}

@@ -32,7 +32,9 @@ impl Embedded {
         let mut config = Config::local();
         config.listen_addr.set_port(0);
         // The requests start what they need, and no spare follows.
-        (config.amd64_count, config.arm64_count, config.ttl) = (0, 0, None);
+        config.amd64_count = 0;
+        config.arm64_count = 0;
+        config.ttl = None;
         machines.apply(&mut config.runner)?;
         config.validate()?;
         playpen_runner::check_host(architecture)?;

@@ -107,7 +107,8 @@ pub struct InCluster {
 
 impl InCluster {
     pub async fn run(self) -> Result<()> {
-        let (mut signals, mut config) = (Signals::catch()?, self.pools.apply(Config::default())?);
+        let mut signals = Signals::catch()?;
+        let mut config = self.pools.apply(Config::default())?;
         let planes = &mut config.control_planes;
         planes.architecture = self.control_plane_node_architecture.unwrap_or(planes.architecture);
         let mut cluster = defaults();

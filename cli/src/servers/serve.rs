@@ -35,11 +35,13 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, log: &Log) -> Result<()> {
-        let (mut signals, config) = (Signals::catch()?, self.pools.apply(Config::local())?);
+        let mut signals = Signals::catch()?;
+        let config = self.pools.apply(Config::local())?;
         let state_dir =
             self.state_dir.map_or_else(|| values::state_home().map(|home| home.join("server")), Ok)?;
         let mut host = local_config(state_dir.clone(), log)?;
-        (host.public_address, host.pools_file) = (self.public_address, self.pools_file);
+        host.public_address = self.public_address;
+        host.pools_file = self.pools_file;
         host.validate(&config)?;
         for architecture in
             Architecture::ALL.into_iter().filter(|architecture| config.count(*architecture) > 0)

@@ -50,8 +50,10 @@ impl Hosts {
         mut progress: impl FnMut(&Drained),
     ) -> Result<Drained> {
         self.cordon(name).await?;
-        let (start, mut drained, mut seen, mut retry) =
-            (Instant::now(), Drained::default(), BTreeSet::new(), Retry::default());
+        let start = Instant::now();
+        let mut drained = Drained::default();
+        let mut seen = BTreeSet::new();
+        let mut retry = Retry::default();
         let mut revoked = BTreeSet::new();
         loop {
             let (is_clear, claims) = match self.look(name, &mut drained).await {
@@ -62,13 +64,15 @@ impl Hosts {
                 }
             };
             seen.extend(claims.iter().map(ResourceExt::uid));
-            (drained.remaining, retry) = (claims.len(), Retry::default());
+            drained.remaining = claims.len();
+            retry = Retry::default();
             drained.finished = seen.len().saturating_sub(claims.len() + drained.forced);
             let left = options.timeout.saturating_sub(start.elapsed());
             if left.is_zero() && options.force && !claims.is_empty() {
                 for claim in claims {
                     if !revoked.insert(claim.uid()) {
-                        let (name, namespace) = (claim.name_any(), claim.namespace().unwrap_or_default());
+                        let name = claim.name_any();
+                        let namespace = claim.namespace().unwrap_or_default();
                         return Err(Error::Administration(format!(
                             "the operator does not know claim {name} in namespace {namespace}; delete it with kubectl"
                         )));

@@ -92,7 +92,9 @@ impl Hosts {
             )
         })?;
 
-        let (id, word, expiration) = (random_word(6), random_word(16), format!("{end:.0}"));
+        let id = random_word(6);
+        let word = random_word(16);
+        let expiration = format!("{end:.0}");
         let entries = [
             ("description", "made by `playpen hosts invite`"),
             ("token-id", &id),

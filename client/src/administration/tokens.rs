@@ -73,7 +73,8 @@ impl Tokens {
 
     /// A kubeconfig that holds the token, for this client's server or for the same one at another URL.
     pub fn kubeconfig(&self, token: &NewToken, url: Option<&str>) -> Secret {
-        let (name, mut cluster) = (&token.token.name, (*self.client.cluster).clone());
+        let name = &token.token.name;
+        let mut cluster = (*self.client.cluster).clone();
         url.inspect(|url| cluster["server"] = (*url).into());
         let kubeconfig = json!({
             "apiVersion": "v1",
@@ -175,7 +176,8 @@ impl Tokens {
         role: &ClusterRole,
         namespace: &str,
     ) -> Result<NewToken> {
-        let (kube, name) = (self.client.kubernetes(), role.name_any());
+        let kube = self.client.kubernetes();
+        let name = role.name_any();
         let metadata =
             json!({"name": name, "labels": role.labels(), "ownerReferences": [role.owner_ref(&())]});
         let accounts = Api::<ServiceAccount>::namespaced(kube.clone(), namespace);
@@ -191,8 +193,8 @@ impl Tokens {
         let asked = serde_json::from_value::<authentication::TokenRequest>(
             json!({"spec": {"expirationSeconds": request.ttl_seconds}}),
         );
-        let (asked, parameters) =
-            (asked.map_err(|error| Error::Administration(error.to_string()))?, PostParams::default());
+        let asked = asked.map_err(|error| Error::Administration(error.to_string()))?;
+        let parameters = PostParams::default();
         let issued = json!(
             self.client
                 .ask("get a token", accounts.create_token_request(&name, &parameters, &asked))
@@ -216,7 +218,9 @@ impl Tokens {
     /// The binding goes first: an API server believes a deleted account's token for some seconds more. The role goes
     /// last, so that a revocation that is cut short can be repeated.
     async fn delete_all(&self, role: &ClusterRole) -> Result<()> {
-        let (kube, name, now) = (self.client.kubernetes(), role.name_any(), DeleteParams::default());
+        let kube = self.client.kubernetes();
+        let name = role.name_any();
+        let now = DeleteParams::default();
         let bindings = Api::<ClusterRoleBinding>::all(kube.clone());
         unless_missing(self.client.ask("delete the token's binding", bindings.delete(&name, &now)).await)?;
         let user = record(role).map(|token| token.user).unwrap_or_default();

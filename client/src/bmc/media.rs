@@ -50,7 +50,8 @@ impl Bmc<'_> {
         let folder = Secret::generate().expose().to_owned();
         let name = percent_encode(name, NON_ALPHANUMERIC).to_string().replace("%2E", ".");
 
-        let (socket, own_address) = (self.socket()?, self.dial().await?.local_addr().map_err(failed)?.ip());
+        let socket = self.socket()?;
+        let own_address = self.dial().await?.local_addr().map_err(failed)?.ip();
         let listener = socket.bind((own_address, 0).into()).and_then(|()| socket.listen(8));
         let listener = listener.map_err(Error::system("serve the image"))?;
         let url = format!("http://{}/{folder}/{name}", listener.local_addr().map_err(failed)?);

@@ -43,11 +43,13 @@ impl Client {
     }
 
     pub(crate) async fn alloc_and_renew(&self, request: &AllocRequest) -> Result<HeldClaim> {
-        let (mut request, key) = (request.clone(), request.idempotency_key.clone());
+        let key = request.idempotency_key.clone();
+        let mut request = request.clone();
         let mut ttl = *request.ttl_seconds.get_or_insert(seconds(DEFAULT_LEASE));
         let mut answer = self.alloc(&request).await;
         if let Some(Cause::TtlOverLimit { limit }) = answer.as_ref().err().and_then(Error::refusal_cause) {
-            (ttl, request.ttl_seconds) = (limit, Some(limit));
+            ttl = limit;
+            request.ttl_seconds = Some(limit);
             answer = self.alloc(&request).await;
         }
         let allocation = answer?;

@@ -23,7 +23,8 @@ impl Client {
     ) -> Error {
         let once = self.clone().with_patience(Duration::ZERO);
         // By our own clock: the server's may differ.
-        let (mut asked_ttl, mut end) = (ttl_seconds, Instant::now() + seconds(ttl_seconds));
+        let mut asked_ttl = ttl_seconds;
+        let mut end = Instant::now() + seconds(ttl_seconds);
         loop {
             let asked_at = Instant::now();
             let mut request = RenewRequest::new(key.clone(), Some(asked_ttl));

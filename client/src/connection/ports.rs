@@ -47,7 +47,8 @@ impl Ports {
             Inside::Bmc => (access.wire_guard.server_address.addr().into(), None),
             Inside::Address(address) => (address, None::<IpAddr>),
         };
-        let (namespace, to_port) = (Arc::downgrade(namespace), port.mapping.to_port);
+        let namespace = Arc::downgrade(namespace);
+        let to_port = port.mapping.to_port;
         self.relay(port.listener, &port.mapping, move || {
             let namespace = namespace.clone();
             async move {

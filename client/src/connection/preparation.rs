@@ -63,7 +63,8 @@ impl<'a> Preparation<'a> {
         allocation: &Allocation,
         key: &PrivateKey,
     ) -> Result<Vec<Cable>> {
-        let (machines, mut cables) = (allocation.all_machines(), Vec::new());
+        let machines = allocation.all_machines();
+        let mut cables = Vec::new();
         let count = machines.len();
         self.options.check_for(count.try_into().unwrap_or(u32::MAX))?;
         for (index, machine) in machines.into_iter().enumerate() {
@@ -82,7 +83,9 @@ impl<'a> Preparation<'a> {
 
     /// Puts the gateway's address on the guests' link, which for several machines is a switch.
     pub(super) async fn make_segment(&self, first: &Access, cables: &[Cable]) -> Result<()> {
-        let (links, segment, gateway) = (&self.links, &first.vxlan.interface, gateway(&first.network)?);
+        let links = &self.links;
+        let segment = &first.vxlan.interface;
+        let gateway = gateway(&first.network)?;
         if cables.len() > 1 {
             let ports: Vec<_> = cables.iter().map(|cable| cable.names.ethernet.as_str()).collect();
             links.add_switch(segment, &ports).await?;

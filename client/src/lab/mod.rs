@@ -58,7 +58,9 @@ impl Client {
         let started = Instant::now();
         options.check()?;
         let prepare = async {
-            Ok::<_, Error>((Preparation::new(&options.connect).await?, Attempts::begin(self, options).await?))
+            let preparation = Preparation::new(&options.connect).await?;
+            let attempts = Attempts::begin(self, options).await?;
+            Ok::<_, Error>((preparation, attempts))
         };
         let (preparation, attempts) = tokio::select! {
             prepared = prepare => prepared?,
@@ -92,7 +94,8 @@ impl Client {
     ) -> Result<Lab> {
         let claim = &options.claim;
         let mut request = AllocRequest::runner(claim.key.clone(), claim.private_key.public_key());
-        (request.architecture, request.pool) = (claim.architecture, claim.pool.clone());
+        request.architecture = claim.architecture;
+        request.pool = claim.pool.clone();
         // Other servers of this protocol do not know the field.
         request.count = Some(options.count).filter(|count| *count != 1);
 
@@ -102,7 +105,8 @@ impl Client {
             None => None,
         };
         let left = seconds(claim.wait.saturating_sub(started.elapsed())).max((!claim.wait.is_zero()).into());
-        (request.wait_seconds, request.ttl_seconds) = (Some(left), Some(seconds(claim.lease).max(1)));
+        request.wait_seconds = Some(left);
+        request.ttl_seconds = Some(seconds(claim.lease).max(1));
         let machines = self.alloc_and_renew(&request).await?;
         let plane =
             control_plane.as_ref().map(HeldClaim::allocation).or(options.connect.control_plane.as_ref());
@@ -127,8 +131,8 @@ impl Client {
         }
         let mut request = AllocRequest::control_plane(key, version.as_requested().map(str::to_owned));
         request.pool.clone_from(&options.control_plane_pool);
-        (request.wait_seconds, request.ttl_seconds) =
-            (Some(seconds(claim.wait)), Some(seconds(claim.lease).max(1)));
+        request.wait_seconds = Some(seconds(claim.wait));
+        request.ttl_seconds = Some(seconds(claim.lease).max(1));
         self.alloc_and_renew(&request).await.map_err(|error| match error {
             Error::Refused(mut refused) if matches!(refused.code, 409 | 410) => {
                 refused.message = format!("the key with /control-plane added: {}", refused.message);

@@ -134,7 +134,8 @@ impl Activity {
         self.0.send_if_modified(|state| {
             let changed = state.version.is_some() && state.blocked != blocked;
             if changed {
-                (state.blocked, state.since) = (blocked, Instant::now());
+                state.blocked = blocked;
+                state.since = Instant::now();
             }
             changed
         });
@@ -145,7 +146,8 @@ impl Activity {
         let begun = self.0.send_if_modified(|state| {
             if !state.closed {
                 state.requests += 1;
-                (state.version, state.head_since) = (Some(version), None);
+                state.version = Some(version);
+                state.head_since = None;
             }
             !state.closed
         });

@@ -71,13 +71,15 @@ pub(super) async fn serve_requests<S>(
 {
     let id = ConnectionId::unique();
     let service = service_fn(|mut request: Request<Incoming>| {
-        let (begun, router) = (activity.begin(request.version()), router.clone());
+        let begun = activity.begin(request.version());
+        let router = router.clone();
         request.extensions_mut().insert(peer.clone());
         request.extensions_mut().insert(id);
         async move {
             let in_progress = begun.ok_or(io::ErrorKind::ConnectionAborted)?;
             let (head, body) = request.into_parts();
-            let (is_http1, (body, leftover)) = (head.version < Version::HTTP_2, leftover::lend(body));
+            let is_http1 = head.version < Version::HTTP_2;
+            let (body, leftover) = leftover::lend(body);
             let Ok(mut response) = router.oneshot(Request::from_parts(head, body)).await;
             if is_http1 && !leftover.discard().await {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -88,7 +90,8 @@ pub(super) async fn serve_requests<S>(
             io::Result::Ok(response.map(|body| Answer::new(body, in_progress)))
         }
     });
-    let (builder, socket) = (protocols(), TokioIo::new(Socket::new(stream, activity.clone())));
+    let builder = protocols();
+    let socket = TokioIo::new(Socket::new(stream, activity.clone()));
     let mut connection = pin!(builder.serve_connection_with_upgrades(socket, service));
     let mut draining = false;
     loop {

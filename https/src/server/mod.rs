@@ -51,7 +51,9 @@ pub async fn serve_at_most(
 ) {
     let acceptor = TlsAcceptor::from(Arc::new(config));
     accept(listener, Slots::new(connections), &stop, |stream, activity| {
-        let (handshake, router, stop) = (acceptor.accept(stream), router.clone(), stop.clone());
+        let handshake = acceptor.accept(stream);
+        let router = router.clone();
+        let stop = stop.clone();
         async move {
             let stream = tokio::select! {
                 () = stop.cancelled() => return,

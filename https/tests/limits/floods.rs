@@ -50,7 +50,8 @@ async fn a_flood_of_handshakes_without_requests_closes_its_own_and_spares_caller
 async fn a_flood_of_kept_connections_loses_those_idle_longest() -> Outcome {
     for protocol in PROTOCOLS {
         let server = TestServer::start(SLOTS).await?;
-        let (mut regular, mut flood) = (server.kept_alive(protocol).await?, Vec::new());
+        let mut regular = server.kept_alive(protocol).await?;
+        let mut flood = Vec::new();
         for _ in 0..FLOOD {
             flood.push(server.kept_alive(protocol).await?);
             assert_eq!(text(regular.get("/").await?).await?, "ok");
@@ -85,8 +86,10 @@ async fn a_silent_connection_goes_before_one_that_has_been_idle_longer() -> Outc
 async fn requests_and_streams_in_progress_are_kept_and_the_newcomer_is_closed() -> Outcome {
     for protocol in PROTOCOLS {
         let server = TestServer::start(2).await?;
-        let (mut waiter, mut watcher) = (server.client(protocol).await?, server.client(protocol).await?);
-        let (held, streamed) = (waiter.get("/hold").await?, head(watcher.get("/stream").await?).await?);
+        let mut waiter = server.client(protocol).await?;
+        let mut watcher = server.client(protocol).await?;
+        let held = waiter.get("/hold").await?;
+        let streamed = head(watcher.get("/stream").await?).await?;
         server.holds(2).await?;
         assert!(server.is_refusing().await?);
 

@@ -87,8 +87,9 @@ impl TestServer {
         let credentials = Credentials::self_signed("server", &["127.0.0.1".into()])?;
         let connector = Connector::pinned(credentials.certificate_pem(), None)?;
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let (address, gate, stop) =
-            (listener.local_addr()?, Arc::<Gate>::default(), CancellationToken::new());
+        let address = listener.local_addr()?;
+        let gate = Arc::<Gate>::default();
+        let stop = CancellationToken::new();
         let router = Router::new()
             .route("/", get("ok"))
             .route("/large", get(async || vec![0; LARGE_BYTES]))

@@ -22,7 +22,8 @@ async fn a_head_over_32_kib_is_refused() -> Outcome {
 #[tokio::test]
 async fn one_http2_connection_carries_1024_requests_and_the_next_waits() -> Outcome {
     let server = TestServer::start(2).await?;
-    let (mut proxy, mut held) = (server.kept_alive(Protocol::Http2).await?, Vec::new());
+    let mut proxy = server.kept_alive(Protocol::Http2).await?;
+    let mut held = Vec::new();
     for _ in 0..1023 {
         held.push(proxy.get("/hold").await?);
     }
@@ -44,7 +45,8 @@ async fn a_body_that_is_refused_unread_costs_the_connection_only_if_the_answer_s
     let server = TestServer::start(4).await?;
     // More than hyper reads with the head, and so has at hand when the refusal is ready.
     for (declared, sent, stays_open) in [(60_000, 60_000, true), (60_000, 10, false)] {
-        let (mut stream, mut answers) = (server.tls().await?, String::new());
+        let mut stream = server.tls().await?;
+        let mut answers = String::new();
         let refused =
             format!("POST / HTTP/1.1\r\nhost: a\r\ncontent-length: {declared}\r\n\r\n{}", "a".repeat(sent));
         stream

@@ -125,7 +125,8 @@ async fn a_client_that_does_not_read_its_answer_loses_its_slot() -> Outcome {
 async fn a_server_that_stops_finishes_its_requests_and_closes_the_rest() -> Outcome {
     for protocol in PROTOCOLS {
         let server = TestServer::start(2).await?;
-        let (idle, mut waiter) = (server.kept_alive(protocol).await?, server.client(protocol).await?);
+        let idle = server.kept_alive(protocol).await?;
+        let mut waiter = server.client(protocol).await?;
         let held = waiter.get("/hold").await?;
         server.holds(1).await?;
         server.stop.cancel();

@@ -10,7 +10,8 @@ use crate::{output, shell, wait_for};
 #[tokio::test]
 async fn a_datagram_sent_inside_leaves_through_the_routed_tun() {
     let namespace = Namespace::create().unwrap();
-    let (tun, links) = (namespace.open_tun("tun0").unwrap(), namespace.links().unwrap());
+    let tun = namespace.open_tun("tun0").unwrap();
+    let links = namespace.links().unwrap();
     links.disable_ipv6_autoconfiguration("tun0").await.unwrap();
     links.add_address("tun0", "10.0.0.1/32".parse().unwrap()).await.unwrap();
     links.set_up("tun0").await.unwrap();
@@ -44,7 +45,8 @@ async fn an_equal_route_may_be_added_again_but_not_a_rival_one() {
 #[tokio::test]
 async fn the_default_route_tells_the_mtu_of_its_link() {
     let namespace = Namespace::create().unwrap();
-    let (_tun, links) = (namespace.open_tun("eth0").unwrap(), namespace.links().unwrap());
+    let _tun = namespace.open_tun("eth0").unwrap();
+    let links = namespace.links().unwrap();
     links.set_mtu("eth0", 1450).await.unwrap();
     links.set_up("eth0").await.unwrap();
     assert_eq!(links.default_route_mtu().await.unwrap(), None);
@@ -56,7 +58,8 @@ async fn the_default_route_tells_the_mtu_of_its_link() {
 #[tokio::test]
 async fn forwarding_and_spoofing_are_turned_off_through_netlink() {
     let namespace = Namespace::create().unwrap();
-    let (_tun, links) = (namespace.open_tun("wg0").unwrap(), namespace.links().unwrap());
+    let _tun = namespace.open_tun("wg0").unwrap();
+    let links = namespace.links().unwrap();
     output(&mut shell(&namespace, "cd /proc/sys/net/ipv4/conf/wg0; echo 1 >forwarding; echo 0 >rp_filter"));
 
     links.disable_forwarding("wg0").await.unwrap();

@@ -46,7 +46,8 @@ async fn closing_asks_first_and_does_not_sit_out_the_grace() {
 
 #[tokio::test]
 async fn closing_kills_a_daemon_that_ignores_sigterm_and_spares_the_neighbours() {
-    let (namespace, other) = (Namespace::create().unwrap(), Namespace::create().unwrap());
+    let namespace = Namespace::create().unwrap();
+    let other = Namespace::create().unwrap();
     let (mut neighbour, _) = start(&mut shell(&other, "echo; exec sleep 60"));
     let (mut parent, daemon) =
         start(&mut shell(&namespace, r#"setsid sh -c 'trap "" TERM; echo $$; exec sleep 60' &"#));

@@ -47,7 +47,8 @@ fn as_nobody(command: &mut Command, tun_mode: Option<u32>) -> &mut Command {
         rustix::mount::mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
         rustix::mount::mount(c"none", c"/dev/net", c"tmpfs", MountFlags::empty(), None)?;
         if let Some(mode) = tun_mode {
-            let (path, device) = (c"/dev/net/tun", rustix::fs::makedev(10, 200));
+            let path = c"/dev/net/tun";
+            let device = rustix::fs::makedev(10, 200);
             rustix::fs::mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), device)?;
             rustix::fs::chmod(path, Mode::from_raw_mode(mode))?;
         }
@@ -90,7 +91,8 @@ fn everything_works_for_a_root_without_sys_admin() {
 #[test]
 fn a_pod_needs_only_net_admin() {
     if is_root() {
-        let (pod, mut command) = (Namespace::create().unwrap(), tests(&["--ignored", "users::in_a_pod"]));
+        let pod = Namespace::create().unwrap();
+        let mut command = tests(&["--ignored", "users::in_a_pod"]);
         pod.enter(&mut command);
         assert_passes(with_only(command.env("IN_A_POD", "1"), CapabilitySet::NET_ADMIN));
     }

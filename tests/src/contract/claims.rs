@@ -63,7 +63,8 @@ pub async fn the_answer_has_every_field_of_the_protocol(site: &impl Site) {
 }
 
 pub async fn a_key_keeps_its_machine_until_dealloc(site: &impl Site) {
-    let (caller, asked) = (site.caller(), request("replay"));
+    let caller = site.caller();
+    let asked = request("replay");
     let first = caller.claim(&asked).await;
     assert_eq!(caller.post("allocs", &asked).await.ok(), first);
     let other_key = json!(PrivateKey::generate().public_key());
@@ -123,7 +124,8 @@ pub async fn an_empty_pool_says_why_and_queues_in_order_up_to_a_bound(site: &imp
 }
 
 pub async fn a_claim_lasts_as_long_as_it_is_renewed_and_then_answers_410(site: &impl Site) {
-    let (caller, mut asked) = (site.caller(), request("lease"));
+    let caller = site.caller();
+    let mut asked = request("lease");
     let renew = async |seconds| {
         caller.post("renewals", &json!({"idempotencyKey": "lease", "ttlSeconds": seconds})).await
     };
@@ -149,7 +151,8 @@ pub async fn a_claim_lasts_as_long_as_it_is_renewed_and_then_answers_410(site: &
 }
 
 pub async fn a_killed_runner_makes_its_claim_answer_410_with_the_reason(site: &impl Site) {
-    let (caller, asked) = (site.caller(), request("lost"));
+    let caller = site.caller();
+    let asked = request("lost");
     let pod = caller.claim(&asked).await["pod"]["name"].take();
     site.kill_runner(pod.as_str().unwrap()).await;
     let probe =

@@ -176,7 +176,8 @@ pub async fn run_renews_its_lease_and_ends_loudly_if_the_machine_is_lost(site: &
 }
 
 pub async fn a_killed_run_gets_its_machine_back_by_key_or_loses_it_with_the_lease(site: &impl Site) {
-    let (shell, run) = (site.shell(), ["playpen", "run", "--key=retried", "--lease=10s", "--", "sh", "-c"]);
+    let shell = site.shell();
+    let run = ["playpen", "run", "--key=retried", "--lease=10s", "--", "sh", "-c"];
     let job =
         [&run[..], &["echo \"was $(playpen power)\"; playpen power on; echo up; exec sleep 600"]].concat();
     for was in ["was off", "was on"] {
@@ -228,7 +229,8 @@ pub async fn the_library_drives_a_machine_from_outside_its_namespace(site: &impl
     bmc.reset(Reset::PowerCycle).await.unwrap();
     for (console, has_first_boot) in [(bmc.console().await, false), (bmc.console_with_history().await, true)]
     {
-        let (mut console, mut seen) = (console.unwrap(), Vec::new());
+        let mut console = console.unwrap();
+        let mut seen = Vec::new();
         let reading = console.read_until("UEFI Interactive Shell", |text| seen.write_all(text));
         tokio::time::timeout(DEADLINE, reading).await.unwrap().unwrap();
         let seen = String::from_utf8_lossy(&seen);

@@ -31,7 +31,8 @@ impl<'a> Plane<'a> {
     /// Its kubeconfig is the file `key`.
     pub async fn claim(site: &'a impl Site, key: &'a str, version: Option<&str>) -> Self {
         let asked = json!({"idempotencyKey": key, "resourceType": "controlPlane", "kubernetesVersion": version, "waitSeconds": 30});
-        let (answer, shell) = (site.caller().claim(&asked).await, site.shell());
+        let answer = site.caller().claim(&asked).await;
+        let shell = site.shell();
         assert_eq!(site.caller().post("allocs", &asked).await.ok(), answer);
         fs::write(shell.path(key), answer["controlPlane"]["kubeconfig"].as_str().unwrap()).unwrap();
         Self { answer, key, shell }
@@ -111,10 +112,11 @@ pub async fn each_version_runs_workloads_and_the_next_claim_has_no_trace_of_them
 }
 
 pub async fn it_is_ready_for_nodes_and_tells_strangers_nothing_secret(site: &impl Site) {
-    let (plane, newest) = (Plane::claim(site, "ready", None).await, versions().pop().unwrap());
+    let plane = Plane::claim(site, "ready", None).await;
+    let newest = versions().pop().unwrap();
     let Plane { answer, .. } = &plane;
-    let (host, port) =
-        (answer["endpoint"]["host"].as_str().unwrap(), &answer["endpoint"]["apiServerTCPPort"]);
+    let host = answer["endpoint"]["host"].as_str().unwrap();
+    let port = &answer["endpoint"]["apiServerTCPPort"];
     let expected = json!({
         "resourceType": "controlPlane",
         "pod": {
@@ -155,7 +157,8 @@ pub async fn its_administrator_cannot_make_it_dial_out(site: &impl Site) {
     let plane = Plane::claim(site, "dial", None).await;
     let server = plane.listen_nearby();
     let SocketAddr::V4(address) = server.local_addr().unwrap() else { panic!("it listens on IPv4") };
-    let (ip, port) = (address.ip().to_string(), address.port());
+    let ip = address.ip().to_string();
+    let port = address.port();
     let refused = ["a Playpen control plane makes no outbound connections"];
 
     let service = json!({"type": "ExternalName", "externalName": ip});
@@ -225,7 +228,9 @@ pub async fn a_wrong_request_is_refused_with_what_there_is(site: &impl Site) {
 }
 
 pub async fn run_and_connect_bring_it_to_the_guests_link(site: &impl Site) {
-    let (shell, caller, oldest) = (site.shell(), site.caller(), versions().remove(0));
+    let shell = site.shell();
+    let caller = site.caller();
+    let oldest = versions().remove(0);
     let inside = r#"sh -ec 'export KUBECONFIG="$PLAYPEN_KUBECONFIG"
         kubectl config view --output=jsonpath={.clusters[0].cluster.server}
         kubectl version | grep Server'"#;

@@ -8,7 +8,8 @@ use super::Site;
 use crate::request;
 
 pub async fn each_machine_of_a_claim_has_addresses_of_its_own(site: &impl Site) {
-    let (caller, mut asked) = (site.caller(), request("lab"));
+    let caller = site.caller();
+    let mut asked = request("lab");
     caller.pool_at_rest().await;
     asked["count"] = json!(3);
     caller.post("allocs", &asked).await.refused(503, &["3 amd64 machines", "waitSeconds"]);
@@ -39,7 +40,8 @@ pub async fn each_machine_of_a_claim_has_addresses_of_its_own(site: &impl Site) 
 }
 
 pub async fn run_reaches_each_machine_and_ends_if_any_is_lost(site: &impl Site) {
-    let (shell, caller) = (site.shell(), site.caller());
+    let shell = site.shell();
+    let caller = site.caller();
     let inside = r#"
         playpen power on --machine 1
         read -ra passwords <<<"$PLAYPEN_REDFISH_PASSWORDS"

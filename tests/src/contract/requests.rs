@@ -8,7 +8,8 @@ use super::Site;
 use crate::{Caller, eventually, request, when};
 
 pub async fn requests_as_people_type_them_mean_the_same(site: &impl Site) {
-    let (caller, key) = (site.caller(), PrivateKey::generate().public_key());
+    let caller = site.caller();
+    let key = PrivateKey::generate().public_key();
     let clean = format!(r#"{{"idempotencyKey": "typed", "wireGuardPublicKey": "{key}"}}"#);
     let answer = caller.claim(&serde_json::from_str(&clean).unwrap()).await;
     let with = |fields: &str| clean.replacen('{', &format!("{{{fields}, "), 1);

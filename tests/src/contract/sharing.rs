@@ -35,7 +35,8 @@ pub async fn racing_requests_get_exactly_the_quota(callers: &[Caller]) {
     assert_eq!(granted.len(), 3);
 
     // A repeat is no new claim, and a release makes room at once.
-    let (winner, loser) = (granted[0], refused[0]);
+    let winner = granted[0];
+    let loser = refused[0];
     assert_eq!(jobs[winner].1.post("allocs", &asked[winner]).await.ok(), answers[winner].json);
     jobs[loser].1.post("allocs?dryRun=All", &asked[loser]).await.refused(403, &["over quota"]);
     jobs[winner].1.release(&jobs[winner].0).await;
@@ -52,7 +53,8 @@ pub async fn a_tenant_cannot_touch_anothers_claim_and_an_administrator_can(
     other: &Caller,
     admin: &Shell,
 ) {
-    let (asked, key) = (request_in("runner-amd64", "same"), json!({"idempotencyKey": "same"}));
+    let asked = request_in("runner-amd64", "same");
+    let key = json!({"idempotencyKey": "same"});
     let held = owner.claim(&asked).await;
     let name = held["claim"]["name"].as_str().unwrap();
     owner.claims(1).await;
@@ -164,7 +166,8 @@ pub async fn revoking_a_token_ends_what_it_has_open_and_releases_its_claims(admi
 }
 
 pub async fn a_signed_webhook_warms_a_machine_and_an_unsigned_one_is_refused(site: &impl Site, url: &str) {
-    let (shell, caller) = (site.shell(), site.caller());
+    let shell = site.shell();
+    let caller = site.caller();
     let event = |action, id: u64| {
         let job =
             json!({"id": id, "labels": ["self-hosted", "Playpen"], "created_at": jiff::Timestamp::now()});
@@ -211,7 +214,8 @@ pub async fn a_jwt_library_verifies_an_identity_and_none_is_issued_after_release
     let shell = site.shell();
     let claim = shell.script("playpen alloc --key id --ttl 10m").await.json()["claim"].take();
     let verify = async |flags: &str, audience: &str| {
-        let (python, script) = (python_tool("python"), repository("tests/tests/tenants/verify_token.py"));
+        let python = python_tool("python");
+        let script = repository("tests/tests/tenants/verify_token.py");
         let verify = format!("'{python}' '{}' {ISSUER} {url} {audience}", script.display());
         shell.script(&format!("playpen identity --key id --audience vault {flags} | {verify}")).await
     };

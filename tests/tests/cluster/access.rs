@@ -18,7 +18,8 @@ fn address(pod: &Value, port: u16) -> SocketAddr {
 
 #[tokio::test]
 async fn a_user_without_the_role_gets_403() {
-    let (cluster, mallory) = (Cluster::open().await, Cluster::user("mallory").await);
+    let cluster = Cluster::open().await;
+    let mallory = Cluster::user("mallory").await;
     for resource in ["allocs", "deallocs", "renewals"] {
         mallory.post(resource, &request("k")).await.refused(403, &["mallory", resource]);
     }
@@ -45,7 +46,8 @@ async fn a_user_without_the_role_gets_403() {
 
 #[tokio::test]
 async fn forged_identity_headers_are_refused() {
-    let (cluster, body) = (Cluster::open().await, request("k").to_string());
+    let cluster = Cluster::open().await;
+    let body = request("k").to_string();
     Cluster::user("mallory")
         .await
         .send(Method::POST, "allocs", &AS_ADMIN, body.clone())
@@ -69,7 +71,8 @@ async fn forged_identity_headers_are_refused() {
 #[tokio::test]
 async fn a_new_authority_of_the_front_proxy_is_trusted_without_a_restart_and_only_for_its_name() {
     let cluster = Cluster::open().await;
-    let (replicas, authority) = (cluster.operators().await, Authority::generate("next").unwrap());
+    let replicas = cluster.operators().await;
+    let authority = Authority::generate("next").unwrap();
     let ask = async |pod: &Value, name: &str| {
         let credentials = authority.issue_client(name, std::time::Duration::from_secs(3600)).unwrap();
         let request = Request::get(format!("{BASE_PATH}/capacity")).header("X-Remote-User", "alice");
@@ -79,10 +82,8 @@ async fn a_new_authority_of_the_front_proxy_is_trusted_without_a_restart_and_onl
     };
     assert_eq!(ask(&replicas[0], "front-proxy-client").await, 401);
 
-    let (map, key) = (
-        "--namespace=kube-system configmap extension-apiserver-authentication",
-        "requestheader-client-ca-file",
-    );
+    let map = "--namespace=kube-system configmap extension-apiserver-authentication";
+    let key = "requestheader-client-ca-file";
     let before = cluster.get(map).await["data"][key].as_str().unwrap().to_owned();
     for (authorities, code) in [(format!("{before}{}", authority.certificate_pem()), 200), (before, 401)] {
         let patch = format!("--patch={}", json!({"data": {key: authorities}}));
@@ -100,8 +101,11 @@ async fn a_new_authority_of_the_front_proxy_is_trusted_without_a_restart_and_onl
 
 #[tokio::test]
 async fn one_key_of_two_callers_is_two_claims() {
-    let (cluster, bob, asked) = (Cluster::open().await, Cluster::user("bob").await, request("shared"));
-    let (hers, his) = (cluster.alice.claim(&asked).await, bob.claim(&asked).await);
+    let cluster = Cluster::open().await;
+    let bob = Cluster::user("bob").await;
+    let asked = request("shared");
+    let hers = cluster.alice.claim(&asked).await;
+    let his = bob.claim(&asked).await;
     assert_ne!(hers["pod"]["name"], his["pod"]["name"]);
     assert_eq!(bob.claims(1).await[0]["metadata"]["name"], his["claim"]["name"]);
     bob.release("shared").await;
@@ -139,7 +143,8 @@ async fn a_service_account_allocates_from_inside_a_pod() {
 
 #[tokio::test]
 async fn the_example_controller_claims_by_uid_and_releases_in_its_finalizer() {
-    let (cluster, program) = (Cluster::open().await, built("examples/controller"));
+    let cluster = Cluster::open().await;
+    let program = built("examples/controller");
     let start = async || {
         let mut controller = cluster.admin.start(&[program.to_str().unwrap()]);
         controller.printed("watching").await;

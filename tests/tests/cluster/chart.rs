@@ -12,7 +12,8 @@ fn list(value: &Value) -> impl Iterator<Item = &Value> {
 
 #[tokio::test]
 async fn a_misspelt_or_impossible_value_is_refused_by_name() {
-    let (shell, chart) = (Shell::default(), repository("manifests/chart"));
+    let shell = Shell::default();
+    let chart = repository("manifests/chart");
     for (value, name) in [
         ("runner.amd64count=2", "amd64count"),
         ("runner.memory=4gigs", "memory"),
@@ -40,8 +41,8 @@ async fn a_urls_scheme_may_be_in_any_case() {
 #[tokio::test]
 async fn the_network_policy_selects_the_runners_and_opens_exactly_their_ports() {
     let cluster = Cluster::open().await;
-    let (policy, runners) =
-        (cluster.get("networkpolicy playpen-runners").await["spec"].take(), cluster.runners().await);
+    let policy = cluster.get("networkpolicy playpen-runners").await["spec"].take();
+    let runners = cluster.runners().await;
     let selected = cluster
         .get(&format!(
             "pods --selector={}",

@@ -7,7 +7,8 @@ use serde_json::json;
 
 #[tokio::test]
 async fn a_claim_shows_in_its_pod_in_kubectl_and_in_events_but_its_secrets_nowhere() {
-    let (cluster, asked) = (Cluster::open().await, request("the-raw-key"));
+    let cluster = Cluster::open().await;
+    let asked = request("the-raw-key");
     let answer = cluster.alice.claim(&asked).await;
     let text = |path: &str| answer.pointer(path).unwrap().as_str().unwrap();
     assert_eq!((text("/endpoint/host"), &answer["wireGuard"]["mtu"]), ("198.51.100.11", &json!(1450 - 80)));
@@ -56,7 +57,8 @@ async fn a_claim_shows_in_its_pod_in_kubectl_and_in_events_but_its_secrets_nowhe
 
 #[tokio::test]
 async fn a_claimed_pod_cannot_be_evicted_and_an_idle_one_is_replaced() {
-    let (cluster, admin) = (Cluster::open().await, Cluster::user("admin").await);
+    let cluster = Cluster::open().await;
+    let admin = Cluster::user("admin").await;
     let pods = cluster.runners().await;
     let claimed = cluster.alice.claim(&request("k")).await["pod"]["name"].take();
     for name in pods.iter().map(|pod| pod["metadata"]["name"].as_str().unwrap()) {
@@ -76,8 +78,10 @@ async fn a_claimed_pod_cannot_be_evicted_and_an_idle_one_is_replaced() {
 
 #[tokio::test]
 async fn an_arm64_request_on_amd64_nodes_says_that_no_node_fits() {
-    let (cluster, mut asked) = (Cluster::open().await, request("k"));
-    (asked["architecture"], asked["waitSeconds"]) = ("arm64".into(), 1.into());
+    let cluster = Cluster::open().await;
+    let mut asked = request("k");
+    asked["architecture"] = "arm64".into();
+    asked["waitSeconds"] = 1.into();
     let probe = async || {
         when(cluster.alice.post("allocs", &asked).await, |now| now.json.to_string().contains("unschedulable"))
     };

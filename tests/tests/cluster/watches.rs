@@ -10,8 +10,8 @@ async fn a_watch_starts_on_a_restarted_replica_from_a_list_of_the_other_though_n
     cluster.kubectl(&format!("delete pod {}", pod.as_str().unwrap())).await;
     cluster.serving().await;
 
-    let (replicas, alice) =
-        (cluster.replicas(Some("front-proxy-client")).await, [("X-Remote-User", "alice")]);
+    let replicas = cluster.replicas(Some("front-proxy-client")).await;
+    let alice = [("X-Remote-User", "alice")];
     for (lister, watcher) in [(&replicas[0], &replicas[1]), (&replicas[1], &replicas[0])] {
         let probe = async || {
             let list = lister.send(Method::GET, "allocs", &alice, "").await.ok();

@@ -12,7 +12,8 @@ const CLIENTS: usize = 3;
 /// Runs `fault` while clients claim, replay and release. None may fail, and no pod may be given twice.
 pub async fn under_load(cluster: &Cluster, fault: impl Future<Output = ()>) {
     let client = Client::from_config(cluster.alice.config.clone()).unwrap();
-    let (pods, done) = (RefCell::new(BTreeSet::new()), RefCell::new(false));
+    let pods = RefCell::new(BTreeSet::new());
+    let done = RefCell::new(false);
     let jobs = (0..CLIENTS).map(async |_| {
         while !*done.borrow() {
             let mut request =

@@ -41,7 +41,8 @@ async fn sixty_four_racing_requests_with_one_key_get_one_pod() {
 
 #[tokio::test]
 async fn racing_keys_never_share_a_pod() {
-    let (cluster, keys) = (Cluster::open().await, ["a", "b", "c", "d", "e", "f"]);
+    let cluster = Cluster::open().await;
+    let keys = ["a", "b", "c", "d", "e", "f"];
     let answers = race(&cluster, &keys.map(request)).await;
     let pods: std::collections::BTreeSet<_> =
         answers.iter().map(|answer| answer["pod"]["name"].as_str()).collect();

@@ -15,7 +15,8 @@ fn pod_of(identity: &str) -> &str {
 #[tokio::test]
 async fn the_leader_is_killed_under_load() {
     let cluster = Cluster::open().await;
-    let (pinger, first) = (Pinger::start(&cluster, "3m").await, leader(&cluster).await);
+    let pinger = Pinger::start(&cluster, "3m").await;
+    let first = leader(&cluster).await;
     under_load(&cluster, cluster.kill(pod_of(&first))).await;
     assert_ne!(leader(&cluster).await, first);
     pinger.finish().await;
@@ -26,7 +27,8 @@ async fn the_leader_is_killed_under_load() {
 #[tokio::test]
 async fn a_leader_that_is_told_to_stop_gives_up_the_lease_and_answers_its_waiters() {
     let cluster = Cluster::open().await;
-    let (first, pods) = (leader(&cluster).await, cluster.operators().await);
+    let first = leader(&cluster).await;
+    let pods = cluster.operators().await;
     let index = pods.iter().position(|pod| pod["metadata"]["name"] == pod_of(&first)).unwrap();
     let replica = cluster.replicas(Some("front-proxy-client")).await.remove(index);
     let template = r#"--output=jsonpath=holder={.spec.holderIdentity}{"\n"}"#;
@@ -43,7 +45,8 @@ async fn a_leader_that_is_told_to_stop_gives_up_the_lease_and_answers_its_waiter
     holders.printed(&first).await;
 
     let mut waiter = request("waiter");
-    (waiter["architecture"], waiter["waitSeconds"]) = ("arm64".into(), 40.into());
+    waiter["architecture"] = "arm64".into();
+    waiter["waitSeconds"] = 40.into();
     let held = replica.send(http::Method::POST, "allocs", &[("X-Remote-User", "alice")], waiter.to_string());
     let stop = async {
         cluster.alice.claims(1).await;
@@ -70,7 +73,8 @@ async fn the_api_server_restarts_under_load() {
 #[tokio::test]
 async fn tunnels_and_leases_outlast_an_operator_that_is_down_but_a_shorter_lease_ends_loudly() {
     let cluster = Cluster::open().await;
-    let (mut long, mut short) = (Pinger::start(&cluster, "3m").await, Pinger::start(&cluster, "15s").await);
+    let mut long = Pinger::start(&cluster, "3m").await;
+    let mut short = Pinger::start(&cluster, "15s").await;
     cluster.kubectl("scale deployment playpen-operator --replicas=0").await;
     eventually("no replica is left", async || when(cluster.operators().await, Vec::is_empty)).await;
     long.run().printed("waiting").await;
@@ -89,7 +93,8 @@ async fn tunnels_and_leases_outlast_an_operator_that_is_down_but_a_shorter_lease
 
 #[tokio::test]
 async fn a_node_that_is_cut_off_loses_its_claims_and_none_of_its_pods_is_handed_out() {
-    let (cluster, asked) = (Cluster::open().await, request("stranded"));
+    let cluster = Cluster::open().await;
+    let asked = request("stranded");
     cluster.kubectl("cordon node1").await;
     cluster.kubectl("delete pods --selector=app.kubernetes.io/name=playpen-runner").await;
     cluster.at_rest(2).await;
@@ -126,7 +131,8 @@ async fn a_killed_runner_answers_410_with_the_reason() {
 
 #[tokio::test]
 async fn callers_get_a_nodes_new_address_and_never_its_old_one() {
-    let (cluster, asked) = (Cluster::open().await, request("k"));
+    let cluster = Cluster::open().await;
+    let asked = request("k");
     cluster.alice.claim(&asked).await;
     cluster.kubectl("annotate nodes --all playpen.unbounded-cloud.io/endpoint-address=nat.example").await;
     for replica in cluster.replicas(Some("front-proxy-client")).await {

@@ -7,7 +7,8 @@ use crate::load::{Pinger, under_load};
 #[tokio::test]
 async fn a_rolling_upgrade_fails_no_client_and_keeps_running_claims() {
     let cluster = Cluster::open().await;
-    let (pinger, before) = (Pinger::start(&cluster, "3m").await, cluster.operators().await);
+    let pinger = Pinger::start(&cluster, "3m").await;
+    let before = cluster.operators().await;
     under_load(
         &cluster,
         cluster.install("runner.vxlan.vni=7,runner.amd64Count=3,runner.labelSelector=team=lab"),

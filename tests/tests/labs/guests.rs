@@ -8,7 +8,9 @@ use tower_http::services::ServeDir;
 
 #[tokio::test]
 async fn the_example_script_boots_three_machines_that_meet_and_join_the_control_plane() {
-    let (shell, guest, script) = (Shell::default(), guest_node().await, repository("examples/lab.sh"));
+    let shell = Shell::default();
+    let guest = guest_node().await;
+    let script = repository("examples/lab.sh");
     let run = ["playpen", "run", "--local", "--count=3", "--control-plane", "--"];
     let mut run = shell.start(&[&run[..], &[script.to_str().unwrap(), guest.to_str().unwrap()]].concat());
     let report = run.wait_long().await.success();
@@ -28,7 +30,8 @@ async fn the_example_script_boots_three_machines_that_meet_and_join_the_control_
 /// So a kubelet that does join has verified the certificate.
 #[tokio::test]
 async fn a_kubelet_that_trusts_another_control_plane_does_not_join() {
-    let (server, guest) = (LocalServer::open_with_control_planes().await, guest_node().await);
+    let server = LocalServer::open_with_control_planes().await;
+    let guest = guest_node().await;
     let client = Client::from_config(server.caller.config.clone()).unwrap();
     let mut request = playpen_api::AllocRequest::control_plane("other".parse().unwrap(), None);
     request.wait_seconds = Some(240);
@@ -71,7 +74,8 @@ async fn each_machine_hears_the_frames_of_its_own_claim_and_of_no_other() {
     let mut labs = Vec::new();
     for name in ["a", "b"] {
         let mut options = LabOptions::default();
-        (options.count, options.connect.pcap) = (2, Some(server.shell.path(name)));
+        options.count = 2;
+        options.connect.pcap = Some(server.shell.path(name));
         labs.push((client.claim_lab(&options).await.unwrap(), [name.to_owned(), format!("{name}.1")]));
     }
     let macs = |lab: &Lab| {

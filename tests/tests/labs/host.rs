@@ -16,7 +16,8 @@ use serde_json::json;
 #[tokio::test]
 async fn a_released_host_path_volume_does_not_delete_the_hosts_files() {
     let server = LocalServer::open_with_control_planes().await;
-    let (plane, folder) = (Plane::claim(&server, "volume", None).await, server.shell.path("tmp/kept"));
+    let plane = Plane::claim(&server, "volume", None).await;
+    let folder = server.shell.path("tmp/kept");
     fs::create_dir(&folder).unwrap();
     plane
         .create(json!({
@@ -78,7 +79,8 @@ async fn it_runs_without_any_capability_of_the_hosts() {
 
 #[tokio::test]
 async fn run_takes_its_control_plane_from_a_declared_pool_and_none_if_its_machines_are_over_quota() {
-    let (shell, version) = (Shell::default(), versions().remove(0));
+    let shell = Shell::default();
+    let version = versions().remove(0);
     let access = json!({"users": ["local"]});
     let spec =
         json!({"resourceType": "controlPlane", "kubernetesVersion": version, "warm": 0, "access": access});

@@ -94,7 +94,8 @@ fn id_token(seconds_left: i64) -> String {
 
 fn issuer_routes(issuer: &Arc<Mutex<Issuer>>, url: &str) -> Router {
     let discovery = Json(json!({"token_endpoint": format!("{url}/token")}));
-    let (granting, checking) = (issuer.clone(), issuer.clone());
+    let granting = issuer.clone();
+    let checking = issuer.clone();
     let grant = async move |body: String| {
         let form: HashMap<_, _> = body.split('&').filter_map(|field| field.split_once('=')).collect();
         let mut issuer = granting.lock().unwrap();

@@ -15,7 +15,8 @@ fn declare(shell: &Shell, name: &str, spec: Value) {
 
 #[tokio::test]
 async fn the_file_is_followed_and_a_mistake_in_it_changes_nothing() {
-    let (shell, held) = (Shell::default(), request_in("own", "held"));
+    let shell = Shell::default();
+    let held = request_in("own", "held");
     declare(&shell, "own", json!({"machine": {"memory": "256Mi"}}));
     let mut server = LocalServer::start_in(shell, &["--pools=pools.yaml", "--runner-amd64-count=0"]).await;
     let first = server.caller.claim(&held).await;

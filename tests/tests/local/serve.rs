@@ -92,7 +92,8 @@ async fn a_bad_setting_stops_the_start_and_is_named() {
 
 #[tokio::test]
 async fn machines_end_with_a_killed_server_and_their_claims_answer_410_after_it() {
-    let (mut first, asked) = (LocalServer::start(&[]).await, request("k"));
+    let mut first = LocalServer::start(&[]).await;
+    let asked = request("k");
     first.caller.claim(&asked).await;
     first.shell.script("playpen serve --state-dir state").await.failure(1, &["another server is using it"]);
     let credentials =

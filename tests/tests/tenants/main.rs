@@ -24,8 +24,8 @@ async fn open() -> Cluster {
 
 async fn member_of_team(name: &str) -> Caller {
     let mut config = Cluster::user("admin").await.config;
-    (config.auth_info.impersonate, config.auth_info.impersonate_groups) =
-        (Some(name.into()), Some(vec!["team".into()]));
+    config.auth_info.impersonate = Some(name.into());
+    config.auth_info.impersonate_groups = Some(vec!["team".into()]);
     Caller::new(config)
 }
 
@@ -43,7 +43,8 @@ async fn racing_requests_get_exactly_the_quota_of_a_user_and_of_a_group() {
 
 #[tokio::test]
 async fn a_tenant_cannot_touch_anothers_claim_and_an_administrator_can() {
-    let (cluster, bob) = (open().await, Cluster::user("bob").await);
+    let cluster = open().await;
+    let bob = Cluster::user("bob").await;
     sharing::a_tenant_cannot_touch_anothers_claim_and_an_administrator_can(
         &cluster.alice,
         &bob,
@@ -125,7 +126,8 @@ async fn a_token_reaches_only_its_pools_until_it_is_revoked() {
 
 #[tokio::test]
 async fn a_limited_pool_is_for_its_users_its_groups_and_the_tokens_that_name_it() {
-    let (cluster, asked) = (open().await, request_in("private", "k"));
+    let cluster = open().await;
+    let asked = request_in("private", "k");
     cluster
         .apply(&pool("private", json!({"warm": 0, "access": {"users": ["bob"], "groups": ["team"]}})))
         .await;

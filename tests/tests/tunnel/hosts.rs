@@ -15,7 +15,8 @@ async fn unprivileged(script: &str) -> playpen_tests::Exit {
     let is_root = rustix::process::geteuid().is_root();
     let shell = if is_root { Shell::isolated().await } else { Shell::default() };
     // Copies, since the checkout may be closed to that user.
-    let [playpen, example] = [built("playpen"), repository("examples/netboot.sh")];
+    let playpen = built("playpen");
+    let example = repository("examples/netboot.sh");
     shell.run(&["cp", playpen.to_str().unwrap(), example.to_str().unwrap(), "bin"]).await.success();
     shell.run(&["cp", "-rL", &guest().await, "guest"]).await.success();
     let exit = match is_root {

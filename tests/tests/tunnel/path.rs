@@ -52,8 +52,10 @@ fn socket(namespace: &Namespace) -> UdpSocket {
 impl Path {
     /// Leads to a port on the loopback of `namespace`.
     pub fn to(namespace: &Namespace, port: u16) -> Self {
-        let (near, far) = (socket(&Namespace::current()), [(); 2].map(|()| socket(namespace)));
-        let (address, conditions) = (near.local_addr().unwrap(), Arc::<Conditions>::default());
+        let near = socket(&Namespace::current());
+        let far = [(); 2].map(|()| socket(namespace));
+        let address = near.local_addr().unwrap();
+        let conditions = Arc::<Conditions>::default();
         let shared = Arc::clone(&conditions);
         let thread = std::thread::spawn(move || shared.carry(&near, &far, ([127, 0, 0, 1], port).into()));
         Self { address, conditions, thread: Some(thread) }
@@ -69,7 +71,9 @@ impl Drop for Path {
 
 impl Conditions {
     fn carry(&self, near: &UdpSocket, far: &[UdpSocket; 2], server: SocketAddr) {
-        let (mut random, mut buffer, mut client) = (StdRng::seed_from_u64(1), [0; 2048], None);
+        let mut random = StdRng::seed_from_u64(1);
+        let mut buffer = [0; 2048];
+        let mut client = None;
         while !self.ends.load(Relaxed) {
             let far = &far[usize::from(self.moves.load(Relaxed))];
             let mut waits = [near, far].map(|socket| PollFd::new(socket, PollFlags::IN));

@@ -12,7 +12,8 @@ use tower_http::services::ServeDir;
 use crate::{boot, path::Path};
 
 async fn claim(choose: impl FnOnce(&Path, &mut ConnectOptions)) -> (LocalServer, Path, Claimed) {
-    let (server, mut path) = (LocalServer::start(&["--runner-amd64-count=0"]).await, None);
+    let server = LocalServer::start(&["--runner-amd64-count=0"]).await;
+    let mut path = None;
     let claimed = Claimed::with(&server.caller, |answer, options| {
         let path = path.insert(Path::to(&Namespace::current(), answer.endpoint.wire_guard_udp_port));
         options.endpoint = path.address.into();
@@ -109,12 +110,14 @@ async fn a_session_of_over_200_seconds_with_idle_gaps_crosses_a_change_of_keys()
 #[tokio::test]
 async fn a_wrong_key_gets_nothing_and_the_right_one_still_works() {
     let server = LocalServer::start(&[]).await;
-    let (client, key) = (Client::from_config(server.caller.config.clone()).unwrap(), PrivateKey::generate());
+    let client = Client::from_config(server.caller.config.clone()).unwrap();
+    let key = PrivateKey::generate();
     let mut request = AllocRequest::runner(IdempotencyKey::random(), key.public_key());
     request.wait_seconds = Some(200);
     let answer = client.alloc(&request).await.unwrap();
     let path = Path::to(&Namespace::current(), answer.endpoint.wire_guard_udp_port);
-    let (mut options, wrong) = (ConnectOptions::default(), PrivateKey::generate());
+    let mut options = ConnectOptions::default();
+    let wrong = PrivateKey::generate();
     options.endpoint = path.address.into();
 
     let defaults = ConnectOptions::default();

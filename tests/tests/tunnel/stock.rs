@@ -58,7 +58,8 @@ fn answer(server_key: &PrivateKey) -> serde_json::Value {
 
 /// Our client, and a stock server that has the guest's address itself.
 pub async fn connect_to_stock() -> (Shell, Path, Connection) {
-    let (shell, [ours, theirs]) = (Shell::isolated().await, [(); 2].map(|()| PrivateKey::generate()));
+    let shell = Shell::isolated().await;
+    let [ours, theirs] = [(); 2].map(|()| PrivateKey::generate());
     std::fs::write(shell.path("key"), theirs.to_secret().expose()).unwrap();
     let script = format!(
         "wireguard-go wg0
@@ -69,7 +70,8 @@ pub async fn connect_to_stock() -> (Shell, Path, Connection) {
         ours.public_key()
     );
     start(&shell, &script).wait().await.success();
-    let (path, mut options) = (Path::to(shell.network(), 51820), ConnectOptions::default());
+    let path = Path::to(shell.network(), 51820);
+    let mut options = ConnectOptions::default();
     options.endpoint = path.address.into();
     let answer = serde_json::from_value(answer(&theirs)).unwrap();
     let connection = Connection::open(&answer, &ours, &options).await.unwrap();

@@ -158,10 +158,12 @@ async fn a_half_closed_connection_goes_on_and_a_broken_one_is_reset() {
         (TcpStream::connect(connection.published()[0]).await.unwrap(), inside.accept().await.unwrap().0)
     };
 
-    let ((mut near, mut far), sent) = (open().await, vec![7; 16 << 20]);
+    let (mut near, mut far) = open().await;
+    let sent = vec![7; 16 << 20];
     near.shutdown().await.unwrap();
     assert_eq!(far.read(&mut [0]).await.unwrap(), 0);
-    let (mut received, send) = (Vec::new(), async { far.write_all(&sent).await.and(far.shutdown().await) });
+    let mut received = Vec::new();
+    let send = async { far.write_all(&sent).await.and(far.shutdown().await) };
     tokio::try_join!(send, near.read_to_end(&mut received)).unwrap();
     assert!(received == sent);
 

@@ -22,7 +22,8 @@ fn is_from_release(pod: &Value) -> bool {
 #[tokio::test]
 async fn claims_pools_tokens_and_quotas_of_the_release_go_on_and_its_idle_runners_are_replaced() {
     let cluster = Cluster::take_turn().await;
-    let (alice, shell) = (&cluster.alice, &cluster.shell);
+    let alice = &cluster.alice;
+    let shell = &cluster.shell;
     add_release(shell).await;
     add_release(&cluster.admin).await;
     let chart = released("source/manifests/chart");
@@ -97,7 +98,8 @@ async fn claims_pools_tokens_and_quotas_of_the_release_go_on_and_its_idle_runner
 #[tokio::test]
 async fn the_chart_works_with_only_the_values_that_the_release_had() {
     let shell = playpen_tests::Shell::default();
-    let [today, values] = [repository("manifests/chart"), released("source/manifests/chart/values.yaml")];
+    let today = repository("manifests/chart");
+    let values = released("source/manifests/chart/values.yaml");
     shell.run(&["cp", "--recursive", today.to_str().unwrap(), "chart"]).await.success();
     std::fs::copy(values, shell.path("chart/values.yaml")).unwrap();
     let manifest = shell.run(&["helm", "template", "chart"]).await.success();

@@ -139,7 +139,8 @@ impl Engine {
     ///
     /// `buffer` is [`HEADROOM`] spare bytes and then the frame. It is used up.
     pub(crate) fn send_frame(&mut self, offload: Offload, buffer: &mut [u8], outbox: &mut Outbox) {
-        let (mtu, length) = (self.mtu(), buffer.len());
+        let mtu = self.mtu();
+        let length = buffer.len();
         self.mtu.note_sent(length);
         let sent = segment(buffer, HEADROOM, offload, mtu - HEADROOM, |packet| {
             self.demultiplexer.recorder.record(&packet[HEADROOM..]);
@@ -169,7 +170,8 @@ impl Engine {
             return;
         };
         let Some((header, payload)) = ipv4::Header::parse(packet) else { return };
-        let (from_peer, to_us) = (header.source == self.peer, header.destination == self.local);
+        let from_peer = header.source == self.peer;
+        let to_us = header.destination == self.local;
         if !(if self.is_client { from_peer } else { to_us }) {
             tracing::trace!(?header, "dropped a packet that is not to or from the server");
         } else if header.protocol == ipv4::ICMP && from_peer && to_us {

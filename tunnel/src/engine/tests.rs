@@ -68,7 +68,8 @@ fn carry(outbox: &mut Outbox, to: &mut Engine, now: Instant) -> Delivered {
 #[test]
 fn the_server_may_talk_to_any_address_behind_the_client_but_has_only_its_own() {
     let mut link = Link::new(1370, true);
-    let (inward, stranger) = (udp_header(1), Ipv4Addr::new(10, 1, 0, 9));
+    let inward = udp_header(1);
+    let stranger = Ipv4Addr::new(10, 1, 0, 9);
     let outward = ipv4::Header { source: inward.destination, destination: inward.source, ..inward };
     let Link { client, server, outbox, now } = &mut link;
     let mut check = |from: &mut Engine, to: &mut Engine, header, is_carried: bool| {
@@ -113,7 +114,8 @@ fn fragmented_udp_that_is_not_vxlan_reaches_the_ip_interface_whole() {
 
 #[test]
 fn the_largest_tcp_frame_arrives_as_one_even_at_the_smallest_mtu() {
-    let (mut link, payload) = (Link::new(256, true), vec![7; 65_000]);
+    let mut link = Link::new(256, true);
+    let payload = vec![7; 65_000];
     link.send_frame(tso(1460), &Flow::default().frame(0, ACK, &payload));
     let frames = link.arrivals().frames;
     assert_eq!(frames.len(), 1);
@@ -122,7 +124,9 @@ fn the_largest_tcp_frame_arrives_as_one_even_at_the_smallest_mtu() {
 
 #[test]
 fn a_host_without_offload_gets_finished_segments() {
-    let (mut link, flow, payload) = (Link::new(1370, false), Flow::default(), [7; 5000]);
+    let mut link = Link::new(1370, false);
+    let flow = Flow::default();
+    let payload = [7; 5000];
     link.send_frame(tso(1460), &flow.frame(0, ACK, &payload));
     let finished: Vec<_> =
         flow.burst(&payload, 1280, 0).into_iter().map(|f| (Offload::default(), f)).collect();
@@ -193,7 +197,8 @@ proptest! {
 
     #[test]
     fn a_peer_that_sends_damaged_packets_does_no_harm(damages in prop::collection::vec(damage(), 20)) {
-        let (mut link, frame) = (Link::new(1370, true), Flow::default().frame(0, ACK, b"data"));
+        let mut link = Link::new(1370, true);
+        let frame = Flow::default().frame(0, ACK, b"data");
         let mut datagram = [&[0; 16], &frame[..]].concat();
         link.client.vxlan.write(&mut datagram);
         for damage in damages {

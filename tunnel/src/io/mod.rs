@@ -49,7 +49,8 @@ impl Tunnel {
         config.check()?;
         let socket = Socket::new(socket, config.endpoint)?;
         let event_loop = EventLoop::new(&config, socket, Interfaces { ip, ethernet });
-        let (frame_loss, recorder) = (event_loop.engine().frame_loss(), event_loop.engine().recorder());
+        let frame_loss = event_loop.engine().frame_loss();
+        let recorder = event_loop.engine().recorder();
 
         let stop =
             Arc::new(eventfd(0, EventfdFlags::CLOEXEC).map_err(|errno| Error::io("open an eventfd", errno))?);

@@ -241,7 +241,8 @@ mod tests {
 
     /// Sends a batch to itself over a loopback with this MTU, after `prepare` has taken something away.
     async fn assert_batch_arrives(mtu: u32, prepare: impl FnOnce(&mut Socket)) -> Socket {
-        let (namespace, address) = (Namespace::create().unwrap(), SocketAddr::from(([127, 0, 0, 1], 1000)));
+        let namespace = Namespace::create().unwrap();
+        let address = SocketAddr::from(([127, 0, 0, 1], 1000));
         let links = namespace.links().unwrap();
         links.set_mtu("lo", mtu).await.unwrap();
         links.set_up("lo").await.unwrap();
@@ -250,7 +251,8 @@ mod tests {
         let mut socket = Socket::new(socket.into(), None).unwrap();
         prepare(&mut socket);
 
-        let (mut outbox, mut received) = (Outbox::new(), Vec::new());
+        let mut outbox = Outbox::new();
+        let mut received = Vec::new();
         let sent: Vec<_> = (0..20).map(|byte| vec![byte; if byte < 19 { 1400 } else { 50 }]).collect();
         sent.iter().for_each(|datagram| outbox.push(Path::to(address), datagram));
         socket.flush(&mut outbox, Instant::now());
@@ -283,7 +285,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_narrow_route_pauses_only_batches_that_are_too_wide() {
-        let (before, socket) = (Instant::now(), assert_batch_arrives(1280, |_| {}).await);
+        let before = Instant::now();
+        let socket = assert_batch_arrives(1280, |_| {}).await;
         assert!(!socket.may_batch(1400, before) && socket.may_batch(1200, before));
         assert!(socket.may_batch(1400, Instant::now() + BATCHING_PAUSE));
     }

@@ -19,9 +19,11 @@ impl Sum {
         let (pairs, rest) = bytes.as_chunks::<8>();
         // Splitting each pair of words would double the work. The sum of the low words is instead what is
         // left of the pairs' sum, wrapped or not, once the high words are taken out.
-        let (mut both, mut high) = (0u64, 0u64);
+        let mut both = 0u64;
+        let mut high = 0u64;
         for pair in pairs.iter().copied().map(u64::from_ne_bytes) {
-            (both, high) = (both.wrapping_add(pair), high.wrapping_add(pair >> 32));
+            both = both.wrapping_add(pair);
+            high = high.wrapping_add(pair >> 32);
         }
         let (words, odd) = rest.as_chunks::<2>();
         let rest = words.iter().copied().chain(odd.first().map(|&byte| [byte, 0]));

@@ -115,7 +115,8 @@ mod tests {
     use crate::packet::tcp::{ACK, PSH};
 
     fn merge(frames: &[Vec<u8>]) -> Vec<(Offload, Vec<u8>)> {
-        let (mut coalescer, mut merged) = (Coalescer::new(), Vec::new());
+        let mut coalescer = Coalescer::new();
+        let mut merged = Vec::new();
         for frame in frames {
             coalescer.push(frame, |offload, frame| merged.push((offload, frame.to_vec())));
         }

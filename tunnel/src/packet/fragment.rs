@@ -60,7 +60,9 @@ mod tests {
             payload in bytes(1500..5000),
             mtus in [256..1500usize, 256..1500usize],
         ) {
-            let (mut reassembler, now, mut whole) = (Reassembler::default(), Instant::now(), Vec::new());
+            let mut reassembler = Reassembler::default();
+            let now = Instant::now();
+            let mut whole = Vec::new();
             for mut piece in fragments(1, &payload, mtus[0]) {
                 fragment(Header::parse(&piece).unwrap().0, &mut piece, mtus[1], |piece| {
                     let (header, part) = Header::parse(piece).unwrap();

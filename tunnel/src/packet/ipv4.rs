@@ -74,7 +74,8 @@ impl Header {
         let flags = if self.dont_fragment { DONT_FRAGMENT } else { 0 }
             | if self.more_fragments { MORE_FRAGMENTS } else { 0 };
         let fragment = flags | (self.offset / FRAGMENT_UNIT) as u16;
-        let (source, destination) = (self.source.octets(), self.destination.octets());
+        let source = self.source.octets();
+        let destination = self.destination.octets();
         // From the values, since reading back what was just written in small pieces stalls the processor.
         let words = [0x4500, length, self.id, fragment, u16::from_be_bytes([TTL, self.protocol])];
         let sum = words.into_iter().fold(Sum::of(&source).and(&destination), Sum::and_u16);

@@ -41,7 +41,8 @@ struct Partial {
 impl Reassembler {
     /// Takes a fragment, and returns the whole packet if that completes one.
     pub(crate) fn push(&mut self, header: Header, payload: &[u8], now: Instant) -> Option<Vec<u8>> {
-        let (range, is_last) = (header.offset..header.offset + payload.len(), !header.more_fragments);
+        let range = header.offset..header.offset + payload.len();
+        let is_last = !header.more_fragments;
         if range.is_empty() || ipv4::HEADER_LEN + range.end > MAX_PACKET {
             return None;
         }
@@ -126,14 +127,17 @@ mod tests {
 
     #[test]
     fn the_largest_packet_survives_the_smallest_mtu() {
-        let (mut reassembler, now, payload) = (Reassembler::default(), Instant::now(), vec![7; 65_515]);
+        let mut reassembler = Reassembler::default();
+        let now = Instant::now();
+        let payload = vec![7; 65_515];
         let whole = fragments(1, &payload, 256).iter().find_map(|piece| push(&mut reassembler, piece, now));
         assert_eq!(whole, Some(ipv4_packet(udp_header(1), &payload)));
     }
 
     #[test]
     fn a_late_fragment_completes_nothing() {
-        let (mut reassembler, now) = (Reassembler::default(), Instant::now());
+        let mut reassembler = Reassembler::default();
+        let now = Instant::now();
         let pieces = fragments(1, &[7; 1500], 1370);
         assert_eq!(push(&mut reassembler, &pieces[0], now), None);
         assert_eq!(push(&mut reassembler, &pieces[1], now + MAX_AGE), None);
@@ -141,7 +145,8 @@ mod tests {
 
     #[test]
     fn half_of_a_lost_packet_is_not_joined_to_the_next_with_its_id() {
-        let (mut reassembler, now) = (Reassembler::default(), Instant::now());
+        let mut reassembler = Reassembler::default();
+        let now = Instant::now();
         push(&mut reassembler, &fragments(0, &[1; 300], 256)[1], now);
         for id in (1..=u16::MAX).chain([0]) {
             let whole =
@@ -160,7 +165,8 @@ mod tests {
                 (Just(payloads.clone()), Just(pieces.collect::<Vec<_>>()).prop_shuffle())
             }),
         ) {
-            let (mut reassembler, now) = (Reassembler::default(), Instant::now());
+            let mut reassembler = Reassembler::default();
+            let now = Instant::now();
             let mut whole: Vec<_> =
                 pieces.iter().filter_map(|piece| push(&mut reassembler, piece, now)).collect();
             whole.sort_by_key(|packet| Header::parse(packet).unwrap().0.id);
@@ -182,7 +188,8 @@ mod tests {
                 0..300,
             ),
         ) {
-            let (mut reassembler, now) = (Reassembler::default(), Instant::now());
+            let mut reassembler = Reassembler::default();
+            let now = Instant::now();
             for (id, units, length, more_fragments) in pieces {
                 let header = Header { offset: units * 8, more_fragments, ..udp_header(id) };
                 if let Some(packet) = reassembler.push(header, &vec![0xff; length], now) {

@@ -157,7 +157,8 @@ pub(crate) fn ipv4_packet(header: ipv4::Header, payload: &[u8]) -> Vec<u8> {
 }
 
 pub(crate) fn fragments(id: u16, payload: &[u8], mtu: usize) -> Vec<Vec<u8>> {
-    let (mut packet, mut pieces) = ([&[0; ipv4::HEADER_LEN], payload].concat(), Vec::new());
+    let mut packet = [&[0; ipv4::HEADER_LEN], payload].concat();
+    let mut pieces = Vec::new();
     fragment(udp_header(id), &mut packet, mtu, |piece| pieces.push(piece.to_vec()));
     pieces
 }

@@ -48,8 +48,8 @@ pub(crate) fn segment(
         if end < layout.payload_len() {
             flags &= !(tcp::FIN | tcp::PSH);
         }
-        let (id, sequence) =
-            (layout.id.wrapping_add(index as u16), layout.sequence.wrapping_add(start as u32));
+        let id = layout.id.wrapping_add(index as u16);
+        let sequence = layout.sequence.wrapping_add(start as u32);
         template.write(&mut out[headroom..], id, sequence, flags);
         emit(out);
     }
@@ -135,14 +135,16 @@ mod tests {
 
     #[test]
     fn a_full_size_segment_is_cut_into_equal_halves() {
-        let (flow, payload) = (Flow::default(), [7; 1460]);
+        let flow = Flow::default();
+        let payload = [7; 1460];
         let pieces = cut(&flow.frame(0, ACK, &payload), Offload::default(), 1334);
         assert_eq!(pieces, flow.burst(&payload, 730, 0));
     }
 
     #[test]
     fn what_would_change_its_meaning_in_pieces_stays_whole() {
-        let (plain, payload) = (Flow::default(), [7; 1400]);
+        let plain = Flow::default();
+        let payload = [7; 1400];
         let signed = Flow { options: vec![29, 4, 0, 0], ..Flow::default() };
         let mut corrupt = plain.frame(0, ACK, &payload);
         corrupt[100] ^= 1;

@@ -79,7 +79,8 @@ impl TcpFrame {
             ETHERTYPE_IPV6 => (true, ipv6_segment(packet)?, 0, false),
             _ => return None,
         };
-        let (tcp, end) = (ip + segment.start, ip + segment.end);
+        let tcp = ip + segment.start;
+        let end = ip + segment.end;
         let header: [u8; HEADER_LEN] = array(packet.get(segment)?, 0)?;
         let payload = tcp + usize::from(header[DATA_OFFSET] >> 4) * 4;
         let sequence = u32::from_be_bytes(array(&header, SEQUENCE)?);
@@ -163,10 +164,12 @@ impl TcpFrame {
 
 /// Where the TCP segment of an IPv6 packet claims to be.
 fn ipv6_segment(packet: &[u8]) -> Option<Range<usize>> {
-    let (mut next, mut start) = (*packet.get(IPV6_NEXT_HEADER)?, IPV6_HEADER_LEN);
+    let mut next = *packet.get(IPV6_NEXT_HEADER)?;
+    let mut start = IPV6_HEADER_LEN;
     while IPV6_OPTIONS.contains(&next) {
         let [following, extra_units] = array(packet, start)?;
-        (next, start) = (following, start + 8 + usize::from(extra_units) * 8);
+        next = following;
+        start = start + 8 + usize::from(extra_units) * 8;
     }
     let end = IPV6_HEADER_LEN + usize::from(get_u16(packet, IPV6_LENGTH)?);
     (packet[0] >> 4 == 6 && next == ipv4::TCP).then_some(start..end)

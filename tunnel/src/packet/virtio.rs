@@ -73,7 +73,8 @@ impl Offload {
 impl PartialChecksum {
     /// Finishes the checksum. `None` if the field is not inside the frame.
     pub(crate) fn finish(self, frame: &mut [u8]) -> Option<()> {
-        let (covered, field) = (frame.get_mut(usize::from(self.start)..)?, usize::from(self.offset));
+        let covered = frame.get_mut(usize::from(self.start)..)?;
+        let field = usize::from(self.offset);
         covered.get(field + 1)?;
         // To UDP, zero means that there is no checksum. All ones is the same number, to every protocol.
         let checksum = match Sum::of(covered).checksum() {

@@ -78,7 +78,8 @@ mod tests {
 
         #[test]
         fn a_frame_is_found_only_by_its_own_network(port: u16, vni in 0..=MAX_VNI, frame in bytes(14..200)) {
-            let (ours, other) = (Vxlan { port, vni }, Vxlan { port: !port, vni: vni ^ 1 });
+            let ours = Vxlan { port, vni };
+            let other = Vxlan { port: !port, vni: vni ^ 1 };
             let datagram = wrap(ours, &frame);
             prop_assert!(ours.claims(&datagram) && !other.claims(&datagram));
             prop_assert_eq!(ours.parse(&datagram), Some(&frame[..]));

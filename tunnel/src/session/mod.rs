@@ -196,7 +196,8 @@ impl Session {
         }
         match (&mut self.role, kind) {
             (Role::Client { next_handshake, retry, .. }, RESPONSE) => {
-                (*next_handshake, *retry) = (now + REKEY_AFTER, FIRST_RETRY);
+                *next_handshake = now + REKEY_AFTER;
+                *retry = FIRST_RETRY;
             }
             (Role::Server { client }, INITIATION | RESPONSE | DATA) if *client != Some(from) => {
                 tracing::debug!(address = %from.remote, "the tunnel's peer is at a new address");

@@ -75,8 +75,8 @@ async fn a_tap_without_offload_works_with_one_that_has_it() {
 #[tokio::test]
 async fn vlan_tags_survive_on_full_frames_and_on_every_segment_of_a_large_one() {
     let (client, server) = Underlay::new(1450).await.connect().await;
-    let (sender, receiver) =
-        (client.namespace.open_tap("tap0").unwrap(), server.namespace.open_plain_tap("tap0").unwrap());
+    let sender = client.namespace.open_tap("tap0").unwrap();
+    let receiver = server.namespace.open_plain_tap("tap0").unwrap();
     for end in [&client, &server] {
         end.namespace.links().unwrap().add_sealed_bridge("br0", &["vxlan0", "tap0"]).await.unwrap();
     }
@@ -98,7 +98,8 @@ async fn vlan_tags_survive_on_full_frames_and_on_every_segment_of_a_large_one() 
     send(&[0; 10], &experimental);
     assert_eq!(next_tagged(&receiver), experimental);
 
-    let (payload, addresses) = (noise(40_000), [10, 0, 0, 2, 10, 0, 0, 1]);
+    let payload = noise(40_000);
+    let addresses = [10, 0, 0, 2, 10, 0, 0, 1];
     let mut ip =
         [&[0x45, 0][..], &40_040u16.to_be_bytes(), &[0, 1, 0x40, 0, 64, 6, 0, 0], &addresses].concat();
     let checksum = !sum(&[&ip]);
@@ -126,9 +127,12 @@ async fn a_capture_holds_both_directions_as_finished_wire_frames() {
         let mut file = Vec::new();
         reader.read_to_end(&mut file).map(|_| file).unwrap()
     });
-    let (captured, file) = (capture.finish().unwrap(), reader.join().unwrap());
+    let captured = capture.finish().unwrap();
+    let file = reader.join().unwrap();
 
-    let (mut records, mut frames, mut bytes_from) = (&file[24..], 0, [0; 2]);
+    let mut records = &file[24..];
+    let mut frames = 0;
+    let mut bytes_from = [0; 2];
     while let Some((header, rest)) = records.split_first_chunk::<16>() {
         let frame;
         (frame, records) = rest.split_at(u32::from_le_bytes(header[8..12].try_into().unwrap()) as usize);

@@ -27,7 +27,9 @@ fn wait_for_any(sources: [&dyn std::os::fd::AsFd; 2]) {
 fn nat(inside: &UdpSocket, outside: UdpSocket, loss: usize) -> Background {
     let inside = inside.try_clone().unwrap();
     [&inside, &outside].iter().for_each(|socket| socket.set_nonblocking(true).unwrap());
-    let (mut buffer, mut client, mut count) = ([0; 2000], None, 0);
+    let mut buffer = [0; 2000];
+    let mut client = None;
+    let mut count = 0;
     let mut survives = move || {
         count += 1;
         count % loss != 0
@@ -80,8 +82,8 @@ async fn a_guest_behind_the_bridge_gets_only_finished_frames() {
     let (client, runner) = Underlay::new(1450).await.connect().await;
     ip(&runner.namespace, "address flush dev vxlan0");
     let guest = Namespace::create().unwrap();
-    let (tap, nic) =
-        (runner.namespace.open_plain_tap("tap0").unwrap(), guest.open_plain_tap("eth0").unwrap());
+    let tap = runner.namespace.open_plain_tap("tap0").unwrap();
+    let nic = guest.open_plain_tap("eth0").unwrap();
     runner.namespace.links().unwrap().add_sealed_bridge("br0", &["vxlan0", "tap0"]).await.unwrap();
     ip(&guest, &format!("address add {SERVER_LAN}/24 dev eth0"));
     ip(&guest, "link set eth0 up");
@@ -149,11 +151,13 @@ async fn a_server_answers_from_the_address_that_it_was_called_by() {
 #[tokio::test]
 async fn a_wrong_key_gets_nothing() {
     let underlay = Underlay::new(1450).await;
-    let (wire, server) = (underlay.bind("127.0.0.1:1000"), underlay.bind("0.0.0.0:51820"));
+    let wire = underlay.bind("127.0.0.1:1000");
+    let server = underlay.bind("0.0.0.0:51820");
     let server = End::start(server_config(), server).await;
     let wrong = Config { private_key: [99; 32], ..client_config("127.0.0.1:1000") };
     let stranger = End::start(wrong, underlay.bind("0.0.0.0:0")).await;
-    let (mut initiation, witness) = ([0; 148], underlay.bind("127.0.0.1:0"));
+    let mut initiation = [0; 148];
+    let witness = underlay.bind("127.0.0.1:0");
     wire.recv(&mut initiation).unwrap();
     witness.send_to(&initiation, "127.0.0.1:51820").unwrap();
 
@@ -240,8 +244,10 @@ async fn an_interface_may_go_down_but_deleting_it_is_a_failure() {
 
 #[tokio::test]
 async fn an_ipv6_endpoint_needs_an_ipv6_socket() {
-    let (underlay, namespace) = (Underlay::new(1450).await, Namespace::create().unwrap());
-    let (ip, ethernet) = (namespace.open_tun("wg0").unwrap(), namespace.open_tap("vxlan0").unwrap());
+    let underlay = Underlay::new(1450).await;
+    let namespace = Namespace::create().unwrap();
+    let ip = namespace.open_tun("wg0").unwrap();
+    let ethernet = namespace.open_tap("vxlan0").unwrap();
     let error =
         Tunnel::start(client_config("[::1]:51820"), underlay.bind("0.0.0.0:0"), ip, ethernet).unwrap_err();
     assert!(error.to_string().contains("bind it to [::]"), "{error}");

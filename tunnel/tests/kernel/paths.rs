@@ -136,7 +136,8 @@ async fn a_server_keeps_to_an_mtu_that_its_client_chose() {
 #[tokio::test]
 async fn without_answers_to_its_probes_a_tunnel_falls_back_on_outer_fragments() {
     for endpoint in ["127.0.0.1:51820", "[::1]:51820"] {
-        let (underlay, wide) = (Underlay::new(1280).await, inner_mtu(1500));
+        let underlay = Underlay::new(1280).await;
+        let wide = inner_mtu(1500);
         let server = End::start(Config { mtu: wide, ..server_config() }, underlay.bind("[::]:51820")).await;
         set(&server.namespace, "ipv4/icmp_echo_ignore_all");
         let client =
@@ -195,7 +196,8 @@ async fn a_host_that_cannot_send_says_why() {
 #[tokio::test]
 async fn silence_is_told_from_an_answer_that_is_not_the_peers() {
     let path = Routed::new(1500);
-    let (impostor, client) = (Routed::socket(&path.server, 51820), path.client(OVER_IPV4, 1420).await);
+    let impostor = Routed::socket(&path.server, 51820);
+    let client = path.client(OVER_IPV4, 1420).await;
     let (_, from) = impostor.recv_from(&mut [0; 148]).unwrap();
     assert!(client.tunnel.diagnostics().likely_cause().contains("nothing came back"));
 

@@ -94,7 +94,8 @@ impl End {
         open_tap: fn(&Namespace, &str) -> playpen_netlink::Result<Device>,
     ) -> Self {
         let namespace = Namespace::create().unwrap();
-        let (ip, ethernet) = (namespace.open_tun("wg0").unwrap(), open_tap(&namespace, "vxlan0").unwrap());
+        let ip = namespace.open_tun("wg0").unwrap();
+        let ethernet = open_tap(&namespace, "vxlan0").unwrap();
         let links = namespace.links().unwrap();
         links.set_mtu("wg0", config.mtu.into()).await.unwrap();
         let host = config.local_address.octets()[3];
@@ -176,9 +177,11 @@ pub fn assert_tcp_echoes(
     listener.listen(1).unwrap();
     let sender = socket(from, address, Type::STREAM);
     sender.connect_timeout(&listener.local_addr().unwrap(), DEADLINE).unwrap();
-    let (sender, (echo, _)) = (TcpStream::from(sender), TcpListener::from(listener).accept().unwrap());
+    let sender = TcpStream::from(sender);
+    let (echo, _) = TcpListener::from(listener).accept().unwrap();
 
-    let (sent, mut received) = (noise(length), Vec::with_capacity(length));
+    let sent = noise(length);
+    let mut received = Vec::with_capacity(length);
     std::thread::scope(|threads| {
         threads.spawn(|| {
             (&sender).write_all(&sent).unwrap();
@@ -196,9 +199,11 @@ pub fn assert_tcp_echoes(
 /// Sends a datagram that fills a 1500-byte packet each way, forbidding the sender to fragment it.
 pub fn assert_full_datagrams_cross(client: &Namespace, server: &Namespace) {
     use rustix::net::sockopt::{Ipv4PathMtuDiscovery, set_ip_mtu_discover};
-    let (a, b) = (bind(client, (CLIENT_LAN, 0).into()), bind(server, (SERVER_LAN, 0).into()));
+    let a = bind(client, (CLIENT_LAN, 0).into());
+    let b = bind(server, (SERVER_LAN, 0).into());
     for (from, to) in [(&a, &b), (&b, &a)] {
-        let (sent, mut received) = (noise(1472), [0; 2000]);
+        let sent = noise(1472);
+        let mut received = [0; 2000];
         set_ip_mtu_discover(from, Ipv4PathMtuDiscovery::DO).unwrap();
         from.send_to(&sent, to.local_addr().unwrap()).unwrap();
         let length = to.recv(&mut received).unwrap();

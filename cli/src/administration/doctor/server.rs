@@ -65,7 +65,9 @@ async fn check_in_order(
     let Capacity { pools, endpoint_address_types, .. } = capacity.map_err(with_fix)?;
     let is_kubernetes = !endpoint_address_types.is_empty();
     let mut options = ClaimOptions::default();
-    (options.architecture, options.wait, options.lease) = (wanted.arch, WAIT, LEASE);
+    options.architecture = wanted.arch;
+    options.wait = WAIT;
+    options.lease = LEASE;
     let choice = choose_pool(client, wanted, &pools, &options).await;
     try_the_other_verbs(client).await.map_err(with_fix)?;
     let pool = match choice {
@@ -129,7 +131,8 @@ async fn choose_pool(
     let mut request = AllocRequest::runner(options.key.clone(), options.private_key.public_key());
     let mut outcome = Err(Error::Answer("it lists no pool of such machines".into()));
     for name in names {
-        (request.pool, request.architecture) = (Some(name.clone()), wanted.arch);
+        request.pool = Some(name.clone());
+        request.architecture = wanted.arch;
         outcome = client.dry_run(&request).await.map(|()| name.clone());
         if outcome.as_ref().err().and_then(Error::refusal_cause) != Some(Cause::PoolNotAllowed) {
             break;
@@ -151,7 +154,8 @@ async fn try_the_other_verbs(client: &Client) -> Result<(), Error> {
 async fn round_trip(client: &Client, options: &ClaimOptions) -> Result<String, Error> {
     progress("borrowing a machine, to try its tunnel");
     let machine = client.claim(options).await?;
-    let (endpoint, started) = (machine.allocation().endpoint.clone(), Instant::now());
+    let endpoint = machine.allocation().endpoint.clone();
+    let started = Instant::now();
     let took = async { machine.connection().bmc()?.is_on().await.map(|_| started.elapsed()) }.await;
     machine.release().await?;
     Ok(format!(
