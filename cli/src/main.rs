@@ -87,7 +87,7 @@ fn execute(cli: Cli, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Servers(_) => log.or(Format::Json, "info"),
         Command::Administration(administration::Command::Doctor(_)) => log.or(Format::Text, "warn"),
         // An embedded machine says whether it is emulated, which explains its speed.
-        _ if !quiet => log.or(Format::Text, "warn,playpen_runner::vm::commission=info"),
+        _ if !quiet => log.or(Format::Text, "warn,playpen_runner::qemu::warm_up=info"),
         _ => log.or(Format::Text, "warn"),
     };
     let _traces = log.start(matches!(&command, Command::Servers(server) if server.exports_traces()))?;

@@ -1,4 +1,4 @@
-//! What the operator and the kubelet ask of a runner. [`playpen_api::runner`] has the protocol.
+//! What the operator and the kubelet ask of a runner. [`playpen_protocol`] has the protocol.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,11 +21,11 @@ const QUEUE: usize = 8;
 /// that a caller who hangs up cannot leave it half done.
 pub(crate) struct BindRequest<B, A> {
     pub bind: B,
-    pub reply: oneshot::Sender<Result<A, Refusal>>,
+    pub reply: oneshot::Sender<Result<A, BindError>>,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Refusal {
+pub(crate) enum BindError {
     #[error("the bind cannot be used: {0}")]
     Invalid(String),
     #[error("this runner belongs to another claim or key, and will never serve a second")]
@@ -36,7 +36,7 @@ pub(crate) enum Refusal {
     Stopping,
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for BindError {
     fn into_response(self) -> Response {
         let status = match self {
             Self::Invalid(_) => StatusCode::BAD_REQUEST,
@@ -66,11 +66,11 @@ where
 async fn claim<B: DeserializeOwned, A>(
     State(binds): State<mpsc::Sender<BindRequest<B, A>>>,
     body: Bytes,
-) -> Result<Json<A>, Refusal> {
-    let bind = serde_json::from_slice(&body).map_err(|error| Refusal::Invalid(error.to_string()))?;
+) -> Result<Json<A>, BindError> {
+    let bind = serde_json::from_slice(&body).map_err(|error| BindError::Invalid(error.to_string()))?;
     let (reply, answer) = oneshot::channel();
-    binds.send(BindRequest { bind, reply }).await.map_err(|_| Refusal::Stopping)?;
-    answer.await.unwrap_or(Err(Refusal::Stopping)).map(Json)
+    binds.send(BindRequest { bind, reply }).await.map_err(|_| BindError::Stopping)?;
+    answer.await.unwrap_or(Err(BindError::Stopping)).map(Json)
 }
 
 /// `/healthz`, and `/readyz`, which follows `ready`.

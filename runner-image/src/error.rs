@@ -3,18 +3,19 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
-use crate::{control_plane, host, vm};
+use crate::host::HostError;
+use crate::qemu::QemuError;
 
 /// Why a runner cannot start, or cannot go on.
 ///
 /// Its `Display` is the complete message, with the cause and the remedy, and has no `source` to add to it.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct Error(pub(crate) Failure);
+pub struct Error(pub(crate) RunnerError);
 
 /// Each message is one line, since the last line that a pod logs is given as the reason that it failed.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+pub(crate) enum RunnerError {
     #[error(
         "{0} is not set: `playpen runner` is started by the operator, not by hand; run `playpen serve` or \
          `playpen run --local -- COMMAND`"
@@ -41,18 +42,22 @@ pub(crate) enum Failure {
     #[error("{0} stopped unexpectedly: this is a bug, please report it with the log above")]
     Died(&'static str),
     #[error(transparent)]
-    Host(#[from] host::Unfit),
+    Host(#[from] HostError),
     #[error(transparent)]
     Links(#[from] playpen_netlink::Error),
     #[error(transparent)]
     Tunnel(#[from] playpen_tunnel::Error),
     #[error(transparent)]
-    Vm(#[from] vm::Error),
-    #[error(transparent)]
-    ControlPlane(#[from] control_plane::Error),
+    Qemu(#[from] QemuError),
+    #[error("{0}")]
+    MissingPrograms(String),
+    #[error("{program} ended ({how}){last_line}")]
+    ProgramEnded { program: &'static str, how: String, last_line: String },
+    #[error("the control plane did not become usable: {0}")]
+    ControlPlaneUnusable(String),
 }
 
-impl Failure {
+impl RunnerError {
     pub fn io(operation: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { operation: operation.into(), cause }
     }

@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use socket2::{Domain, Socket, Type};
 use tokio_util::sync::CancellationToken;
 
-use crate::error::Failure;
+use crate::error::RunnerError;
 
 /// What the path to the client is taken to carry, when it cannot be seen from here.
 const ETHERNET_MTU: u32 = 1500;
@@ -45,13 +45,13 @@ pub(crate) struct Sockets<T> {
 }
 
 impl Launch {
-    pub fn from_environment() -> Result<Self, Failure> {
+    pub fn from_environment() -> Result<Self, RunnerError> {
         match variable(LOCAL_VARIABLE, |json| serde_json::from_str(json)) {
             Ok(launch) => Ok(Self::Local { launch, was_ready: Cell::new(false) }),
-            Err(Failure::MissingVariable(_)) => Ok(Self::Pod),
-            Err(failure) => {
-                write_report(&LocalReport::Failed(failure.to_string()));
-                Err(failure)
+            Err(RunnerError::MissingVariable(_)) => Ok(Self::Pod),
+            Err(error) => {
+                write_report(&LocalReport::Failed(error.to_string()));
+                Err(error)
             }
         }
     }
@@ -63,13 +63,13 @@ impl Launch {
         }
     }
 
-    pub fn make_work_dir(&self) -> Result<(), Failure> {
+    pub fn make_work_dir(&self) -> Result<(), RunnerError> {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(self.work_dir());
-        made.map_err(Failure::io(format!("create the work folder {}", self.work_dir().display())))
+        made.map_err(RunnerError::io(format!("create the work folder {}", self.work_dir().display())))
     }
 
     /// A machine's public socket.
-    pub fn bind_tunnel(&self, settings: &RunnerSettings) -> Result<UdpSocket, Failure> {
+    pub fn bind_tunnel(&self, settings: &RunnerSettings) -> Result<UdpSocket, RunnerError> {
         let address = match self {
             Self::Pod => {
                 check_apart(pod_ip()?, settings)?;
@@ -78,11 +78,11 @@ impl Launch {
             Self::Local { launch, .. } => launch.tunnel_address,
         };
         let bound = bind(address, Type::DGRAM).map(Into::into);
-        bound.map_err(|cause| Failure::Bind { what: "the tunnel", protocol: "UDP", address, cause })
+        bound.map_err(|cause| RunnerError::Bind { what: "the tunnel", protocol: "UDP", address, cause })
     }
 
     /// A control plane's public socket.
-    pub fn bind_api_server(&self) -> Result<TcpListener, Failure> {
+    pub fn bind_api_server(&self) -> Result<TcpListener, RunnerError> {
         listen(
             "the API server",
             match self {
@@ -95,7 +95,7 @@ impl Launch {
 
     /// Binds the other outer sockets. A child process then leaves them behind, and moves into a network namespace
     /// of its own, which only a process with one thread can do.
-    pub fn enter_network<T>(&self, public: T) -> Result<Sockets<T>, Failure> {
+    pub fn enter_network<T>(&self, public: T) -> Result<Sockets<T>, RunnerError> {
         match self {
             // Linux answers for any of its addresses on any link. The tunnel passes only packets to its
             // own address, so its client cannot reach what listens on the pod's alone.
@@ -106,7 +106,7 @@ impl Launch {
             }),
             Self::Local { .. } => {
                 let control = listen("the control API", (Ipv4Addr::LOCALHOST, 0).into())?;
-                crate::memory::yield_to_server();
+                crate::memory::raise_own_oom_score();
                 playpen_netlink::isolate_process()?;
                 Ok(Sockets { public, control, probes: None })
             }
@@ -114,7 +114,7 @@ impl Launch {
     }
 
     /// The MTU of the link by which the tunnel's datagrams leave.
-    pub async fn link_mtu(&self, links: &Links) -> Result<u32, Failure> {
+    pub async fn link_mtu(&self, links: &Links) -> Result<u32, RunnerError> {
         Ok(match self {
             Self::Pod => links.default_route_mtu().await?.unwrap_or(ETHERNET_MTU),
             Self::Local { .. } => ETHERNET_MTU,
@@ -122,7 +122,7 @@ impl Launch {
     }
 
     /// Cancels `stop` when a child process's stdin ends, as it does however its parent dies.
-    pub fn stop_with_parent(&self, stop: CancellationToken) -> Result<(), Failure> {
+    pub fn stop_with_parent(&self, stop: CancellationToken) -> Result<(), RunnerError> {
         if let Self::Local { .. } = self {
             // A read of stdin cannot be interrupted, and one by tokio would keep the runtime from ending. So
             // this thread is left to end with the process.
@@ -131,7 +131,7 @@ impl Launch {
                 stop.cancel();
             };
             let spawned = std::thread::Builder::new().name("stdin".into()).spawn(watch);
-            spawned.map_err(Failure::io("start a thread to watch stdin"))?;
+            spawned.map_err(RunnerError::io("start a thread to watch stdin"))?;
         }
         Ok(())
     }
@@ -145,7 +145,7 @@ impl Launch {
     }
 
     /// Cleans up after a child process. A pod's folder goes with the pod.
-    pub fn finish(self, outcome: Result<(), Failure>) -> Result<(), Failure> {
+    pub fn finish(self, outcome: Result<(), RunnerError>) -> Result<(), RunnerError> {
         let Self::Local { launch: LocalLaunch { work_dir, .. }, was_ready } = self else { return outcome };
         if let Err(error) = std::fs::remove_dir_all(&work_dir)
             && error.kind() != io::ErrorKind::NotFound
@@ -158,18 +158,18 @@ impl Launch {
             Ok(()) => {
                 write_report(&LocalReport::Failed("the runner was told to stop before it was ready".into()))
             }
-            Err(failure) => write_report(&LocalReport::Failed(failure.to_string())),
+            Err(error) => write_report(&LocalReport::Failed(error.to_string())),
         }
         outcome
     }
 }
 
 /// The spec in the variable `name`, and the UID of the runner's pod.
-pub(crate) fn read_spec<T: DeserializeOwned>(name: &'static str) -> Result<(T, String), Failure> {
+pub(crate) fn read_spec<T: DeserializeOwned>(name: &'static str) -> Result<(T, String), RunnerError> {
     Ok((variable(name, |json| serde_json::from_str(json))?, variable(POD_UID_VARIABLE, str::parse)?))
 }
 
-fn pod_ip() -> Result<IpAddr, Failure> {
+fn pod_ip() -> Result<IpAddr, RunnerError> {
     variable(POD_IP_VARIABLE, str::parse)
 }
 
@@ -181,21 +181,21 @@ pub(crate) fn members(settings: &RunnerSettings) -> impl Iterator<Item = RunnerS
 fn variable<T, E: Display>(
     name: &'static str,
     parse: impl FnOnce(&str) -> Result<T, E>,
-) -> Result<T, Failure> {
-    let bad = |problem: &dyn Display| Failure::BadVariable { name, problem: problem.to_string() };
+) -> Result<T, RunnerError> {
+    let bad = |problem: &dyn Display| RunnerError::BadVariable { name, problem: problem.to_string() };
     match std::env::var(name) {
         Ok(text) if !text.is_empty() => parse(&text).map_err(|error| bad(&error)),
-        Ok(_) | Err(VarError::NotPresent) => Err(Failure::MissingVariable(name)),
+        Ok(_) | Err(VarError::NotPresent) => Err(RunnerError::MissingVariable(name)),
         Err(error) => Err(bad(&error)),
     }
 }
 
 /// With the server's address the control API would be open to the tunnel, and with the client's the BMC
 /// could not answer.
-fn check_apart(pod: IpAddr, settings: &RunnerSettings) -> Result<(), Failure> {
+fn check_apart(pod: IpAddr, settings: &RunnerSettings) -> Result<(), RunnerError> {
     let ends = |member: RunnerSettings| [member.wireguard_server_address, member.wireguard_client_address];
     if members(settings).flat_map(ends).any(|end| pod == end.addr()) {
-        return Err(Failure::AddressClash(pod));
+        return Err(RunnerError::AddressClash(pod));
     }
     Ok(())
 }
@@ -222,12 +222,12 @@ fn bind(address: SocketAddr, kind: Type) -> io::Result<Socket> {
     socket.bind(&address.into()).map(|()| socket)
 }
 
-fn listen(what: &'static str, address: SocketAddr) -> Result<TcpListener, Failure> {
+fn listen(what: &'static str, address: SocketAddr) -> Result<TcpListener, RunnerError> {
     let listener = bind(address, Type::STREAM).and_then(|socket| {
         socket.listen(BACKLOG)?;
         socket.set_nonblocking(true).map(|()| socket.into())
     });
-    listener.map_err(|cause| Failure::Bind { what, protocol: "TCP", address, cause })
+    listener.map_err(|cause| RunnerError::Bind { what, protocol: "TCP", address, cause })
 }
 
 #[cfg(test)]

@@ -15,27 +15,25 @@
 //!
 //! - `launch.rs` reads the environment, and starts and ends a pod or a child process.
 //! - `control.rs` is the operator's API, and `network.rs` the links and the tunnel.
-//! - `vm/` is the machine, `bmc/` its Redfish service, and `console/` the serial line between them.
-//! - `media/` is the virtual CD drive, which fetches its images through the tunnel.
+//! - `machine/` is the model of the server. `redfish/` is a front end to it, and `qemu/` makes it real. The model
+//!   imports neither.
+//! - `host/` finds QEMU and its firmware, and `process.rs` confines a child.
 //! - `control_plane/` is the other kind of runner, and `services.rs` what the two share.
 
-mod bmc;
-mod console;
 mod control;
 mod control_plane;
 mod error;
-mod event_log;
 mod host;
 mod launch;
-mod media;
+mod machine;
 mod memory;
 mod network;
 mod process;
-mod rehearsal;
+mod qemu;
+mod redfish;
 mod runner;
 mod services;
-mod trust;
-mod vm;
+mod trial;
 
 use playpen_api::{Architecture, KubernetesVersion};
 
@@ -43,10 +41,10 @@ use crate::launch::Launch;
 pub use crate::{
     error::Error,
     host::Survey,
-    rehearsal::{Speed, rehearse},
+    trial::{Speed, try_machine},
 };
 
-/// Runs a runner, as its environment describes it (see [`playpen_api::runner`]), and blocks until it ends.
+/// Runs a runner, as its environment describes it (see [`playpen_protocol`]), and blocks until it ends.
 ///
 /// SIGTERM and SIGINT end it, and so does the end of stdin if it is a child process. Its own children are
 /// gone when this returns. Call it on the main thread, before starting any other.
@@ -70,7 +68,7 @@ pub fn run() -> Result<(), Error> {
 ///
 /// Everything that is missing, each with its package or its fix.
 pub fn check_host(architecture: Architecture) -> Result<(), Error> {
-    host::Host::find(architecture).map(drop).map_err(|unfit| Error(unfit.into()))
+    host::Host::find(architecture).map(drop).map_err(|error| Error(error.into()))
 }
 
 /// The version of Kubernetes that this host would run for a request of `wanted`, such as `1.34`, or for any.
@@ -81,7 +79,5 @@ pub fn check_host(architecture: Architecture) -> Result<(), Error> {
 ///
 /// If none has a version that suits, or etcd is missing.
 pub fn find_control_plane(wanted: Option<&str>) -> Result<KubernetesVersion, Error> {
-    control_plane::Programs::find(wanted)
-        .map(|programs| programs.version)
-        .map_err(|error| Error(error.into()))
+    control_plane::Programs::find(wanted).map(|programs| programs.version).map_err(Error)
 }

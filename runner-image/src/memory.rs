@@ -6,21 +6,21 @@ use std::process::ExitStatus;
 use rustix::process::Signal;
 
 /// The highest there is. In a pod the runner's own is only just below.
-const FIRST_TO_GO: i32 = 1000;
+const MAX_OOM_SCORE: i32 = 1000;
 
 /// Puts a child ahead of the runner for the kernel's OOM killer. Raising a score needs no capability.
-pub(crate) fn sacrifice_first(pid: u32) {
-    if let Err(error) = std::fs::write(format!("/proc/{pid}/oom_score_adj"), FIRST_TO_GO.to_string()) {
+pub(crate) fn raise_oom_score(pid: u32) {
+    if let Err(error) = std::fs::write(format!("/proc/{pid}/oom_score_adj"), MAX_OOM_SCORE.to_string()) {
         // It may have exited already, which is reported as such.
         tracing::debug!(pid, %error, "cannot raise a child's oom_score_adj");
     }
 }
 
 /// Puts a child of `playpen serve` between its own children and the server, which everybody's claims depend on.
-pub(crate) fn yield_to_server() {
+pub(crate) fn raise_own_oom_score() {
     const PATH: &str = "/proc/self/oom_score_adj";
     let inherited = std::fs::read_to_string(PATH).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0);
-    if let Err(error) = std::fs::write(PATH, i32::midpoint(inherited, FIRST_TO_GO).to_string()) {
+    if let Err(error) = std::fs::write(PATH, i32::midpoint(inherited, MAX_OOM_SCORE).to_string()) {
         tracing::debug!(%error, "cannot raise oom_score_adj");
     }
 }

@@ -15,8 +15,8 @@ use playpen_tunnel::{Config, Tunnel};
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 
-use crate::error::Failure;
-use crate::vm::TAP;
+use crate::error::RunnerError;
+use crate::qemu::tap_name;
 
 const BRIDGE: &str = "br0";
 
@@ -27,7 +27,7 @@ const BMC_PORTS: [u16; 2] = [REDFISH_PORT, 443];
 const BACKLOG: i32 = 128;
 
 /// How long the BMC's data may go unacknowledged. TCP's own limit would let a client that has vanished keep
-/// its seat at the console for a quarter of an hour.
+/// its place at the console for a quarter of an hour.
 const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Links that are ready for a tunnel. They get their addresses from the claim.
@@ -46,7 +46,7 @@ impl Network {
         settings: &RunnerSettings,
         socket: UdpSocket,
         link_mtu: u32,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, RunnerError> {
         let mtu = playpen_tunnel::inner_mtu(link_mtu);
         let tun = namespace.open_tun(&settings.wireguard_interface)?;
         links.disable_ipv6_autoconfiguration(tun.name()).await?;
@@ -55,8 +55,9 @@ impl Network {
         links.set_up(tun.name()).await?;
 
         let tap = namespace.open_tap(&settings.vxlan_interface)?;
-        namespace.make_persistent_tap(TAP)?;
-        links.add_sealed_bridge(BRIDGE, &[tap.name(), TAP]).await?;
+        let guest_tap = tap_name(0);
+        namespace.make_persistent_tap(&guest_tap)?;
+        links.add_sealed_bridge(BRIDGE, &[tap.name(), &guest_tap]).await?;
         Ok(Self { links, socket, tun, tap, mtu })
     }
 
@@ -66,9 +67,9 @@ impl Network {
         member: &RunnerSettings,
         key: &PrivateKey,
         client_key: PublicKey,
-    ) -> Result<(Tunnel, Vec<TcpListener>), Failure> {
-        let (server, client) =
-            (member.wireguard_server_address.addr(), member.wireguard_client_address.addr());
+    ) -> Result<(Tunnel, Vec<TcpListener>), RunnerError> {
+        let server = member.wireguard_server_address.addr();
+        let client = member.wireguard_client_address.addr();
         // Two single addresses and not the subnet, which a cluster's pods may be using too.
         self.links.add_address(self.tun.name(), server.into()).await?;
         self.links.add_route(self.tun.name(), client.into()).await?;
@@ -76,7 +77,7 @@ impl Network {
 
         let listen = |port| {
             let address = (server, port).into();
-            listen_on(&self.tun, address).map_err(|cause| Failure::Bind {
+            listen_on(&self.tun, address).map_err(|cause| RunnerError::Bind {
                 what: "the BMC",
                 protocol: "TCP",
                 address,

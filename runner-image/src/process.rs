@@ -1,4 +1,4 @@
-//! A confined child whose last words are kept.
+//! A confined child the end of whose stderr is kept.
 
 use std::ffi::OsString;
 use std::io;
@@ -78,8 +78,8 @@ impl Process {
     }
 
     /// Makes the kernel kill this child, and not the runner, when memory runs out.
-    pub fn sacrifice_first(&self) {
-        self.child.id().into_iter().for_each(memory::sacrifice_first);
+    pub fn raise_oom_score(&self) {
+        self.child.id().into_iter().for_each(memory::raise_oom_score);
     }
 
     /// Resolves when the child has written one of `words` to its stderr.

@@ -1,44 +1,47 @@
-//! The life of a machine's runner: prepare a machine, wait, serve one claim, end.
+//! The life of a machine's runner: warm up, wait, serve one claim, end.
 
 use std::net::UdpSocket;
 use std::sync::Arc;
 
 use playpen_api::runner::RunnerSettings;
-use playpen_api::{Access, PrivateKey, Secret};
+use playpen_api::{Access, Architecture, PrivateKey, Secret};
 use playpen_https::{ClientAuth, Credentials};
 use playpen_netlink::Namespace;
 use playpen_protocol::{Bind, Identity, RunnerSpec, SPEC_VARIABLE};
 use tokio::sync::mpsc;
 
-use crate::bmc::{self, Board};
-use crate::control::{self, BindRequest, Refusal};
-use crate::error::Failure;
+use crate::control::{self, BindError, BindRequest};
+use crate::error::RunnerError;
 use crate::host::Host;
 use crate::launch::{self, Launch, Sockets};
-use crate::media::{Drive, Uplink};
+use crate::machine::media::Uplink;
+use crate::machine::{Hardware, Machine, MachineConfig, Supervisor, Tasks};
 use crate::network::Network;
+use crate::qemu::{self, Environment, Qemu, QemuError, WarmHost};
+use crate::redfish;
 use crate::services::{self, ControlApi, Services};
-use crate::vm::{self, Chassis, Hardware, Vm};
 
-pub(crate) fn run(launch: &Launch) -> Result<(), Failure> {
+type Binds = mpsc::Receiver<BindRequest<Bind, Access>>;
+
+pub(crate) fn run(launch: &Launch) -> Result<(), RunnerError> {
     let (spec, pod_uid) = launch::read_spec::<RunnerSpec>(SPEC_VARIABLE)?;
     spec.settings.validate()?;
     let host = Host::find(spec.architecture)?;
     launch.make_work_dir()?;
     let sockets = launch.enter_network(launch.bind_tunnel(&spec.settings)?)?;
-    match services::block_on(live(launch, spec, pod_uid, host, sockets)) {
-        Err(Failure::Vm(vm::Error::Stopping)) => Ok(()),
+    match services::block_on(start_and_serve(launch, spec, pod_uid, host, sockets)) {
+        Err(RunnerError::Qemu(QemuError::Stopping)) => Ok(()),
         outcome => outcome,
     }
 }
 
-async fn live(
+async fn start_and_serve(
     launch: &Launch,
     spec: RunnerSpec,
     pod_uid: String,
     host: Host,
     sockets: Sockets<UdpSocket>,
-) -> Result<(), Failure> {
+) -> Result<(), RunnerError> {
     let RunnerSpec { architecture, operator_ca, settings, .. } = spec;
     let operator = services::verifier(SPEC_VARIABLE, &operator_ca)?;
     let mut services = Services::start(launch, sockets.probes)?;
@@ -49,99 +52,123 @@ async fn live(
     let link_mtu = launch.link_mtu(&links).await?;
     let network = Network::prepare(&namespace, links, &settings, sockets.public, link_mtu).await?;
 
-    let hardware = Hardware::generate(architecture, &settings, &host.firmware);
-    let chassis = Chassis {
-        host,
-        hardware,
-        work_dir: launch.work_dir().into(),
-        namespace,
-        stop: services.stop.clone(),
-    };
-    let (vm, supervisor) = Vm::commission(chassis, settings.accelerator()).await?;
+    let work_dir = launch.work_dir().into();
+    let environment = Environment { architecture, host, work_dir, namespace, stop: services.stop.clone() };
+    let host = qemu::warm_up(environment, &settings).await?;
 
-    let (key, credentials) = (PrivateKey::generate(), make_certificate(&settings)?);
+    let key = PrivateKey::generate();
+    let credentials = make_certificate(&settings)?;
     let (router, binds) =
         control::router(Identity::new(pod_uid, key.public_key(), credentials.certificate_pem().into()));
-    tracing::info!(%architecture, mac = %vm.hardware.mac, mtu = network.mtu, "ready to be claimed");
+    tracing::info!(%architecture, mtu = network.mtu, "ready to be claimed");
     let control = ControlApi { listener: sockets.control, credentials: &credentials, operator, router };
     services.open_for_claims(launch, control, public)?;
 
-    let runner = Runner { settings, key, credentials, vm, services, network: Some(network), claim: None };
-    // The supervisor is told to stop and is waited for, so that QEMU has gone before its files do.
-    let (outcome, ()) = tokio::join!(runner.serve(binds), supervisor.run());
-    outcome
+    WarmRunner { architecture, settings, key, credentials, host, network }.serve(services, binds).await
 }
 
 /// One certificate for the control API and the BMC. It is published before the claim says which address the
 /// BMC will have, so it names them all.
-fn make_certificate(settings: &RunnerSettings) -> Result<Credentials, Failure> {
+fn make_certificate(settings: &RunnerSettings) -> Result<Credentials, RunnerError> {
     let address = |member: RunnerSettings| member.wireguard_server_address.addr().to_string();
     let hosts: Vec<_> = launch::members(settings).map(address).collect();
-    Credentials::self_signed("Playpen BMC", &hosts).map_err(Failure::Tls)
+    Credentials::self_signed("Playpen BMC", &hosts).map_err(RunnerError::Tls)
 }
 
-/// A runner that is ready.
-struct Runner {
+/// A runner that is ready. The first claim consumes it, so there cannot be a second.
+struct WarmRunner {
+    architecture: Architecture,
     settings: RunnerSettings,
     key: PrivateKey,
     credentials: Credentials,
-    vm: Vm,
-    services: Services,
-    /// The first claim takes it, so there cannot be a second.
-    network: Option<Network>,
-    claim: Option<(Bind, Access)>,
+    host: WarmHost,
+    network: Network,
 }
 
-impl Runner {
-    async fn serve(mut self, mut binds: mpsc::Receiver<BindRequest<Bind, Access>>) -> Result<(), Failure> {
-        loop {
-            let BindRequest { bind, reply } = tokio::select! {
-                outcome = self.services.ended() => return outcome,
-                Some(request) = binds.recv() => request,
+impl WarmRunner {
+    async fn serve(self, mut services: Services, mut binds: Binds) -> Result<(), RunnerError> {
+        // A reply is lost only if the operator has hung up, and then it will ask again.
+        let (bind, member, reply) = loop {
+            let Some(BindRequest { bind, reply }) = next_bind(&mut services, &mut binds).await? else {
+                return Ok(());
             };
-            // If the operator has hung up, it will ask again.
-            match self.bind(bind).await {
-                Ok(answer) => _ = reply.send(answer),
-                Err(failure) => {
-                    let _ = reply.send(Err(Refusal::Failed(failure.to_string())));
-                    return Err(failure);
-                }
+            match self.settings.for_member(bind.member_index) {
+                Ok(member) => break (bind, member, reply),
+                Err(invalid) => _ = reply.send(Err(BindError::Invalid(invalid.to_string()))),
             }
-        }
+        };
+        let (access, supervisor) = match self.bind(&bind, member, &mut services).await {
+            Ok(bound) => bound,
+            Err(error) => {
+                let _ = reply.send(Err(BindError::Failed(error.to_string())));
+                return Err(error);
+            }
+        };
+        let _ = reply.send(Ok(access.clone()));
+
+        // The supervisor is told to stop and is waited for, so that QEMU has gone before its files do.
+        let (outcome, ()) = tokio::join!(answer_later_binds(services, binds, bind, access), supervisor.run());
+        outcome
     }
 
-    /// A refusal leaves the runner as it was. A failure leaves it of no use to anybody.
-    async fn bind(&mut self, bind: Bind) -> Result<Result<Access, Refusal>, Failure> {
-        if let Some((first, access)) = &self.claim {
-            let same = first.claim_uid == bind.claim_uid && first.client_public_key == bind.client_public_key;
-            return Ok(if same { Ok(access.clone()) } else { Err(Refusal::Taken) });
-        }
-        let member = match self.settings.for_member(bind.member_index) {
-            Ok(member) => member,
-            Err(invalid) => return Ok(Err(Refusal::Invalid(invalid.to_string()))),
+    /// Settles the hardware, makes the machine of it, and opens the tunnel and the BMC.
+    async fn bind(
+        self,
+        bind: &Bind,
+        member: RunnerSettings,
+        services: &mut Services,
+    ) -> Result<(Access, Supervisor<Qemu>), RunnerError> {
+        let Self { architecture, key, credentials, host, network, .. } = self;
+        let hardware = Hardware::generate(architecture, &member, host.has_secure_boot());
+        let qemu = Qemu::new(host, hardware.clone()).await?;
+        let mac = hardware.boot_nic().mac;
+        let password = Secret::generate();
+        let certificate = credentials.certificate_pem().to_owned();
+        let access = member.access(key.public_key(), network.mtu, mac, password.clone(), certificate);
+
+        let (tunnel, listeners) = network.connect(&member, &key, bind.client_public_key).await?;
+        let config = MachineConfig {
+            hardware,
+            username: member.redfish_username.clone(),
+            password,
+            uplink: Uplink::new(&member),
+            media_limit: member.media_limit,
+            frame_loss: tunnel.frame_loss(),
         };
-        let Some(network) = self.network.take() else { return Ok(Err(Refusal::Taken)) };
+        let (machine, Tasks { supervisor, drive }) = Machine::new(config, qemu, services.stop.clone());
+        services.tasks.spawn(async move { Err(tunnel.failed().await.into()) });
+        services.spawn("the CD drive", drive.run());
 
-        let (password, certificate) = (Secret::generate(), self.credentials.certificate_pem().to_owned());
-        let access = member.access(
-            self.key.public_key(),
-            network.mtu,
-            self.vm.hardware.mac,
-            password.clone(),
-            certificate,
-        );
-        let (tunnel, listeners) = network.connect(&member, &self.key, bind.client_public_key).await?;
-        let (drive, drive_task) = Drive::new(self.vm.clone(), Uplink::new(&member), member.media_limit);
-        let board = Board { vm: self.vm.clone(), drive, frame_loss: tunnel.frame_loss() };
-        self.services.tasks.spawn(async move { Err(tunnel.failed().await.into()) });
-        self.services.spawn("the CD drive", drive_task);
-        let router = bmc::router(board, member, password, self.services.stop.clone());
+        let router = redfish::router(machine, member, services.stop.clone());
         for listener in listeners {
-            self.services.serve("the BMC", listener, &self.credentials, ClientAuth::None, router.clone())?;
+            services.serve("the BMC", listener, &credentials, ClientAuth::None, router.clone())?;
         }
+        tracing::info!(claim_uid = ?bind.claim_uid, member = bind.member_index, %mac, "claimed");
+        Ok((access, supervisor))
+    }
+}
 
-        tracing::info!(claim_uid = ?bind.claim_uid, member = bind.member_index, "claimed");
-        self.claim = Some((bind, access.clone()));
-        Ok(Ok(access))
+/// The same claim gets the same answer, and any other none.
+async fn answer_later_binds(
+    mut services: Services,
+    mut binds: Binds,
+    first: Bind,
+    access: Access,
+) -> Result<(), RunnerError> {
+    while let Some(BindRequest { bind, reply }) = next_bind(&mut services, &mut binds).await? {
+        let is_same = bind.claim_uid == first.claim_uid && bind.client_public_key == first.client_public_key;
+        let _ = reply.send(if is_same { Ok(access.clone()) } else { Err(BindError::Taken) });
+    }
+    Ok(())
+}
+
+/// `None` once the runner has been told to stop.
+async fn next_bind(
+    services: &mut Services,
+    binds: &mut Binds,
+) -> Result<Option<BindRequest<Bind, Access>>, RunnerError> {
+    tokio::select! {
+        outcome = services.ended() => outcome.map(|()| None),
+        Some(request) = binds.recv() => Ok(Some(request)),
     }
 }

@@ -76,7 +76,8 @@ impl Host {
 
     fn start(&self, tunnel_port: u16, adjust: impl FnOnce(&mut RunnerSpec, &mut Command)) -> Runner {
         let mut settings = RunnerSettings::default();
-        (settings.cpus, settings.memory) = (1, ByteSize::mib(256));
+        settings.cpus = 1;
+        settings.memory = ByteSize::mib(256);
         let mut spec = RunnerSpec::new(Architecture::Amd64, self.operator.certificate_pem().into(), settings);
         let launch = LocalLaunch::new(([127, 0, 0, 1], tunnel_port).into(), self.folder.path().join("work"));
         std::fs::create_dir(&launch.work_dir).unwrap();
@@ -103,9 +104,10 @@ impl Host {
 
     /// The holder's end of the tunnel.
     async fn plug_in(&self, access: &Access, key: &PrivateKey, port: u16) -> Tunnel {
-        let (tun, tap) =
-            (self.namespace.open_tun("wg0").unwrap(), self.namespace.open_tap("vxlan0").unwrap());
-        let (links, vxlan) = (self.namespace.links().unwrap(), &access.vxlan);
+        let tun = self.namespace.open_tun("wg0").unwrap();
+        let tap = self.namespace.open_tap("vxlan0").unwrap();
+        let links = self.namespace.links().unwrap();
+        let vxlan = &access.vxlan;
         links.set_mtu("wg0", 1420).await.unwrap();
         links.set_up("wg0").await.unwrap();
         links.add_address("wg0", access.wire_guard.client_address).await.unwrap();

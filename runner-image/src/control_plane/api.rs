@@ -11,9 +11,9 @@ use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::addresses::API_SERVER;
 use super::pki::Pki;
-use super::{API_SERVER, Error};
-use crate::error::Failure;
+use crate::error::RunnerError;
 
 /// How long one step of the start may take. The operator has a limit of its own for the whole.
 const STEP_TIMEOUT: Duration = Duration::from_secs(4 * 60);
@@ -26,12 +26,12 @@ pub(super) struct Api {
 }
 
 /// Repeats `attempt` until it succeeds. Its error says what is lacking.
-async fn patiently<T>(mut attempt: impl AsyncFnMut() -> Result<T, String>) -> Result<T, Error> {
+async fn retry<T>(mut attempt: impl AsyncFnMut() -> Result<T, String>) -> Result<T, RunnerError> {
     let deadline = Instant::now() + STEP_TIMEOUT;
     loop {
         match attempt().await {
             Ok(value) => return Ok(value),
-            Err(lack) if Instant::now() > deadline => return Err(Error::Unusable(lack)),
+            Err(lack) if Instant::now() > deadline => return Err(RunnerError::ControlPlaneUnusable(lack)),
             Err(_) => sleep(RETRY_DELAY).await,
         }
     }
@@ -42,13 +42,13 @@ async fn connect(address: SocketAddrV4) -> Result<TcpStream, String> {
 }
 
 /// Waits until something listens at `address`.
-pub(super) async fn accepts(address: SocketAddrV4) -> Result<(), Error> {
-    patiently(async || connect(address).await.map(drop)).await
+pub(super) async fn accepts(address: SocketAddrV4) -> Result<(), RunnerError> {
+    retry(async || connect(address).await.map(drop)).await
 }
 
 impl Api {
     /// With every right.
-    pub fn new(pki: &Pki) -> Result<Self, Failure> {
+    pub fn new(pki: &Pki) -> Result<Self, RunnerError> {
         Ok(Self {
             connector: Connector::pinned(pki.server.certificate_pem(), Some(&pki.runner()?))?,
             token: None,
@@ -56,27 +56,29 @@ impl Api {
     }
 
     /// As the holder of a token, or anonymously.
-    pub fn stranger(pki: &Pki, token: Option<Secret>) -> Result<Self, Error> {
+    pub fn unprivileged(pki: &Pki, token: Option<Secret>) -> Result<Self, RunnerError> {
         let connector = Connector::pinned(pki.server.certificate_pem(), None);
-        Ok(Self { connector: connector.map_err(|error| Error::Unusable(error.to_string()))?, token })
+        Ok(Self {
+            connector: connector.map_err(|error| RunnerError::ControlPlaneUnusable(error.to_string()))?,
+            token,
+        })
     }
 
-    pub async fn is_ready(&self, server: SocketAddrV4) -> Result<(), Error> {
-        patiently(async || self.call(server, Method::GET, "/readyz", None).await.map(drop)).await
+    pub async fn is_ready(&self, server: SocketAddrV4) -> Result<(), RunnerError> {
+        retry(async || self.call(server, Method::GET, "/readyz", None).await.map(drop)).await
     }
 
-    pub async fn create(&self, collection: &str, object: &Value) -> Result<(), Error> {
-        patiently(async || self.call(API_SERVER, Method::POST, collection, Some(object)).await.map(drop))
-            .await
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<(), RunnerError> {
+        retry(async || self.call(API_SERVER, Method::POST, collection, Some(object)).await.map(drop)).await
     }
 
-    pub async fn delete(&self, path: &str) -> Result<(), Error> {
-        patiently(async || self.call(API_SERVER, Method::DELETE, path, None).await.map(drop)).await
+    pub async fn delete(&self, path: &str) -> Result<(), RunnerError> {
+        retry(async || self.call(API_SERVER, Method::DELETE, path, None).await.map(drop)).await
     }
 
     /// Waits until there is an object at `path` that passes `test`.
-    pub async fn until(&self, path: &str, test: impl Fn(&Value) -> bool) -> Result<(), Error> {
-        patiently(async || {
+    pub async fn until(&self, path: &str, test: impl Fn(&Value) -> bool) -> Result<(), RunnerError> {
+        retry(async || {
             let object = serde_json::from_slice(&self.call(API_SERVER, Method::GET, path, None).await?);
             object.ok().filter(&test).map(drop).ok_or_else(|| format!("no controller has acted on {path}"))
         })

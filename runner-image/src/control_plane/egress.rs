@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::pki::write;
-use crate::error::Failure;
+use crate::error::RunnerError;
 
 /// The file for the API server's `--egress-selector-config-file`.
 pub(super) const CONFIGURATION: &str = "egress.json";
@@ -21,7 +21,7 @@ pub(super) const CONFIGURATION: &str = "egress.json";
 const SOCKET: &str = "egress.sock";
 
 /// The API server repeats the status line in the error that the holder gets.
-const REFUSAL: &str =
+const FORBIDDEN: &str =
     "HTTP/1.1 403 a Playpen control plane makes no outbound connections\r\nContent-Length: 0\r\n\r\n";
 
 /// Bound one request, which the API server sends at once.
@@ -29,7 +29,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_REQUEST_BYTES: u64 = 16 << 10;
 
 /// Writes the configuration, and returns the proxy.
-pub(super) fn refuse_all(stop: CancellationToken) -> Result<impl Future<Output = ()>, Failure> {
+pub(super) fn refuse_all(stop: CancellationToken) -> Result<impl Future<Output = ()>, RunnerError> {
     let refused = json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": SOCKET}}});
     let configuration = json!({
         "apiVersion": "apiserver.k8s.io/v1beta1",
@@ -41,7 +41,8 @@ pub(super) fn refuse_all(stop: CancellationToken) -> Result<impl Future<Output =
         ],
     });
     write(CONFIGURATION, &configuration.to_string())?;
-    let listener = UnixListener::bind(SOCKET).map_err(Failure::io("open the socket of the egress guard"))?;
+    let listener =
+        UnixListener::bind(SOCKET).map_err(RunnerError::io("open the socket of the egress guard"))?;
     Ok(async move {
         while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
             match accepted {
@@ -56,5 +57,5 @@ pub(super) fn refuse_all(stop: CancellationToken) -> Result<impl Future<Output =
 async fn refuse(mut stream: UnixStream) -> std::io::Result<()> {
     let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
     while lines.next_line().await?.is_some_and(|line| !line.is_empty()) {}
-    stream.write_all(REFUSAL.as_bytes()).await
+    stream.write_all(FORBIDDEN.as_bytes()).await
 }

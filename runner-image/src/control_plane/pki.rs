@@ -9,8 +9,8 @@ use std::time::Duration;
 use playpen_https::{Authority, Credentials};
 use playpen_protocol::control_plane::{Cluster, SERVER_NAME, User};
 
-use super::{API_SERVER, API_SERVICE_IP};
-use crate::error::Failure;
+use super::addresses::{API_SERVER, API_SERVICE_IP};
+use crate::error::RunnerError;
 
 /// Nothing renews them, and a claim may be for ever.
 const LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
@@ -26,9 +26,10 @@ pub(super) struct Pki {
 }
 
 /// Writes a new file into the work folder, which only we can read.
-pub(super) fn write(name: &str, text: &str) -> Result<(), Failure> {
+pub(super) fn write(name: &str, text: &str) -> Result<(), RunnerError> {
     let file = File::options().write(true).create_new(true).mode(0o600).open(name);
-    file.and_then(|mut file| file.write_all(text.as_bytes())).map_err(Failure::io(format!("write {name}")))
+    file.and_then(|mut file| file.write_all(text.as_bytes()))
+        .map_err(RunnerError::io(format!("write {name}")))
 }
 
 fn user(credentials: &Credentials) -> User {
@@ -36,7 +37,7 @@ fn user(credentials: &Credentials) -> User {
 }
 
 impl Pki {
-    pub fn generate(gateway: Ipv4Addr) -> Result<Self, Failure> {
+    pub fn generate(gateway: Ipv4Addr) -> Result<Self, RunnerError> {
         let authority = Authority::generate("kubernetes")?;
         let cluster = Cluster::new(authority.certificate_pem().into(), gateway);
         let names = ["", ".default", ".default.svc", ".default.svc.cluster.local"]
@@ -64,12 +65,12 @@ impl Pki {
     }
 
     /// The runner's own credentials.
-    pub fn runner(&self) -> Result<Credentials, Failure> {
+    pub fn runner(&self) -> Result<Credentials, RunnerError> {
         Ok(self.authority.issue_member("playpen-runner", MASTERS, LIFETIME)?)
     }
 
     /// Those of the claim's holder, which are never written to a file here.
-    pub fn admin(&self) -> Result<User, Failure> {
+    pub fn admin(&self) -> Result<User, RunnerError> {
         Ok(user(&self.authority.issue_member("playpen-admin", MASTERS, LIFETIME)?))
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use playpen_api::{Invalid, KubernetesVersion};
 
-use super::Error;
+use crate::error::RunnerError;
 use crate::host::find_program;
 
 /// Enough to read a large program from a slow disk.
@@ -23,7 +23,7 @@ pub(crate) struct Programs {
 
 impl Programs {
     /// The newest on `PATH` that a request for `wanted` may get.
-    pub fn find(wanted: Option<&str>) -> Result<Self, Error> {
+    pub fn find(wanted: Option<&str>) -> Result<Self, RunnerError> {
         let servers = which::which_all(KUBERNETES[0]).into_iter().flatten();
         let folders = servers.filter_map(|server| Some(path::absolute(server).ok()?.parent()?.to_owned()));
         let whole = folders.filter(|folder| KUBERNETES.iter().all(|name| folder.join(name).is_file()));
@@ -33,7 +33,7 @@ impl Programs {
             found.iter().rev().filter(|(version, _)| wanted.is_none_or(|wanted| version.satisfies(wanted)));
         let Some((version, folder)) = suitable.max_by_key(|(version, _)| version).cloned() else {
             let versions: Vec<_> = found.iter().map(|(version, _)| version.to_string()).collect();
-            return Err(Error::Missing(format!(
+            return Err(RunnerError::MissingPrograms(format!(
                 "no folder on PATH has {}{}; it has {}",
                 KUBERNETES.join(", "),
                 wanted.map(|wanted| format!(" of version {}", Invalid::quote(wanted))).unwrap_or_default(),
@@ -44,14 +44,19 @@ impl Programs {
                 },
             )));
         };
-        Ok(Self { version, folder, etcd: find_program("etcd", "etcd-server").map_err(Error::Missing)? })
+        Ok(Self {
+            version,
+            folder,
+            etcd: find_program("etcd", "etcd-server").map_err(RunnerError::MissingPrograms)?,
+        })
     }
 }
 
 fn version_in(folder: &Path) -> Option<KubernetesVersion> {
     let mut command = Command::new(folder.join(KUBERNETES[0]));
     command.arg("--version").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let (mut child, started) = (command.spawn().ok()?, Instant::now());
+    let mut child = command.spawn().ok()?;
+    let started = Instant::now();
     while child.try_wait().ok()?.is_none() {
         if started.elapsed() > VERSION_TIMEOUT {
             // Not read, since a script's own child may hold the pipe.

@@ -9,11 +9,11 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::process::Command;
 
-use super::{API_SERVER, Error, Programs, SCHEDULER, SERVICE_RANGE, egress};
-use crate::error::Failure;
+use super::addresses::{API_SERVER, ETCD, SCHEDULER, SERVICE_RANGE};
+use super::egress;
+use super::programs::Programs;
+use crate::error::RunnerError;
 use crate::process::{LINE_BREAK, Process};
-
-pub(super) const ETCD: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 2379);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Component {
@@ -36,7 +36,8 @@ impl Component {
     /// Separated by white space. Files are in the work folder: see `pki.rs`.
     fn arguments(self, gateway: Ipv4Addr) -> String {
         let serve_on = |address: SocketAddrV4| {
-            let (ip, port) = (address.ip(), address.port());
+            let ip = address.ip();
+            let port = address.port();
             format!(
                 "--bind-address={ip} --secure-port={port} --tls-cert-file=server.crt --tls-private-key-file=server.key"
             )
@@ -86,7 +87,7 @@ impl Supervisor {
         Self { programs, gateway, is_in_pod, running: Vec::new() }
     }
 
-    pub fn start(&mut self, component: Component) -> Result<(), Failure> {
+    pub fn start(&mut self, component: Component) -> Result<(), RunnerError> {
         let mut command = Command::new(match component {
             Component::Etcd => self.programs.etcd.clone(),
             _ => self.programs.folder.join(component.program()),
@@ -103,27 +104,27 @@ impl Supervisor {
         }
         if component == Component::ControllerManager {
             std::fs::create_dir("volume-plugins")
-                .map_err(Failure::io("make a folder for the controller manager"))?;
+                .map_err(RunnerError::io("make a folder for the controller manager"))?;
         }
         let mut operation = format!("start {}", component.program());
         if self.is_in_pod {
             // The holder says where a volume's storage server is, and the controller manager would dial it.
             operation += " on loopback alone, which needs Linux 5.9 and seccomp";
             playpen_netlink::keep_on_loopback(command.as_std_mut())
-                .map_err(Failure::io(operation.clone()))?;
+                .map_err(RunnerError::io(operation.clone()))?;
         } else if component == Component::ControllerManager {
             // It deletes the folder of a released hostPath volume, and the holder chooses the path.
             playpen_netlink::forbid_writing(command.as_std_mut());
             operation += " with all files read-only, which needs Linux 5.12 and the right to mount";
         }
-        let process = Process::start(command, Path::new(".")).map_err(Failure::io(operation))?;
-        process.sacrifice_first();
+        let process = Process::start(command, Path::new(".")).map_err(RunnerError::io(operation))?;
+        process.raise_oom_score();
         self.running.push((component, process));
         Ok(())
     }
 
     /// Resolves when a program ends.
-    pub async fn ended(&mut self) -> Error {
+    pub async fn ended(&mut self) -> RunnerError {
         let each = self
             .running
             .iter_mut()
@@ -136,12 +137,19 @@ impl Supervisor {
         let how = process.exit().await.unwrap_or_else(|| "cause unknown".into());
         let log = process.kill().await;
         // One that a signal ended has not said why.
-        let last_words = log.rsplit(LINE_BREAK).next().filter(|_| said_why).map(|line| format!(": {line}"));
-        Error::Ended { program: component.program(), how, last_words: last_words.unwrap_or_default() }
+        let last_line = log.rsplit(LINE_BREAK).next().filter(|_| said_why).map(|line| format!(": {line}"));
+        RunnerError::ProgramEnded {
+            program: component.program(),
+            how,
+            last_line: last_line.unwrap_or_default(),
+        }
     }
 
     /// Runs `work`, unless a program ends first.
-    pub async fn watching(&mut self, work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+    pub async fn watching(
+        &mut self,
+        work: impl Future<Output = Result<(), RunnerError>>,
+    ) -> Result<(), RunnerError> {
         tokio::select! {
             outcome = work => outcome,
             error = self.ended() => Err(error),

@@ -5,9 +5,9 @@ use base64::prelude::BASE64_STANDARD;
 use playpen_api::Secret;
 use serde_json::{Value, json};
 
-use super::Error;
 use super::api::Api;
 use super::pki::Pki;
+use crate::error::RunnerError;
 
 const TOKEN_ID: &str = "trial0";
 const NODE: &str = "playpen-trial";
@@ -16,7 +16,7 @@ const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
 const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
 
-pub(super) async fn join_as_a_node(admin: &Api, pki: &Pki) -> Result<(), Error> {
+pub(super) async fn join_as_a_node(admin: &Api, pki: &Pki) -> Result<(), RunnerError> {
     let secret: String = Secret::generate().expose().chars().take(16).collect();
     let token = json!({
         "metadata": {"name": format!("bootstrap-token-{TOKEN_ID}")},
@@ -30,14 +30,14 @@ pub(super) async fn join_as_a_node(admin: &Api, pki: &Pki) -> Result<(), Error> 
     });
     admin.create(SECRETS, &token).await?;
     let is_signed = |info: &Value| info["data"][format!("jws-kubeconfig-{TOKEN_ID}")].is_string();
-    Api::stranger(pki, None)?.until(CLUSTER_INFO, is_signed).await?;
+    Api::unprivileged(pki, None)?.until(CLUSTER_INFO, is_signed).await?;
 
-    let node = Api::stranger(pki, Some(format!("{TOKEN_ID}.{secret}").into()))?;
+    let node = Api::unprivileged(pki, Some(format!("{TOKEN_ID}.{secret}").into()))?;
     let request = playpen_https::trial_signing_request(&format!("system:node:{NODE}"), "system:nodes");
     let request = json!({
         "metadata": {"name": NODE},
         "spec": {
-            "request": BASE64_STANDARD.encode(request.map_err(|error| Error::Unusable(error.to_string()))?),
+            "request": BASE64_STANDARD.encode(request.map_err(|error| RunnerError::ControlPlaneUnusable(error.to_string()))?),
             "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
             "usages": ["digital signature", "client auth"],
         },

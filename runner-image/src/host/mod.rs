@@ -18,7 +18,7 @@ const FIRMWARE_VARIABLE: &str = "PLAYPEN_FIRMWARE_DIR";
 /// Everything that the host lacks, so that one round of installing is enough.
 #[derive(Debug, thiserror::Error)]
 #[error("this host cannot run an {architecture} machine: {}", problems.join("; "))]
-pub(crate) struct Unfit {
+pub(crate) struct HostError {
     architecture: Architecture,
     problems: Vec<String>,
 }
@@ -86,14 +86,14 @@ impl Survey {
 }
 
 impl Host {
-    pub fn find(architecture: Architecture) -> Result<Self, Unfit> {
+    pub fn find(architecture: Architecture) -> Result<Self, HostError> {
         match (find_parts(architecture), playpen_netlink::check_tun().map_err(|error| error.to_string())) {
             ((Ok(qemu), Ok(swtpm), Ok(firmware)), Ok(())) => {
                 Ok(Self { qemu, swtpm, qemu_img: find_qemu_img(), firmware, kvm: "/dev/kvm".into() })
             }
             ((qemu, swtpm, firmware), tun) => {
                 let problems = [qemu.err(), swtpm.err(), firmware.err(), tun.err()];
-                Err(Unfit { architecture, problems: problems.into_iter().flatten().collect() })
+                Err(HostError { architecture, problems: problems.into_iter().flatten().collect() })
             }
         }
     }

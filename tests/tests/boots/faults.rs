@@ -14,7 +14,8 @@ async fn answers(terminal: &mut Terminal) -> u32 {
 
 async fn the_cable_and_the_disk_break_and_mend(architecture: Architecture) {
     let rig = Rig::new(architecture, &[]).await;
-    let (claimed, mut terminal) = (&rig.claimed, rig.boot_iso().await);
+    let claimed = &rig.claimed;
+    let mut terminal = rig.boot_iso().await;
     let playpen = async |words: &str| claimed.script(&format!("playpen {words}")).await.success();
     terminal.run("ip address add 192.168.200.10/24 dev eth0; echo kept >/dev/vda; sync").await;
     assert_eq!(answers(&mut terminal).await, 100);

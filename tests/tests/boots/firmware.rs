@@ -110,7 +110,8 @@ async fn bios_settings_apply_at_the_next_boot_and_can_be_reset(architecture: Arc
 
 async fn a_cut_of_power_while_the_firmware_writes_loses_no_variable(architecture: Architecture) {
     let rig = Rig::new(architecture, &[]).await;
-    let (bmc, pod) = (rig.claimed.bmc(), &rig.claimed.lab.allocation().pod.name);
+    let bmc = rig.claimed.bmc();
+    let pod = &rig.claimed.lab.allocation().pod.name;
     let chip = rig.server.shell.path(&format!("state/machines/{pod}/uefi-variables.fd"));
     let written = || chip.metadata().unwrap().modified().unwrap();
     let read = || {
@@ -120,7 +121,8 @@ async fn a_cut_of_power_while_the_firmware_writes_loses_no_variable(architecture
     };
     for _ in 0..4 {
         bmc.reset(Reset::On).await.unwrap();
-        let (before, size) = (written(), read().iter().rposition(|byte| *byte != 0xff));
+        let before = written();
+        let size = read().iter().rposition(|byte| *byte != 0xff);
         // More often than `eventually` looks, so as to land within the write.
         for _ in (0..100_000).take_while(|_| written() == before) {
             tokio::time::sleep(Duration::from_millis(1)).await;

@@ -55,7 +55,8 @@ async fn the_inventory_and_the_screen_are_the_guests(architecture: Architecture)
 #[tokio::test]
 async fn a_pools_machine_boots_through_its_nic_and_has_its_disks() {
     for (model, pci_device) in [("e1000", "0x100e"), ("e1000e", "0x10d3")] {
-        let (shell, disks) = (Shell::default(), ["3Gi", "1Gi", "2Gi"].map(|size| json!({"size": size})));
+        let shell = Shell::default();
+        let disks = ["3Gi", "1Gi", "2Gi"].map(|size| json!({"size": size}));
         let spec = json!({"warm": 0, "machine": {"nicModel": model, "disks": disks}});
         std::fs::write(shell.path("pools.yaml"), pool("shaped", spec).to_string()).unwrap();
         let server = LocalServer::start_in(shell, &["--pools=pools.yaml", "--runner-amd64-count=0"]).await;
@@ -121,7 +122,8 @@ async fn variables_tpm_and_disk_last_through_a_cut_of_power(architecture: Archit
 
 async fn the_guest_hears_the_power_button(architecture: Architecture) {
     let rig = Rig::new(architecture, &[]).await;
-    let (claimed, mut terminal) = (&rig.claimed, rig.boot_iso().await);
+    let claimed = &rig.claimed;
+    let mut terminal = rig.boot_iso().await;
     if architecture == Architecture::Amd64 {
         claimed.script("playpen power nmi").await.success();
         terminal.expect("NMI received").await;

@@ -23,9 +23,10 @@ fn assert_direct(seen: &str) {
 
 async fn a_network_boot_once_installs_a_disk_that_boots_until_the_next_override(architecture: Architecture) {
     let rig = Rig::new(architecture, &[]).await;
-    let (claimed, bmc) = (&rig.claimed, rig.claimed.bmc());
-    let (_dnsmasq, web) =
-        (claimed.dnsmasq(&rig.media, &["--dhcp-boot=boot.efi"]).await, claimed.serve(rig.files(), None));
+    let claimed = &rig.claimed;
+    let bmc = rig.claimed.bmc();
+    let _dnsmasq = claimed.dnsmasq(&rig.media, &["--dhcp-boot=boot.efi"]).await;
+    let web = claimed.serve(rig.files(), None);
     let mut terminal = rig.boot(BootSource::Pxe).await;
     let seen = terminal.booted_from("pxe").await;
     assert_direct(&seen);
@@ -38,7 +39,8 @@ async fn a_network_boot_once_installs_a_disk_that_boots_until_the_next_override(
 
     // As an installer does, the guest makes an entry of its own for the disk, first in the order and next too.
     let file = |name: &str| format!("/sys/firmware/efi/efivars/{name}-{GLOBAL_VARIABLES}");
-    let (current, own) = (file("BootCurrent"), file("Boot0100"));
+    let current = file("BootCurrent");
+    let own = file("Boot0100");
     let copy = format!("cat {} >/tmp/entry; cat /tmp/entry >{own}", file("Boot$n"));
     assert_eq!(
         terminal.run(&format!("n=$(cat {current} | tail -c 2 | hexdump -e '\"%04X\"'); {copy}")).await,
@@ -93,7 +95,8 @@ async fn serve_to_firmware(rig: &Rig, arguments: &[&str]) -> Program {
 
 async fn http_boot_takes_the_uri_from_the_bmc_or_else_from_dhcp(architecture: Architecture) {
     let rig = Rig::new(architecture, &[]).await;
-    let (claimed, _web) = (&rig.claimed, serve_to_firmware(&rig, &["80"]).await);
+    let claimed = &rig.claimed;
+    let _web = serve_to_firmware(&rig, &["80"]).await;
     let dnsmasq = claimed.dnsmasq(&rig.media, &[]).await;
     claimed
         .script(&format!("playpen boot http --uri http://{GATEWAY}/boot.efi; playpen power on"))
@@ -111,8 +114,10 @@ async fn http_boot_takes_the_uri_from_the_bmc_or_else_from_dhcp(architecture: Ar
 }
 
 async fn https_boot_trusts_only_the_certificates_that_the_bmc_was_given(architecture: Architecture) {
-    let (rig, authority) = (Rig::new(architecture, &[]).await, Authority::generate("images").unwrap());
-    let (claimed, bmc) = (&rig.claimed, rig.claimed.bmc());
+    let rig = Rig::new(architecture, &[]).await;
+    let authority = Authority::generate("images").unwrap();
+    let claimed = &rig.claimed;
+    let bmc = rig.claimed.bmc();
     let _dnsmasq = claimed.dnsmasq(&rig.media, &[]).await;
     // The firmware has no elliptic curves, and our own certificates have nothing else.
     let folder = tempfile::tempdir().unwrap();
@@ -170,7 +175,8 @@ async fn a_legacy_bios_boots_from_the_network_and_from_an_iso() {
 #[tokio::test]
 async fn a_boot_from_an_iso_that_is_still_arriving_waits_for_it() {
     let rig = Rig::new(Architecture::Amd64, &[]).await;
-    let (claimed, gate) = (&rig.claimed, tokio_util::sync::CancellationToken::new());
+    let claimed = &rig.claimed;
+    let gate = tokio_util::sync::CancellationToken::new();
     let hold = gate.clone();
     let slow = rig.files().layer(axum::middleware::map_request(move |request: axum::extract::Request| {
         let hold = hold.clone();

@@ -26,7 +26,8 @@ async fn a_busy_bmc_refuses_exactly_that_many_calls_and_does_nothing_for_them() 
 #[tokio::test]
 async fn a_slow_bmc_delays_its_calls_but_never_the_one_that_mends_it() {
     let (_server, claimed) = LocalServer::lend(Architecture::Amd64, &[]).await;
-    let (bmc, delay) = (claimed.bmc(), Duration::from_millis(300));
+    let bmc = claimed.bmc();
+    let delay = Duration::from_millis(300);
     bmc.set_fault(Fault::BmcSlow { delay, calls: Some(2) }).await.unwrap();
     let start = Instant::now();
     bmc.is_on().await.unwrap();

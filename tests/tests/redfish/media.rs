@@ -94,6 +94,37 @@ async fn an_image_is_fetched_by_address_or_by_name_through_redirects_and_with_a_
 }
 
 #[tokio::test]
+async fn the_log_has_each_insert_and_eject_without_the_urls_secrets() {
+    let (_server, claimed) = LocalServer::lend(Architecture::Amd64, &[]).await;
+    let web = claimed.serve(images(), None);
+    let url = web.url("/good.iso");
+    let signed = url.replace("//", "//me:secret@") + "?signature=1";
+    claimed.send(Method::POST, INSERT, json!({"Image": signed})).await.unwrap();
+    for is_inserted in [false, true] {
+        claimed.send(Method::PATCH, DRIVE, json!({"Inserted": is_inserted})).await.unwrap();
+    }
+    // The second finds nothing to eject.
+    for _ in 0..2 {
+        claimed
+            .send(Method::POST, &format!("{DRIVE}/Actions/VirtualMedia.EjectMedia"), json!({}))
+            .await
+            .unwrap();
+    }
+
+    let log = claimed.bmc().log().await.unwrap();
+    assert_eq!(
+        Vec::from_iter(log.into_iter().map(|entry| entry.message)),
+        [
+            format!("The BMC was asked to fetch the image {url}."),
+            format!("The image {url} has arrived."),
+            format!("The image {url} was ejected."),
+            format!("The image {url} was inserted."),
+            format!("The image {url} was ejected."),
+        ]
+    );
+}
+
+#[tokio::test]
 async fn a_url_of_any_ordinary_form_is_fetched_and_reads_back_as_it_was_sent() {
     let (server, claimed) = LocalServer::lend(Architecture::Amd64, &[]).await;
     let relocated = [("location", HeaderValue::from_bytes("/é.iso".as_bytes()).unwrap())];
@@ -236,7 +267,8 @@ async fn https_is_checked_only_on_request_and_then_against_the_drives_certificat
 #[tokio::test]
 async fn a_slow_download_becomes_a_task_that_holds_up_nothing_and_reports_its_end() {
     let (_server, claimed) = LocalServer::lend(Architecture::Amd64, &[]).await;
-    let (bmc, server) = (claimed.bmc(), claimed.listen());
+    let bmc = claimed.bmc();
+    let server = claimed.listen();
     let url = format!("http://{GATEWAY}:{}/slow.iso", server.local_addr().unwrap().port());
     let begin = async || {
         let serve_half = async {

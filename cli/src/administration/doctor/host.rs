@@ -46,7 +46,7 @@ pub(super) async fn machines(
     }
     progress("starting a machine on this host");
     let speed =
-        async { anyhow::Ok(playpen_runner::rehearse(architecture, state_folder()?.path()).await?) }.await;
+        async { anyhow::Ok(playpen_runner::try_machine(architecture, state_folder()?.path()).await?) }.await;
     let started = speed.as_ref().map(|_| format!("an {architecture} machine starts"));
     let fix = |error| format!("{error:#}; if that does not say what to do, reinstall QEMU and its firmware");
     checks.push(Check::of("machine", started.map_err(fix), otherwise));

@@ -1,0 +1,24 @@
+//! Why the machine did not do what it was asked.
+
+use super::setup::SetupError;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum MachineError {
+    /// In the hypervisor's own words.
+    #[error("{0}")]
+    Hypervisor(String),
+    #[error("cannot read the screen: {0}")]
+    Screen(std::io::Error),
+    #[error("{0} requests are already waiting for the machine")]
+    Busy(usize),
+    #[error("the machine has changed since it was read")]
+    Changed,
+    #[error("the machine is not running")]
+    NotRunning,
+    #[error(transparent)]
+    Setup(#[from] SetupError),
+    #[error("the BMC was told to fail this call")]
+    InjectedFault,
+    #[error("the runner is stopping")]
+    Stopping,
+}

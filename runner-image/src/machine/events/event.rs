@@ -1,0 +1,228 @@
+//! Each kind of event, and its words.
+
+use std::fmt;
+
+use playpen_api::oem::Faults;
+use serde::Serialize;
+
+use crate::machine::role::Role;
+use crate::machine::setup::{
+    BootDevice, BootEnabled, BootMode, BootTarget, Indicator, IpVersion, KeyReset, SecureBoot, Switch,
+};
+use crate::machine::state::Reset;
+
+/// Of an event and of a part's health alike.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) enum Severity {
+    #[serde(rename = "OK")]
+    Ok,
+    Warning,
+    Critical,
+}
+
+/// No event holds a secret. A URL is without its login, and without its query, which may be a signature.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Event {
+    ResetRequested(Reset),
+    BootWaitsForImage,
+    PoweredOn(Boot),
+    /// A boot for which the power stayed on.
+    Restarted(Boot),
+    GuestRebooted,
+    GuestPoweredOff,
+    Crashed {
+        cause: String,
+    },
+    RequestFailed {
+        cause: String,
+    },
+
+    BootOverrideSet {
+        target: BootTarget,
+        enabled: BootEnabled,
+    },
+    HttpBootUriSet(Option<String>),
+    BootModeSet(BootMode),
+    BiosSet(BiosSetting),
+    SecureBootSet(SecureBoot),
+    KeyResetRequested(KeyReset),
+    UefiVariablesReset {
+        cause: String,
+    },
+    IndicatorSet(Indicator),
+
+    ImageRequested {
+        url: String,
+    },
+    ImageArrived {
+        url: String,
+    },
+    ImageFailed {
+        url: String,
+        cause: String,
+    },
+    /// An image that the drive holds, but kept from the guest, is shown to it.
+    ImageInserted {
+        url: String,
+    },
+    ImageEjected {
+        url: String,
+    },
+    MediaVerificationSet(bool),
+    CertificateAdded {
+        id: u64,
+        purpose: &'static str,
+    },
+    CertificateRemoved {
+        id: u64,
+        purpose: &'static str,
+    },
+
+    UserCreated {
+        name: String,
+        role: Role,
+    },
+    UserChanged {
+        name: String,
+        role: Role,
+        is_enabled: bool,
+        has_new_password: bool,
+    },
+    UserDeleted {
+        name: String,
+    },
+    FaultsSet(Faults),
+    FaultsCleared,
+    BmcReset,
+}
+
+/// What a boot began with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Boot {
+    pub mode: BootMode,
+    pub secure_boot: SecureBoot,
+    /// The override that was in force.
+    pub target: BootTarget,
+}
+
+/// A firmware setting other than the boot mode, with its new value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum BiosSetting {
+    FirstBootDevice(BootDevice),
+    NetworkBootProtocol(IpVersion),
+    TpmState(Switch),
+    ActiveCores(u16),
+}
+
+impl Event {
+    pub fn severity(&self) -> Severity {
+        match self {
+            Self::Crashed { .. } | Self::RequestFailed { .. } => Severity::Critical,
+            Self::UefiVariablesReset { .. } | Self::ImageFailed { .. } | Self::FaultsSet(_) => {
+                Severity::Warning
+            }
+            _ => Severity::Ok,
+        }
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ResetRequested(reset) => write!(f, "The BMC was asked for {reset:?}."),
+            Self::BootWaitsForImage => write!(f, "The boot waits for the image that is being fetched."),
+            Self::PoweredOn(boot) => write!(f, "The machine powered on: {boot}."),
+            Self::Restarted(boot) => write!(f, "The machine restarted: {boot}."),
+            Self::GuestRebooted => write!(f, "The guest rebooted."),
+            Self::GuestPoweredOff => write!(f, "The guest powered off."),
+            Self::Crashed { cause } => write!(f, "The machine failed and is off: {cause}"),
+            Self::RequestFailed { cause } => write!(f, "The machine did not do as it was asked: {cause}"),
+
+            Self::BootOverrideSet { target, enabled } => {
+                write!(f, "The boot override was set to {target:?}, {enabled:?}.")
+            }
+            Self::HttpBootUriSet(Some(uri)) => write!(f, "The HTTP boot URI was set to {uri}."),
+            Self::HttpBootUriSet(None) => {
+                write!(f, "The HTTP boot URI was cleared, and will come from DHCP.")
+            }
+            Self::BootModeSet(mode) => write!(f, "The boot mode was set to {}.", mode_name(*mode)),
+            Self::BiosSet(setting) => write!(f, "The BIOS setting {setting}."),
+            Self::SecureBootSet(state) => {
+                write!(f, "Secure Boot will be {} from the next boot.", secure_boot_name(*state))
+            }
+            Self::KeyResetRequested(reset) => {
+                write!(f, "The BMC was asked for {reset:?} of the Secure Boot keys.")
+            }
+            Self::UefiVariablesReset { cause } => {
+                write!(f, "The UEFI variables were reset to the factory's: {cause}")
+            }
+            Self::IndicatorSet(indicator) => write!(f, "The indicator LED was set to {indicator:?}."),
+
+            Self::ImageRequested { url } => write!(f, "The BMC was asked to fetch the image {url}."),
+            Self::ImageArrived { url } => write!(f, "The image {url} has arrived."),
+            Self::ImageFailed { url, cause } => write!(f, "Cannot insert {url}: {cause}."),
+            Self::ImageInserted { url } => write!(f, "The image {url} was inserted."),
+            Self::ImageEjected { url } => write!(f, "The image {url} was ejected."),
+            Self::MediaVerificationSet(is_on) => {
+                let state = if *is_on { "on" } else { "off" };
+                write!(f, "The check of media servers' certificates was turned {state}.")
+            }
+            Self::CertificateAdded { id, purpose } => write!(f, "Certificate {id} for {purpose} was added."),
+            Self::CertificateRemoved { id, purpose } => {
+                write!(f, "Certificate {id} for {purpose} was removed.")
+            }
+
+            Self::UserCreated { name, role } => write!(f, "The user {name} was created: {role:?}."),
+            Self::UserChanged { name, role, is_enabled, has_new_password } => {
+                let state = if *is_enabled { "enabled" } else { "disabled" };
+                let password = if *has_new_password { ", with a new password" } else { "" };
+                write!(f, "The user {name} was changed: {role:?}, {state}{password}.")
+            }
+            Self::UserDeleted { name } => write!(f, "The user {name} was deleted."),
+            Self::FaultsSet(faults) => write!(f, "Faults were set: {}", serde_json::json!(faults)),
+            Self::FaultsCleared => write!(f, "Faults were cleared."),
+            Self::BmcReset => write!(f, "The BMC was reset."),
+        }
+    }
+}
+
+impl fmt::Display for Boot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "boot mode {}, Secure Boot {}, ",
+            mode_name(self.mode),
+            secure_boot_name(self.secure_boot)
+        )?;
+        match self.target {
+            BootTarget::None => write!(f, "no boot override"),
+            target => write!(f, "boot override {target:?}"),
+        }
+    }
+}
+
+impl fmt::Display for BiosSetting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::FirstBootDevice(device) => write!(f, "FirstBootDevice was set to {device:?}"),
+            Self::NetworkBootProtocol(version) => write!(f, "NetworkBootProtocol was set to {version:?}"),
+            Self::TpmState(state) => write!(f, "TpmState was set to {state:?}"),
+            Self::ActiveCores(cores) => write!(f, "ActiveCores was set to {cores}"),
+        }
+    }
+}
+
+fn mode_name(mode: BootMode) -> &'static str {
+    match mode {
+        BootMode::Uefi => "UEFI",
+        BootMode::LegacyBios => "Legacy",
+    }
+}
+
+fn secure_boot_name(state: SecureBoot) -> &'static str {
+    match state {
+        SecureBoot::Enabled => "on",
+        SecureBoot::Disabled => "off",
+        SecureBoot::SetupMode => "in setup mode",
+    }
+}

@@ -1,0 +1,10 @@
+//! What has happened to the machine: one [`stream`] of typed events, which [`event`] lists. A protocol's log is a view
+//! of it.
+
+mod event;
+mod setup_change;
+mod stream;
+
+pub(crate) use self::event::{Boot, Event, Severity};
+pub(super) use self::setup_change::of_setup_change;
+pub(crate) use self::stream::{Entry, EventStream, MAX_ENTRIES};

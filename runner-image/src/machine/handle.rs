@@ -1,0 +1,69 @@
+//! How the rest of the model reaches the supervisor's task.
+
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::console::Screen;
+use super::error::MachineError;
+use super::setup::Setup;
+use super::state::{Disc, Input, Reset, Status};
+use super::supervisor::{Reply, Request};
+
+/// A request that is dropped while it is in the queue is never carried out. One that has begun is finished.
+#[derive(Clone)]
+pub(super) struct Handle {
+    requests: mpsc::Sender<Request>,
+    status: watch::Receiver<Status>,
+}
+
+impl Handle {
+    pub fn new(requests: mpsc::Sender<Request>, status: watch::Receiver<Status>) -> Self {
+        Self { requests, status }
+    }
+
+    pub fn status(&self) -> Status {
+        self.status.borrow().clone()
+    }
+
+    pub async fn reset(&self, reset: Reset) -> Result<(), MachineError> {
+        self.send(Input::Reset(reset), None).await
+    }
+
+    /// Fails with [`MachineError::Changed`] unless the status is still `expected`.
+    pub async fn replace_setup(&self, setup: Setup, expected: Status) -> Result<(), MachineError> {
+        self.send(Input::Configure(setup), Some(expected)).await
+    }
+
+    /// Breaks or mends the parts that are named.
+    pub async fn set_faults(
+        &self,
+        cable_pulled: Option<bool>,
+        disk_failed: Option<bool>,
+    ) -> Result<(), MachineError> {
+        self.send(Input::Faults { cable_pulled, disk_failed }, None).await
+    }
+
+    /// Never [`MachineError::Busy`]: a boot may be waiting for this, and the drive asks one thing at a time.
+    pub async fn change_disc(&self, disc: Disc) -> Result<(), MachineError> {
+        let (reply, answer) = oneshot::channel();
+        let request = Request::Input { input: Input::Disc(disc), only_if: None, reply };
+        self.requests.send(request).await.map_err(|_| MachineError::Stopping)?;
+        answer.await.unwrap_or(Err(MachineError::Stopping))
+    }
+
+    pub async fn capture_screen(&self) -> Result<Screen, MachineError> {
+        self.request(Request::Screen).await
+    }
+
+    async fn send(&self, input: Input, only_if: Option<Status>) -> Result<(), MachineError> {
+        self.request(|reply| Request::Input { input, only_if, reply }).await
+    }
+
+    async fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, MachineError> {
+        let (reply, answer) = oneshot::channel();
+        self.requests.try_send(request(reply)).map_err(|error| match error {
+            mpsc::error::TrySendError::Full(_) => MachineError::Busy(self.requests.max_capacity()),
+            mpsc::error::TrySendError::Closed(_) => MachineError::Stopping,
+        })?;
+        answer.await.unwrap_or(Err(MachineError::Stopping))
+    }
+}

@@ -1,0 +1,305 @@
+//! The virtual CD drive.
+//!
+//! One task owns the drive and its one download. It fetches a whole image before the guest sees any of it,
+//! so a boot never depends on the server again. Everybody else holds a [`Drive`], and only ever waits for that task
+//! as long as it chooses to.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use playpen_api::ByteSize;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::download::{Download, DownloadError};
+use super::source::Source;
+use super::uplink::Uplink;
+use crate::machine::error::MachineError;
+use crate::machine::events::{Event, EventStream};
+use crate::machine::handle::Handle;
+use crate::machine::state::{Disc, Power};
+use crate::machine::trust::TrustStore;
+
+/// Bounds the changes that wait for the drive.
+const QUEUE: usize = 8;
+
+/// Bounds the transfers that are remembered.
+const MAX_TRANSFERS: usize = 16;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct DriveStatus {
+    /// What the drive holds, or is fetching.
+    pub source: Option<Source>,
+    /// Whether the guest is to see it.
+    pub is_inserted: bool,
+    pub verifies_certificate: bool,
+    /// Oldest first. Only the last can be in progress.
+    pub transfers: VecDeque<Transfer>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Transfer {
+    pub id: u64,
+    pub source: Source,
+    pub percent: u8,
+    pub started: Timestamp,
+    pub ended: Option<(Timestamp, Result<(), DownloadError>)>,
+}
+
+impl DriveStatus {
+    pub fn transfer(&self, id: u64) -> Option<&Transfer> {
+        self.transfers.iter().find(|transfer| transfer.id == id)
+    }
+}
+
+/// What to change. The rest stays.
+#[derive(Debug, Default)]
+pub(crate) struct Change {
+    /// `Some(None)` empties the drive.
+    pub source: Option<Option<Source>>,
+    pub is_inserted: Option<bool>,
+    pub verifies_certificate: Option<bool>,
+}
+
+type Request = (Change, oneshot::Sender<Result<Option<u64>, MachineError>>);
+
+pub(crate) struct Drive {
+    /// The authorities of HTTPS servers, if [`DriveStatus::verifies_certificate`].
+    pub trust: Arc<TrustStore>,
+    pub uplink: Uplink,
+    requests: mpsc::Sender<Request>,
+    status: watch::Receiver<DriveStatus>,
+}
+
+impl Drive {
+    /// An empty drive that keeps its image at `path`, and the task that it needs.
+    pub(in crate::machine) fn new(
+        supervisor: Handle,
+        events: Arc<EventStream>,
+        path: PathBuf,
+        uplink: Uplink,
+        limit: ByteSize,
+    ) -> (Self, DriveTask) {
+        let (requests, queue) = mpsc::channel(QUEUE);
+        let (published, status) = watch::channel(DriveStatus::default());
+        let trust = Arc::new(TrustStore::new("virtual media", Arc::clone(&events)));
+        let drive = Self { trust: Arc::clone(&trust), uplink: uplink.clone(), requests, status };
+        let task = DriveTask {
+            queue,
+            supervisor,
+            events,
+            path,
+            uplink,
+            limit,
+            trust,
+            status: published,
+            download: None,
+        };
+        (drive, task)
+    }
+
+    pub fn status(&self) -> DriveStatus {
+        self.status.borrow().clone()
+    }
+
+    /// Returns the id of the transfer that it has begun, if any.
+    pub async fn change(&self, change: Change) -> Result<Option<u64>, MachineError> {
+        let (reply, answer) = oneshot::channel();
+        self.requests.send((change, reply)).await.map_err(|_| MachineError::Stopping)?;
+        answer.await.unwrap_or(Err(MachineError::Stopping))
+    }
+
+    /// Waits for a transfer to end.
+    pub async fn outcome(&self, id: u64) -> Result<(), DownloadError> {
+        let mut status = self.status.clone();
+        let status = status.wait_for(|status| status.transfer(id).is_none_or(|it| it.ended.is_some())).await;
+        let ended = status.ok().and_then(|status| status.transfer(id)?.ended.clone());
+        ended.map_or(Err(DownloadError::Cancelled), |(_, outcome)| outcome)
+    }
+}
+
+pub(crate) struct DriveTask {
+    queue: mpsc::Receiver<Request>,
+    supervisor: Handle,
+    events: Arc<EventStream>,
+    path: PathBuf,
+    uplink: Uplink,
+    limit: ByteSize,
+    trust: Arc<TrustStore>,
+    status: watch::Sender<DriveStatus>,
+    download: Option<BoxFuture<'static, Result<(), DownloadError>>>,
+}
+
+impl DriveTask {
+    /// Ends when the drive is dropped.
+    pub async fn run(mut self) {
+        loop {
+            tokio::select! {
+                request = self.queue.recv() => {
+                    let Some((change, reply)) = request else { return };
+                    if !reply.is_closed() {
+                        let _ = reply.send(self.change(change).await);
+                    }
+                }
+                Some(outcome) = futures::future::OptionFuture::from(self.download.as_mut()) => {
+                    self.finish(outcome).await;
+                }
+            }
+        }
+    }
+
+    async fn change(&mut self, change: Change) -> Result<Option<u64>, MachineError> {
+        if let Some(is_on) = change.verifies_certificate {
+            self.set_verification(is_on);
+        }
+        match change.source {
+            None => self.set_inserted(change.is_inserted).await.map(|()| None),
+            Some(None) => self.eject().await.map(|()| None),
+            Some(Some(source)) => {
+                let is_inserted = change.is_inserted.unwrap_or(true);
+                // A boot that waits for one image goes on waiting for its replacement.
+                self.empty(if is_inserted { Disc::Fetching } else { Disc::Absent }).await?;
+                Ok(Some(self.begin(source, is_inserted)))
+            }
+        }
+    }
+
+    fn set_verification(&self, is_on: bool) {
+        if self.status.borrow().verifies_certificate != is_on {
+            self.status.send_modify(|status| status.verifies_certificate = is_on);
+            self.events.record(Event::MediaVerificationSet(is_on));
+        }
+    }
+
+    /// Shows the guest the image that the drive holds, or hides it.
+    async fn set_inserted(&mut self, is_wanted: Option<bool>) -> Result<(), MachineError> {
+        let url = self.image_url();
+        let was_inserted = self.status.borrow().is_inserted;
+        let is_inserted = url.is_some() && is_wanted.unwrap_or(was_inserted);
+        self.show(is_inserted).await?;
+        self.status.send_modify(|status| status.is_inserted = is_inserted);
+        if let Some(url) = url
+            && is_inserted != was_inserted
+        {
+            self.events.record(if is_inserted {
+                Event::ImageInserted { url }
+            } else {
+                Event::ImageEjected { url }
+            });
+        }
+        Ok(())
+    }
+
+    async fn eject(&mut self) -> Result<(), MachineError> {
+        // First, since it may let a boot begin that has waited for the image.
+        if let Some(url) = self.image_url() {
+            self.events.record(Event::ImageEjected { url });
+        }
+        self.empty(Disc::Absent).await
+    }
+
+    /// Drops the image, or its download, and tells the machine to expect `next`.
+    async fn empty(&mut self, next: Disc) -> Result<(), MachineError> {
+        let emptied = self.supervisor.change_disc(next).await;
+        if self.download.take().is_some() {
+            self.record(Err(DownloadError::Cancelled));
+        }
+        self.discard().await;
+        if emptied.is_err() {
+            // The machine must not wait for an image that nobody fetches.
+            let _ = self.show(false).await;
+        }
+        emptied
+    }
+
+    /// Without its secrets.
+    fn image_url(&self) -> Option<String> {
+        self.status.borrow().source.as_ref().map(Source::to_string)
+    }
+
+    fn begin(&mut self, source: Source, is_inserted: bool) -> u64 {
+        let id = self.status.borrow().transfers.back().map_or(1, |last| last.id + 1);
+        self.status.send_modify(|status| {
+            if status.transfers.len() == MAX_TRANSFERS {
+                status.transfers.pop_front();
+            }
+            let transfer =
+                Transfer { id, source: source.clone(), percent: 0, started: Timestamp::now(), ended: None };
+            status.transfers.push_back(transfer);
+            status.source = Some(source.clone());
+            status.is_inserted = is_inserted;
+        });
+        self.events.record(Event::ImageRequested { url: source.to_string() });
+
+        let trusted = self.status.borrow().verifies_certificate.then(|| self.trust.authorities());
+        let download = Download { source, uplink: self.uplink.clone(), trusted, limit: self.limit };
+        let path = self.path.clone();
+        let status = self.status.clone();
+        let progress = move |percent| {
+            status.send_if_modified(|status| {
+                status
+                    .transfers
+                    .back_mut()
+                    .is_some_and(|last| std::mem::replace(&mut last.percent, percent) != percent)
+            });
+        };
+        self.download = Some(Box::pin(async move { download.save(&path, progress).await }));
+        id
+    }
+
+    async fn finish(&mut self, mut outcome: Result<(), DownloadError>) {
+        self.download = None;
+        if outcome.is_ok() {
+            let is_inserted = self.status.borrow().is_inserted;
+            // If it is off, what failed was a boot that had waited, and the image is as good as ever.
+            if let Err(error) = self.show(is_inserted).await
+                && self.supervisor.status().power == Power::On
+            {
+                outcome = Err(DownloadError::Local(error.to_string()));
+            }
+        }
+        if outcome.is_err() {
+            // The machine has recorded its own failure, if this is one.
+            let _ = self.show(false).await;
+            self.discard().await;
+        }
+        self.record(outcome);
+    }
+
+    async fn show(&mut self, is_inserted: bool) -> Result<(), MachineError> {
+        let disc = match (is_inserted, &self.download) {
+            (false, _) => Disc::Absent,
+            (true, Some(_)) => Disc::Fetching,
+            (true, None) => Disc::Present,
+        };
+        self.supervisor.change_disc(disc).await
+    }
+
+    /// The guest must no longer see the disc.
+    async fn discard(&mut self) {
+        // There may be no file.
+        let _ = tokio::fs::remove_file(&self.path).await;
+        self.status.send_modify(|status| {
+            status.source = None;
+            status.is_inserted = false;
+        });
+    }
+
+    fn record(&self, outcome: Result<(), DownloadError>) {
+        self.status.send_modify(|status| {
+            let Some(Transfer { source, percent, ended, .. }) = status.transfers.back_mut() else { return };
+            match &outcome {
+                Ok(()) => {
+                    *percent = 100;
+                    self.events.record(Event::ImageArrived { url: source.to_string() });
+                }
+                Err(error) => self
+                    .events
+                    .record(Event::ImageFailed { url: source.to_string(), cause: error.to_string() }),
+            }
+            *ended = Some((Timestamp::now(), outcome));
+        });
+    }
+}

@@ -1,0 +1,163 @@
+//! One server, put together from its parts.
+
+use std::sync::Arc;
+
+use playpen_api::{ByteSize, Secret};
+use playpen_tunnel::FrameLoss;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::console::Console;
+use super::error::MachineError;
+use super::events::{Event, EventStream};
+use super::handle::Handle;
+use super::hardware::Hardware;
+use super::hypervisor::Hypervisor;
+use super::management::accounts::Accounts;
+use super::management::faults::FaultInjector;
+use super::management::health::Health;
+use super::media::{Drive, DriveTask, Uplink};
+use super::setup::{Bios, KeyReset, Setup, SetupError};
+use super::state::{Reset, State, Status};
+use super::supervisor::Supervisor;
+use super::trust::TrustStore;
+
+/// Bounds the requests that wait for the supervisor.
+const QUEUE: usize = 32;
+
+/// All that a claim settles about its machine.
+pub(crate) struct MachineConfig {
+    pub hardware: Hardware,
+    /// Of the BMC's first user, who is the claim's holder.
+    pub username: String,
+    pub password: Secret,
+    pub uplink: Uplink,
+    /// Bounds the size of an image.
+    pub media_limit: ByteSize,
+    /// That of the cable.
+    pub frame_loss: FrameLoss,
+}
+
+/// What must run for a machine to answer.
+pub(crate) struct Tasks<H> {
+    pub supervisor: Supervisor<H>,
+    pub drive: DriveTask,
+}
+
+pub(crate) struct Machine {
+    pub hardware: Hardware,
+    pub accounts: Accounts,
+    pub faults: FaultInjector,
+    pub drive: Drive,
+    pub console: Arc<Console>,
+    pub events: Arc<EventStream>,
+    /// The authorities that the firmware trusts when it boots over HTTPS.
+    pub boot_trust: Arc<TrustStore>,
+    supervisor: Handle,
+}
+
+impl Machine {
+    /// A machine that is off. `hypervisor` must have been made for the same hardware.
+    pub fn new<H: Hypervisor>(
+        config: MachineConfig,
+        hypervisor: H,
+        stop: CancellationToken,
+    ) -> (Arc<Self>, Tasks<H>) {
+        let MachineConfig { hardware, username, password, uplink, media_limit, frame_loss } = config;
+        let state = State::new(Bios::factory(hardware.cores), hypervisor.initial_secure_boot());
+        let (requests, queue) = mpsc::channel(QUEUE);
+        let (published, status) = watch::channel(state.status().clone());
+        let handle = Handle::new(requests, status);
+        let events = Arc::new(EventStream::default());
+        let (drive, drive_task) =
+            Drive::new(handle.clone(), Arc::clone(&events), hypervisor.disc_path(), uplink, media_limit);
+
+        let machine = Self {
+            hardware,
+            accounts: Accounts::new(username, password, Arc::clone(&events)),
+            faults: FaultInjector::new(handle.clone(), Arc::clone(&events), frame_loss, stop.clone()),
+            drive,
+            console: Console::new(),
+            events: Arc::clone(&events),
+            boot_trust: Arc::new(TrustStore::new("HTTPS boot", Arc::clone(&events))),
+            supervisor: handle,
+        };
+        let supervisor = Supervisor {
+            hypervisor,
+            state,
+            button_pressed: None,
+            queue,
+            published,
+            console: Arc::clone(&machine.console),
+            events,
+            boot_trust: Arc::clone(&machine.boot_trust),
+            stop,
+        };
+        (Arc::new(machine), Tasks { supervisor, drive: drive_task })
+    }
+
+    /// The state after the last finished request, or end of a boot. So a restart never shows as `Off`.
+    pub fn status(&self) -> Status {
+        self.supervisor.status()
+    }
+
+    pub fn health(&self) -> Health {
+        Health::new(self.faults.current(), self.status().failed_part)
+    }
+
+    /// Returns once the machine is in the state asked for or, for a graceful reset, has been asked.
+    pub async fn reset(&self, reset: Reset) -> Result<(), MachineError> {
+        self.supervisor.reset(reset).await
+    }
+
+    /// Replaces the setup with what `choose` makes of the status, as one step. It may be called again.
+    pub async fn configure<E: From<MachineError>>(
+        &self,
+        choose: impl Fn(&Status) -> Result<Setup, E>,
+    ) -> Result<(), E> {
+        loop {
+            let status = self.status();
+            let setup = choose(&status)?;
+            setup.check().map_err(MachineError::from)?;
+            match self.supervisor.replace_setup(setup, status).await {
+                Err(MachineError::Changed) => {}
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+
+    /// Gives the next boot the factory's firmware settings.
+    pub async fn reset_bios(&self) -> Result<(), MachineError> {
+        let bios = Bios::factory(self.hardware.cores);
+        self.configure(|status| Ok(Setup { bios, ..status.setup.clone() })).await
+    }
+
+    /// Changes the Secure Boot keys before the next boot.
+    pub async fn reset_keys(&self, reset: KeyReset) -> Result<(), MachineError> {
+        if !self.hardware.has_secure_boot {
+            return Err(SetupError::NoSecureBoot.into());
+        }
+        self.configure(|status| {
+            let mut setup = status.setup.clone();
+            setup.reset_keys(reset);
+            Ok(setup)
+        })
+        .await
+    }
+
+    /// As with hardware, the machine goes on running. Sessions are a front end's to close.
+    pub fn reset_bmc(&self) {
+        self.events.record(Event::BmcReset);
+    }
+
+    /// The screen, as a PNG.
+    pub async fn screenshot(&self) -> Result<Vec<u8>, MachineError> {
+        self.supervisor.capture_screen().await?.into_png().await.map_err(MachineError::Screen)
+    }
+
+    /// Tells the machine what its drive holds, without a download.
+    #[cfg(test)]
+    pub async fn force_disc(&self, disc: super::state::Disc) -> Result<(), MachineError> {
+        self.supervisor.change_disc(disc).await
+    }
+}

@@ -1,0 +1,441 @@
+//! Power and boots, as a state machine without I/O.
+//!
+//! ```text
+//!                                 ┌─────────┐ while the CD that it would boot from is being fetched
+//!                  ForceOff  ┌─── │ Waiting │
+//!                            │    └─────────┘
+//!      ┌─────────────────────┘       ▲   │
+//!      ▼      On, or any restart     │   ▼
+//!   ┌─────┐ ─────────────────────▶ ┌──────────┐   Started (spends Once)   ┌────┐ ──┐ Nmi, the power button,
+//!   │ Off │                        │ Starting │ ────────────────────────▶ │ On │   │ a disc or a fault
+//!   └─────┘ ◀───────────────────── └──────────┘                           └────┘ ◀─┘
+//!      ▲   StartFailed (keeps Once)     ▲ Stopped                          │  │
+//!      │                         ┌────────────┐  ForceRestart, PowerCycle, │  │
+//!      │                         │ Restarting │ ◀──────────────────────────┘  │
+//!      │ Stopped                 └────────────┘  Rebooted, or PoweredOff      │
+//!   ┌──────────┐                                 after a GracefulRestart      │
+//!   │ Stopping │ ◀────────────────────────────────────────────────────────────┘
+//!   └──────────┘   ForceOff, PoweredOff, Crashed
+//! ```
+//!
+//! Any other input changes nothing, which makes `On` and `ForceOff` idempotent. Every boot passes through
+//! `Starting`, the guest's own reboots included, so no boot can miss an override. One that waits has begun: it
+//! spends `Once` then, and a later override is for the boot after it.
+
+use serde::Serialize;
+
+use super::console::Mark;
+use super::setup::{Bios, BootDevice, BootEnabled, BootPlan, BootTarget, SecureBoot, Setup};
+
+/// What a BMC can do to the power.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub(crate) enum Reset {
+    On,
+    ForceOn,
+    ForceOff,
+    ForceRestart,
+    PowerCycle,
+    GracefulShutdown,
+    GracefulRestart,
+    PushPowerButton,
+    Nmi,
+}
+
+impl Reset {
+    pub const ALL: [Self; 9] = [
+        Self::On,
+        Self::ForceOn,
+        Self::ForceOff,
+        Self::ForceRestart,
+        Self::PowerCycle,
+        Self::GracefulShutdown,
+        Self::GracefulRestart,
+        Self::PushPowerButton,
+        Self::Nmi,
+    ];
+
+    /// What it is to the console of a machine that has this power. Turning on what is on is nothing.
+    pub(super) fn mark(self, power: Power) -> Option<Mark> {
+        match (self, power) {
+            (Self::On | Self::ForceOn, Power::On) => None,
+            (Self::ForceOff | Self::GracefulShutdown | Self::Nmi, _) | (Self::PushPowerButton, Power::On) => {
+                Some(Mark::Action)
+            }
+            _ => Some(Mark::Boot),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub(crate) enum Power {
+    Off,
+    On,
+}
+
+/// What the CD drive holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Disc {
+    #[default]
+    Absent,
+    Fetching,
+    Present,
+}
+
+/// What can be changed under a running guest. It lasts through power cycles.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Devices {
+    pub disc: Disc,
+    pub cable_pulled: bool,
+    pub disk_failed: bool,
+}
+
+/// What has failed and left the machine off.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FailedPart {
+    Machine,
+    Tpm,
+}
+
+/// What can be seen from outside.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Status {
+    pub power: Power,
+    pub setup: Setup,
+    /// What the latest boot began with.
+    pub bios: Bios,
+    pub secure_boot: SecureBoot,
+    pub devices: Devices,
+    /// It lasts until the machine has started again.
+    pub failed_part: Option<FailedPart>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Input {
+    Reset(Reset),
+    Configure(Setup),
+    Disc(Disc),
+    Faults {
+        cable_pulled: Option<bool>,
+        disk_failed: Option<bool>,
+    },
+    /// With what the variable store says.
+    Started(SecureBoot),
+    StartFailed,
+    Rebooted,
+    PoweredOff,
+    Crashed(FailedPart),
+    /// The guest has had its time to act on the power button.
+    ButtonIgnored,
+    /// With what the variable store says now, if it can be read.
+    Stopped(Option<SecureBoot>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Action {
+    /// Start the machine, and report [`Input::Started`] or [`Input::StartFailed`].
+    Start(BootPlan),
+    /// Cut the power, and report [`Input::Stopped`].
+    Stop,
+    /// The guest decides what follows.
+    PressPowerButton,
+    Interrupt,
+    ChangeDevices,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Off,
+    Waiting,
+    Starting { has_waited: bool },
+    On { is_to_restart: bool },
+    Restarting,
+    Stopping,
+}
+
+#[derive(Debug)]
+pub(super) struct State {
+    phase: Phase,
+    status: Status,
+}
+
+impl State {
+    pub fn new(bios: Bios, secure_boot: SecureBoot) -> Self {
+        let setup = Setup::new(bios, secure_boot);
+        let devices = Devices::default();
+        Self {
+            phase: Phase::Off,
+            status: Status { power: Power::Off, setup, bios, secure_boot, devices, failed_part: None },
+        }
+    }
+
+    pub fn status(&self) -> &Status {
+        &self.status
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.phase, Phase::On { .. })
+    }
+
+    pub fn is_waiting_for_disc(&self) -> bool {
+        self.phase == Phase::Waiting
+    }
+
+    pub fn step(&mut self, input: Input) -> Option<Action> {
+        use Reset::{
+            ForceOff, ForceOn, ForceRestart, GracefulRestart, GracefulShutdown, Nmi, On, PowerCycle,
+            PushPowerButton,
+        };
+        self.update_status(&input);
+        let (phase, action) = match (self.phase, input) {
+            (
+                Phase::Off,
+                Input::Reset(On | ForceOn | ForceRestart | PowerCycle | GracefulRestart | PushPowerButton),
+            )
+            | (Phase::Waiting, Input::Reset(ForceRestart | PowerCycle | GracefulRestart))
+            | (Phase::Restarting, Input::Stopped(_)) => self.boot(),
+            (Phase::Waiting, Input::Disc(Disc::Present | Disc::Absent)) => {
+                let setup = self.status.setup.clone();
+                let plan = Setup { target: BootTarget::Cd, enabled: BootEnabled::Once, ..setup }.plan();
+                (Phase::Starting { has_waited: true }, Some(Action::Start(plan)))
+            }
+            (Phase::Starting { has_waited }, Input::Started(_)) => {
+                if !has_waited {
+                    self.status.setup.spend_once();
+                }
+                (Phase::On { is_to_restart: false }, None)
+            }
+            (Phase::On { .. }, Input::ButtonIgnored) => (Phase::On { is_to_restart: false }, None),
+            (Phase::Waiting, Input::Reset(ForceOff | GracefulShutdown | PushPowerButton))
+            | (Phase::Starting { .. }, Input::StartFailed)
+            | (Phase::Stopping, Input::Stopped(_)) => (Phase::Off, None),
+            (Phase::On { .. }, Input::Reset(ForceRestart | PowerCycle) | Input::Rebooted)
+            | (Phase::On { is_to_restart: true }, Input::PoweredOff) => {
+                (Phase::Restarting, Some(Action::Stop))
+            }
+            (Phase::On { .. }, Input::Reset(ForceOff) | Input::PoweredOff | Input::Crashed(_)) => {
+                (Phase::Stopping, Some(Action::Stop))
+            }
+            (
+                Phase::On { .. },
+                Input::Reset(reset @ (GracefulShutdown | GracefulRestart | PushPowerButton)),
+            ) => (Phase::On { is_to_restart: reset == GracefulRestart }, Some(Action::PressPowerButton)),
+            (on @ Phase::On { .. }, Input::Reset(Nmi)) => (on, Some(Action::Interrupt)),
+            (on @ Phase::On { .. }, Input::Disc(_) | Input::Faults { .. }) => {
+                (on, Some(Action::ChangeDevices))
+            }
+            (phase, _) => (phase, None),
+        };
+        self.phase = phase;
+        self.status.power = if phase == Phase::Off { Power::Off } else { Power::On };
+        action
+    }
+
+    fn boot(&mut self) -> (Phase, Option<Action>) {
+        let plan = self.status.setup.plan();
+        if plan.order.first() == Some(&BootDevice::Cd) && self.status.devices.disc == Disc::Fetching {
+            self.status.setup.spend_once();
+            return (Phase::Waiting, None);
+        }
+        (Phase::Starting { has_waited: false }, Some(Action::Start(plan)))
+    }
+
+    /// What an input changes apart from the phase.
+    fn update_status(&mut self, input: &Input) {
+        let Status { setup, bios, secure_boot, devices, failed_part, .. } = &mut self.status;
+        match *input {
+            Input::Configure(ref chosen) => *setup = chosen.clone(),
+            Input::Disc(disc) => devices.disc = disc,
+            Input::Faults { cable_pulled, disk_failed } => {
+                devices.cable_pulled = cable_pulled.unwrap_or(devices.cable_pulled);
+                devices.disk_failed = disk_failed.unwrap_or(devices.disk_failed);
+            }
+            Input::Crashed(part) => *failed_part = Some(part),
+            Input::StartFailed => *failed_part = Some(FailedPart::Machine),
+            Input::Started(found) => {
+                *failed_part = None;
+                setup.declines_secure_boot = false;
+                setup.key_resets.clear();
+                setup.secure_boot = found;
+                *secure_boot = found;
+                *bios = setup.bios;
+            }
+            // The guest may have enrolled keys. What the BMC's user has asked for since the boot comes first.
+            Input::Stopped(Some(found))
+                if setup.secure_boot == *secure_boot && setup.key_resets.is_empty() =>
+            {
+                setup.secure_boot = found;
+                if setup.check().is_err() || setup.declines_secure_boot && found == SecureBoot::Enabled {
+                    setup.secure_boot = SecureBoot::Disabled;
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::setup::{BootMode, BootNext, KeyReset};
+    use super::*;
+
+    const RESTARTS: [Input; 3] =
+        [Input::Reset(Reset::ForceRestart), Input::Reset(Reset::PowerCycle), Input::Rebooted];
+
+    fn off() -> State {
+        State::new(Bios::factory(2), SecureBoot::Disabled)
+    }
+
+    fn running() -> State {
+        let mut state = off();
+        settle(&mut state, Input::Reset(Reset::On));
+        state
+    }
+
+    /// The actions that follow from an input when each of them succeeds.
+    fn settle(state: &mut State, input: Input) -> Vec<Action> {
+        let first = state.step(input);
+        let next = |action: &Action| match action {
+            Action::Start(_) => state.step(Input::Started(state.status.setup.secure_boot)),
+            Action::Stop => state.step(Input::Stopped(None)),
+            _ => None,
+        };
+        std::iter::successors(first, next).collect()
+    }
+
+    /// Where the boot that follows from an input goes first.
+    fn boot_next(state: &mut State, input: Input) -> BootNext {
+        match settle(state, input).pop() {
+            Some(Action::Start(plan)) => plan.boot_next,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    fn set(state: &mut State, target: BootTarget, enabled: BootEnabled) {
+        assert_eq!(
+            state.step(Input::Configure(Setup { target, enabled, ..state.status.setup.clone() })),
+            None
+        );
+    }
+
+    #[test]
+    fn each_reset_does_only_what_is_needed_to_reach_its_state() {
+        use Action::{Interrupt, PressPowerButton, Stop};
+        let start = || Action::Start(off().status.setup.plan());
+        for (reset, when_off, when_on, power) in [
+            (Reset::On, vec![start()], vec![], (Power::On, Power::On)),
+            (Reset::ForceOn, vec![start()], vec![], (Power::On, Power::On)),
+            (Reset::ForceOff, vec![], vec![Stop], (Power::Off, Power::Off)),
+            (Reset::ForceRestart, vec![start()], vec![Stop, start()], (Power::On, Power::On)),
+            (Reset::PowerCycle, vec![start()], vec![Stop, start()], (Power::On, Power::On)),
+            (Reset::GracefulShutdown, vec![], vec![PressPowerButton], (Power::Off, Power::On)),
+            (Reset::GracefulRestart, vec![start()], vec![PressPowerButton], (Power::On, Power::On)),
+            (Reset::PushPowerButton, vec![start()], vec![PressPowerButton], (Power::On, Power::On)),
+            (Reset::Nmi, vec![], vec![Interrupt], (Power::Off, Power::On)),
+        ] {
+            let mut off = off();
+            let mut on = running();
+            assert_eq!(settle(&mut off, Input::Reset(reset)), when_off, "{reset:?}");
+            assert_eq!(settle(&mut on, Input::Reset(reset)), when_on, "{reset:?}");
+            assert_eq!((off.status.power, on.status.power), power, "{reset:?}");
+        }
+    }
+
+    #[test]
+    fn a_machine_is_off_only_once_it_has_stopped() {
+        for input in [Input::Reset(Reset::ForceOff), Input::PoweredOff, Input::Crashed(FailedPart::Tpm)] {
+            let mut state = running();
+            assert_eq!((state.step(input), state.status.power), (Some(Action::Stop), Power::On));
+            assert_eq!((state.step(Input::Stopped(None)), state.status.power), (None, Power::Off));
+        }
+    }
+
+    #[test]
+    fn a_graceful_restart_follows_one_shutdown_unless_it_is_overruled() {
+        let restart = Input::Reset(Reset::GracefulRestart);
+        let shutdown = Input::Reset(Reset::GracefulShutdown);
+        for (inputs, power) in [
+            (vec![Input::PoweredOff], Power::On),
+            (vec![Input::PoweredOff, Input::PoweredOff], Power::Off),
+            (vec![Input::Rebooted, Input::PoweredOff], Power::Off),
+            (vec![shutdown, Input::PoweredOff], Power::Off),
+            (vec![Input::Crashed(FailedPart::Machine)], Power::Off),
+            (vec![Input::ButtonIgnored, Input::PoweredOff], Power::Off),
+        ] {
+            let mut state = running();
+            [&restart].into_iter().chain(&inputs).for_each(|input| _ = settle(&mut state, input.clone()));
+            assert_eq!(state.status.power, power, "{inputs:?}");
+        }
+    }
+
+    #[test]
+    fn once_applies_to_the_next_boot_only_whatever_causes_it() {
+        for restart in RESTARTS {
+            let mut state = running();
+            set(&mut state, BootTarget::Pxe, BootEnabled::Once);
+            assert_eq!(boot_next(&mut state, restart.clone()), BootNext::Pxe);
+            assert_eq!(state.status.setup, off().status.setup);
+            assert_eq!(boot_next(&mut state, restart), BootNext::Unchanged);
+        }
+    }
+
+    #[test]
+    fn once_outlasts_everything_that_is_not_a_boot() {
+        let mut state = running();
+        set(&mut state, BootTarget::Pxe, BootEnabled::Once);
+        settle(&mut state, Input::Reset(Reset::On));
+        settle(&mut state, Input::Reset(Reset::ForceOff));
+        assert!(state.step(Input::Reset(Reset::On)).is_some());
+        assert_eq!((state.step(Input::StartFailed), state.status.power), (None, Power::Off));
+        assert_eq!(boot_next(&mut state, Input::Reset(Reset::On)), BootNext::Pxe);
+    }
+
+    #[test]
+    fn continuous_applies_to_every_boot_until_it_is_disabled() {
+        let mut state = running();
+        set(&mut state, BootTarget::Pxe, BootEnabled::Continuous);
+        for restart in RESTARTS {
+            assert_eq!(boot_next(&mut state, restart), BootNext::Pxe);
+        }
+        set(&mut state, BootTarget::Pxe, BootEnabled::Disabled);
+        assert_eq!(boot_next(&mut state, Input::Rebooted), BootNext::Unchanged);
+    }
+
+    #[test]
+    fn only_a_boot_from_the_cd_waits_for_a_disc_that_is_on_its_way() {
+        for outcome in [Disc::Present, Disc::Absent] {
+            let mut state = off();
+            state.step(Input::Disc(Disc::Fetching));
+            assert_eq!(boot_next(&mut state, Input::Reset(Reset::On)), BootNext::Unchanged);
+            set(&mut state, BootTarget::Cd, BootEnabled::Once);
+            assert_eq!(
+                (settle(&mut state, Input::Rebooted), state.status.power),
+                (vec![Action::Stop], Power::On)
+            );
+            assert_eq!((state.step(Input::Reset(Reset::ForceOff)), state.status.power), (None, Power::Off));
+            set(&mut state, BootTarget::Cd, BootEnabled::Once);
+            assert_eq!((state.step(Input::Reset(Reset::On)), state.status.power), (None, Power::On));
+
+            // A provisioner that has seen `On` goes on to the boot after this one.
+            set(&mut state, BootTarget::Pxe, BootEnabled::Once);
+            let actions = settle(&mut state, Input::Disc(outcome));
+            assert!(matches!(&actions[..], [Action::Start(plan)] if plan.order[0] == BootDevice::Cd));
+            assert_eq!(boot_next(&mut state, Input::Rebooted), BootNext::Pxe);
+        }
+    }
+
+    #[test]
+    fn keys_that_the_guest_enrols_count_unless_the_bmc_has_been_told_otherwise() {
+        let after = |edit: fn(&mut Setup)| {
+            let mut state = State::new(Bios::factory(2), SecureBoot::SetupMode);
+            settle(&mut state, Input::Reset(Reset::On));
+            edit(&mut state.status.setup);
+            state.step(Input::Reset(Reset::ForceOff));
+            state.step(Input::Stopped(Some(SecureBoot::Enabled)));
+            state.status.setup.secure_boot
+        };
+        assert_eq!(after(|_| {}), SecureBoot::Enabled);
+        assert_eq!(after(|setup| setup.declines_secure_boot = true), SecureBoot::Disabled);
+        assert_eq!(after(|setup| setup.reset_keys(KeyReset::DeletePK)), SecureBoot::SetupMode);
+        assert_eq!(after(|setup| setup.bios.boot_mode = BootMode::LegacyBios), SecureBoot::Disabled);
+    }
+}

@@ -1,0 +1,188 @@
+//! The task that owns the machine. It takes one thing at a time, a request from its queue or the end of a boot, feeds
+//! that to the state machine, and has the hypervisor carry out what is decided.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::OptionFuture;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::console::{Console, Mark, Screen};
+use super::error::MachineError;
+use super::events::{self, Boot, Event, EventStream};
+use super::hypervisor::{Crash, Exit, Hypervisor, PreparedFirmware};
+use super::setup::{BootPlan, SecureBoot};
+use super::state::{Action, Input, Reset, State, Status};
+use super::trust::TrustStore;
+
+/// How long a shutdown may take and still count as the answer to a `GracefulRestart`.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+
+pub(super) type Reply<T> = oneshot::Sender<Result<T, MachineError>>;
+
+pub(super) enum Request {
+    /// With `only_if`, it is a compare-and-swap.
+    Input {
+        input: Input,
+        only_if: Option<Status>,
+        reply: Reply<()>,
+    },
+    Screen(Reply<Screen>),
+}
+
+pub(crate) struct Supervisor<H> {
+    pub(super) hypervisor: H,
+    pub(super) state: State,
+    pub(super) button_pressed: Option<Instant>,
+    pub(super) queue: mpsc::Receiver<Request>,
+    pub(super) published: watch::Sender<Status>,
+    pub(super) console: Arc<Console>,
+    pub(super) events: Arc<EventStream>,
+    pub(super) boot_trust: Arc<TrustStore>,
+    pub(super) stop: CancellationToken,
+}
+
+impl<H: Hypervisor> Supervisor<H> {
+    /// Runs until it is told to stop. When it returns, nothing of the machine is left running.
+    pub async fn run(mut self) {
+        loop {
+            let ignored =
+                OptionFuture::from(self.button_pressed.map(|at| sleep_until(at + SHUTDOWN_TIMEOUT)));
+            tokio::select! {
+                // A request must not be judged by a boot that has already ended.
+                biased;
+                () = self.stop.cancelled() => break,
+                exit = self.hypervisor.exit() => self.handle_exit(exit).await,
+                Some(()) = ignored => {
+                    self.button_pressed = None;
+                    self.state.step(Input::ButtonIgnored);
+                }
+                Some(request) = self.queue.recv() => self.serve(request).await,
+            }
+        }
+        self.hypervisor.kill().await;
+    }
+
+    /// Whoever asked may have given up, before or after.
+    async fn serve(&mut self, request: Request) {
+        match request {
+            Request::Input { reply, .. } if reply.is_closed() => {}
+            Request::Input { only_if: Some(status), reply, .. } if status != *self.state.status() => {
+                let _ = reply.send(Err(MachineError::Changed));
+            }
+            Request::Input { input: Input::Reset(Reset::Nmi), reply, .. } if !self.state.is_running() => {
+                let _ = reply.send(Err(MachineError::NotRunning));
+            }
+            Request::Input { input, reply, .. } => {
+                self.record_request(&input);
+                let _ = reply.send(self.settle(input).await);
+            }
+            Request::Screen(reply) => {
+                let _ = reply.send(self.hypervisor.capture_screen().await);
+            }
+        }
+    }
+
+    /// The drive and the fault injector record their own requests, of which they know more.
+    fn record_request(&self, input: &Input) {
+        match input {
+            Input::Reset(reset) => self.events.record(Event::ResetRequested(*reset)),
+            Input::Configure(setup) => {
+                for event in events::of_setup_change(&self.state.status().setup, setup) {
+                    self.events.record(event);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    async fn handle_exit(&mut self, exit: Exit<H::Symptom>) {
+        let (input, event) = match exit {
+            Exit::Rebooted => (Input::Rebooted, Event::GuestRebooted),
+            Exit::PoweredOff => (Input::PoweredOff, Event::GuestPoweredOff),
+            Exit::Crashed(symptom) => {
+                let Crash { part, cause } = self.hypervisor.diagnose(symptom).await;
+                (Input::Crashed(part), Event::Crashed { cause })
+            }
+        };
+        self.events.record(event);
+        // Nobody waits for this, and a failure has been recorded.
+        let _ = self.settle(input).await;
+    }
+
+    /// Steps the state machine until it has nothing more to do, and then shows the result.
+    async fn settle(&mut self, input: Input) -> Result<(), MachineError> {
+        let mark = match input {
+            Input::Reset(reset) => reset.mark(self.state.status().power),
+            Input::Rebooted | Input::PoweredOff | Input::Crashed(_) => Some(Mark::Turn),
+            _ => None,
+        };
+        // Before the guest can answer.
+        self.mark_console(mark);
+        let keeps_power =
+            self.state.is_running() && matches!(input, Input::Rebooted | Input::Reset(Reset::ForceRestart));
+        let was_waiting = self.state.is_waiting_for_disc();
+
+        let mut outcome = Ok(());
+        let mut next = self.state.step(input);
+        while let Some(action) = next.take() {
+            match action {
+                Action::Start(plan) => {
+                    let started = self.start(&plan, keeps_power).await;
+                    next = self.state.step(match &started {
+                        Ok(secure_boot) => Input::Started(*secure_boot),
+                        Err(_) => Input::StartFailed,
+                    });
+                    outcome = started.map(drop);
+                }
+                Action::Stop => {
+                    let secure_boot = self.hypervisor.stop().await;
+                    // The guest has gone on printing until now.
+                    self.mark_console(mark);
+                    next = self.state.step(Input::Stopped(secure_boot));
+                }
+                Action::PressPowerButton => {
+                    self.button_pressed = Some(Instant::now());
+                    outcome = self.hypervisor.press_power_button().await;
+                }
+                Action::Interrupt => outcome = self.hypervisor.interrupt().await,
+                Action::ChangeDevices => {
+                    outcome = self.hypervisor.change_devices(self.state.status().devices).await
+                }
+            }
+        }
+
+        self.published.send_replace(self.state.status().clone());
+        if self.state.is_waiting_for_disc() && !was_waiting {
+            self.events.record(Event::BootWaitsForImage);
+        }
+        if let Err(error) = &outcome
+            && !matches!(error, MachineError::Stopping)
+        {
+            self.events.record(Event::RequestFailed { cause: error.to_string() });
+        }
+        outcome
+    }
+
+    fn mark_console(&self, mark: Option<Mark>) {
+        if let Some(mark) = mark {
+            self.console.mark(mark);
+        }
+    }
+
+    async fn start(&mut self, plan: &BootPlan, keeps_power: bool) -> Result<SecureBoot, MachineError> {
+        let authorities = self.boot_trust.authorities();
+        let PreparedFirmware { secure_boot, reset_cause } =
+            self.hypervisor.prepare_firmware(plan, &authorities).await?;
+        if let Some(cause) = reset_cause {
+            self.events.record(Event::UefiVariablesReset { cause });
+        }
+        self.hypervisor.start(plan, secure_boot, self.state.status().devices, &self.console).await?;
+
+        let boot = Boot { mode: plan.bios.boot_mode, secure_boot, target: plan.target };
+        self.events.record(if keeps_power { Event::Restarted(boot) } else { Event::PoweredOn(boot) });
+        Ok(secure_boot)
+    }
+}

@@ -1,0 +1,63 @@
+//! Certificates that the machine's holder has told it to trust.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use playpen_https::CertificateDer;
+
+use super::events::{Event, EventStream};
+
+/// Bounds each store.
+pub(crate) const MAX_CERTIFICATES: usize = 8;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Certificate {
+    pub pem: String,
+    pub der: CertificateDer<'static>,
+}
+
+#[derive(Debug)]
+pub(crate) struct TrustStore {
+    /// What its certificates are for, in the words of an event.
+    purpose: &'static str,
+    certificates: Mutex<Certificates>,
+    events: Arc<EventStream>,
+}
+
+#[derive(Debug, Default)]
+struct Certificates {
+    by_id: BTreeMap<u64, Certificate>,
+    last_id: u64,
+}
+
+impl TrustStore {
+    pub(super) fn new(purpose: &'static str, events: Arc<EventStream>) -> Self {
+        Self { purpose, certificates: Mutex::default(), events }
+    }
+
+    /// Its id, or `None` if the store is full.
+    pub fn add(&self, certificate: Certificate) -> Option<u64> {
+        let certificates = &mut *self.certificates.lock();
+        (certificates.by_id.len() < MAX_CERTIFICATES).then(|| {
+            certificates.last_id += 1;
+            certificates.by_id.insert(certificates.last_id, certificate);
+            self.events.record(Event::CertificateAdded { id: certificates.last_id, purpose: self.purpose });
+            certificates.last_id
+        })
+    }
+
+    pub fn remove(&self, id: u64) -> Option<Certificate> {
+        let removed = self.certificates.lock().by_id.remove(&id)?;
+        self.events.record(Event::CertificateRemoved { id, purpose: self.purpose });
+        Some(removed)
+    }
+
+    pub fn list(&self) -> BTreeMap<u64, Certificate> {
+        self.certificates.lock().by_id.clone()
+    }
+
+    pub fn authorities(&self) -> Vec<CertificateDer<'static>> {
+        self.list().into_values().map(|certificate| certificate.der).collect()
+    }
+}

@@ -1,0 +1,221 @@
+//! QEMU's command line.
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::RawFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use playpen_api::Architecture;
+
+use super::{devices, storage};
+use crate::host::{Build, Firmware};
+use crate::machine::{Bios, BootDevice, BootMode, Hardware, IpVersion, SecureBoot};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Accelerator {
+    Kvm,
+    Emulation,
+}
+
+/// One run of a machine, as it would be on any host.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub hardware: &'a Hardware,
+    pub accelerator: Accelerator,
+    pub bios: Bios,
+    pub order: &'a [BootDevice],
+    pub secure_boot: SecureBoot,
+}
+
+/// Everything that decides one run of QEMU.
+pub(super) struct CommandLine<'a> {
+    pub firmware: &'a Firmware,
+    pub run: Run<'a>,
+    pub qmp: RawFd,
+    pub tpm: Option<RawFd>,
+}
+
+/// The firmware of a boot, or `None` for a legacy BIOS.
+pub(super) fn uefi_build(firmware: &Firmware, bios: Bios, secure_boot: SecureBoot) -> Option<&Build> {
+    // Some hosts' KVM cannot run the build that has Secure Boot, so it is used only when it is needed.
+    let secure = firmware.secure.as_ref().filter(|_| secure_boot != SecureBoot::Disabled);
+    (bios.boot_mode == BootMode::Uefi).then(|| secure.unwrap_or(&firmware.plain))
+}
+
+struct Line(Vec<OsString>);
+
+impl Line {
+    fn add(&mut self, option: &str, value: impl AsRef<OsStr>) {
+        self.0.extend([option.into(), value.as_ref().to_owned()]);
+    }
+}
+
+impl CommandLine<'_> {
+    /// QEMU starts paused, because it sends no event until the QMP handshake is done.
+    pub fn arguments(&self) -> Vec<OsString> {
+        let mut line = Line(["-S", "-nodefaults", "-no-user-config"].map(Into::into).into());
+        self.add_board(&mut line);
+        self.add_identity(&mut line);
+        self.add_firmware(&mut line);
+        for (option, value) in devices::options(self.run.hardware, self.run.bios.boot_mode, self.run.order) {
+            line.add(option, value);
+        }
+        line.add("-display", "none");
+        line.add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny");
+        // A reboot ends the run, so that the next one can have another setup. QEMU then waits to be killed:
+        // if it left by itself, it would take the TPM down without a shutdown.
+        line.add("-action", "reboot=shutdown,shutdown=pause");
+        line.add("-chardev", "stdio,id=serial,signal=off");
+        line.add("-serial", "chardev:serial");
+        line.add("-chardev", format!("socket,id=qmp,fd={}", self.qmp));
+        line.add("-qmp", "chardev:qmp");
+        line.0
+    }
+
+    fn add_board(&self, line: &mut Line) {
+        // With a thread for each core, QEMU 7.2 may run code that another core has just rewritten. Linux patches
+        // itself as it boots, and then panics.
+        const EMULATION: &str = "tcg,thread=single";
+        let (accelerator, cpu) = match (self.run.accelerator, self.run.hardware.architecture) {
+            (Accelerator::Kvm, _) => ("kvm", "host"),
+            (Accelerator::Emulation, Architecture::Amd64) => (EMULATION, "max"),
+            // The architected algorithm for pointer authentication is very slow to emulate.
+            (Accelerator::Emulation, Architecture::Arm64) => (EMULATION, "max,pauth-impdef=on"),
+        };
+        line.add("-accel", accelerator);
+        let (display, tpm) = match self.run.hardware.architecture {
+            Architecture::Amd64 => {
+                line.add("-cpu", format!("{cpu},model-id={}", Hardware::PROCESSOR));
+                // Without `graphics`, a legacy BIOS shows its screen on the serial port too.
+                line.add("-machine", "q35,graphics=off");
+                // Servers do not suspend, and the BMC could not wake this one.
+                line.add("-global", "ICH9-LPC.disable_s3=1");
+                ("VGA,addr=5", "tpm-tis")
+            }
+            Architecture::Arm64 => {
+                line.add("-cpu", cpu);
+                line.add("-machine", "virt,gic-version=max");
+                ("ramfb", "tpm-tis-device")
+            }
+        };
+        let cores = self.run.bios.active_cores;
+        line.add("-smp", format!("{cores},sockets=1,cores={cores},threads=1"));
+        line.add("-m", format!("{}M", self.run.hardware.memory_mib));
+        line.add("-device", display);
+        // Recent firmware offers no network boot without a source of randomness.
+        line.add("-device", "virtio-rng-pci,addr=3");
+        if let Some(socket) = self.tpm {
+            line.add("-chardev", format!("socket,id=swtpm,fd={socket}"));
+            line.add("-tpmdev", "emulator,id=tpm,chardev=swtpm");
+            line.add("-device", format!("{tpm},tpmdev=tpm"));
+        }
+    }
+
+    fn add_identity(&self, line: &mut Line) {
+        let Hardware { uuid, serial_number: serial, .. } = self.run.hardware;
+        let maker = Hardware::MANUFACTURER;
+        let model = Hardware::MODEL;
+        let version = Hardware::FIRMWARE_VERSION;
+        let is_uefi = if self.run.bios.boot_mode == BootMode::Uefi { "on" } else { "off" };
+        line.add("-uuid", uuid.to_string());
+        for table in [
+            format!("type=0,vendor={maker},version={version},date=01/01/2026,uefi={is_uefi}"),
+            format!("type=1,manufacturer={maker},product={model},serial={serial}"),
+            format!("type=2,manufacturer={maker},product={model},serial={serial}"),
+            format!("type=3,manufacturer={maker},serial={serial}"),
+            format!("type=4,manufacturer={maker},version={}", Hardware::PROCESSOR),
+            format!("type=17,manufacturer={maker}"),
+        ] {
+            line.add("-smbios", table);
+        }
+    }
+
+    fn add_firmware(&self, line: &mut Line) {
+        let build = uefi_build(self.firmware, self.run.bios, self.run.secure_boot);
+        if build.is_some_and(|build| build.needs_smm) {
+            line.add("-machine", "smm=on");
+            line.add("-global", "driver=cfi.pflash01,property=secure,value=on");
+        } else if self.run.hardware.architecture == Architecture::Amd64 {
+            // SeaBIOS would use it if it were there, and KVM has not been tried with that.
+            line.add("-machine", "smm=off");
+        }
+        let Some(Build { code, .. }) = build else {
+            // QEMU brings its own SeaBIOS, which would otherwise go on to devices that are not in the order.
+            return line.add("-boot", "strict=on");
+        };
+        let options = format!("if=pflash,unit=0,format={},readonly=on,file=", code.format.name());
+        line.add("-drive", with_path(&options, &code.path));
+        line.add("-drive", format!("if=pflash,unit=1,format=raw,file={}", storage::VARIABLES));
+        // UEFI takes its wait for the boot menu from this. Some builds otherwise wait for seconds.
+        line.add("-boot", "menu=on,splash-time=0");
+        // IPv6 comes after IPv4 anyway, so it can stay as a last resort.
+        if self.run.bios.network_boot_protocol == IpVersion::IPv6 {
+            line.add("-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=no");
+        }
+        line.add("-fw_cfg", format!("name=etc/edk2/https/cacerts,file={}", storage::BOOT_AUTHORITIES));
+    }
+}
+
+/// QEMU reads a doubled comma as part of a value.
+fn with_path(options: &str, path: &Path) -> OsString {
+    let parts: Vec<_> = path.as_os_str().as_bytes().split(|byte| *byte == b',').collect();
+    OsString::from_vec([options.as_bytes(), &parts.join(&b",,"[..])].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use playpen_api::runner::RunnerSettings;
+
+    use super::*;
+    use crate::host::Image;
+
+    fn line(architecture: Architecture, accelerator: Accelerator, secure_boot: SecureBoot) -> String {
+        let build = |code: &str, needs_smm| Build {
+            code: Image::raw(code),
+            variables: Image::raw("/vars.fd"),
+            needs_smm,
+        };
+        let firmware =
+            Firmware { plain: build("/a,b/code.fd", false), secure: Some(build("/secure.fd", true)) };
+        let hardware = Hardware::generate(architecture, &RunnerSettings::default(), true);
+        let run = Run {
+            hardware: &hardware,
+            accelerator,
+            bios: Bios::factory(2),
+            order: &BootDevice::ALL,
+            secure_boot,
+        };
+        let qemu = CommandLine { firmware: &firmware, run, qmp: 7, tpm: Some(8) };
+        qemu.arguments().join(" ".as_ref()).into_string().unwrap()
+    }
+
+    #[test]
+    fn only_kvm_passes_the_hosts_processor_through() {
+        for architecture in Architecture::ALL {
+            let with = |accelerator| line(architecture, accelerator, SecureBoot::Disabled);
+            assert!(with(Accelerator::Kvm).contains("-accel kvm -cpu host"));
+            assert!(with(Accelerator::Emulation).contains("-accel tcg,thread=single -cpu max"));
+        }
+    }
+
+    #[test]
+    fn system_management_mode_is_asked_of_kvm_only_for_secure_boot() {
+        let with = |secure_boot| line(Architecture::Amd64, Accelerator::Kvm, secure_boot).contains("smm=on");
+        assert_eq!(
+            [SecureBoot::Disabled, SecureBoot::Enabled, SecureBoot::SetupMode].map(with),
+            [false, true, true]
+        );
+    }
+
+    #[test]
+    fn the_monitor_is_not_asked_for_in_the_way_that_qemu_11_deprecates() {
+        let line = line(Architecture::Amd64, Accelerator::Kvm, SecureBoot::Disabled);
+        assert!(line.contains("-qmp chardev:qmp") && !line.contains("-mon "), "{line}");
+    }
+
+    #[test]
+    fn a_comma_in_the_firmwares_path_is_escaped() {
+        let line = line(Architecture::Arm64, Accelerator::Emulation, SecureBoot::Disabled);
+        assert!(line.contains("readonly=on,file=/a,,b/code.fd "), "{line}");
+    }
+}

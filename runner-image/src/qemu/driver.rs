@@ -1,0 +1,127 @@
+//! QEMU as the model's [`Hypervisor`].
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use playpen_https::CertificateDer;
+
+use super::arguments::Run;
+use super::error::QemuError;
+use super::instance::{End, Instance};
+use super::qmp::Ending;
+use super::warm_up::WarmHost;
+use super::{screen, storage, uefi};
+use crate::machine::{
+    BootPlan, Console, Crash, Devices, Exit, FailedPart, Hardware, Hypervisor, MachineError,
+    PreparedFirmware, Screen, SecureBoot,
+};
+
+pub(crate) struct Qemu {
+    host: WarmHost,
+    hardware: Hardware,
+    /// The boot that is in progress.
+    instance: Option<Instance>,
+}
+
+impl Qemu {
+    /// Gives a warm host its hardware. A bind waits for this, which only makes the disks' sparse files.
+    pub async fn new(host: WarmHost, hardware: Hardware) -> Result<Self, QemuError> {
+        storage::create_disks(&host.environment.work_dir, &hardware.disks).await?;
+        Ok(Self { host, hardware, instance: None })
+    }
+
+    async fn with_instance<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&mut Instance) -> Result<T, MachineError>,
+    ) -> Result<T, MachineError> {
+        let instance = self.instance.as_mut().ok_or(MachineError::NotRunning)?;
+        let outcome = self.host.environment.stop.run_until_cancelled(work(instance)).await;
+        outcome.unwrap_or(Err(MachineError::Stopping))
+    }
+}
+
+impl Hypervisor for Qemu {
+    type Symptom = End;
+
+    fn initial_secure_boot(&self) -> SecureBoot {
+        self.host.secure_boot
+    }
+
+    fn disc_path(&self) -> PathBuf {
+        self.host.environment.work_dir.join(storage::DISC)
+    }
+
+    async fn prepare_firmware(
+        &mut self,
+        plan: &BootPlan,
+        authorities: &[CertificateDer<'static>],
+    ) -> Result<PreparedFirmware, MachineError> {
+        Ok(uefi::prepare(&self.host.environment, plan, self.hardware.boot_nic().mac, authorities).await?)
+    }
+
+    async fn start(
+        &mut self,
+        plan: &BootPlan,
+        secure_boot: SecureBoot,
+        devices: Devices,
+        console: &Arc<Console>,
+    ) -> Result<(), MachineError> {
+        let run = Run {
+            hardware: &self.hardware,
+            accelerator: self.host.accelerator_for(plan.bios, secure_boot),
+            bios: plan.bios,
+            order: &plan.order,
+            secure_boot,
+        };
+        self.instance = Some(Instance::start(&self.host.environment, run, devices, console).await?);
+        Ok(())
+    }
+
+    async fn exit(&mut self) -> Exit<End> {
+        let Some(instance) = &mut self.instance else { return std::future::pending().await };
+        match instance.ending().await {
+            End::Qemu(Ending::Rebooted) => Exit::Rebooted,
+            End::Qemu(Ending::PoweredOff) => Exit::PoweredOff,
+            symptom => Exit::Crashed(symptom),
+        }
+    }
+
+    async fn diagnose(&mut self, symptom: End) -> Crash {
+        match self.instance.take() {
+            Some(instance) => instance.diagnose(symptom, &self.host.environment).await,
+            None => Crash { part: FailedPart::Machine, cause: "QEMU is not running".into() },
+        }
+    }
+
+    async fn stop(&mut self) -> Option<SecureBoot> {
+        if let Some(instance) = &mut self.instance {
+            instance.pause_between_flash_writes(&self.host.environment.work_dir).await;
+        }
+        self.kill().await;
+        uefi::secure_boot(&self.host.environment).await
+    }
+
+    async fn kill(&mut self) {
+        if let Some(instance) = self.instance.take() {
+            let stderr = instance.stop().await;
+            tracing::debug!("QEMU has gone{stderr}");
+        }
+    }
+
+    async fn press_power_button(&mut self) -> Result<(), MachineError> {
+        self.with_instance(async |instance| Ok(instance.qmp.press_power_button().await?)).await
+    }
+
+    async fn interrupt(&mut self) -> Result<(), MachineError> {
+        self.with_instance(async |instance| Ok(instance.qmp.interrupt().await?)).await
+    }
+
+    async fn change_devices(&mut self, devices: Devices) -> Result<(), MachineError> {
+        self.with_instance(async |instance| Ok(instance.change_devices(devices).await?)).await
+    }
+
+    async fn capture_screen(&mut self) -> Result<Screen, MachineError> {
+        let work_dir = self.host.environment.work_dir.clone();
+        self.with_instance(async |instance| screen::capture(&mut instance.qmp, &work_dir).await).await
+    }
+}

@@ -1,0 +1,21 @@
+//! What QEMU runs in, whatever the machine's hardware.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use playpen_api::Architecture;
+use playpen_netlink::Namespace;
+use tokio_util::sync::CancellationToken;
+
+use crate::host::Host;
+
+pub(crate) struct Environment {
+    pub architecture: Architecture,
+    pub host: Host,
+    pub work_dir: PathBuf,
+    /// The namespace that has a TAP interface for each NIC.
+    pub namespace: Arc<Namespace>,
+    /// Cuts every wait short. Futures that own processes are told to stop rather than dropped, so that they
+    /// can reap them.
+    pub stop: CancellationToken,
+}

@@ -1,0 +1,231 @@
+//! One run of a machine, from power-on to power-off or reboot: a QEMU process and its swtpm.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use futures::future::OptionFuture;
+use tokio::net::unix::pipe;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::arguments::{CommandLine, Run};
+use super::devices::{BOOT_DISK, BOOT_NIC, CD_DRIVE, FAILING_NODE, HEALTHY_NODE};
+use super::environment::Environment;
+use super::error::QemuError;
+use super::qmp::{Ending, Qmp, QmpError};
+use super::storage;
+use super::tpm::Tpm;
+use crate::machine::{Console, Crash, Devices, Disc, FailedPart, Switch};
+use crate::process::{DRAIN_TIMEOUT, Process, Spawn};
+
+/// Longer than the firmware is likely to go without a core in the middle of a write.
+const FLASH_QUIET: Duration = Duration::from_millis(300);
+/// Bounds how long a guest that keeps writing can put off a cut. Some clients wait only 10 s for an answer.
+const FLASH_TIMEOUT: Duration = Duration::from_secs(6);
+
+pub(super) struct Instance {
+    pub qmp: Qmp,
+    qemu: Process,
+    tpm: Option<Tpm>,
+    /// As QEMU has them.
+    devices: Devices,
+    serial: AbortOnDropHandle<()>,
+}
+
+/// Why a run cannot go on.
+pub(crate) enum End {
+    Qemu(Ending),
+    /// swtpm has exited or given up. QEMU would run on without it.
+    Tpm,
+}
+
+/// Our ends of what connects QEMU to us.
+struct Channels {
+    qmp: tokio::net::UnixStream,
+    serial_output: pipe::Receiver,
+    serial_input: pipe::Sender,
+}
+
+fn spawn_qemu(
+    environment: &Environment,
+    run: Run<'_>,
+    tpm: Option<OwnedFd>,
+) -> io::Result<(Process, Channels)> {
+    let (qmp, monitor) = tokio::net::UnixStream::pair()?;
+    let (stdout, serial_output) = pipe::pipe()?;
+    let (serial_input, stdin) = pipe::pipe()?;
+    let qemu = CommandLine {
+        firmware: &environment.host.firmware,
+        run,
+        qmp: monitor.as_raw_fd(),
+        tpm: tpm.as_ref().map(AsRawFd::as_raw_fd),
+    };
+    let spawn = Spawn {
+        program: &environment.host.qemu,
+        arguments: qemu.arguments(),
+        sockets: [monitor.into_std()?.into()].into_iter().chain(tpm).collect(),
+        stdin: stdin.into_blocking_fd()?.into(),
+        stdout: stdout.into_blocking_fd()?.into(),
+    };
+    let process = Process::spawn(spawn, &environment.namespace, &environment.work_dir)?;
+    process.raise_oom_score();
+    Ok((process, Channels { qmp, serial_output, serial_input }))
+}
+
+impl Instance {
+    /// Builds the machine and runs its firmware.
+    pub async fn start(
+        environment: &Environment,
+        run: Run<'_>,
+        devices: Devices,
+        console: &Arc<Console>,
+    ) -> Result<Self, QemuError> {
+        let mut instance = Self::start_paused(environment, run, console).await?;
+        let resume = async {
+            instance.change_devices(devices).await?;
+            instance.qmp.resume().await
+        };
+        let resumed = environment.stop.run_until_cancelled(resume).await;
+        instance.keep_if(resumed).await
+    }
+
+    /// Builds the machine, but runs none of its code.
+    pub async fn start_paused(
+        environment: &Environment,
+        run: Run<'_>,
+        console: &Arc<Console>,
+    ) -> Result<Self, QemuError> {
+        let cannot_run = |program: &Path, cause| QemuError::Spawn { program: program.to_owned(), cause };
+        let tpm = (run.bios.tpm_state == Switch::Enabled).then(|| Tpm::spawn(environment)).transpose();
+        let (tpm, tpm_socket) = tpm.map_err(|cause| cannot_run(&environment.host.swtpm, cause))?.unzip();
+        let (qemu, channels) = match spawn_qemu(environment, run, tpm_socket) {
+            Ok(spawned) => spawned,
+            Err(cause) => {
+                OptionFuture::from(tpm.map(Tpm::stop)).await;
+                return Err(cannot_run(&environment.host.qemu, cause));
+            }
+        };
+        let serial = Arc::clone(console).attach(channels.serial_output, channels.serial_input);
+        let serial = AbortOnDropHandle::new(tokio::spawn(serial));
+        let mut instance =
+            Self { qmp: Qmp::new(channels.qmp), qemu, tpm, devices: Devices::default(), serial };
+        let negotiated = environment.stop.run_until_cancelled(instance.qmp.negotiate()).await;
+        instance.keep_if(negotiated).await
+    }
+
+    async fn keep_if(self, outcome: Option<Result<(), QmpError>>) -> Result<Self, QemuError> {
+        match outcome {
+            Some(Ok(())) => Ok(self),
+            Some(Err(cause)) => Err(self.fail(cause).await),
+            None => {
+                self.stop().await;
+                Err(QemuError::Stopping)
+            }
+        }
+    }
+
+    /// Waits for the end of the run. It is cancel-safe.
+    pub async fn ending(&mut self) -> End {
+        tokio::select! {
+            biased;
+            ending = self.qmp.ending() => End::Qemu(ending),
+            Some(()) = OptionFuture::from(self.tpm.as_mut().map(Tpm::failure)) => End::Tpm,
+        }
+    }
+
+    /// Stops a run that has failed, and says what failed and why.
+    pub async fn diagnose(mut self, end: End, environment: &Environment) -> Crash {
+        // A QEMU that is told to end takes swtpm down first. But then it no longer answers.
+        let asked = environment.stop.run_until_cancelled(self.qmp.run_state()).await;
+        let (part, cause) = match (end, asked) {
+            (End::Qemu(Ending::Lost(cause)), _) | (_, Some(Err(cause @ QmpError::Closed))) => {
+                return Crash { part: FailedPart::Machine, cause: self.fail(cause).await.to_string() };
+            }
+            (End::Tpm, _) => {
+                let exit = OptionFuture::from(self.tpm.as_mut().map(Tpm::exit)).await.flatten();
+                let how = exit.map_or("gave up".into(), |exit| format!("exited ({exit})"));
+                (FailedPart::Tpm, format!("its TPM failed: swtpm {how}"))
+            }
+            (End::Qemu(_), asked) => {
+                let state = asked.and_then(Result::ok).unwrap_or_else(|| "unknown".into());
+                let hint = if state == "io-error" { ", as it does when the host's disk is full" } else { "" };
+                (FailedPart::Machine, format!("QEMU paused it in state {state}{hint}"))
+            }
+        };
+        Crash { part, cause: format!("{cause}{}", self.stop().await) }
+    }
+
+    pub async fn change_devices(&mut self, wanted: Devices) -> Result<(), QmpError> {
+        let Self { qmp, devices, .. } = self;
+        match (devices.disc == Disc::Present, wanted.disc == Disc::Present) {
+            (false, true) => qmp.insert_disc(CD_DRIVE, storage::DISC).await?,
+            (true, false) => qmp.eject_disc(CD_DRIVE).await?,
+            _ => {}
+        }
+        devices.disc = wanted.disc;
+        if devices.cable_pulled != wanted.cable_pulled {
+            qmp.set_link(BOOT_NIC, !wanted.cable_pulled).await?;
+            devices.cable_pulled = wanted.cable_pulled;
+        }
+        if devices.disk_failed != wanted.disk_failed {
+            let node = if wanted.disk_failed { FAILING_NODE } else { HEALTHY_NODE };
+            qmp.move_disk(BOOT_DISK, node).await?;
+            devices.disk_failed = wanted.disk_failed;
+        }
+        Ok(())
+    }
+
+    /// Pauses the guest at a moment when it is not writing UEFI variables, or gives up after a while.
+    ///
+    /// arm64's firmware erases the whole store and writes it again for most changes, so a cut just then would
+    /// lose the Secure Boot keys and the boot entries.
+    pub async fn pause_between_flash_writes(&mut self, work_dir: &Path) {
+        let pause = async {
+            while self.qmp.pause().await.is_ok() {
+                let written = tokio::fs::metadata(work_dir.join(storage::VARIABLES)).await;
+                let age = written.ok().and_then(|file| file.modified().ok()?.elapsed().ok());
+                // A guest that has ended cannot be resumed.
+                if age.is_none_or(|age| age >= FLASH_QUIET) || self.qmp.resume().await.is_err() {
+                    return;
+                }
+                sleep(FLASH_QUIET / 2).await;
+            }
+        };
+        let _ = timeout(FLASH_TIMEOUT, pause).await;
+    }
+
+    /// Cuts the power. Nothing that the guest was told is written can be lost by this: QEMU has no cache of
+    /// its own for raw files, and swtpm saves its state before it answers.
+    pub async fn stop(self) -> Stderr {
+        let qemu = self.qemu.kill().await;
+        let swtpm = OptionFuture::from(self.tpm.map(Tpm::stop)).await.unwrap_or_default();
+        // This run's output must be in the history before any of the next one's.
+        let _ = timeout(DRAIN_TIMEOUT, self.serial).await;
+        Stderr { qemu, swtpm }
+    }
+
+    /// Stops a run whose QMP has failed, and adds to that failure what the processes have to say about it.
+    pub async fn fail(mut self, cause: QmpError) -> QemuError {
+        // Killing a QEMU that is on its way out would hide how it meant to exit.
+        let status = self.qemu.exit().await.map(|status| format!(" ({status})")).unwrap_or_default();
+        QemuError::Qmp { cause, detail: format!("{status}{}", self.stop().await) }
+    }
+}
+
+/// The processes' stderr. It displays as clauses to append to a message, or as nothing.
+pub(super) struct Stderr {
+    qemu: String,
+    swtpm: String,
+}
+
+impl fmt::Display for Stderr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        [("QEMU", &self.qemu), ("swtpm", &self.swtpm)]
+            .into_iter()
+            .filter(|(_, stderr)| !stderr.is_empty())
+            .try_for_each(|(name, stderr)| write!(f, "; {name} said: {stderr}"))
+    }
+}

@@ -1,0 +1,24 @@
+//! Makes the model of a machine real, with QEMU and swtpm.
+//!
+//! Start at [`driver`], which the model's supervisor calls. [`mod@warm_up`] does all that is slow before any claim.
+//! For each boot it edits the [`uefi`] variables, and then starts a new [`instance`] of QEMU, whose [`arguments`] and
+//! [`devices`] derive from the hardware. What lasts from one boot to the next is in [`storage`].
+
+mod arguments;
+mod devices;
+mod driver;
+mod environment;
+mod error;
+mod instance;
+mod qmp;
+mod screen;
+mod storage;
+mod tpm;
+mod uefi;
+mod warm_up;
+
+pub(crate) use self::devices::tap_name;
+pub(crate) use self::driver::Qemu;
+pub(crate) use self::environment::Environment;
+pub(crate) use self::error::QemuError;
+pub(crate) use self::warm_up::{WarmHost, warm_up};

@@ -1,0 +1,233 @@
+//! As much of QEMU's machine protocol as a BMC needs: a few commands, and how a run ends.
+
+use std::time::Duration;
+
+use futures::{SinkExt, StreamExt};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+use tokio::net::UnixStream;
+use tokio_util::codec::{Framed, LinesCodec};
+
+/// Bounds one message from QEMU.
+const MAX_MESSAGE_BYTES: usize = 64 << 10;
+
+/// Bounds each command. The first also waits for QEMU to build the machine, on a node that may be busy.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum QmpError {
+    #[error("QEMU exited")]
+    Closed,
+    #[error("QEMU did not answer `{0}` within {COMMAND_TIMEOUT:?}")]
+    Silent(&'static str),
+    #[error("QEMU refused `{0}`: {1}")]
+    Refused(&'static str, String),
+    #[error("QEMU sent a message that is not QMP: {0}")]
+    Garbled(#[from] serde_json::Error),
+    #[error("QEMU sent a message of more than {MAX_MESSAGE_BYTES} bytes")]
+    TooLong,
+}
+
+/// Why the guest no longer runs.
+#[derive(Debug)]
+pub(crate) enum Ending {
+    Rebooted,
+    PoweredOff,
+    /// QEMU paused it, which it does only on an error. [`Qmp::run_state`] says which.
+    Paused,
+    /// QEMU went away, or stopped making sense.
+    Lost(QmpError),
+}
+
+/// The greeting, an answer or an event.
+#[derive(Deserialize)]
+struct Message {
+    id: Option<u64>,
+    #[serde(rename = "return", default)]
+    answer: Value,
+    error: Option<ErrorReply>,
+    event: Option<String>,
+    #[serde(default)]
+    data: Value,
+}
+
+#[derive(Deserialize)]
+struct ErrorReply {
+    desc: String,
+}
+
+impl Message {
+    fn ending(&self) -> Option<Ending> {
+        match (self.event.as_deref()?, self.data["reason"].as_str()) {
+            ("SHUTDOWN", Some("guest-reset")) => Some(Ending::Rebooted),
+            ("SHUTDOWN", Some("guest-shutdown")) => Some(Ending::PoweredOff),
+            ("STOP", _) => Some(Ending::Paused),
+            _ => None,
+        }
+    }
+}
+
+pub(super) struct Qmp {
+    lines: Framed<UnixStream, LinesCodec>,
+    /// Tells an answer from the late one to a command that timed out.
+    last_id: u64,
+    /// The first ending that was announced, kept here as it may come in the middle of a command.
+    ending: Option<Ending>,
+}
+
+impl Qmp {
+    pub fn new(socket: UnixStream) -> Self {
+        let lines = Framed::new(socket, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
+        Self { lines, last_id: 0, ending: None }
+    }
+
+    /// Must come first. QEMU answers once it has built the whole machine.
+    pub async fn negotiate(&mut self) -> Result<(), QmpError> {
+        self.command("qmp_capabilities", json!({})).await
+    }
+
+    pub async fn pause(&mut self) -> Result<(), QmpError> {
+        self.command("stop", json!({})).await
+    }
+
+    pub async fn resume(&mut self) -> Result<(), QmpError> {
+        self.command("cont", json!({})).await
+    }
+
+    pub async fn press_power_button(&mut self) -> Result<(), QmpError> {
+        self.command("system_powerdown", json!({})).await
+    }
+
+    pub async fn interrupt(&mut self) -> Result<(), QmpError> {
+        self.command("inject-nmi", json!({})).await
+    }
+
+    pub async fn set_link(&mut self, nic: &str, up: bool) -> Result<(), QmpError> {
+        self.command("set_link", json!({"name": nic, "up": up})).await
+    }
+
+    /// The format is named, since QEMU would follow a qcow2 header to any file that it names.
+    pub async fn insert_disc(&mut self, drive: &str, file: &str) -> Result<(), QmpError> {
+        // The guest may have locked the empty tray.
+        self.eject_disc(drive).await?;
+        let disc = json!({"id": drive, "filename": file, "format": "raw", "read-only-mode": "read-only"});
+        self.command("blockdev-change-medium", disc).await
+    }
+
+    pub async fn eject_disc(&mut self, drive: &str) -> Result<(), QmpError> {
+        self.command("eject", json!({"id": drive, "force": true})).await
+    }
+
+    /// Puts another block node under a raw one.
+    pub async fn move_disk(&mut self, disk: &str, onto: &str) -> Result<(), QmpError> {
+        let options = json!({"driver": "raw", "node-name": disk, "discard": "unmap", "file": onto});
+        self.command("blockdev-reopen", json!({"options": [options]})).await
+    }
+
+    pub async fn save_screen(&mut self, file: &str) -> Result<(), QmpError> {
+        self.command("screendump", json!({"filename": file})).await
+    }
+
+    /// Such as `running`, `internal-error` or `io-error`.
+    pub async fn run_state(&mut self) -> Result<String, QmpError> {
+        #[derive(Deserialize)]
+        struct Answer {
+            status: String,
+        }
+        self.execute("query-status", json!({})).await.map(|Answer { status }| status)
+    }
+
+    /// Waits for the guest to stop running. It is cancel-safe.
+    pub async fn ending(&mut self) -> Ending {
+        loop {
+            if let Some(ending) = self.ending.take() {
+                return ending;
+            }
+            if let Err(error) = self.receive().await {
+                return Ending::Lost(error);
+            }
+        }
+    }
+
+    async fn command(&mut self, command: &'static str, arguments: Value) -> Result<(), QmpError> {
+        self.execute(command, arguments).await.map(|IgnoredAny| ())
+    }
+
+    async fn execute<T: DeserializeOwned>(
+        &mut self,
+        command: &'static str,
+        arguments: Value,
+    ) -> Result<T, QmpError> {
+        self.last_id += 1;
+        let id = self.last_id;
+        let exchange = async {
+            let request = json!({"execute": command, "arguments": arguments, "id": id}).to_string();
+            self.lines.send(request).await.map_err(|_| QmpError::Closed)?;
+            loop {
+                let message = self.receive().await?;
+                if message.id == Some(id) {
+                    return match message.error {
+                        Some(error) => Err(QmpError::Refused(command, error.desc)),
+                        None => Ok(serde_json::from_value(message.answer)?),
+                    };
+                }
+            }
+        };
+        tokio::time::timeout(COMMAND_TIMEOUT, exchange).await.unwrap_or(Err(QmpError::Silent(command)))
+    }
+
+    async fn receive(&mut self) -> Result<Message, QmpError> {
+        use tokio_util::codec::LinesCodecError::{Io, MaxLineLengthExceeded};
+        let message: Message = match self.lines.next().await {
+            Some(Ok(line)) => serde_json::from_str(&line)?,
+            Some(Err(MaxLineLengthExceeded)) => return Err(QmpError::TooLong),
+            Some(Err(Io(_))) | None => return Err(QmpError::Closed),
+        };
+        self.ending = self.ending.take().or_else(|| message.ending());
+        Ok(message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+
+    async fn qemu_that_says(lines: &[Value]) -> (Qmp, UnixStream) {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        for line in lines {
+            theirs.write_all(format!("{line}\r\n").as_bytes()).await.unwrap();
+        }
+        (Qmp::new(ours), theirs)
+    }
+
+    #[tokio::test]
+    async fn a_reboot_announced_during_a_command_is_not_lost() {
+        let (mut qmp, qemu) = qemu_that_says(&[
+            json!({"QMP": {}}),
+            json!({"event": "SHUTDOWN", "data": {"guest": true, "reason": "guest-reset"}}),
+            json!({"event": "STOP"}),
+            json!({"return": {}, "id": 1}),
+        ])
+        .await;
+        qmp.press_power_button().await.unwrap();
+        drop(qemu);
+        assert!(matches!(qmp.ending().await, Ending::Rebooted));
+    }
+
+    #[tokio::test]
+    async fn a_command_gets_its_own_answer() {
+        let error = json!({"error": {"class": "GenericError", "desc": "no"}, "id": 1});
+        let (mut qmp, _qemu) = qemu_that_says(&[json!({"return": {}, "id": 0}), error]).await;
+        assert_eq!(qmp.resume().await.unwrap_err().to_string(), "QEMU refused `cont`: no");
+    }
+
+    #[tokio::test]
+    async fn a_shutdown_that_the_guest_did_not_ask_for_is_a_failure() {
+        let (mut qmp, _) =
+            qemu_that_says(&[json!({"event": "SHUTDOWN", "data": {"reason": "host-signal"}})]).await;
+        assert!(matches!(qmp.ending().await, Ending::Lost(QmpError::Closed)));
+    }
+}

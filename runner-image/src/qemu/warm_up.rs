@@ -1,0 +1,156 @@
+//! All that is slow and does not depend on a claim's hardware: the firmware's templates, the trial of KVM, and the
+//! proof that a machine can be powered on, before anybody is offered it.
+
+use std::fs::OpenOptions;
+use std::time::Duration;
+
+use playpen_api::Architecture;
+use playpen_api::runner::{Accelerator as Preference, RunnerSettings};
+
+use super::arguments::{Accelerator, Run, uefi_build};
+use super::environment::Environment;
+use super::error::QemuError;
+use super::instance::Instance;
+use super::qmp::Ending;
+use super::{storage, uefi};
+use crate::machine::{Bios, BootDevice, Console, Devices, Hardware, SecureBoot};
+
+/// How long firmware may stay silent under KVM. It needs about a second, and a KVM that cannot run it
+/// usually says so at once, so only a hang waits this long.
+const KVM_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// A host that is known to start a machine, and has its firmware variables and its TPM as they leave the factory.
+pub(crate) struct WarmHost {
+    pub(super) environment: Environment,
+    /// What the variables say.
+    pub(super) secure_boot: SecureBoot,
+    accelerator: Accelerator,
+    /// Some nested KVM runs everything but System Management Mode.
+    smm_accelerator: Accelerator,
+}
+
+impl WarmHost {
+    pub fn has_secure_boot(&self) -> bool {
+        self.environment.host.firmware.secure.is_some()
+    }
+
+    pub(super) fn accelerator_for(&self, bios: Bios, secure_boot: SecureBoot) -> Accelerator {
+        let build = uefi_build(&self.environment.host.firmware, bios, secure_boot);
+        if build.is_some_and(|build| build.needs_smm) { self.smm_accelerator } else { self.accelerator }
+    }
+}
+
+/// Chooses the accelerators, and starts a machine of the shape in `settings` once. A host that may not emulate loses
+/// Secure Boot if KVM cannot run that.
+pub(crate) async fn warm_up(
+    mut environment: Environment,
+    settings: &RunnerSettings,
+) -> Result<WarmHost, QemuError> {
+    uefi::unpack_templates(&mut environment).await?;
+    let has_secure_boot = environment.host.firmware.secure.is_some();
+    let hardware = Hardware::generate(environment.architecture, settings, has_secure_boot);
+    storage::create_disks(&environment.work_dir, &hardware.disks).await?;
+
+    let preference = settings.accelerator();
+    let obstacle = match preference {
+        Preference::Emulated => Some("its accelerator is set to emulated".into()),
+        Preference::Auto | Preference::Kvm => {
+            obstacle_to_kvm(&environment, &hardware, SecureBoot::Disabled).await?
+        }
+    };
+    let accelerator = if obstacle.is_none() { Accelerator::Kvm } else { Accelerator::Emulation };
+    // A failure that has nothing to do with KVM shows here too, and must not be blamed on KVM.
+    reset_to_factory(&environment).await?;
+    let run = trial(&hardware, accelerator, SecureBoot::Disabled);
+    Instance::start_paused(&environment, run, &Console::new()).await?.stop().await;
+    let smm_accelerator = match obstacle {
+        None => {
+            tracing::info!("the machine runs under KVM");
+            choose_for_secure_boot(&mut environment, &hardware, preference).await?
+        }
+        Some(obstacle) if preference == Preference::Kvm => return Err(QemuError::KvmRequired(obstacle)),
+        Some(obstacle) => {
+            tracing::info!("the machine is emulated, which is slower than KVM: {obstacle}");
+            Accelerator::Emulation
+        }
+    };
+
+    storage::remove_disks(&environment.work_dir, &hardware.disks).await?;
+    let secure_boot = reset_to_factory(&environment).await?;
+    Ok(WarmHost { environment, secure_boot, accelerator, smm_accelerator })
+}
+
+/// KVM must have run the plain build.
+async fn choose_for_secure_boot(
+    environment: &mut Environment,
+    hardware: &Hardware,
+    preference: Preference,
+) -> Result<Accelerator, QemuError> {
+    let firmware = &environment.host.firmware;
+    if firmware.plain.needs_smm || !firmware.secure.as_ref().is_some_and(|secure| secure.needs_smm) {
+        return Ok(Accelerator::Kvm);
+    }
+    let Some(obstacle) = obstacle_to_kvm(environment, hardware, SecureBoot::Enabled).await? else {
+        return Ok(Accelerator::Kvm);
+    };
+    if preference == Preference::Auto {
+        tracing::info!("boots with Secure Boot are emulated, as they need SMM: {obstacle}");
+        return Ok(Accelerator::Emulation);
+    }
+    tracing::warn!("the machine has no Secure Boot, which needs SMM, as it may not be emulated: {obstacle}");
+    environment.host.firmware.secure = None;
+    Ok(Accelerator::Kvm)
+}
+
+async fn reset_to_factory(environment: &Environment) -> Result<SecureBoot, QemuError> {
+    storage::reset_to_factory(&environment.work_dir).await?;
+    uefi::reset_to_factory(environment).await
+}
+
+/// Not from the network: the holder must not find requests from a machine that has never been on.
+fn trial(hardware: &Hardware, accelerator: Accelerator, secure_boot: SecureBoot) -> Run<'_> {
+    Run { hardware, accelerator, bios: Bios::factory(hardware.cores), order: &[BootDevice::Hdd], secure_boot }
+}
+
+async fn obstacle_to_kvm(
+    environment: &Environment,
+    hardware: &Hardware,
+    secure_boot: SecureBoot,
+) -> Result<Option<String>, QemuError> {
+    reset_to_factory(environment).await?;
+    let obstacle = try_kvm(environment, hardware, secure_boot).await.err();
+    if environment.stop.is_cancelled() { Err(QemuError::Stopping) } else { Ok(obstacle) }
+}
+
+/// Runs the firmware under KVM until it speaks, since on some nested hosts `/dev/kvm` opens but cannot run
+/// it. The error says what stands in the way.
+async fn try_kvm(
+    environment: &Environment,
+    hardware: &Hardware,
+    secure_boot: SecureBoot,
+) -> Result<(), String> {
+    let architecture = environment.architecture;
+    if Architecture::host() != Some(architecture) {
+        return Err(format!("an {architecture} machine is on an {} host", std::env::consts::ARCH));
+    }
+    let kvm = environment.host.kvm.display();
+    let device = OpenOptions::new().read(true).write(true).open(&environment.host.kvm);
+    device.map_err(|cause| format!("cannot open {kvm}: {cause}"))?;
+
+    let console = Console::new();
+    let run = trial(hardware, Accelerator::Kvm, secure_boot);
+    let started = Instance::start(environment, run, Devices::default(), &console).await;
+    let mut instance = started.map_err(|error| error.to_string())?;
+    let outcome = tokio::select! {
+        () = console.first_output() => Ok(()),
+        ending = instance.qmp.ending() => Err(match ending {
+            Ending::Paused => instance.qmp.run_state().await.unwrap_or_else(|error| error.to_string()),
+            Ending::Rebooted | Ending::PoweredOff => "it crashed".into(),
+            Ending::Lost(error) => error.to_string(),
+        }),
+        () = tokio::time::sleep(KVM_TIMEOUT) => Err(format!("no output within {KVM_TIMEOUT:?}")),
+        () = environment.stop.cancelled() => Err("interrupted".into()),
+    };
+    instance.stop().await;
+    outcome.map_err(|symptom| format!("{kvm} opens but cannot run the firmware ({symptom})"))
+}

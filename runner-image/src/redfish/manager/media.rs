@@ -1,0 +1,169 @@
+//! Virtual media. Clients look for it under the System or under the Manager, so the one drive is under both.
+
+use std::time::Duration;
+
+use axum::Extension;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use http::{HeaderMap, StatusCode, Uri};
+use playpen_api::urls::hide_password;
+use serde_json::json;
+
+use super::{certificates, tasks};
+use crate::machine::media::{Change, DownloadError, Login, Protocol, Source};
+use crate::machine::{Principal, Role};
+use crate::redfish::protocol::body::{Body, Member};
+use crate::redfish::protocol::error::RedfishError;
+use crate::redfish::protocol::resource::{Resource, healthy, link};
+use crate::redfish::service::{Routes, Service, Shared};
+
+// Below the owner's path.
+pub(crate) const DRIVES: &str = "/VirtualMedia";
+const DRIVE_ID: &str = "Cd";
+
+// Below the drive's.
+const INSERT: &str = "/Actions/VirtualMedia.InsertMedia";
+const EJECT: &str = "/Actions/VirtualMedia.EjectMedia";
+const CERTIFICATES: &str = "/Certificates";
+
+/// How long an insert waits for its image before it answers with a task. Some clients give up at 10 s.
+const INSERT_WAIT: Duration = Duration::from_secs(8);
+
+/// The guest cannot tell them apart, so an image is uploaded whichever is asked for.
+const METHODS: [&str; 2] = ["Stream", "Upload"];
+
+pub(crate) fn routes(owner: &str) -> Routes {
+    let drive = format!("{owner}{DRIVES}/{DRIVE_ID}");
+    let list = async |uri: Uri| Resource::collection(uri.path(), "VirtualMedia", "Virtual media", [DRIVE_ID]);
+    Routes::new()
+        .route(&format!("{owner}{DRIVES}"), get(list))
+        .route(&drive, get(read).patch(change))
+        .route(&format!("{drive}{INSERT}"), post(insert))
+        .route(&format!("{drive}{EJECT}"), post(eject))
+        .merge(certificates::routes(
+            &format!("{drive}{CERTIFICATES}"),
+            certificates::Verifier::Bmc,
+            |service| &service.machine.drive.trust,
+        ))
+}
+
+async fn read(State(service): Shared, Extension(principal): Extension<Principal>, uri: Uri) -> Resource {
+    render(&service, uri.path(), principal.must_have(Role::Operator).is_ok())
+}
+
+/// A client that inserts images compares `Image` with what it sent, password and all. Others are not shown that.
+fn render(service: &Service, path: &str, may_insert: bool) -> Resource {
+    let status = service.machine.drive.status();
+    let source = status.source.as_ref();
+    let image = source.map(|source| source.image.expose());
+    let properties = json!({
+        "Id": DRIVE_ID,
+        "Name": "Virtual CD",
+        "Status": healthy(),
+        "MediaTypes": ["CD", "DVD"],
+        "Image": image.map(|image| if may_insert { image.into() } else { hide_password(image) }),
+        "ImageName": source.map(Source::file_name),
+        "Inserted": status.is_inserted,
+        "WriteProtected": true,
+        "ConnectedVia": if source.is_some() { "URI" } else { "NotConnected" },
+        "TransferMethod": "Upload",
+        "TransferProtocolType": source.map(|source| source.protocol),
+        "UserName": source.and_then(|source| Some(&source.login.as_ref()?.username)),
+        "Password": null,
+        "VerifyCertificate": status.verifies_certificate,
+        "Certificates": link(&format!("{path}{CERTIFICATES}")),
+        "Actions": {
+            "#VirtualMedia.InsertMedia": {
+                "target": format!("{path}{INSERT}"),
+                "TransferProtocolType@Redfish.AllowableValues": Protocol::ALL,
+                "TransferMethod@Redfish.AllowableValues": METHODS,
+            },
+            "#VirtualMedia.EjectMedia": {"target": format!("{path}{EJECT}")},
+        },
+    });
+    Resource::new(path, "VirtualMedia", properties)
+}
+
+/// Takes what an insert and a PATCH have in common.
+fn take_change(body: &mut Body) -> Result<Change, RedfishError> {
+    let mut text = |name| body.take(name, |value| value.or_none(Member::text)).map(Option::flatten);
+    let username = text("UserName")?;
+    let password = text("Password")?;
+    let login = match (username, password) {
+        (Some(username), password) => Some(Login { username, password: password.unwrap_or_default().into() }),
+        (None, Some(_)) => return Err(RedfishError::Missing(body.field("UserName"))),
+        (None, None) => None,
+    };
+    let protocol =
+        body.take("TransferProtocolType", |value| value.or_none(|value| value.one_of(&Protocol::ALL)))?;
+    body.take("TransferMethod", |value| value.or_none(|value| value.one_of(&METHODS)))?;
+    body.take("WriteProtected", |value| value.exactly(&json!(true), "true, as the drive is a CD-ROM"))?;
+
+    let describes_an_image = login.is_some() || protocol.flatten().is_some();
+    let parse = |text: &str| Source::parse(text, protocol.flatten(), login);
+    let source = body.take("Image", |value| value.or_none(|value| value.parse(parse)))?;
+    if describes_an_image && source.is_none() {
+        return Err(RedfishError::Missing(body.field("Image")));
+    }
+    Ok(Change { source, is_inserted: body.take("Inserted", Member::boolean)?, verifies_certificate: None })
+}
+
+async fn insert(State(service): Shared, body: Body) -> Result<Response, RedfishError> {
+    let mut body = body.of_action("VirtualMedia.InsertMedia");
+    let change = take_change(&mut body)?;
+    let missing = RedfishError::Missing(body.field("Image"));
+    body.finish()?;
+    if matches!(change.source, Some(Some(_))) { carry_out(&service, change).await } else { Err(missing) }
+}
+
+async fn eject(State(service): Shared, body: Body) -> Result<Response, RedfishError> {
+    body.of_action("VirtualMedia.EjectMedia").finish()?;
+    carry_out(&service, Change { source: Some(None), ..Change::default() }).await
+}
+
+async fn change(
+    State(service): Shared,
+    uri: Uri,
+    headers: HeaderMap,
+    mut body: Body,
+) -> Result<Response, RedfishError> {
+    let current = render(&service, uri.path(), true);
+    current.check_if_match(&headers)?;
+    let mut change = take_change(&mut body)?;
+    // A client that echoes what it read names the image again, without `Password`, and asks for nothing. One that
+    // names only the image wants it fetched afresh.
+    if body.has("ImageName")
+        && let (Some(Some(named)), Some(held)) = (&change.source, service.machine.drive.status().source)
+        && named.image.expose() == held.image.expose()
+        && named.login.iter().all(|login| {
+            held.login.as_ref() == Some(login)
+                || login.password.expose().is_empty() && current.json["UserName"] == login.username
+        })
+    {
+        change.source = None;
+    }
+    change.verifies_certificate = body.take("VerifyCertificate", Member::boolean)?;
+    let will_have_image = change.source.as_ref().map_or(!current.json["Image"].is_null(), Option::is_some);
+    if change.is_inserted == Some(true) && !will_have_image {
+        return Err(RedfishError::Missing(body.field("Image")));
+    }
+    body.finish_patch(&current.json)?;
+    carry_out(&service, change).await
+}
+
+async fn carry_out(service: &Service, change: Change) -> Result<Response, RedfishError> {
+    let source = change.source.clone().flatten();
+    let Some((id, source)) = service.machine.drive.change(change).await?.zip(source) else {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    };
+    match tokio::time::timeout(INSERT_WAIT, service.machine.drive.outcome(id)).await {
+        Ok(outcome) => tasks::conclusion(&source, outcome),
+        Err(_still_going) => service
+            .machine
+            .drive
+            .status()
+            .transfer(id)
+            .map_or(Err(RedfishError::media(&source, DownloadError::Cancelled)), tasks::progress),
+    }
+}

@@ -1,0 +1,12 @@
+//! The paths that resources link to each other by. The System's depends on its id.
+
+pub(super) const SYSTEMS: &str = "/redfish/v1/Systems";
+pub(super) const CHASSIS_LIST: &str = "/redfish/v1/Chassis";
+pub(super) const CHASSIS: &str = "/redfish/v1/Chassis/1";
+pub(super) const MANAGERS: &str = "/redfish/v1/Managers";
+pub(super) const MANAGER: &str = "/redfish/v1/Managers/1";
+pub(super) const SESSION_SERVICE: &str = "/redfish/v1/SessionService";
+pub(super) const SESSIONS: &str = "/redfish/v1/SessionService/Sessions";
+pub(super) const ACCOUNT_SERVICE: &str = "/redfish/v1/AccountService";
+pub(super) const TASK_SERVICE: &str = "/redfish/v1/TaskService";
+pub(super) const REGISTRIES: &str = "/redfish/v1/Registries";

@@ -1,0 +1,73 @@
+//! Faults on demand. [`playpen_api::oem`] says what each does.
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use axum::routing::{get, post};
+use axum::{Extension, Json};
+use http::StatusCode;
+use playpen_api::oem::{self, MAX_DELAY_MILLISECONDS};
+
+use crate::machine::{Delay, FaultChange, Principal};
+use crate::redfish::protocol::body::{Body, Member};
+use crate::redfish::protocol::error::RedfishError;
+use crate::redfish::protocol::middleware::Probe;
+use crate::redfish::service::{Routes, Shared};
+
+pub(crate) fn routes(system: &str) -> Routes {
+    Routes::new()
+        .route(
+            &format!("{system}{}", oem::FAULTS),
+            get(async |State(service): Shared| Json(service.machine.faults.current())),
+        )
+        .route(&format!("{system}{}", oem::SET_FAULTS), post(set))
+        .route(&format!("{system}{}", oem::CLEAR_FAULTS), post(clear))
+}
+
+/// Middleware that delays or fails a call, as has been ordered.
+pub(crate) async fn apply(
+    State(service): Shared,
+    request: Request,
+    next: Next,
+) -> Result<Response, RedfishError> {
+    if !request.uri().path().contains("/Oem/Unbounded") && request.extensions().get::<Probe>().is_none() {
+        service.machine.faults.before_call().await?;
+    }
+    Ok(next.run(request).await)
+}
+
+async fn set(
+    State(service): Shared,
+    Extension(principal): Extension<Principal>,
+    body: Body,
+) -> Result<StatusCode, RedfishError> {
+    principal.must_be_holder()?;
+    let mut body = body.of_action("Unbounded.SetFaults");
+    let cable_pulled = body.take("CablePulled", Member::boolean)?;
+    let disk_failed = body.take("DiskFailed", Member::boolean)?;
+    let frame_loss_percent = body.take("FrameLossPercent", |value| value.number(0.0..=100.0))?;
+    let delay = body.take("BmcDelayMilliseconds", |value| value.integer(0..=MAX_DELAY_MILLISECONDS))?;
+    let delayed_calls = body.take("BmcDelayedCalls", |value| value.integer(1..=u32::MAX))?;
+    let bmc_unavailable_calls = body.take("BmcUnavailableCalls", |value| value.integer(0..=u32::MAX))?;
+    if delayed_calls.is_some() && delay.is_none() {
+        return Err(RedfishError::Missing(body.field("BmcDelayMilliseconds")));
+    }
+    body.finish_patch(&serde_json::Value::Null)?;
+
+    let bmc_delay = delay.map(|milliseconds| Delay { milliseconds, calls: delayed_calls });
+    let change =
+        FaultChange { cable_pulled, disk_failed, frame_loss_percent, bmc_delay, bmc_unavailable_calls };
+    service.machine.faults.set(change).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn clear(
+    State(service): Shared,
+    Extension(principal): Extension<Principal>,
+    body: Body,
+) -> Result<StatusCode, RedfishError> {
+    principal.must_be_holder()?;
+    body.of_action("Unbounded.ClearFaults").finish()?;
+    service.machine.faults.clear().await?;
+    Ok(StatusCode::NO_CONTENT)
+}

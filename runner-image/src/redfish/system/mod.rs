@@ -1,0 +1,12 @@
+//! The `ComputerSystem`, which is in [`computer_system`], and its parts.
+
+pub(super) mod bios;
+pub(super) mod boot;
+pub(super) mod computer_system;
+pub(super) mod faults;
+pub(super) mod inventory;
+pub(super) mod nic;
+pub(super) mod screenshot;
+pub(super) mod secure_boot;
+pub(super) mod serial;
+pub(super) mod storage;

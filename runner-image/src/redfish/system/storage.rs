@@ -1,0 +1,117 @@
+//! The machine's disks, in both of Redfish's models. Their controller has no RAID.
+
+use axum::extract::State;
+use axum::routing::get;
+use http::Uri;
+use serde_json::{Value, json};
+
+use crate::machine::{Disk, Severity};
+use crate::redfish::paths::CHASSIS;
+use crate::redfish::protocol::error::RedfishError;
+use crate::redfish::protocol::resource::{Resource, find, index_of, link, status, status_with_rollup};
+use crate::redfish::protocol::schemas;
+use crate::redfish::service::{Routes, Service, Shared, single};
+
+// Below the System's path.
+pub(crate) const STORAGE_LIST: &str = "/Storage";
+pub(crate) const SIMPLE_STORAGE_LIST: &str = "/SimpleStorage";
+const DRIVES: &str = "/Storage/1/Drives";
+const CONTROLLERS: &str = "/Storage/1/Controllers";
+const VOLUMES: &str = "/Storage/1/Volumes";
+
+const NO_RAID: &str = "The controller has no RAID, and so no volumes; use the disks as they are.";
+
+pub(crate) fn routes(system: &str) -> Routes {
+    Routes::new()
+        .merge(single(format!("{system}{STORAGE_LIST}"), "Storage", "Storage"))
+        .route(&format!("{system}{STORAGE_LIST}/1"), get(read_storage))
+        .merge(single(format!("{system}{CONTROLLERS}"), "StorageController", "Storage controllers"))
+        .route(&format!("{system}{CONTROLLERS}/1"), get(read_controller))
+        .route(
+            &format!("{system}{VOLUMES}"),
+            get(list_volumes).post(async || RedfishError::Conflict(NO_RAID)),
+        )
+        .route(&format!("{system}{DRIVES}/{{id}}"), get(read_disk))
+        .merge(single(format!("{system}{SIMPLE_STORAGE_LIST}"), "SimpleStorage", "Simple storage"))
+        .route(&format!("{system}{SIMPLE_STORAGE_LIST}/1"), get(read_simple_storage))
+}
+
+pub(crate) fn drive_links(service: &Service) -> Vec<Value> {
+    (1..=service.machine.hardware.disks.len())
+        .map(|id| link(&format!("{}{DRIVES}/{id}", service.system)))
+        .collect()
+}
+
+/// What both models say of a disk.
+fn describe(service: &Service, index: usize, disk: &Disk) -> Value {
+    json!({
+        "Name": if index == 0 { "Disk".into() } else { format!("Disk {}", index + 1) },
+        // All that a virtio disk tells a guest of its make is this vendor's ID.
+        "Manufacturer": "0x1af4",
+        "Model": null,
+        "CapacityBytes": disk.bytes,
+        "Status": status(service.machine.health().disk(index)),
+    })
+}
+
+async fn read_storage(State(service): Shared, uri: Uri) -> Resource {
+    let properties = json!({
+        "Id": "1",
+        "Name": "Storage",
+        "Status": status_with_rollup(service.machine.health().storage()),
+        "Controllers": link(&format!("{}{CONTROLLERS}", service.system)),
+        "Drives": drive_links(&service),
+        "Drives@odata.count": service.machine.hardware.disks.len(),
+        "Volumes": link(&format!("{}{VOLUMES}", service.system)),
+    });
+    Resource::new(uri.path(), "Storage", properties)
+}
+
+async fn read_controller(State(service): Shared, uri: Uri) -> Resource {
+    let mut status = status(Severity::Ok);
+    status["HealthRollup"] = json!(service.machine.health().storage());
+    let properties = json!({
+        "Id": "1",
+        "Name": "Virtio controller",
+        "Status": status,
+        "SupportedControllerProtocols": ["PCIe"],
+        "SupportedRAIDTypes": [],
+    });
+    Resource::new(uri.path(), "StorageController", properties)
+}
+
+/// Ironic demands the collection and its annotation, even of a controller without RAID.
+async fn list_volumes(uri: Uri) -> Resource {
+    let mut volumes = Resource::collection(uri.path(), "Volume", "Volumes", [0; 0]);
+    volumes.json["@Redfish.OperationApplyTimeSupport"] = json!({
+        "@odata.type": format!("#{}.OperationApplyTimeSupport", schemas::namespace("Settings")),
+        "SupportedValues": ["Immediate"],
+    });
+    volumes
+}
+
+async fn read_disk(State(service): Shared, uri: Uri) -> Result<Resource, RedfishError> {
+    let (id, (index, disk)) =
+        find(&uri, |id| service.machine.hardware.disks.iter().enumerate().nth(index_of(id)?))?;
+    let mut properties = describe(&service, index, disk);
+    for (name, value) in [
+        ("Id", json!(id.to_string())),
+        ("SerialNumber", json!(disk.serial_number)),
+        ("BlockSizeBytes", json!(Disk::SECTOR_BYTES)),
+        // Linux takes a virtio disk for one that spins.
+        ("MediaType", json!("HDD")),
+        ("Protocol", json!("PCIe")),
+        ("Links", json!({"Chassis": link(CHASSIS)})),
+    ] {
+        properties[name] = value;
+    }
+    Ok(Resource::new(uri.path(), "Drive", properties))
+}
+
+async fn read_simple_storage(State(service): Shared, uri: Uri) -> Resource {
+    let status = status_with_rollup(service.machine.health().storage());
+    let disks = service.machine.hardware.disks.iter().enumerate();
+    let devices: Vec<_> = disks.map(|(index, disk)| describe(&service, index, disk)).collect();
+    let properties = json!({"Id": "1", "Name": "Simple storage", "Status": status, "Devices": devices});
+    Resource::new(uri.path(), "SimpleStorage", properties)
+}
