@@ -810,7 +810,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: ["playpen-operator"]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch, patch, update]
 ---
 # Source: playpen/templates/operator-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

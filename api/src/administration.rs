@@ -36,7 +36,8 @@ impl RevokeRequest {
         let claim = body.required("claim", hint)?.to_ascii_lowercase();
         let is_digest = claim.len() == 64 && claim.bytes().all(|byte| byte.is_ascii_hexdigit());
         Invalid::unless(is_digest, "claim", &format!("is not a claim's whole name; {hint}"))?;
-        let (reason, longest) = (body.text::<String>("reason")?, Self::MAX_REASON_BYTES);
+        let reason = body.text::<String>("reason")?;
+        let longest = Self::MAX_REASON_BYTES;
         let is_line =
             reason.as_ref().is_none_or(|text| text.len() <= longest && !text.contains(char::is_control));
         Invalid::unless(is_line, "reason", &format!("must be one line of at most {longest} bytes"))?;

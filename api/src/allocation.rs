@@ -59,8 +59,9 @@ impl Allocation {
         claim: ClaimInfo,
     ) -> Self {
         let MachineInfo { pod, endpoint, access } = first.clone();
-        let (access, claim, machines) =
-            (Some(access), Some(claim), [first].into_iter().chain(others).collect());
+        let access = Some(access);
+        let claim = Some(claim);
+        let machines = [first].into_iter().chain(others).collect();
         Self {
             resource_type: ResourceType::Runner,
             pod,
@@ -74,7 +75,8 @@ impl Allocation {
 
     /// The answer for a control plane.
     pub fn control_plane(pod: PodInfo, endpoint: Endpoint, plane: ControlPlane, claim: ClaimInfo) -> Self {
-        let (resource_type, control_plane) = (ResourceType::ControlPlane, Some(plane));
+        let resource_type = ResourceType::ControlPlane;
+        let control_plane = Some(plane);
         Self {
             resource_type,
             pod,
@@ -389,7 +391,8 @@ mod tests {
         for section in [None, Some(json!(null)), Some(zero_valued)] {
             let mut answer = json!({"resourceType": "controlPlane", "pod": {}, "endpoint": {"host": "h"}});
             if let Some(section) = section {
-                (answer["wireGuard"], answer["controlPlane"]) = (section.clone(), section);
+                answer["wireGuard"] = section.clone();
+                answer["controlPlane"] = section;
             }
             let allocation: Allocation = serde_json::from_value(answer).unwrap();
             assert_eq!(allocation.all_machines(), []);

@@ -65,14 +65,6 @@ pub struct ClaimSpec {
 }
 
 impl ClaimSpec {
-    /// A request for one machine of `pool`, for the server's default lifetime.
-    pub fn runner(caller: String, pool: String, architecture: Architecture, key: PublicKey) -> Self {
-        Self {
-            wire_guard_public_key: Some(key),
-            ..Self::new(caller, ResourceType::Runner, pool, architecture)
-        }
-    }
-
     /// A request for one of what `pool` holds, with nothing else said.
     pub fn new(
         caller: String,
@@ -80,16 +72,15 @@ impl ClaimSpec {
         pool: String,
         architecture: Architecture,
     ) -> Self {
-        let (wire_guard_public_key, ttl_seconds, count, kubernetes_version) = Default::default();
         Self {
             caller,
             resource_type,
             architecture,
             pool,
-            wire_guard_public_key,
-            ttl_seconds,
-            count,
-            kubernetes_version,
+            wire_guard_public_key: None,
+            ttl_seconds: None,
+            count: None,
+            kubernetes_version: None,
         }
     }
 
@@ -98,29 +89,8 @@ impl ClaimSpec {
         self.count.unwrap_or(1).max(1).into()
     }
 
-    /// The fields of the request in which `other` differs.
-    pub fn differences(&self, other: &Self) -> Vec<&'static str> {
-        if self.resource_type != other.resource_type {
-            return vec!["resourceType"];
-        }
-        let same_architecture = self.architecture == other.architecture;
-        let same_version = self.kubernetes_version == other.kubernetes_version;
-        [
-            ("architecture", same_architecture),
-            ("kubernetesVersion", same_version),
-            // Another of those implies another pool, which the caller need not have named.
-            ("pool", self.pool == other.pool || !same_architecture || !same_version),
-            ("count", self.size() == other.size()),
-            ("wireGuardPublicKey", self.wire_guard_public_key == other.wire_guard_public_key),
-            ("ttlSeconds", self.ttl_seconds == other.ttl_seconds),
-        ]
-        .into_iter()
-        .filter_map(|(name, same)| (!same).then_some(name))
-        .collect()
-    }
-
-    /// A digest of the request, for the pod's annotation. Replays use [`Self::differences`], which
-    /// stays right when a later version adds a field.
+    /// A digest of the request, for the pod's annotation. A repeat is compared field by field, which
+    /// stays right when a later version adds one.
     pub fn request_hash(&self) -> String {
         hex::encode(Sha256::digest(serde_json::json!(self).to_string()))
     }
@@ -203,7 +173,9 @@ impl ClaimStatus {
         if !self.phase.leads_to(next) {
             return Err(Invalid::new(format!("a {:?} claim cannot become {next:?}", self.phase)));
         }
-        (self.phase, self.since, self.pending_until) = (next, now, None);
+        self.phase = next;
+        self.since = now;
+        self.pending_until = None;
         Ok(())
     }
 }

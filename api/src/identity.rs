@@ -55,7 +55,8 @@ impl IdentityRequest {
 
     /// Checks the audience and the lifetime.
     pub fn validate(&self) -> Result<(), Invalid> {
-        let (audience, longest) = (&self.audience, Self::MAX_AUDIENCE_BYTES);
+        let audience = &self.audience;
+        let longest = Self::MAX_AUDIENCE_BYTES;
         let is_line = (1..=longest).contains(&audience.len()) && !audience.contains(char::is_control);
         Invalid::unless(is_line, "audience", &format!("must be one line of at most {longest} bytes"))?;
         let is_short = self.ttl_seconds.is_none_or(|seconds| (1..=Self::MAX_SECONDS).contains(&seconds));

@@ -15,7 +15,8 @@ pub struct MacPrefix([u8; 3]);
 impl MacPrefix {
     /// An address for one new machine.
     pub fn generate(self) -> MacAddress {
-        let ([a, b, c], [d, e, f]) = (self.0, rand::random::<[u8; 3]>());
+        let [a, b, c] = self.0;
+        let [d, e, f] = rand::random::<[u8; 3]>();
         MacAddress([a, b, c, d, e, f])
     }
 }

@@ -56,7 +56,8 @@ impl AllocRequest {
 
     /// Asks for one machine, with every default.
     pub fn runner(idempotency_key: IdempotencyKey, public_key: PublicKey) -> Self {
-        let (resource_type, wire_guard_public_key) = (ResourceType::Runner, Some(public_key));
+        let resource_type = ResourceType::Runner;
+        let wire_guard_public_key = Some(public_key);
         Self { resource_type, wire_guard_public_key, ..Self::control_plane(idempotency_key, None) }
     }
 
@@ -203,7 +204,9 @@ mod tests {
         request.architecture = Some(Architecture::Arm64);
         request.kubernetes_version = Some("1.34".into());
         request.pool = Some("big".into());
-        (request.ttl_seconds, request.wait_seconds, request.count) = (Some(60), Some(0), Some(2));
+        request.ttl_seconds = Some(60);
+        request.wait_seconds = Some(0);
+        request.count = Some(2);
         assert_eq!(parse(&serde_json::to_string(&request).unwrap()), Ok(request));
     }
 

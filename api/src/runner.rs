@@ -230,7 +230,8 @@ impl RunnerSettings {
     }
 
     fn validate_addresses(&self) -> Result<(), Invalid> {
-        let (tunnel, client) = (self.wireguard_server_address, self.wireguard_client_address.addr());
+        let tunnel = self.wireguard_server_address;
+        let client = self.wireguard_client_address.addr();
         let remedy = "must be a host's address with a subnet of /30 or wider, such as 10.88.0.1/24";
         require(is_host_of(tunnel, tunnel.addr()), "wireguard-server-address", remedy)?;
         let remedy = format!("must be another host in {}", tunnel.trunc());

@@ -1,26 +1,23 @@
-//! The one seam between deciding and acting.
+//! Where claims are stored and pods run: on Kubernetes, on one host, or in the simulation.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use playpen_api::{
-    Access, Invalid,
-    claim::{ClaimSpec, ClaimStatus},
-    pool::PoolStatus,
-};
-use playpen_protocol::{Bind, control_plane};
+use playpen_api::{Invalid, claim::ClaimStatus, pool::PoolStatus};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    cache::Cache,
-    model::{Claim, Declaration, Meta, Note, Pinned, Pod, Pool, PoolFailures},
+use crate::model::{
+    Claim, ClaimSpec, Declaration, Event, Meta, NewPod, Note, Pinned, Pod, Pool, PoolFailures,
 };
+
+/// How long one call may take.
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why a backend did not confirm a call.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Fault {
+pub(crate) enum BackendError {
     /// The object already exists, has changed or is gone. Nothing was written.
     #[error("it was changed by someone else")]
     Conflict,
@@ -29,30 +26,28 @@ pub(crate) enum Fault {
     Failed(String),
 }
 
-impl Fault {
+impl BackendError {
     pub fn from_error(error: impl std::fmt::Display) -> Self {
         Self::Failed(error.to_string())
     }
 }
 
-pub(crate) type Outcome<T> = Result<T, Fault>;
+pub(crate) type BackendResult<T> = Result<T, BackendError>;
 
-/// What a watch reports.
-#[derive(Debug, Clone)]
-pub(crate) enum Change<T> {
-    /// Everything that exists, at the start and after a gap.
-    Listed(Vec<T>),
-    Applied(T),
-    Deleted(T),
+/// Gives a call its deadline. `what` completes "cannot …".
+pub(crate) async fn with_deadline<T>(
+    what: &str,
+    call: impl Future<Output = BackendResult<T>>,
+) -> BackendResult<T> {
+    match tokio::time::timeout(CALL_TIMEOUT, call).await {
+        Ok(Err(BackendError::Failed(cause))) => Err(BackendError::Failed(format!("cannot {what}: {cause}"))),
+        Ok(result) => result,
+        Err(_) => Err(BackendError::Failed(format!("cannot {what}: no answer in {CALL_TIMEOUT:?}"))),
+    }
 }
 
-/// A pod to create.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct NewPod {
-    pub name: String,
-    pub pool: Pool,
-    pub host_port: Option<u16>,
-}
+/// Takes a backend's events, in the order in which they happened. It does not block.
+pub(crate) type Feed = Arc<dyn Fn(Event) + Send + Sync>;
 
 /// Something that happened to a claim or a pod, for people to read.
 #[derive(Debug, Clone)]
@@ -75,18 +70,13 @@ pub(crate) enum Subject {
 /// on the UID and version of the object that it is given, and every call may be dropped at any point.
 #[async_trait]
 pub(crate) trait Backend: Send + Sync {
-    /// Feeds pods, claims, nodes, declarations and the note of CI jobs to `cache` until `stop`.
-    async fn watch(&self, cache: Arc<Cache>, stop: CancellationToken);
+    /// Reports on pods, claims, nodes, declarations and the note of CI jobs until `stop`.
+    async fn watch(&self, feed: Feed, stop: CancellationToken);
 
-    /// Contends for leadership until `resign`, and tells `cache` how that stands. While it leads, it
-    /// passes `failures` on to the caches of the other replicas. A backend with one replica just leads.
-    async fn lead(
-        &self,
-        cache: Arc<Cache>,
-        _failures: watch::Receiver<PoolFailures>,
-        _resign: CancellationToken,
-    ) {
-        cache.set_leading(true);
+    /// Contends for leadership until `resign`, and reports how that stands. While it leads, it passes `failures` on to
+    /// the other replicas. A backend with one replica just leads.
+    async fn lead(&self, feed: Feed, _failures: watch::Receiver<PoolFailures>, _resign: CancellationToken) {
+        feed(Event::Leading(true));
     }
 
     fn now(&self) -> Timestamp {
@@ -104,33 +94,24 @@ pub(crate) trait Backend: Send + Sync {
     /// Refuses a pool that asks for what this backend cannot do.
     fn check_pool(&self, pool: &Pool) -> Result<(), Invalid>;
     /// Fills in the pool's `template` and `image`.
-    fn equip(&self, pool: Pool) -> Pool;
-    async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> Outcome<()>;
+    fn with_template(&self, pool: Pool) -> Pool;
+    async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> BackendResult<()>;
 
-    async fn get_note(&self, name: &str) -> Outcome<Option<Note>>;
+    async fn get_note(&self, name: &str) -> BackendResult<Option<Note>>;
     /// `read` is the version to replace, or `None` if there was no such note.
-    async fn put_note(&self, name: &str, read: Option<u64>, text: String) -> Outcome<()>;
+    async fn put_note(&self, name: &str, read: Option<u64>, text: String) -> BackendResult<()>;
 
-    async fn get_claim(&self, name: &str) -> Outcome<Option<Claim>>;
-    async fn create_claim(&self, name: &str, spec: &ClaimSpec, status: &ClaimStatus) -> Outcome<Claim>;
-    async fn update_claim(&self, claim: &Claim, status: &ClaimStatus) -> Outcome<Claim>;
-    async fn delete_claim(&self, claim: &Claim) -> Outcome<()>;
+    async fn get_claim(&self, name: &str) -> BackendResult<Option<Claim>>;
+    async fn create_claim(&self, name: &str, spec: &ClaimSpec, status: &ClaimStatus) -> BackendResult<Claim>;
+    async fn update_claim(&self, claim: &Claim, status: &ClaimStatus) -> BackendResult<Claim>;
+    async fn delete_claim(&self, claim: &Claim) -> BackendResult<()>;
 
-    async fn get_pod(&self, name: &str) -> Outcome<Option<Pod>>;
-    async fn create_pod(&self, pod: &NewPod) -> Outcome<Pod>;
-    async fn pin_pod(&self, pod: &Pod, pinned: &Pinned) -> Outcome<Pod>;
+    async fn get_pod(&self, name: &str) -> BackendResult<Option<Pod>>;
+    async fn create_pod(&self, pod: &NewPod) -> BackendResult<Pod>;
+    async fn pin_pod(&self, pod: &Pod, pinned: &Pinned) -> BackendResult<Pod>;
     /// Makes the pod name the claim, and protects it from eviction.
-    async fn assign_pod(&self, pod: &Pod, claim: &Claim) -> Outcome<Pod>;
+    async fn assign_pod(&self, pod: &Pod, claim: &Claim) -> BackendResult<Pod>;
     /// Deletes the pod with this UID: at exactly this version if it is idle, at any if it has an owner.
     /// Returns the pod if it lingers while it terminates.
-    async fn delete_pod(&self, pod: &Pod) -> Outcome<Option<Pod>>;
-
-    /// Asks a Ready pod's runner who it is. `host` is where callers reach its node.
-    async fn identify(&self, pod: &Pod, host: &str) -> Outcome<Pinned>;
-    async fn bind_runner(&self, pod: &Pod, bind: &Bind) -> Outcome<Access>;
-    async fn bind_control_plane(
-        &self,
-        pod: &Pod,
-        bind: &control_plane::Bind,
-    ) -> Outcome<control_plane::AdminLogin>;
+    async fn delete_pod(&self, pod: &Pod) -> BackendResult<Option<Pod>>;
 }

@@ -61,7 +61,8 @@ impl Issuer {
         let key = key.ok_or("it holds no P-256 key; delete it to make a new one")?;
         // The point is one byte of format, and then its two coordinates.
         let (x, y) = key.public_key().as_ref()[1..].split_at(32);
-        let (x, y) = (encode(x), encode(y));
+        let x = encode(x);
+        let y = encode(y);
         // RFC 7638 fixes this text to the byte.
         let id = encode(Sha256::digest(format!(r#"{{"crv":"P-256","kty":"EC","x":"{x}","y":"{y}"}}"#)));
         let public =
@@ -93,7 +94,8 @@ impl Issuer {
         let seconds = request.ttl_seconds.unwrap_or(IdentityRequest::DEFAULT_SECONDS);
         let end = after(now, Duration::from_secs(seconds.into()))
             .min(claim.status.expires_at.unwrap_or(Timestamp::MAX));
-        let (pool, owner) = (&claim.spec.pool, &claim.spec.caller);
+        let pool = &claim.spec.pool;
+        let owner = &claim.spec.caller;
         let header = json!({"alg": "ES256", "typ": "JWT", "kid": self.public["kid"]});
         let payload = json!({
             "iss": self.url,

@@ -1,15 +1,20 @@
 //! Playpen's operator: it lends machines to callers, and keeps the pools that they come from full.
 //!
+//! Each module imports only those below it.
+//!
 //! ```text
-//! HTTP ──▶ allocator ──────────┐                      ┌─▶ Kubernetes: pods, Claims and Pools
-//!                              ├─▶ store ─▶ Backend ──┤
-//! fleet ─▶ planner ─▶ reconciler     │                └─▶ one host: child processes and files
-//!   ▲                                ▼                        │
-//!   └───────────────────────────── cache ◀──── watches ───────┘
+//! operator     puts the parts together, and runs them
+//! http         parses and authenticates
+//! service      gives each request its deadline, its span and its measurement
+//! admission    chooses the pool, and checks access and size    fleet        says which pools there are, and how large
+//! allocator    queues, binds, renews and releases              reconciler   carries out what the pure planner decides
+//! store        calls the backend with a deadline, and tells the indexes what that revealed
+//! index        what this replica believes, fed by watches      runners      calls to a runner
+//! backend      the trait that kubernetes/ and local/ implement
+//! model        plain data
 //! ```
 //!
-//! Start reading at [`Operator`]. `allocator/alloc.rs` has a request's steps, `fleet/` says which pools there are
-//! and how large, and `planner/` what the reconciler does about it, as a pure function.
+//! Start reading at [`Operator`], and for a request's steps at `allocator/alloc.rs`.
 //!
 //! ```no_run
 //! use playpen_api::{AllocRequest, IdempotencyKey, PrivateKey};
@@ -20,25 +25,26 @@
 //! let stop = CancellationToken::new();
 //! let mut request = AllocRequest::runner(IdempotencyKey::random(), PrivateKey::generate().public_key());
 //! request.wait_seconds = Some(30);
-//! let borrow = async {
+//! let alloc = async {
 //!     let _stop_afterwards = stop.drop_guard_ref();
 //!     operator.alloc("me", &request).await
 //! };
-//! let (allocation, reconciled) = tokio::join!(borrow, operator.reconcile(stop.clone()));
+//! let (allocation, reconciled) = tokio::join!(alloc, operator.reconcile(stop.clone()));
 //! reconciled?;
 //! println!("{}", allocation?.pod.name);
 //! # Ok(()) }
 //! ```
 
+mod admission;
 mod allocator;
 mod autoscaling;
 mod backend;
-mod backoff;
-mod cache;
 mod config;
+mod error;
 mod fleet;
 mod http;
 mod identity;
+mod index;
 mod kubernetes;
 mod local;
 mod metrics;
@@ -46,51 +52,19 @@ mod model;
 mod operator;
 mod pki;
 mod planner;
+mod platform;
 mod reconciler;
 mod refusal;
 mod runners;
+mod service;
 #[cfg(test)]
 mod simulation;
 mod store;
 mod tenants;
 
-use std::{io, net::SocketAddr, path::PathBuf};
-
 pub use config::{Config, ControlPlaneConfig, KubernetesConfig, LocalConfig};
+pub use error::Error;
 pub use operator::{Operator, Server};
 pub use refusal::{Refusal, RefusalKind};
 pub use tenants::Quota;
 pub use tokio_util::sync::CancellationToken;
-
-/// Why an operator cannot start or go on.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// A setting is wrong.
-    #[error(transparent)]
-    Config(#[from] playpen_api::Invalid),
-    /// A port cannot be had.
-    #[error("cannot listen on {address}: {cause}; choose another with {flag}")]
-    Listen {
-        /// The address that was asked for.
-        address: SocketAddr,
-        /// The setting that holds it.
-        flag: &'static str,
-        /// What the system said.
-        cause: io::Error,
-    },
-    /// A file that a setting names, or something in the state folder, cannot be used.
-    #[error("cannot use {}: {cause}", path.display())]
-    State {
-        /// The file or folder.
-        path: PathBuf,
-        /// What is wrong with it.
-        cause: String,
-    },
-    /// The cluster lacks something, or refused.
-    #[error("{0}")]
-    Cluster(String),
-    /// A certificate cannot be made.
-    #[error(transparent)]
-    Tls(#[from] playpen_https::Error),
-}

@@ -3,67 +3,43 @@
 use std::{
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
-    time::Duration,
 };
 
 use axum::Router;
 use playpen_api::{
-    AllocList, AllocRequest, Allocation, Capacity, Cause, DeallocRequest, IdempotencyKey, IdentityRequest,
-    IdentityToken, RenewRequest, Renewal, administration::RevokeRequest, claim::Phase,
+    AllocList, AllocRequest, Allocation, Capacity, DeallocRequest, IdentityRequest, IdentityToken,
+    RenewRequest, Renewal, administration::RevokeRequest,
 };
-use tokio::{net::TcpListener, sync::watch, time::Instant};
+use tokio::{net::TcpListener, sync::watch};
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
 use crate::{
-    Config, Error, KubernetesConfig, LocalConfig, Refusal, RefusalKind,
-    allocator::{Allocator, MAX_HOLD, MayHold},
-    backend::Backend,
-    cache::Cache,
-    fleet::Fleet,
-    http::{self, Gate},
-    identity::Issuer,
+    Config, Error, KubernetesConfig, LocalConfig, Refusal,
+    fleet::{self, Fleet},
+    http::{self, Api},
+    index::Indexes,
     kubernetes, local,
-    metrics::Metrics,
-    model::{Claim, Meta, Pool, PoolFailures},
+    model::PoolFailures,
     pki::Pki,
+    platform::Platform,
     reconciler::Reconciler,
+    runners::{RunnerClient, RunnerControl},
+    service::Service,
     store::Store,
-    tenants::{Caller, OpenRequests},
+    tenants::Caller,
 };
-
-/// The longest that any request takes: the API server's proxy must not give up first.
-const REQUEST_TIMEOUT: Duration = MAX_HOLD.saturating_add(Duration::from_secs(9));
-
-/// How long a request waits for the caches to fill after a start.
-const SYNC_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// What a backend's module provides.
-pub(crate) struct Platform {
-    pub backend: Arc<dyn Backend>,
-    pub gate: Box<dyn Gate>,
-    pub pki: Arc<Pki>,
-    pub issuer: Option<Issuer>,
-    pub probe_addr: Option<SocketAddr>,
-    pub address_types: Vec<String>,
-}
 
 /// One replica of the operator. Clones share it.
 ///
 /// [`run`](Self::run) does everything. To use the parts in a program of your own, keep
 /// [`reconcile`](Self::reconcile) running while you call the others.
 #[derive(Clone)]
-pub struct Operator(pub(crate) Arc<Parts>);
-
-pub(crate) struct Parts {
-    pub allocator: Allocator,
-    pub gate: Box<dyn Gate>,
-    pub metrics: Arc<Metrics>,
-    pub open_requests: OpenRequests,
+pub struct Operator {
+    api: Api,
+    router: Router,
+    runners: Arc<dyn RunnerControl>,
     pki: Arc<Pki>,
-    issuer: Option<Issuer>,
     probe_addr: Option<SocketAddr>,
-    address_types: Vec<String>,
 }
 
 impl Operator {
@@ -88,159 +64,54 @@ impl Operator {
             .github_webhook_secret_file
             .iter()
             .try_for_each(|path| http::github::read_secret(path).map(drop))?;
-        let Platform { backend, gate, pki, issuer, probe_addr, address_types } = platform;
-        let built_in = Pool::built_in(&config).map(|pool| backend.equip(pool)).collect();
-        let store = Store { backend, cache: Arc::new(Cache::new(rand::random(), built_in)) };
-        let (allocator, metrics) = (Allocator::new(store, config), Arc::new(Metrics::new()));
-        let open_requests = OpenRequests::default();
-        Ok(Self(Arc::new(Parts {
-            allocator,
-            gate,
-            metrics,
-            open_requests,
-            pki,
-            issuer,
-            probe_addr,
-            address_types,
-        })))
+        let Platform { backend, auth, scopes, routes, pki, issuer, probe_addr, address_types } = platform;
+        let built_in = fleet::built_in_pools(&config).map(|pool| backend.with_template(pool)).collect();
+        let store = Store { backend, indexes: Arc::new(Indexes::new(rand::random(), built_in)) };
+        let runners = Arc::new(RunnerClient { pki: pki.clone() });
+        let service =
+            Service { issuer, address_types, ..Service::new(config.into(), store, runners.clone(), scopes) };
+        let api = Api { service: service.into(), auth };
+        Ok(Self { router: http::router(api.clone(), routes), api, runners, pki, probe_addr })
     }
 
     /// Claims a machine for `caller`, a user in no group, or repeats the answer that the request's key was given.
     pub async fn alloc(&self, caller: &str, request: &AllocRequest) -> Result<Allocation, Refusal> {
-        self.alloc_as(&Caller::named(caller), request, &|| true).await
-    }
-
-    pub(crate) async fn alloc_as(
-        &self,
-        caller: &Caller,
-        request: &AllocRequest,
-        may_hold: MayHold<'_>,
-    ) -> Result<Allocation, Refusal> {
-        let claim = request.idempotency_key.digest(&caller.name);
-        self.handle("alloc", &caller.name, &claim, self.0.allocator.alloc(caller, request, may_hold)).await
-    }
-
-    pub(crate) async fn dry_run(&self, caller: &Caller, request: &AllocRequest) -> Result<(), Refusal> {
-        let claim = request.idempotency_key.digest(&caller.name);
-        self.handle("dry_run", &caller.name, &claim, self.0.allocator.dry_run(caller, request)).await
+        self.api.service.alloc(&Caller::named(caller), request, &|| true).await
     }
 
     /// Moves the end of a claim.
     pub async fn renew(&self, caller: &str, request: &RenewRequest) -> Result<Renewal, Refusal> {
-        let claim = request.idempotency_key.digest(caller);
-        self.handle("renew", caller, &claim, self.0.allocator.renew(caller, request)).await
+        self.api.service.renew(caller, request).await
     }
 
     /// Gives back whatever the request's key holds, if anything.
     pub async fn dealloc(&self, caller: &str, request: &DeallocRequest) -> Result<(), Refusal> {
-        let claim = request.idempotency_key.digest(caller);
-        self.handle("dealloc", caller, &claim, self.0.allocator.dealloc(caller, request)).await
+        self.api.service.dealloc(caller, request).await
     }
 
     /// Ends anybody's claim. Its holder is told that `administrator` did.
     pub async fn revoke(&self, administrator: &str, request: &RevokeRequest) -> Result<(), Refusal> {
-        self.handle("revoke", administrator, &request.claim, self.0.allocator.revoke(administrator, request))
-            .await
-    }
-
-    /// Releases a claim whose token has been revoked, as nobody else can any more.
-    pub(crate) async fn release_revoked(&self, claim: &Claim) -> Result<(), Refusal> {
-        let Meta { name, uid, .. } = &claim.meta;
-        tracing::info!(claim = name, caller = claim.spec.caller, "releasing the claim of a revoked token");
-        self.handle("dealloc", &claim.spec.caller, name, self.0.allocator.release(name, Some(uid))).await
+        self.api.service.revoke(administrator, request).await
     }
 
     /// Signs a token that names the claim that the request's key holds.
     pub async fn identity(&self, caller: &str, request: &IdentityRequest) -> Result<IdentityToken, Refusal> {
-        let (name, allocator) = (request.idempotency_key.digest(caller), &self.0.allocator);
-        let sign = async {
-            request.validate()?;
-            let (issuer, claim) =
-                (self.issuer()?, allocator.held(&name, request.claim_uid.as_deref()).await?);
-            let token = issuer.sign(&claim, request, allocator.store.now());
-            token.ok_or_else(|| RefusalKind::ServiceUnavailable.because("cannot sign; repeat the request"))
-        };
-        self.handle("identity", caller, &name, sign).await
-    }
-
-    pub(crate) fn issuer(&self) -> Result<&Issuer, Refusal> {
-        let off = "this server issues no identity tokens; an administrator can set --identity-issuer";
-        self.0.issuer.as_ref().ok_or_else(|| RefusalKind::BadRequest.because(off).with(Cause::NotConfigured))
-    }
-
-    /// Gives an operation its deadline, its span and its measurement.
-    async fn handle<T>(
-        &self,
-        operation: &'static str,
-        caller: &str,
-        claim: &str,
-        work: impl Future<Output = Result<T, Refusal>>,
-    ) -> Result<T, Refusal> {
-        let span = tracing::info_span!("request", otel.name = operation, claim, caller);
-        let started = Instant::now();
-        let work = async {
-            self.synced().await?;
-            work.await
-        };
-        let outcome =
-            tokio::time::timeout(REQUEST_TIMEOUT, work.instrument(span.clone())).await.unwrap_or_else(|_| {
-                Err(RefusalKind::ServiceUnavailable.because("the request took too long; repeat it"))
-            });
-        if let Err(refusal) = &outcome {
-            tracing::debug!(parent: span, kind = ?refusal.kind, detail = refusal.message, "refused");
-        }
-        self.0.metrics.request_ended(
-            operation,
-            outcome.as_ref().err().map(|refusal| refusal.kind),
-            started.elapsed(),
-        );
-        outcome
-    }
-
-    pub(crate) fn cache(&self) -> &Cache {
-        &self.0.allocator.store.cache
-    }
-
-    pub(crate) async fn synced(&self) -> Result<(), Refusal> {
-        let mut changes = self.cache().subscribe();
-        match tokio::time::timeout(SYNC_TIMEOUT, changes.wait_for(|()| self.cache().is_synced())).await {
-            Ok(_) => Ok(()),
-            Err(_) => {
-                Err(RefusalKind::ServiceUnavailable.because("the operator is starting; repeat the request"))
-            }
-        }
+        self.api.service.identity(caller, request).await
     }
 
     /// The caller's claims.
     pub fn allocs(&self, caller: &str) -> AllocList {
-        list(self.cache().claims_of(caller))
-    }
-
-    /// What one key of the caller holds this moment, which the cache may not show yet.
-    pub(crate) async fn allocs_of_key(
-        &self,
-        caller: &str,
-        key: &IdempotencyKey,
-    ) -> Result<AllocList, Refusal> {
-        let version = self.cache().with_journal(|journal| journal.version());
-        let claim = self.0.allocator.store.read_claim(&key.digest(caller)).await?;
-        Ok(list((Vec::from_iter(claim.filter(|claim| claim.status.phase != Phase::Released)), version)))
+        self.api.service.allocs(caller)
     }
 
     /// Everybody's claims.
     pub fn all_allocs(&self) -> AllocList {
-        list(self.cache().all_claims())
+        self.api.service.all_allocs()
     }
 
     /// The pools, and why any is short.
     pub fn capacity(&self) -> Capacity {
-        let (now, mut capacity) = (self.0.allocator.store.now(), Capacity::default());
-        capacity.pools = self.cache().pools().iter().map(|pool| self.cache().capacity(pool, now)).collect();
-        if let Some(obstacle) = self.0.allocator.store.backend.obstacle() {
-            capacity.pools.iter_mut().for_each(|pool| pool.reason = Some(obstacle.clone()));
-        }
-        capacity.endpoint_address_types.clone_from(&self.0.address_types);
-        capacity
+        self.api.service.capacity()
     }
 
     /// Watches the backend and, while this replica leads, keeps the pools at their targets and ends
@@ -252,29 +123,33 @@ impl Operator {
     /// The HTTP API, with its authentication. On Kubernetes that needs the client's certificate, so
     /// serve it with [`playpen_https::serve`] and [`tls_config`](Self::tls_config).
     pub fn router(&self) -> Router {
-        http::router(self.clone())
+        self.router.clone()
     }
 
     /// TLS settings with a certificate that callers trust, and that is renewed as it ages.
     pub fn tls_config(&self) -> Result<rustls::ServerConfig, Error> {
-        let pki = self.0.pki.clone();
-        Ok(playpen_https::server_config(move || pki.leaves().server, self.0.gate.client_auth())?)
+        let pki = self.pki.clone();
+        Ok(playpen_https::server_config(move || pki.leaves().server, self.api.auth.client_auth())?)
     }
 
     /// Binds the listeners. On one host it also writes the kubeconfig, which names the port.
     pub async fn listen(&self) -> Result<Server, Error> {
-        let api = bind(self.0.allocator.config.listen_addr, "--listen-addr").await?;
+        let api = bind(self.api.service.config.listen_addr, "--listen-addr").await?;
         let mut plain = Vec::new();
         for (address, flag, router) in [
-            (self.0.probe_addr, "--probe-addr", http::probes(self.clone())),
-            (self.0.allocator.config.public_listen_addr, "--public-listen-addr", http::public::router(self)),
+            (self.probe_addr, "--probe-addr", http::probes(self.api.clone())),
+            (
+                self.api.service.config.public_listen_addr,
+                "--public-listen-addr",
+                http::public::router(&self.api.service),
+            ),
         ] {
             let Some(address) = address else { continue };
             let (listener, address) = bind(address, flag).await?;
             tracing::info!(%address, flag, "listening without TLS");
             plain.push((listener, router));
         }
-        self.0.gate.listening(api.1)?;
+        self.api.auth.listening(api.1)?;
         Ok(Server { operator: self.clone(), api: api.0, address: api.1, plain })
     }
 
@@ -283,28 +158,26 @@ impl Operator {
         self.listen().await?.run(stop).await
     }
 
-    /// Leads until `resign`, and keeps the caches fresh until `stop`.
+    /// Leads until `resign`, and keeps the indexes fresh until `stop`.
     async fn work(&self, resign: CancellationToken, stop: CancellationToken) -> Result<(), Error> {
-        let Allocator { store, config, .. } = &self.0.allocator;
+        let Api { service, auth } = &self.api;
+        let Service { store, config, metrics, .. } = &**service;
         let (failures, published) = watch::channel(PoolFailures::new());
-        let reconciler = Reconciler::new(store.clone(), config.clone(), self.0.metrics.clone(), failures);
-        let gate = async {
+        let reconciler =
+            Reconciler::new(store.clone(), self.runners.clone(), config.clone(), metrics.clone(), failures);
+        let maintain_auth = async {
             let _stop_the_rest = (resign.drop_guard_ref(), stop.drop_guard_ref());
-            stop.run_until_cancelled(self.0.gate.maintain(self)).await.map_or(Ok(()), Err)
+            stop.run_until_cancelled(auth.maintain(service)).await.map_or(Ok(()), Err)
         };
         let (outcome, ..) = tokio::join!(
-            gate,
-            store.backend.watch(store.cache.clone(), stop.clone()),
-            store.backend.lead(store.cache.clone(), published, resign.clone()),
+            maintain_auth,
+            store.backend.watch(store.feed(), stop.clone()),
+            store.backend.lead(store.feed(), published, resign.clone()),
             stop.run_until_cancelled(Fleet::new(store.clone(), config.clone()).run()),
             resign.run_until_cancelled(reconciler.run()),
         );
         outcome
     }
-}
-
-fn list((claims, version): (Vec<Arc<Claim>>, u64)) -> AllocList {
-    AllocList::new(claims.iter().map(|claim| claim.to_alloc()).collect(), version)
 }
 
 async fn bind(address: SocketAddr, flag: &'static str) -> Result<(TcpListener, SocketAddr), Error> {
@@ -337,7 +210,8 @@ impl Server {
     /// places kept, and finishes the other requests.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Error> {
         let Self { operator, api, plain, address } = self;
-        let (tls, draining) = (operator.tls_config()?, &operator.0.allocator.draining);
+        let tls = operator.tls_config()?;
+        let draining = &operator.api.service.draining;
         tracing::info!(%address, "serving");
         let drained = CancellationToken::new();
         let serve_plain = futures::future::join_all(

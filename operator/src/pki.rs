@@ -74,7 +74,8 @@ mod tests {
         let pki = Pki::new(Authority::generate(AUTHORITY_NAME).unwrap(), vec!["localhost".into()]).unwrap();
         let pems =
             |leaves: Leaves| [leaves.server, leaves.client].map(|leaf| leaf.certificate_pem().to_owned());
-        let (first, now) = (pems(pki.leaves()), SystemTime::now());
+        let first = pems(pki.leaves());
+        let now = SystemTime::now();
         assert_eq!(pems(pki.leaves_at(now + Duration::from_secs(3600))), first);
         let renewed = pems(pki.leaves_at(now + LEAF_LIFETIME / 2));
         assert!(renewed[0] != first[0] && renewed[1] != first[1]);

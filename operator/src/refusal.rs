@@ -2,10 +2,10 @@
 
 use playpen_api::{Cause, Invalid};
 
-use crate::backend::{Fault, Outcome};
+use crate::backend::{BackendError, BackendResult};
 
 /// A decision that took calls to the backend. A fault may be worth another try, and a refusal is the answer.
-pub(crate) type Verdict<T = ()> = Outcome<Result<T, Refusal>>;
+pub(crate) type Decision<T = ()> = BackendResult<Result<T, Refusal>>;
 
 /// A request's failure. The message names the cause and the remedy.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -71,11 +71,13 @@ impl From<Invalid> for Refusal {
     }
 }
 
-impl From<Fault> for Refusal {
-    fn from(fault: Fault) -> Self {
+impl From<BackendError> for Refusal {
+    fn from(fault: BackendError) -> Self {
         RefusalKind::ServiceUnavailable.because(match fault {
-            Fault::Conflict => "other requests keep changing the claim or its pod; repeat the request".into(),
-            Fault::Failed(cause) => format!("{cause}; repeat the request"),
+            BackendError::Conflict => {
+                "other requests keep changing the claim or its pod; repeat the request".into()
+            }
+            BackendError::Failed(cause) => format!("{cause}; repeat the request"),
         })
     }
 }

@@ -59,7 +59,8 @@ impl Cluster {
 
     /// A kubeconfig for reaching it at `server`, as `user` or else without credentials.
     pub fn kubeconfig(&self, server: &str, user: Option<&User>) -> String {
-        let (server, authority) = (serde_json::json!(server), BASE64_STANDARD.encode(&self.authority));
+        let server = serde_json::json!(server);
+        let authority = BASE64_STANDARD.encode(&self.authority);
         let login = user.map(|User { certificate, private_key }| {
             let [certificate, key] =
                 [certificate, private_key.expose()].map(|pem| BASE64_STANDARD.encode(pem));

@@ -124,14 +124,17 @@ fn moment(zone: &TimeZone, time: DateTime) -> Option<Timestamp> {
 impl Schedule {
     /// The time in force at `now`, or else the next one, as its beginning and its end. `None` if there is no other.
     pub fn current_or_next(&self, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
-        let (zone, start, end) = (TimeZone::get(&self.time_zone).ok()?, self.start.0, self.end.0);
+        let zone = TimeZone::get(&self.time_zone).ok()?;
+        let start = self.start.0;
+        let end = self.end.0;
         let bounds = |(from, to)| Some((moment(&zone, from)?, moment(&zone, to)?));
         let is_ahead = |(from, to): &(_, _)| from < to && now < *to;
         let Some(repeat) = self.repeat else { return bounds((start, end)).filter(is_ahead) };
         // Each is counted from the first, so that a short month does not move the ones after it.
         let nth = |count| {
             let later = repeat.times(count)?;
-            let (from, to) = (start.checked_add(later).ok()?, end.checked_add(later).ok()?);
+            let from = start.checked_add(later).ok()?;
+            let to = end.checked_add(later).ok()?;
             // A short month may have put both on its last day.
             Some((from, if from < to { to } else { from.checked_add(end.duration_since(start)).ok()? }))
         };

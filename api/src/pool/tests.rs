@@ -1,8 +1,14 @@
 //! Reading pools, and refusing them.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use super::*;
+use crate::{
+    ByteSize,
+    runner::{Accelerator, RunnerSettings},
+};
 
 const HEAD: &str =
     "apiVersion: fleet.playpen.unbounded-cloud.io/v1alpha1\nkind: Pool\nmetadata: {name: big}\n";
@@ -24,7 +30,8 @@ fn the_example_reads_back_as_it_is_stored() {
 fn a_spec_changes_only_the_settings_that_it_has() {
     let spec = "spec: {machine: {cpus: 8, disks: [{size: 1Gi}, {size: 2Gi}]}, kvm: {source: optional}}";
     let settings = read(&format!("{HEAD}{spec}")).unwrap()["big"].runner_settings(RunnerSettings::default());
-    let (disk_size, extra_disks) = (ByteSize::mib(1024), vec![ByteSize::mib(2048)]);
+    let disk_size = ByteSize::mib(1024);
+    let extra_disks = vec![ByteSize::mib(2048)];
     assert_eq!(
         settings,
         RunnerSettings { cpus: 8, disk_size, extra_disks, require_kvm: false, ..Default::default() }

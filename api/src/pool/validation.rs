@@ -3,9 +3,8 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use k8s_openapi::api::core::v1::Volume;
-use serde_json::{Value, json};
 
-use super::{Autoscaling, KvmSource, MAX_WARM, Machine, Placement, PoolSpec};
+use super::{Autoscaling, KvmSource, MAX_WARM, Machine, Placement, PoolSpec, rules::FIXED};
 use crate::{
     Architecture, Invalid, ResourceType, names,
     runner::{Accelerator, DISK_SIZES, MAX_DISKS, MAX_MEMBERS, MEMORY_SIZES, NicModel, POD_WORK_DIR},
@@ -19,8 +18,6 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// What is said of a `key=value` that is no label.
 pub const NOT_A_LABEL: &str = "is not a label, whose name and value each have at most 63 letters, digits, '-', '_' \
                                or '.', with a letter or a digit at each end";
-
-const FIXED: &str = "cannot change; make another pool";
 
 /// The names of a pod's own volumes.
 const OWN_VOLUMES: [&str; 2] = ["machine", "tun"];
@@ -50,31 +47,6 @@ pub(super) fn describe(bounds: &RangeInclusive<u32>) -> String {
 fn require_count(count: u32, field: &str) -> Result<(), Invalid> {
     let bounds = field.rsplit('.').next().and_then(bounds);
     bounds.iter().try_for_each(|bounds| require(bounds.contains(&count), field, &describe(bounds)))
-}
-
-/// The checks that the API server makes too, so that `kubectl apply` fails at once.
-pub(super) fn rules() -> Value {
-    let rule = |field: &str, rule: String, message| json!({"rule": rule, "message": message, "fieldPath": format!(".{field}")});
-    let fixed = |field| {
-        rule(
-            field,
-            format!(
-                "has(self.{field}) == has(oldSelf.{field}) && (!has(self.{field}) || self.{field} == oldSelf.{field})"
-            ),
-            FIXED,
-        )
-    };
-    json!([
-        fixed("resourceType"),
-        fixed("architecture"),
-        fixed("kubernetesVersion"),
-        rule("warm", "!has(self.maximum) || self.warm <= self.maximum".into(), "cannot be more than maximum"),
-        rule(
-            "kubernetesVersion",
-            "has(self.kubernetesVersion) == (self.resourceType == 'controlPlane')".into(),
-            "is for resourceType controlPlane, which needs it",
-        ),
-    ])
 }
 
 impl PoolSpec {
@@ -155,7 +127,8 @@ impl PoolSpec {
 
     fn check_volumes(&self) -> Result<(), Invalid> {
         for (index, volume) in self.volumes.iter().enumerate() {
-            let (name, field) = (&volume.name, &format!("volumes[{index}].name"));
+            let name = &volume.name;
+            let field = &format!("volumes[{index}].name");
             require(
                 names::is_dns_label(name),
                 field,

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::target::Target;
 use crate::process::output::Output;
 
-/// Show the BMC's event log: resets, crashes, media and faults. Use it inside `run` or `connect`
+/// Show the BMC's event log: power, boots, settings, media, users and faults. Use it inside `run` or `connect`
 #[derive(Args)]
 #[command(after_help = "Example:\n  playpen log")]
 pub struct Log {

@@ -19,7 +19,7 @@ pub struct Key {
 /// Which machine to ask for.
 #[derive(Args)]
 pub struct Choice {
-    /// amd64 or arm64 [default: amd64; with --local, this host's]
+    /// amd64 or arm64 [default: amd64; for `run --local`, this host's]
     #[arg(long, visible_alias = "architecture")]
     pub arch: Option<Architecture>,
     /// The pool to borrow from, as `playpen status` names them

@@ -251,7 +251,9 @@ mod tests {
     /// The entry of a caller, whose claim answers `key` if one is given.
     fn entry(folder: &Path, caller: &str, key: Option<&PrivateKey>) -> StoredKey {
         let claim = key.map(|key| {
-            let spec = ClaimSpec::runner(caller.into(), "pool".into(), Default::default(), key.public_key());
+            let mut spec =
+                ClaimSpec::new(caller.into(), Default::default(), "pool".into(), Default::default());
+            spec.wire_guard_public_key = Some(key.public_key());
             Alloc::new(Default::default(), spec, ClaimStatus::pending(vec![], Timestamp::MIN, Timestamp::MIN))
         });
         unnamed(folder).entry_of(&KeyStatus { caller: caller.into(), claim }, &job()).unwrap()

@@ -66,7 +66,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ .Values.operator.serviceName | quote }}]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch, patch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -13,33 +13,156 @@
 //! is three writes and no read, and any number of copies of a request can run at once. Only a request
 //! in progress ever takes a pod, which is why a waiter that has stopped asking gets none.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use playpen_api::{
-    AllocRequest, Allocation, Cause,
-    claim::{ClaimSpec, ClaimStatus, Phase},
+    Allocation, Cause, Invalid,
+    claim::{ClaimStatus, Phase},
 };
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    sync::{Mutex, MutexGuard},
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
 
-use super::{Allocator, MAX_ATTEMPTS, MAX_HOLD, PENDING_GRACE, gone};
+use super::{
+    binding::{Binder, Binding, Replay},
+    limits::{MAX_ATTEMPTS, MAX_HOLD, PENDING_GRACE, check_size},
+    refusals::not_ready,
+    request::{AdmittedAlloc, NewClaim},
+};
 use crate::{
-    Refusal, RefusalKind,
-    backend::{Fault, Outcome},
-    cache::{Place, Reservation},
-    model::{Claim, Pool, after},
-    refusal::Verdict,
+    Config, Refusal, RefusalKind,
+    backend::{BackendError, BackendResult},
+    index::{Place, Reservation},
+    model::{Claim, ClaimSpec, Pool, after},
+    refusal::Decision,
+    runners::RunnerControl,
     store::Store,
-    tenants::Caller,
+    tenants::Accounts,
 };
 
 /// How often a waiter looks around when nothing wakes it, as when those ahead of it lapse or its pool is deleted.
 const WAITER_TICK: Duration = Duration::from_secs(1);
 
+/// Keys share this many locks. Two that collide cost each other one write's time.
+const CREATE_LOCKS: usize = 256;
+
 /// Asked before a request is held open to wait.
 pub(crate) type MayHold<'a> = &'a (dyn Fn() -> bool + Sync);
 
-pub(super) enum Step {
+pub(crate) struct Allocator {
+    store: Store,
+    config: Arc<Config>,
+    binder: Binder,
+    accounts: Accounts,
+    create_locks: Vec<Mutex<()>>,
+    /// Once cancelled, waiters are answered at once, so that they ask another replica.
+    draining: CancellationToken,
+}
+
+impl Allocator {
+    pub fn new(
+        store: Store,
+        runners: Arc<dyn RunnerControl>,
+        config: Arc<Config>,
+        draining: CancellationToken,
+    ) -> Self {
+        Self {
+            binder: Binder { store: store.clone(), runners, config: config.clone() },
+            accounts: Accounts::new(store.clone(), config.quotas.clone()),
+            create_locks: (0..CREATE_LOCKS).map(|_| Mutex::new(())).collect(),
+            store,
+            config,
+            draining,
+        }
+    }
+
+    /// A request that `may_hold` turns down keeps its place in the queue, but is answered at once.
+    pub async fn alloc(
+        &self,
+        admitted: &AdmittedAlloc<'_>,
+        may_hold: MayHold<'_>,
+    ) -> Result<Allocation, Refusal> {
+        let wait = admitted.request.wait_seconds.filter(|seconds| *seconds > 0);
+        let mut attempt = Attempt {
+            allocator: self,
+            store: &self.store,
+            admitted,
+            hold_until: wait
+                .map(|seconds| Instant::now() + Duration::from_secs(seconds.into()).min(MAX_HOLD)),
+            may_hold,
+            queued_at: self.store.now(),
+            state: State::Unclaimed,
+        };
+        let mut claim = None;
+        let mut setbacks = 0;
+        while setbacks < MAX_ATTEMPTS {
+            claim = match attempt.step(claim).await {
+                Ok(Step::Granted(allocation)) => return Ok(*allocation),
+                Ok(Step::Refused(refusal)) => return Err(refusal),
+                Ok(Step::Next(claim)) => claim,
+                Ok(Step::Again(claim)) => {
+                    setbacks += 1;
+                    claim
+                }
+                Err(BackendError::Conflict) => {
+                    setbacks += 1;
+                    self.store.read_claim(&admitted.name).await?
+                }
+                Err(error) => return Err(error.into()),
+            };
+        }
+        Err(BackendError::Conflict.into())
+    }
+
+    /// Refuses what `alloc` would refuse for good or for a quota, and changes nothing.
+    pub async fn dry_run(&self, admitted: &AdmittedAlloc<'_>) -> Result<(), Refusal> {
+        match self.store.read_claim(&admitted.name).await? {
+            Some(claim) if claim.status.phase != Phase::Released => admitted.check_repeat(&claim),
+            _ => {
+                let NewClaim { spec, .. } = admitted.new_claim.as_ref().map_err(Refusal::clone)?;
+                self.accounts.lock(admitted.caller, spec).await.check(spec).await?
+            }
+        }
+    }
+
+    /// Makes copies of a request create their claim one at a time. Safety does not need it, but each
+    /// would otherwise reserve a pod of its own, and the last would find the pool empty.
+    async fn lock_creation(&self, claim: &str) -> MutexGuard<'_, ()> {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(claim);
+        self.create_locks[hash as usize % CREATE_LOCKS].lock().await
+    }
+
+    /// The pool of a claim that exists, unless that has since been deleted or become too small for it.
+    fn pool_of(&self, spec: &ClaimSpec) -> Result<Pool, Invalid> {
+        let pools = self.store.indexes.pools.all();
+        let pool = pools.iter().find(|pool| pool.name == spec.pool && pool.kind == spec.kind());
+        let pool = pool.ok_or_else(|| Invalid::new(format!("{} has been deleted", spec.pool)).at("pool"))?;
+        check_size(pool, spec.size(), self.store.indexes.inventory.node_count(), &self.config)?;
+        Ok(pool.clone())
+    }
+}
+
+/// What a request knows of its key's claim.
+#[derive(PartialEq, Eq)]
+enum State {
+    /// It has seen none that is live, and would join a queue at its end.
+    Unclaimed,
+    /// It has seen a live one. If that goes, somebody has withdrawn it.
+    Claimed,
+    /// The same, and the claim with this UID is known to be within its quotas.
+    Charged(String),
+    /// It has deleted one whose bind failed, and makes it anew in its old place.
+    Undone,
+}
+
+enum Step {
     Granted(Box<Allocation>),
     Refused(Refusal),
     /// Go on from this state of the claim.
@@ -48,233 +171,155 @@ pub(super) enum Step {
     Again(Option<Arc<Claim>>),
 }
 
-pub(super) struct Attempt<'a> {
-    pub allocator: &'a Allocator,
-    pub store: &'a Store,
-    caller: &'a Caller,
-    request: &'a AllocRequest,
-    name: String,
+struct Attempt<'a> {
+    allocator: &'a Allocator,
+    store: &'a Store,
+    admitted: &'a AdmittedAlloc<'a>,
     /// Until when to wait for a machine. `None` if the caller did not ask to wait.
-    pub hold_until: Option<Instant>,
+    hold_until: Option<Instant>,
     may_hold: MayHold<'a>,
     /// Kept here so that a claim that this request has to undo comes back in its old place.
     queued_at: Timestamp,
-    /// Whether this request has undone a claim, and so is no newcomer.
-    undone: bool,
-    /// Whether the claim existed before the last step, and this request did not remove it.
-    existed: bool,
-    /// The UID of the claim that is known to be within its quotas.
-    charged: Option<String>,
-}
-
-impl Allocator {
-    /// A request that `may_hold` turns down keeps its place in the queue, but is answered at once.
-    pub async fn alloc(
-        &self,
-        caller: &Caller,
-        request: &AllocRequest,
-        may_hold: MayHold<'_>,
-    ) -> Result<Allocation, Refusal> {
-        self.check(request)?;
-        let hold = request
-            .wait_seconds
-            .filter(|seconds| *seconds > 0)
-            .map(|seconds| Duration::from_secs(seconds.into()));
-        let mut attempt = Attempt {
-            allocator: self,
-            store: &self.store,
-            caller,
-            request,
-            name: request.idempotency_key.digest(&caller.name),
-            hold_until: hold.map(|hold| Instant::now() + hold.min(MAX_HOLD)),
-            may_hold,
-            queued_at: self.store.now(),
-            undone: false,
-            existed: false,
-            charged: None,
-        };
-        let (mut claim, mut attempts) = (None, 0);
-        while attempts < MAX_ATTEMPTS {
-            claim = match attempt.step(claim).await {
-                Ok(Step::Granted(allocation)) => return Ok(*allocation),
-                Ok(Step::Refused(refusal)) => return Err(refusal),
-                Ok(Step::Next(claim)) => claim,
-                Ok(Step::Again(claim)) => {
-                    attempts += 1;
-                    claim
-                }
-                Err(Fault::Conflict) => {
-                    attempts += 1;
-                    self.store.read_claim(&attempt.name).await?
-                }
-                Err(fault) => return Err(fault.into()),
-            };
-        }
-        Err(Fault::Conflict.into())
-    }
-
-    /// Refuses what `alloc` would refuse for good or for a quota, and changes nothing.
-    pub async fn dry_run(&self, caller: &Caller, request: &AllocRequest) -> Result<(), Refusal> {
-        self.check(request)?;
-        match self.store.read_claim(&request.idempotency_key.digest(&caller.name)).await? {
-            Some(claim) if claim.status.phase != Phase::Released => self.check_repeat(&claim, request),
-            _ => {
-                let (_, spec) = self.admit(caller, request)?;
-                self.accounts.turn(caller, &spec).await.check(&spec).await?
-            }
-        }
-    }
-
-    /// Refuses a request that cannot have the claim that its key names.
-    fn check_repeat(&self, claim: &Claim, request: &AllocRequest) -> Result<(), Refusal> {
-        match claim.status.phase {
-            Phase::Released => Ok(()),
-            Phase::Expired | Phase::Lost => Err(gone(claim)),
-            Phase::Pending | Phase::Bound => match &self.differences(request, &claim.spec)?[..] {
-                [] => Ok(()),
-                differences => Err(RefusalKind::Conflict.because(format!(
-                    "this key is in use with a different {}; repeat that request, dealloc the key, or use another",
-                    differences.join(" and ")
-                ))),
-            },
-        }
-    }
+    state: State,
 }
 
 impl Attempt<'_> {
-    async fn step(&mut self, claim: Option<Arc<Claim>>) -> Outcome<Step> {
-        let live = claim.as_ref().is_some_and(|claim| claim.status.phase != Phase::Released);
-        if std::mem::replace(&mut self.existed, live) && !live {
-            // Going on would hand a machine to a key whose dealloc has been answered.
-            let message = "the claim was withdrawn while this request was in progress; repeat the request";
-            return Ok(Step::Refused(RefusalKind::ServiceUnavailable.because(message)));
+    async fn step(&mut self, claim: Option<Arc<Claim>>) -> BackendResult<Step> {
+        let is_live = claim.as_ref().is_some_and(|claim| claim.status.phase != Phase::Released);
+        match self.state {
+            State::Claimed | State::Charged(_) if !is_live => {
+                // Going on would hand a machine to a key whose dealloc has been answered.
+                let message =
+                    "the claim was withdrawn while this request was in progress; repeat the request";
+                return Ok(Step::Refused(RefusalKind::ServiceUnavailable.because(message)));
+            }
+            State::Unclaimed | State::Undone if is_live => self.state = State::Claimed,
+            _ => {}
         }
         let Some(claim) = claim else { return self.create().await };
-        if let Err(refusal) = self.allocator.check_repeat(&claim, self.request) {
+        if let Err(refusal) = self.admitted.check_repeat(&claim) {
             return Ok(Step::Refused(refusal));
         }
-        if claim.status.phase == Phase::Pending {
-            self.queued_at = claim.status.since;
-        }
         match claim.status.phase {
-            // Whoever created it may have been stopped before it was charged.
-            Phase::Pending if self.charged.as_ref() != Some(&claim.meta.uid) => {
-                let verdict =
-                    self.allocator.accounts.turn(self.caller, &claim.spec).await.charge(&claim).await;
-                self.after_charge(claim, verdict).await
+            Phase::Pending => self.advance(claim).await,
+            Phase::Bound if !claim.status.members.is_empty() => {
+                Ok(match self.allocator.binder.replay(&claim).await? {
+                    Replay::Answer(allocation) => Step::Granted(allocation),
+                    Replay::Changed(claim) => Step::Again(Some(claim)),
+                })
             }
-            Phase::Pending if claim.status.is_waiting() => self.wait(&claim).await,
-            Phase::Pending => self.bind(&claim).await,
-            Phase::Bound if !claim.status.members.is_empty() => self.replay(&claim).await,
             _ => self.store.delete_claim(&claim).await.map(|()| Step::Again(None)),
         }
     }
 
-    pub fn pending(&self, reserved: Option<&Reservation<'_>>) -> ClaimStatus {
-        let members = reserved.map(|reserved| reserved.members.clone()).unwrap_or_default();
-        ClaimStatus::pending(members, self.queued_at, after(self.store.now(), PENDING_GRACE))
-    }
-
-    pub fn place(&self) -> Place {
-        (self.queued_at, self.name.clone())
-    }
-
-    async fn after_charge(&mut self, claim: Arc<Claim>, verdict: Verdict) -> Outcome<Step> {
-        if let Err(refusal) = verdict? {
-            return self.store.delete_claim(&claim).await.map(|()| Step::Refused(refusal));
-        }
-        self.charged = Some(claim.meta.uid.clone());
-        Ok(Step::Next(Some(claim)))
-    }
-
-    async fn create(&mut self) -> Outcome<Step> {
-        let (pool, spec) = match self.allocator.admit(self.caller, self.request) {
-            Ok(admitted) => admitted,
-            Err(refusal) => return self.unless_claimed(|| refusal).await,
+    async fn create(&mut self) -> BackendResult<Step> {
+        let Self { allocator, admitted, store, .. } = *self;
+        let NewClaim { pool, spec } = match &admitted.new_claim {
+            Ok(new_claim) => new_claim,
+            Err(refusal) => return self.unless_claimed(|| refusal.clone()).await,
         };
-        let (allocator, cache) = (self.allocator, &self.store.cache);
-        let turn =
-            (allocator.accounts.turn(self.caller, &spec).await, allocator.lock_creation(&self.name).await);
+        let inventory = &store.indexes.inventory;
+        let accounts = allocator.accounts.lock(admitted.caller, spec).await;
+        let creating = allocator.lock_creation(&admitted.name).await;
         // An answer must not come from a cached claim: another replica may have released it.
-        if cache.claim(&self.name).is_some() {
-            drop(turn);
-            return Ok(Step::Again(self.store.read_claim(&self.name).await?));
+        if inventory.claim(&admitted.name).is_some() {
+            drop((accounts, creating));
+            return Ok(Step::Again(store.read_claim(&admitted.name).await?));
         }
-        if let Err(refusal) = turn.0.check(&spec).await? {
-            drop(turn);
+        if let Err(refusal) = accounts.check(spec).await? {
+            drop((accounts, creating));
             return self.unless_claimed(|| refusal).await;
         }
-        let (now, limit) = (self.store.now(), allocator.config.max_waiting);
-        let reserved = cache.reserve(&spec, self.undone.then(|| self.place()).as_ref(), now);
-        let ticket = match (&reserved, self.hold_until) {
-            (None, Some(_)) if self.undone => cache.join_queue(&spec, usize::MAX, now),
-            (None, Some(_)) => cache.join_queue(&spec, limit, now),
-            _ => None,
+        let (place, limit) = match self.state {
+            State::Undone => (Some(self.place()), usize::MAX),
+            _ => (None, allocator.config.max_waiting),
         };
-        if reserved.is_some() || ticket.is_some() {
-            let status = self.pending(reserved.as_ref());
-            let claim = self.store.create_claim(&self.name, &spec, &status).await?;
-            drop((reserved, ticket));
-            let verdict = turn.0.charge(&claim).await;
-            return self.after_charge(claim, verdict).await;
+        let reserved = inventory.reserve(pool, spec.size(), place.as_ref(), store.now());
+        let is_to_queue = reserved.is_none() && self.hold_until.is_some();
+        let slot = is_to_queue.then(|| inventory.join_queue(spec, limit, store.now())).flatten();
+        if reserved.is_none() && slot.is_none() {
+            drop((accounts, creating));
+            return self.unless_claimed(|| self.turn_away(pool, spec)).await;
         }
-        drop(turn);
-        self.unless_claimed(|| match self.hold_until {
-            None => {
-                self.not_ready(&pool, &spec, "set waitSeconds to join the queue").with(Cause::NoMachineReady)
-            }
-            Some(_) => RefusalKind::TooManyRequests.because(format!(
-                "the queue of pool {} is full, at {limit}; repeat the request later",
-                pool.name
-            )),
-        })
-        .await
+        let claim = store.create_claim(&admitted.name, spec, &self.pending(reserved.as_ref())).await?;
+        drop((reserved, slot));
+        let decision = accounts.charge(&claim).await;
+        self.after_charge(claim, decision).await
     }
 
     /// Refuses to make a claim. The key may have one already, from when the pools were otherwise, or through a
     /// replica whose write has not reached us.
-    async fn unless_claimed(&self, refusal: impl FnOnce() -> Refusal) -> Outcome<Step> {
-        Ok(match self.store.read_claim(&self.name).await? {
+    async fn unless_claimed(&self, refusal: impl FnOnce() -> Refusal) -> BackendResult<Step> {
+        Ok(match self.store.read_claim(&self.admitted.name).await? {
             Some(claim) => Step::Again(Some(claim)),
             None => Step::Refused(refusal()),
         })
     }
 
-    fn not_ready(&self, pool: &Pool, spec: &ClaimSpec, remedy: &str) -> Refusal {
-        let capacity = self.store.cache.capacity(pool, self.store.now());
-        let reason = capacity.reason.unwrap_or_else(|| match pool.target {
-            0 => format!("pool {} keeps none warm", pool.name),
-            target if target < spec.size() => format!("pool {} keeps only {target} warm", pool.name),
-            _ => "the last one was just taken".into(),
-        });
-        let lack = match spec.size() {
-            1 => format!("no {} is ready", pool.noun()),
-            size => format!("{size} {}s are not ready together", pool.noun()),
-        };
-        RefusalKind::ServiceUnavailable.because(format!("{lack}: {reason}; {remedy}"))
+    /// For a newcomer that gets neither pods nor a place in the queue.
+    fn turn_away(&self, pool: &Pool, spec: &ClaimSpec) -> Refusal {
+        match self.hold_until {
+            None => self
+                .not_ready(pool, spec, "set waitSeconds, or --wait, to join the queue")
+                .with(Cause::NoMachineReady),
+            Some(_) => RefusalKind::TooManyRequests.because(format!(
+                "the queue of pool {} is full, at {}; repeat the request later",
+                pool.name, self.allocator.config.max_waiting
+            )),
+        }
     }
 
-    async fn wait(&mut self, claim: &Claim) -> Outcome<Step> {
-        let cache = &self.store.cache;
-        let mut changes = cache.subscribe_to_waiter(&self.name);
+    /// Takes a Pending claim one step further.
+    async fn advance(&mut self, claim: Arc<Claim>) -> BackendResult<Step> {
+        self.queued_at = claim.status.since;
+        // Whoever created it may have been stopped before it was charged.
+        if !matches!(&self.state, State::Charged(uid) if *uid == claim.meta.uid) {
+            let decision =
+                self.allocator.accounts.lock(self.admitted.caller, &claim.spec).await.charge(&claim).await;
+            return self.after_charge(claim, decision).await;
+        }
+        if claim.status.is_waiting() {
+            return self.wait(&claim).await;
+        }
+        match self.allocator.binder.bind(&claim).await? {
+            Binding::Bound(allocation) => Ok(Step::Granted(allocation)),
+            Binding::PodTaken => self.choose_again(&claim).await,
+            Binding::Failed => self.undo(&claim).await,
+        }
+    }
+
+    async fn after_charge(&mut self, claim: Arc<Claim>, decision: Decision) -> BackendResult<Step> {
+        if let Err(refusal) = decision? {
+            return self.store.delete_claim(&claim).await.map(|()| Step::Refused(refusal));
+        }
+        self.state = State::Charged(claim.meta.uid.clone());
+        Ok(Step::Next(Some(claim)))
+    }
+
+    async fn wait(&self, claim: &Claim) -> BackendResult<Step> {
+        let inventory = &self.store.indexes.inventory;
+        let draining = &self.allocator.draining;
+        let mut changes = inventory.subscribe_to_waiter(&claim.meta.name);
         loop {
-            let pool = match self.allocator.pool_with_room(&claim.spec) {
+            let pool = match self.allocator.pool_of(&claim.spec) {
                 Ok(pool) => pool,
                 // It would hold up the queue for ever.
-                Err(refusal) => return self.store.delete_claim(claim).await.map(|()| Step::Refused(refusal)),
+                Err(problem) => {
+                    return self.store.delete_claim(claim).await.map(|()| Step::Refused(problem.into()));
+                }
             };
             let now = self.store.now();
-            let reserved = cache.reserve(&claim.spec, Some(&self.place()), now);
-            let fading =
+            let reserved = inventory.reserve(&pool, claim.spec.size(), Some(&self.place()), now);
+            let is_lapsing =
                 claim.status.pending_until.is_none_or(|until| until <= after(now, PENDING_GRACE / 2));
-            if reserved.is_some() || fading {
+            if reserved.is_some() || is_lapsing {
                 let status = self.pending(reserved.as_ref());
                 return Ok(Step::Next(Some(self.store.update_claim(claim, &status).await?)));
             }
-            let Some(hold_until) = self.hold_until.filter(|end| {
-                Instant::now() < *end && !self.allocator.draining.is_cancelled() && (self.may_hold)()
-            }) else {
-                let position = cache.position(&pool.name, &self.place(), now);
+            let may_go_on =
+                |end: &Instant| Instant::now() < *end && !draining.is_cancelled() && (self.may_hold)();
+            let Some(hold_until) = self.hold_until.filter(may_go_on) else {
+                let position = inventory.position(&pool.name, &self.place(), now);
                 let remedy =
                     format!("this request is number {position} in the queue; repeat it to keep its place");
                 return Ok(Step::Refused(
@@ -283,21 +328,47 @@ impl Attempt<'_> {
             };
             tokio::select! {
                 biased;
-                () = self.allocator.draining.cancelled() => {}
+                () = draining.cancelled() => {}
                 () = sleep_until(hold_until.min(Instant::now() + WAITER_TICK)) => {}
                 () = changes.changed() => {}
             }
-            if cache.claim(&self.name).is_none_or(|cached| cached.meta.version > claim.meta.version) {
-                return Ok(Step::Next(self.store.read_claim(&self.name).await?));
+            if inventory.claim(&claim.meta.name).is_none_or(|cached| cached.meta.version > claim.meta.version)
+            {
+                return Ok(Step::Next(self.store.read_claim(&claim.meta.name).await?));
             }
         }
     }
 
+    async fn choose_again(&mut self, claim: &Claim) -> BackendResult<Step> {
+        let store = self.store;
+        let reserve = |pool| {
+            store.indexes.inventory.reserve(&pool, claim.spec.size(), Some(&self.place()), store.now())
+        };
+        let reserved = self.allocator.pool_of(&claim.spec).ok().and_then(reserve);
+        if reserved.is_none() && self.hold_until.is_none() {
+            return self.undo(claim).await;
+        }
+        Ok(Step::Again(Some(store.update_claim(claim, &self.pending(reserved.as_ref())).await?)))
+    }
+
     /// Gives up on an unfinished bind. Deleting the claim first stops any copy of this request from
     /// finishing it; the reconciler then finds its pods without a claim.
-    pub async fn undo(&mut self, claim: &Claim) -> Outcome<Step> {
+    async fn undo(&mut self, claim: &Claim) -> BackendResult<Step> {
         self.store.delete_claim(claim).await?;
-        (self.undone, self.existed) = (true, false);
+        self.state = State::Undone;
         Ok(Step::Again(None))
+    }
+
+    fn place(&self) -> Place {
+        (self.queued_at, self.admitted.name.clone())
+    }
+
+    fn pending(&self, reserved: Option<&Reservation<'_>>) -> ClaimStatus {
+        let members = reserved.map(|reserved| reserved.members.clone()).unwrap_or_default();
+        ClaimStatus::pending(members, self.queued_at, after(self.store.now(), PENDING_GRACE))
+    }
+
+    fn not_ready(&self, pool: &Pool, spec: &ClaimSpec, remedy: &str) -> Refusal {
+        not_ready(pool, self.store.indexes.inventory.capacity(pool, self.store.now()), spec.size(), remedy)
     }
 }

@@ -8,65 +8,79 @@ use std::{collections::HashSet, sync::Arc};
 
 use futures::future::try_join_all;
 use playpen_api::{
-    Allocation, ClaimInfo, Endpoint, MachineInfo, PodInfo,
+    Allocation, ClaimInfo, Endpoint, KubernetesVersion, MachineInfo, PodInfo, PublicKey,
     claim::{Member, Phase},
 };
 use playpen_protocol::{Bind, control_plane};
 
-use super::{
-    MAX_ATTEMPTS,
-    alloc::{Attempt, Step},
-};
+use super::limits::{Lifetimes, MAX_ATTEMPTS};
 use crate::{
-    backend::{Fault, Outcome},
-    model::{Claim, Pod, PodState},
+    Config,
+    backend::{BackendError, BackendResult, with_deadline},
+    model::{Claim, Contents, Pod, PodState},
+    runners::RunnerControl,
+    store::Store,
 };
 
-impl Attempt<'_> {
-    pub async fn bind(&mut self, claim: &Claim) -> Outcome<Step> {
+pub(super) struct Binder {
+    pub store: Store,
+    pub runners: Arc<dyn RunnerControl>,
+    pub config: Arc<Config>,
+}
+
+/// What came of a bind.
+pub(super) enum Binding {
+    Bound(Box<Allocation>),
+    /// The claim's only pod is gone or another claim's, for good. It may name another.
+    PodTaken,
+    /// The claim may have taken pods that it cannot use, and must be undone.
+    Failed,
+}
+
+/// What came of asking a Bound claim's runners again.
+pub(super) enum Replay {
+    Answer(Box<Allocation>),
+    /// The claim as it is now, which may have ended.
+    Changed(Arc<Claim>),
+}
+
+impl Binder {
+    /// Makes the claim's pods name it, tells their runners, and records it as Bound.
+    pub async fn bind(&self, claim: &Claim) -> BackendResult<Binding> {
         let mut pods = Vec::new();
         for member in &claim.status.members {
             match self.assign(claim, member).await? {
-                Some(pod) if pod.belongs_to(claim) && self.is_fit(&pod, member) => pods.push(pod),
-                Some(pod) if pod.belongs_to(claim) || pod.owner.is_none() => return self.undo(claim).await,
-                _ if claim.status.members.len() > 1 => return self.undo(claim).await,
-                _ => return self.choose_again(claim).await,
+                Some(pod) if claim.owns(&pod) && self.is_fit(&pod, member) => pods.push(pod),
+                Some(pod) if claim.owns(&pod) || pod.owner.is_none() => return Ok(Binding::Failed),
+                _ if claim.status.members.len() > 1 => return Ok(Binding::Failed),
+                _ => return Ok(Binding::PodTaken),
             }
         }
         let mut allocation = match self.tell_runners(claim, &pods).await {
             Ok(allocation) => allocation,
-            Err(fault) => {
-                tracing::warn!(%fault, "giving up on a runner");
-                return self.undo(claim).await;
+            Err(error) => {
+                tracing::warn!(%error, "giving up on a runner");
+                return Ok(Binding::Failed);
             }
         };
-        let expires_at = self.allocator.expiry(claim.spec.ttl_seconds);
+        let expires_at = Lifetimes::of(&self.config).expiry(claim.spec.ttl_seconds, self.store.now());
         self.store.advance_claim(claim, Phase::Bound, |status| status.expires_at = expires_at).await?;
         allocation.claim.iter_mut().for_each(|info| info.expires_at = expires_at);
-        Ok(Step::Granted(Box::new(allocation)))
-    }
-
-    /// For a claim whose only pod is gone or another claim's, for good.
-    async fn choose_again(&mut self, claim: &Claim) -> Outcome<Step> {
-        let reserved = self.store.cache.reserve(&claim.spec, Some(&self.place()), self.store.now());
-        if reserved.is_none() && self.hold_until.is_none() {
-            return self.undo(claim).await;
-        }
-        Ok(Step::Again(Some(self.store.update_claim(claim, &self.pending(reserved.as_ref())).await?)))
+        Ok(Binding::Bound(Box::new(allocation)))
     }
 
     /// The pod was fit when the claim named it, but an interrupted bind goes on much later. A node that
     /// this replica has not heard of yet is no reason to give a pod up.
     fn is_fit(&self, pod: &Pod, member: &Member) -> bool {
-        let node = self.store.cache.node(&member.node_name);
+        let node = self.store.indexes.inventory.node(&member.node_name);
         pod.state == PodState::Ready
             && node.is_none_or(|node| node.down_since.is_none() && node.address.is_some())
     }
 
     /// Makes the member's pod name the claim if it is still idle, and returns it as it then is.
-    async fn assign(&self, claim: &Claim, member: &Member) -> Outcome<Option<Arc<Pod>>> {
+    async fn assign(&self, claim: &Claim, member: &Member) -> BackendResult<Option<Arc<Pod>>> {
         let idle = |pod: &Arc<Pod>| pod.is(member) && pod.owner.is_none() && pod.state == PodState::Ready;
-        let mut cached = self.store.cache.pod(&member.pod_name).filter(idle);
+        let mut cached = self.store.indexes.inventory.pod(&member.pod_name).filter(idle);
         for _ in 0..MAX_ATTEMPTS {
             let pod = match cached.take() {
                 Some(pod) => pod,
@@ -76,82 +90,99 @@ impl Attempt<'_> {
                 },
             };
             match self.store.assign_pod(&pod, claim).await {
-                Err(Fault::Conflict) => {}
+                Err(BackendError::Conflict) => {}
                 assigned => return assigned.map(Some),
             }
         }
-        Err(Fault::Conflict)
+        Err(BackendError::Conflict)
     }
 
-    pub async fn replay(&self, claim: &Arc<Claim>) -> Outcome<Step> {
+    pub async fn replay(&self, claim: &Arc<Claim>) -> BackendResult<Replay> {
         let checked = self.store.check_claim(claim.clone()).await?;
         let pods = try_join_all(claim.status.members.iter().map(|member| self.store.pod_of(member))).await?;
         match pods.into_iter().collect::<Option<Vec<_>>>() {
             Some(pods) if checked.status.phase == Phase::Bound => {
-                Ok(Step::Granted(Box::new(self.tell_runners(claim, &pods).await?)))
+                Ok(Replay::Answer(Box::new(self.tell_runners(claim, &pods).await?)))
             }
-            _ => Ok(Step::Again(Some(checked))),
+            _ => Ok(Replay::Changed(checked)),
         }
     }
 
     /// `pods` are those of the claim's members, and all name it.
-    async fn tell_runners(&self, claim: &Claim, pods: &[Arc<Pod>]) -> Outcome<Allocation> {
+    async fn tell_runners(&self, claim: &Claim, pods: &[Arc<Pod>]) -> BackendResult<Allocation> {
         let info = ClaimInfo::new(claim.meta.name.clone(), claim.meta.uid.clone(), claim.status.expires_at);
-        let mut members = claim.status.members.iter().zip(pods);
-        let empty = || Fault::Failed("the claim has no pod".into());
-        if let Some(version) = claim.spec.kubernetes_version {
-            let (member, pod) = members.next().ok_or_else(empty)?;
-            let bind = control_plane::Bind::new(claim.meta.uid.clone());
-            let access = self.store.bind_control_plane(pod, &bind).await.map_err(of_pod(pod))?;
-            let place = self.locate(claim, member);
-            let endpoint = Endpoint::api_server(place.node_public_ip.clone(), member.port);
-            let plane = access.describe(version, &endpoint);
-            return Ok(Allocation::control_plane(place, endpoint, plane, info));
+        let members = Vec::from_iter(claim.status.members.iter().zip(pods.iter().map(Arc::as_ref)));
+        match claim.spec.contents {
+            Contents::Machines { client_key, .. } => {
+                self.tell_machines(claim, &members, client_key, info).await
+            }
+            Contents::ControlPlane { version, .. } => {
+                self.tell_control_plane(claim, *members.first().ok_or_else(has_no_pod)?, version, info).await
+            }
         }
-        let told = members
-            .zip(0..=u8::MAX)
-            .map(|((member, pod), index)| self.tell_machine(claim, member, pod, index));
-        let machines = try_join_all(told).await?;
-        // Each runner has drawn its own.
-        if HashSet::<_>::from_iter(machines.iter().map(|one| one.access.network.guest_mac)).len()
-            < machines.len()
-        {
-            return Err(Fault::Failed("two machines have the same MAC address".into()));
-        }
-        let mut machines = machines.into_iter();
-        Ok(Allocation::machines(machines.next().ok_or_else(empty)?, machines, info))
     }
 
-    async fn tell_machine(
+    async fn tell_machines(
         &self,
         claim: &Claim,
-        member: &Member,
-        pod: &Pod,
-        index: u8,
-    ) -> Outcome<MachineInfo> {
-        let key =
-            claim.spec.wire_guard_public_key.ok_or_else(|| Fault::Failed("the claim has no key".into()))?;
-        let bind = Bind::new(claim.meta.uid.clone(), key, index);
-        let access = self.store.bind_runner(pod, &bind).await.map_err(of_pod(pod))?;
+        members: &[(&Member, &Pod)],
+        client_key: PublicKey,
+        info: ClaimInfo,
+    ) -> BackendResult<Allocation> {
+        let told = members.iter().zip(0..=u8::MAX).map(|(&(member, pod), index)| async move {
+            let bind = Bind::new(claim.meta.uid.clone(), client_key, index);
+            let access = call(pod, self.runners.bind_machine(pod, &bind)).await?;
+            let place = self.locate(claim, member);
+            let endpoint = Endpoint::host_port(place.node_public_ip.clone(), member.port);
+            Ok(MachineInfo::new(place, endpoint, access))
+        });
+        let machines = try_join_all(Vec::from_iter(told)).await?;
+        // Each runner has drawn its own.
+        let macs: HashSet<_> = machines.iter().map(|machine| machine.access.network.guest_mac).collect();
+        if macs.len() < machines.len() {
+            return Err(BackendError::Failed("two machines have the same MAC address".into()));
+        }
+        let mut machines = machines.into_iter();
+        Ok(Allocation::machines(machines.next().ok_or_else(has_no_pod)?, machines, info))
+    }
+
+    async fn tell_control_plane(
+        &self,
+        claim: &Claim,
+        (member, pod): (&Member, &Pod),
+        version: KubernetesVersion,
+        info: ClaimInfo,
+    ) -> BackendResult<Allocation> {
+        let bind = control_plane::Bind::new(claim.meta.uid.clone());
+        let login = call(pod, self.runners.bind_control_plane(pod, &bind)).await?;
         let place = self.locate(claim, member);
-        let endpoint = Endpoint::host_port(place.node_public_ip.clone(), member.port);
-        Ok(MachineInfo::new(place, endpoint, access))
+        let endpoint = Endpoint::api_server(place.node_public_ip.clone(), member.port);
+        let plane = login.describe(version, &endpoint);
+        Ok(Allocation::control_plane(place, endpoint, plane, info))
     }
 
     fn locate(&self, claim: &Claim, member: &Member) -> PodInfo {
         // A node's address can change during a claim, and the old one is of no use to anybody.
-        let address = self.store.cache.node(&member.node_name).and_then(|node| node.address);
+        let address = self.store.indexes.inventory.node(&member.node_name).and_then(|node| node.address);
+        let (resource_type, architecture, version) = claim.spec.kind().to_fields();
         let mut pod = PodInfo::default();
-        (pod.namespace, pod.name) = (self.allocator.config.runner_namespace.clone(), member.pod_name.clone());
-        (pod.node_name, pod.node_public_ip) =
-            (member.node_name.clone(), address.unwrap_or_else(|| member.host.clone()));
-        (pod.resource_type, pod.architecture) = (claim.spec.resource_type, claim.spec.architecture);
-        pod.kubernetes_version = claim.spec.kubernetes_version.map(|version| version.to_string());
+        pod.namespace.clone_from(&self.config.runner_namespace);
+        pod.name.clone_from(&member.pod_name);
+        pod.node_name.clone_from(&member.node_name);
+        pod.node_public_ip = address.unwrap_or_else(|| member.host.clone());
+        pod.resource_type = resource_type;
+        pod.architecture = architecture;
+        pod.kubernetes_version = version.map(|version| version.to_string());
         pod
     }
 }
 
-/// Says which of a claim's pods it was.
-fn of_pod(pod: &Pod) -> impl Fn(Fault) -> Fault {
-    |fault| Fault::Failed(format!("pod {}: {fault}", pod.meta.name))
+fn has_no_pod() -> BackendError {
+    BackendError::Failed("the claim has no pod".into())
+}
+
+/// A call to one of a claim's runners. Its error says which.
+async fn call<T>(pod: &Pod, call: impl Future<Output = BackendResult<T>>) -> BackendResult<T> {
+    let result = with_deadline("reach the runner", call).await;
+    result.map_err(|error| BackendError::Failed(format!("pod {}: {error}", pod.meta.name)))
 }

@@ -15,9 +15,6 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::model::{Pool, after};
 
-/// The name of the note in which replicas share the jobs.
-pub(crate) const JOBS_NOTE: &str = "playpen-github-jobs";
-
 /// Bounds the jobs that are remembered, done ones included.
 const MAX_JOBS: usize = 1024;
 
@@ -153,8 +150,8 @@ mod tests {
     fn a_job_counts_unless_it_is_done_or_held_in_any_order_and_with_any_repeat() {
         let actions = ["waiting", "queued", "in_progress", "completed"];
         for digits in 0..actions.len().pow(4) {
-            let (events, mut jobs) =
-                ([1, 4, 16, 64].map(|place| actions[digits / place % 4]), Jobs::default());
+            let events = [1, 4, 16, 64].map(|place| actions[digits / place % 4]);
+            let mut jobs = Jobs::default();
             events.iter().for_each(|action| drop(deliver(&mut jobs, action, 7, &LABELS, NOW)));
             let held_at = events.iter().position(|action| *action == "waiting");
             let is_held = held_at.is_some_and(|at| !events[at..].contains(&"queued"));
@@ -184,7 +181,8 @@ mod tests {
 
     #[test]
     fn a_job_needs_every_label_and_cannot_be_revived_once_its_time_is_up() {
-        let (mut jobs, later) = (Jobs::default(), after(NOW, Duration::from_secs(600)));
+        let mut jobs = Jobs::default();
+        let later = after(NOW, Duration::from_secs(600));
         deliver(&mut jobs, "queued", 1, &["linux"], NOW);
         deliver(&mut jobs, "queued", 2, &LABELS, NOW);
         assert_eq!(Vec::from_iter(jobs.reservations("pool", NOW)), [later]);

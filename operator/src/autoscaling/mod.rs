@@ -8,7 +8,7 @@ mod jobs;
 use std::{collections::VecDeque, time::Duration};
 
 use jiff::Timestamp;
-pub(crate) use jobs::{Delivery, JOBS_NOTE, Jobs};
+pub(crate) use jobs::{Delivery, Jobs};
 use playpen_api::pool::Autoscaling;
 
 use crate::model::{Pool, after};
@@ -87,8 +87,8 @@ mod tests {
 
     #[test]
     fn each_level_of_demand_is_held_for_the_delay_after_it_falls() {
-        let (pool, mut scaler) =
-            (pool(json!({"autoscaling": {"scaleDownDelay": "100s"}})), Autoscaler::default());
+        let pool = pool(json!({"autoscaling": {"scaleDownDelay": "100s"}}));
+        let mut scaler = Autoscaler::default();
         for (second, demand, hold, until) in [
             (0, 5, 5, None),
             (500, 3, 5, Some(600)),
@@ -110,7 +110,8 @@ mod tests {
         let office = schedule("office", "2027-01-01T09:00", "2027-01-01T17:00", "daily", 4);
         let pool = pool(json!({"autoscaling": {"schedules": [weekend, office]}}));
         // Clocks there go forward on the Sunday.
-        let (mut now, mut changes) = ("2027-03-12T12:00Z".parse().unwrap(), Vec::new());
+        let mut now = "2027-03-12T12:00Z".parse().unwrap();
+        let mut changes = Vec::new();
         while changes.len() < 7 {
             let size = Autoscaler::default().size(&pool, 0, &Jobs::default(), now);
             if changes.last().is_none_or(|(_, target)| *target != size.target) {

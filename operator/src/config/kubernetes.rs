@@ -8,7 +8,7 @@ use std::{
 
 use playpen_api::{Architecture, ByteSize, Invalid, host, names, pool::NOT_A_LABEL, runner::Accelerator};
 
-use super::{Config, PORT_FLAGS, require_name};
+use super::shared::{Config, PORT_FLAGS, require_name};
 
 /// The settings of the Kubernetes backend.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -9,11 +9,11 @@ use playpen_api::{PoolCapacity, pool::PoolStatus};
 use serde_json::json;
 use tokio::{sync::watch, time::sleep};
 
-use super::Declared;
+use super::declared::Declared;
 use crate::{
-    backend::Fault,
-    model::{Pool, Standing},
-    planner::Snapshot,
+    backend::BackendError,
+    index::Snapshot,
+    model::{Availability, Pool},
     store::Store,
 };
 
@@ -24,16 +24,16 @@ const SPACING: Duration = Duration::from_millis(500);
 const MAX_WRITES: usize = 8;
 
 /// Whether it holds, the reason, and the message.
-type Verdict = (bool, &'static str, String);
+type Finding = (bool, &'static str, String);
 
 /// Runs until it is dropped.
 pub(super) async fn report(store: &Store, mut fleet: watch::Receiver<Vec<Declared>>) {
-    let mut changes = store.cache.subscribe();
+    let mut changes = store.indexes.inventory.subscribe();
     loop {
         changes.mark_unchanged();
         let all = fleet.borrow_and_update().clone();
         let is_idle = all.is_empty();
-        if !is_idle && store.cache.is_synced() && store.cache.is_leading() {
+        if !is_idle && store.indexes.is_synced() && store.indexes.is_leading() {
             let failed = write(store, all).await;
             sleep(SPACING).await;
             if failed {
@@ -50,15 +50,18 @@ pub(super) async fn report(store: &Store, mut fleet: watch::Receiver<Vec<Declare
 
 /// Writes the statuses that have changed, and says whether any write failed.
 async fn write(store: &Store, all: Vec<Declared>) -> bool {
-    let (snapshot, now) = (store.cache.snapshot(), store.now());
+    let snapshot = store.indexes.inventory.snapshot();
+    let now = store.now();
     let with_status = all.into_iter().map(|declared| {
-        let capacity = declared.pool.as_ref().map(|pool| store.cache.capacity(pool, now));
+        let capacity = declared.pool.as_ref().map(|pool| store.indexes.inventory.capacity(pool, now));
         (status(&declared, &capacity.unwrap_or_default(), &snapshot, now), declared.declaration)
     });
     let changed: Vec<_> = with_status.filter(|(status, declaration)| *status != declaration.status).collect();
     let writes = stream::iter(changed).map(|(status, declaration)| async move {
         // After a conflict, the watch brings the newer version.
-        let Err(Fault::Failed(cause)) = store.update_pool(&declaration, &status).await else { return false };
+        let Err(BackendError::Failed(cause)) = store.update_pool(&declaration, &status).await else {
+            return false;
+        };
         tracing::warn!(pool = declaration.meta.name, cause, "reconciling failed");
         true
     });
@@ -66,26 +69,27 @@ async fn write(store: &Store, all: Vec<Declared>) -> bool {
 }
 
 fn status(declared: &Declared, capacity: &PoolCapacity, snapshot: &Snapshot, now: Timestamp) -> PoolStatus {
-    let (declaration, mut status) = (&declared.declaration, declared.declaration.status.clone());
+    let declaration = &declared.declaration;
+    let mut status = declared.declaration.status.clone();
     status.observed_generation = declaration.generation;
     [status.target, status.ready, status.claimed, status.waiting] =
         [capacity.target, capacity.ready, capacity.claimed, capacity.waiting]
             .map(|count| count.try_into().unwrap_or(i32::MAX));
-    let mut verdicts = vec![("Valid", validity(declared))];
+    let mut findings = vec![("Valid", validity(declared))];
     match &declared.pool {
         Some(pool) => {
             status.accepted = Some(json!(*pool.spec));
             if snapshot.pods.iter().any(|(pod, _)| pool.is_proven_by(pod)) {
                 status.proven.clone_from(&status.accepted);
             }
-            verdicts.extend([
+            findings.extend([
                 ("UpToDate", rollout(pool, capacity, snapshot)),
                 ("Ready", readiness(declared, capacity)),
             ]);
         }
-        None => verdicts.push(("Ready", (false, "Invalid", "it has never had a valid spec".into()))),
+        None => findings.push(("Ready", (false, "Invalid", "it has never had a valid spec".into()))),
     }
-    let condition = |(name, (holds, reason, message)): (&str, Verdict)| {
+    let condition = |(name, (holds, reason, message)): (&str, Finding)| {
         let value = if holds { "True" } else { "False" };
         let earlier =
             declaration.status.conditions.iter().find(|old| old.type_ == name && old.status == value);
@@ -98,11 +102,11 @@ fn status(declared: &Declared, capacity: &PoolCapacity, snapshot: &Snapshot, now
             last_transition_time: earlier.map_or(Time(now), |old| old.last_transition_time.clone()),
         }
     };
-    status.conditions = verdicts.into_iter().map(condition).collect();
+    status.conditions = findings.into_iter().map(condition).collect();
     status
 }
 
-fn validity(declared: &Declared) -> Verdict {
+fn validity(declared: &Declared) -> Finding {
     match (&declared.problem, &declared.pool) {
         (None, _) => (true, "Accepted", "the spec is in use".into()),
         (Some(problem), None) => (false, "Invalid", problem.to_string()),
@@ -112,16 +116,18 @@ fn validity(declared: &Declared) -> Verdict {
     }
 }
 
-fn rollout(pool: &Pool, capacity: &PoolCapacity, snapshot: &Snapshot) -> Verdict {
-    let idle = snapshot.pods.iter().filter(|(pod, standing)| {
-        pool.has(pod) && !matches!(standing, Standing::Claimed | Standing::Terminating)
+fn rollout(pool: &Pool, capacity: &PoolCapacity, snapshot: &Snapshot) -> Finding {
+    let idle = snapshot.pods.iter().filter(|(pod, availability)| {
+        pool.has(pod) && !matches!(availability, Availability::Claimed | Availability::Terminating)
     });
     let (current, outdated): (Vec<_>, Vec<_>) = idle.partition(|(pod, _)| pod.template == pool.template);
     if outdated.is_empty() && pool.proven.is_none() {
         return (true, "RolledOut", "every idle pod is made from the spec".into());
     }
-    let obstacle = current.iter().find_map(|(_, standing)| match standing {
-        Standing::Starting(Some(why)) | Standing::Unschedulable(why) | Standing::Failed(why) => Some(why),
+    let obstacle = current.iter().find_map(|(_, availability)| match availability {
+        Availability::Starting(Some(why)) | Availability::Unschedulable(why) | Availability::Failed(why) => {
+            Some(why)
+        }
         _ => None,
     });
     match obstacle.or(capacity.last_failure.as_ref()) {
@@ -132,7 +138,7 @@ fn rollout(pool: &Pool, capacity: &PoolCapacity, snapshot: &Snapshot) -> Verdict
     }
 }
 
-fn readiness(declared: &Declared, capacity: &PoolCapacity) -> Verdict {
+fn readiness(declared: &Declared, capacity: &PoolCapacity) -> Finding {
     match (&capacity.reason, &declared.schedule) {
         (Some(reason), _) => (false, "Short", reason.clone()),
         (None, Some(name)) => (true, "Scheduled", format!("it is at its target, which schedule {name} sets")),

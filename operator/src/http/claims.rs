@@ -14,72 +14,73 @@ use playpen_api::{
 };
 
 use super::{
-    Caller,
+    Api,
     input::{self, Post},
     status::dry_run_passed,
     watch,
 };
-use crate::{Operator, Refusal, tenants::OpenRequest};
+use crate::{
+    Refusal,
+    tenants::{Caller, OpenRequest},
+};
 
 type Answer = Result<Response, Refusal>;
 
 pub(super) async fn alloc(
-    State(operator): State<Operator>,
+    State(api): State<Api>,
     Extension(open): Extension<Arc<OpenRequest>>,
-    mut caller: Caller,
+    caller: Caller,
     request: Request,
 ) -> Answer {
-    operator.0.gate.authorize(&caller, "create", "allocs").await?;
+    api.auth.authorize(&caller, "create", "allocs").await?;
     let Post { request, dry_run } = input::post(request, AllocRequest::parse).await?;
-    operator.synced().await?;
-    operator.0.gate.confine(&mut caller, operator.0.allocator.pool_for(&request)).await?;
     if dry_run {
-        return operator.dry_run(&caller, &request).await.map(|()| dry_run_passed());
+        return api.service.dry_run(&caller, &request).await.map(|()| dry_run_passed());
     }
-    let mut allocation = operator.alloc_as(&caller, &request, &|| open.prolong().is_ok()).await?;
-    operator.0.gate.direct(&caller, &mut allocation);
+    let mut allocation = api.service.alloc(&caller, &request, &|| open.prolong().is_ok()).await?;
+    api.auth.adjust_addresses(&caller, &mut allocation);
     Ok(([(CACHE_CONTROL, "no-store")], Json(allocation)).into_response())
 }
 
-pub(super) async fn identify(State(operator): State<Operator>, caller: Caller, request: Request) -> Answer {
-    operator.0.gate.authorize(&caller, "create", "identities").await?;
+pub(super) async fn identify(State(api): State<Api>, caller: Caller, request: Request) -> Answer {
+    api.auth.authorize(&caller, "create", "identities").await?;
     let Post { request, dry_run } = input::post(request, IdentityRequest::parse).await?;
     if dry_run {
-        return operator.issuer().map(|_| dry_run_passed());
+        return api.service.issuer().map(|_| dry_run_passed());
     }
-    Ok(([(CACHE_CONTROL, "no-store")], Json(operator.identity(&caller.name, &request).await?))
+    Ok(([(CACHE_CONTROL, "no-store")], Json(api.service.identity(&caller.name, &request).await?))
         .into_response())
 }
 
-pub(super) async fn revoke(State(operator): State<Operator>, caller: Caller, request: Request) -> Answer {
-    operator.0.gate.authorize(&caller, "create", "revocations").await?;
+pub(super) async fn revoke(State(api): State<Api>, caller: Caller, request: Request) -> Answer {
+    api.auth.authorize(&caller, "create", "revocations").await?;
     let Post { request, dry_run } = input::post(request, |_, body| RevokeRequest::parse(body)).await?;
     if dry_run {
         return Ok(dry_run_passed());
     }
-    operator.revoke(&caller.name, &request).await.map(|()| StatusCode::NO_CONTENT.into_response())
+    api.service.revoke(&caller.name, &request).await.map(|()| StatusCode::NO_CONTENT.into_response())
 }
 
-pub(super) async fn renew(State(operator): State<Operator>, caller: Caller, request: Request) -> Answer {
-    operator.0.gate.authorize(&caller, "create", "renewals").await?;
+pub(super) async fn renew(State(api): State<Api>, caller: Caller, request: Request) -> Answer {
+    api.auth.authorize(&caller, "create", "renewals").await?;
     let Post { request, dry_run } = input::post(request, RenewRequest::parse).await?;
     if dry_run {
-        return operator.0.allocator.check_ttl(request.ttl_seconds).map(|()| dry_run_passed());
+        return api.service.leases.lifetimes.check(request.ttl_seconds).map(|()| dry_run_passed());
     }
-    Ok(Json(operator.renew(&caller.name, &request).await?).into_response())
+    Ok(Json(api.service.renew(&caller.name, &request).await?).into_response())
 }
 
-pub(super) async fn dealloc(State(operator): State<Operator>, caller: Caller, request: Request) -> Answer {
-    operator.0.gate.authorize(&caller, "create", "deallocs").await?;
+pub(super) async fn dealloc(State(api): State<Api>, caller: Caller, request: Request) -> Answer {
+    api.auth.authorize(&caller, "create", "deallocs").await?;
     let Post { request, dry_run } = input::post(request, DeallocRequest::parse).await?;
     if dry_run {
         return Ok(dry_run_passed());
     }
-    operator.dealloc(&caller.name, &request).await.map(|()| StatusCode::NO_CONTENT.into_response())
+    api.service.dealloc(&caller.name, &request).await.map(|()| StatusCode::NO_CONTENT.into_response())
 }
 
 pub(super) async fn list(
-    State(operator): State<Operator>,
+    State(api): State<Api>,
     Extension(open): Extension<Arc<OpenRequest>>,
     caller: Caller,
     uri: Uri,
@@ -89,24 +90,24 @@ pub(super) async fn list(
     let is_set =
         |name| query.get(name).is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"));
     let watching = is_set("watch");
-    operator.0.gate.authorize(&caller, if watching { "watch" } else { "list" }, "allocs").await?;
-    operator.synced().await?;
+    api.auth.authorize(&caller, if watching { "watch" } else { "list" }, "allocs").await?;
+    api.service.synced().await?;
     let answer = |mut list: AllocList| {
         list.caller = Some(caller.name.clone());
         Ok(Json(list).into_response())
     };
     if is_set("onlyKey") {
         Invalid::unless(!watching && !is_set("all"), "onlyKey", "cannot go with watch or all")?;
-        return answer(operator.allocs_of_key(&caller.name, &input::key(&headers)?).await?);
+        return answer(api.service.allocs_of_key(&caller.name, &input::key(&headers)?).await?);
     }
     if is_set("all") {
         // Whoever may end any claim may see them all.
-        operator.0.gate.authorize(&caller, "create", "revocations").await?;
+        api.auth.authorize(&caller, "create", "revocations").await?;
         Invalid::unless(!watching, "all", "cannot be watched; on Kubernetes, watch the Claim resources")?;
-        return answer(operator.all_allocs());
+        return answer(api.service.all_allocs());
     }
     if !watching {
-        return answer(operator.allocs(&caller.name));
+        return answer(api.service.allocs(&caller.name));
     }
     // As everywhere in Kubernetes, 0 stands for "any".
     let number = |name| match query.get(name).map(|text| text.parse::<u64>()) {
@@ -116,5 +117,5 @@ pub(super) async fn list(
     let lifetime = number("timeoutSeconds")?.map(Duration::from_secs);
     let version = number("resourceVersion")?;
     open.prolong()?;
-    Ok(watch::respond(operator, caller.name, version, lifetime, open.ended().clone()))
+    Ok(watch::respond(&api.service, caller.name, version, lifetime, open.ended().clone()))
 }

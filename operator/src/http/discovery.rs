@@ -15,7 +15,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
 use playpen_api::{GROUP, VERSION};
 use serde_json::json;
 
-use super::Caller;
+use crate::tenants::Caller;
 
 /// Name, kind and verbs. None has `delete`, which beside `list` and `watch` would make the garbage
 /// collector watch it.

@@ -19,8 +19,9 @@ use tokio::sync::{Mutex, Semaphore};
 use super::input;
 use crate::{
     Error, Refusal, RefusalKind,
-    autoscaling::{Delivery, JOBS_NOTE, Jobs},
-    backend::Fault,
+    autoscaling::{Delivery, Jobs},
+    backend::BackendError,
+    model::JOBS_NOTE,
     store::Store,
 };
 
@@ -101,10 +102,11 @@ fn parse(body: &[u8]) -> Result<Delivery, Invalid> {
 
 impl Webhook {
     async fn record(&self, delivery: &Delivery) -> Result<String, Refusal> {
-        if !self.store.cache.is_synced() {
+        if !self.store.indexes.is_synced() {
             return Err(RefusalKind::ServiceUnavailable.because("the operator is starting"));
         }
-        let (pools, _turn) = (self.store.cache.pools(), self.writing.lock().await);
+        let pools = self.store.indexes.pools.all();
+        let _turn = self.writing.lock().await;
         for _ in 0..MAX_WRITES {
             let (before, version) = self.store.read_note::<Jobs>(JOBS_NOTE).await?;
             let mut jobs = before.clone();
@@ -114,10 +116,10 @@ impl Webhook {
             let outcome = jobs.record(delivery, &pools, self.store.now()).ok_or_else(full)?;
             let written =
                 if jobs == before { Ok(()) } else { self.store.write_note(JOBS_NOTE, version, &jobs).await };
-            if written != Err(Fault::Conflict) {
+            if written != Err(BackendError::Conflict) {
                 return Ok(written.map(|()| outcome)?);
             }
         }
-        Err(Fault::Conflict.into())
+        Err(BackendError::Conflict.into())
     }
 }

@@ -82,8 +82,10 @@ pub(super) async fn read(body: Body, limit: usize) -> Result<Vec<u8>, Refusal> {
 }
 
 async fn collect(body: Body, limit: usize) -> Result<Vec<u8>, Refusal> {
-    let (announced, mut received) = (body.size_hint().lower(), 0);
-    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    let announced = body.size_hint().lower();
+    let mut received = 0;
+    let mut chunks = body.into_data_stream();
+    let mut bytes = Vec::new();
     while announced.max(received) <= DISCARD_BYTES
         && let Some(chunk) = chunks.next().await
     {

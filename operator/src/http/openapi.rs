@@ -9,7 +9,7 @@ use playpen_api::{
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use super::Caller;
+use crate::tenants::Caller;
 
 /// Where the API server looks for the document.
 pub(super) async fn index(_: Caller) -> Json<Value> {
@@ -89,8 +89,8 @@ pub(super) async fn document(_: Caller) -> Json<Value> {
         }},
     });
     // `kubectl explain` finds a resource's schema by this.
-    let (key, kind) =
-        ("x-kubernetes-group-version-kind", json!({"group": GROUP, "version": VERSION, "kind": "Alloc"}));
+    let key = "x-kubernetes-group-version-kind";
+    let kind = json!({"group": GROUP, "version": VERSION, "kind": "Alloc"});
     let mut definitions = Value::Object(schemas.take_definitions(true));
     definitions["Alloc"][key] = json!([kind]);
     for method in ["get", "post"] {

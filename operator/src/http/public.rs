@@ -8,16 +8,17 @@ use http::header::CACHE_CONTROL;
 
 use super::github;
 use crate::{
-    Operator, RefusalKind,
+    RefusalKind,
     identity::{DISCOVERY_PATH, KEYS_PATH},
+    service::Service,
 };
 
-pub(crate) fn router(operator: &Operator) -> Router {
-    let (allocator, mut router) = (&operator.0.allocator, Router::new());
-    if let Some(secret_file) = &allocator.config.github_webhook_secret_file {
-        router = router.merge(github::router(allocator.store.clone(), secret_file.clone()));
+pub(crate) fn router(service: &Service) -> Router {
+    let mut router = Router::new();
+    if let Some(secret_file) = &service.config.github_webhook_secret_file {
+        router = router.merge(github::router(service.store.clone(), secret_file.clone()));
     }
-    if let Ok(issuer) = operator.issuer() {
+    if let Ok(issuer) = service.issuer() {
         // An Ingress may or may not take the issuer's path off.
         for prefix in BTreeSet::from([String::new(), issuer.path()]) {
             for (path, document) in [(DISCOVERY_PATH, issuer.discovery()), (KEYS_PATH, issuer.keys())] {

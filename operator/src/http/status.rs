@@ -16,7 +16,8 @@ use crate::{Refusal, RefusalKind};
 const RETRY_AFTER_SECONDS: i32 = 1;
 
 fn status(outcome: &str, code: u16, message: String) -> Status {
-    let (status, code) = (Some(outcome.into()), Some(code.into()));
+    let status = Some(outcome.into());
+    let code = Some(code.into());
     Status { status, code, message: Some(message), metadata: ListMeta::default(), ..Status::default() }
 }
 

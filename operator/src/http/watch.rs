@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::status::failure;
-use crate::{Operator, RefusalKind, cache::Entry};
+use crate::{RefusalKind, index::Entry, service::Service};
 
 /// The longest that a watch lasts. The caller's rights are checked again when it starts the next.
 const MAX_LIFETIME: Duration = Duration::from_secs(30 * 60);
@@ -31,31 +31,30 @@ fn lines(entries: Option<&[Entry]>) -> String {
 }
 
 pub(super) fn respond(
-    operator: Operator,
+    service: &Service,
     caller: String,
     version: Option<u64>,
     lifetime: Option<Duration>,
     revoked: CancellationToken,
 ) -> Response {
-    let changes = operator.cache().subscribe_to_caller(&caller);
-    let draining = operator.0.allocator.draining.clone();
-    let (first, cursor) = operator.cache().with_journal(|journal| journal.start(&caller, version)).unzip();
-    let rest = stream::unfold(
-        (operator, caller, changes, cursor),
-        async |(operator, caller, mut changes, cursor)| {
+    let indexes = service.store.indexes.clone();
+    let changes = indexes.journal.subscribe(&caller);
+    let (first, cursor) = indexes.journal.start(&caller, version).unzip();
+    let rest =
+        stream::unfold((indexes, caller, changes, cursor), async |(indexes, caller, mut changes, cursor)| {
             let mut cursor = cursor?;
             loop {
                 changes.changed().await;
-                let entries = operator.cache().with_journal(|journal| journal.follow(&caller, &mut cursor));
+                let entries = indexes.journal.follow(&caller, &mut cursor);
                 if entries.as_ref().is_none_or(|entries| !entries.is_empty()) {
                     return Some((
                         lines(entries.as_deref()),
-                        (operator, caller, changes, entries.map(|_| cursor)),
+                        (indexes, caller, changes, entries.map(|_| cursor)),
                     ));
                 }
             }
-        },
-    );
+        });
+    let draining = service.draining.clone();
     let told_to_end = async move { revoked.run_until_cancelled(draining.cancelled()).await };
     let end = tokio::time::timeout(lifetime.unwrap_or(MAX_LIFETIME).min(MAX_LIFETIME), told_to_end);
     let text = stream::iter([lines(first.as_deref())]).chain(rest.take_until(end));

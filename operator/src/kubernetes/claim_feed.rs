@@ -1,4 +1,4 @@
-//! Feeds the cache with Claims, and with the versions that its own watchers resume from. kube passes on neither the
+//! Reports Claims, and the versions that our own watchers resume from. kube passes on neither the
 //! version of a list nor a watch's bookmarks, so those are asked for apart.
 
 use std::time::Duration;
@@ -10,24 +10,33 @@ use kube::{
     runtime::watcher,
 };
 use playpen_api::claim;
+use tokio::{sync::Notify, time::timeout};
 
-use super::{describe, in_time, watches};
-use crate::{backend::Change, cache::Cache, model::Claim};
+use super::{
+    calls::{describe, in_time},
+    watches,
+};
+use crate::{
+    backend::Feed,
+    model::{Change, Claim, Event},
+};
 
 /// Bounds how long the replicas may disagree about where a watch can start, after one of them has restarted.
 const QUIET: Duration = Duration::from_secs(10);
 
-pub(super) async fn run(api: &Api<claim::Claim>, cache: &Cache) {
-    tokio::join!(follow(api, cache), keep_up_while_quiet(api, cache));
+pub(super) async fn run(api: &Api<claim::Claim>, feed: &Feed) {
+    let changed = Notify::new();
+    tokio::join!(follow(api, feed, &changed), keep_up_while_quiet(api, feed, &changed));
 }
 
-async fn follow(api: &Api<claim::Claim>, cache: &Cache) {
+async fn follow(api: &Api<claim::Claim>, feed: &Feed, changed: &Notify) {
     let mut changes = watches::changes(api.clone(), watcher::Config::default(), Claim::from_stored).boxed();
     while let Some(change) = changes.next().await {
         if matches!(change, Change::Listed(_)) {
-            cache.expect_claims(present_version(api).await);
+            feed(Event::ClaimsListedAt(present_version(api).await));
         }
-        cache.apply_claims(change);
+        feed(Event::Claims(change));
+        changed.notify_one();
     }
 }
 
@@ -41,17 +50,14 @@ async fn present_version(api: &Api<claim::Claim>) -> u64 {
     }
 }
 
-async fn keep_up_while_quiet(api: &Api<claim::Claim>, cache: &Cache) {
-    let version = || cache.with_journal(|journal| journal.version());
+async fn keep_up_while_quiet(api: &Api<claim::Claim>, feed: &Feed, changed: &Notify) {
     loop {
-        let before = version();
-        tokio::time::sleep(QUIET).await;
         // The watch reports any failure that lasts.
-        if version() == before
+        if timeout(QUIET, changed.notified()).await.is_err()
             && let Ok(list) = in_time(api.list(&ListParams::default())).await
         {
             let claims = Vec::from_iter(list.items.into_iter().filter_map(Claim::from_stored));
-            cache.confirm_claims(version_of(&list.metadata), &claims);
+            feed(Event::ClaimsConfirmed(version_of(&list.metadata), claims));
         }
     }
 }

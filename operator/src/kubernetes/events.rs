@@ -13,7 +13,7 @@ use tokio::{
     time::sleep,
 };
 
-use super::{describe, in_time};
+use super::calls::{describe, in_time};
 use crate::{
     backend::{Notice, Subject},
     model::Meta,

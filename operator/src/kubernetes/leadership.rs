@@ -1,164 +1,152 @@
-//! Elects the replica that runs the pools, with a Lease.
+//! Elects the replica that runs the pools. `kube-lease-manager` holds the Lease.
 //!
-//! Two leaders at once waste a few pods and harm nothing. The Lease is watched, so that a successor
-//! starts as soon as a leader resigns, and it carries the leader's news of failing pools.
+//! Two leaders at once waste a few pods and harm nothing. That library polls, and gives its calls no deadline. So the Lease
+//! is watched too, and the contest starts afresh when it falls vacant or stands still. A successor then starts as soon as a
+//! leader resigns, and a call that hangs holds nobody up. The Lease also carries the leader's news of failing pools.
 
-use std::time::Duration;
+use std::{convert::Infallible, time::Duration};
 
-use futures::StreamExt;
-use jiff::Timestamp;
-use k8s_openapi::{
-    api::coordination::v1::Lease,
-    apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference},
+use futures::{Stream, StreamExt};
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{Patch, PatchParams, PostParams},
 };
-use kube::{Api, ResourceExt, api::PostParams};
+use kube_lease_manager::{LeaseCreateMode, LeaseManager, LeaseManagerBuilder};
 use playpen_api::labels::POOL_FAILURES;
+use serde_json::json;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{swap_fault, watches};
-use crate::{backend::Fault, cache::Cache, model::PoolFailures};
+use super::{
+    calls::{describe, in_time},
+    watches,
+};
+use crate::{
+    backend::Feed,
+    model::{Event, PoolFailures},
+};
 
-/// How long a Lease must stand still, by a follower's own clock, before it takes over.
-const LEASE_DURATION: Duration = Duration::from_secs(10);
+/// How long after its last renewal a Lease may be taken.
+const LEASE_SECONDS: u64 = 10;
 
-/// How long a leader that cannot renew goes on leading.
-const RENEW_DEADLINE: Duration = Duration::from_secs(7);
+/// How long before that its holder renews it.
+const GRACE_SECONDS: u64 = 7;
 
-/// How often a leader renews, and how long one write may take.
-const RENEW_PERIOD: Duration = Duration::from_secs(2);
+/// A Lease that has not changed for this long has neither a live holder nor a contender that gets through.
+const STANDSTILL: Duration = Duration::from_secs(LEASE_SECONDS + 2);
 
-const TICK: Duration = Duration::from_millis(500);
+/// How long a replica that is shutting down tries to hand the Lease over.
+const RESIGN_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Election {
-    leases: Api<Lease>,
-    name: String,
-    identity: String,
-    /// The newest Lease that we know of, and when we learned of it.
-    lease: Lease,
-    seen_at: Instant,
-    renewed_at: Option<Instant>,
+pub(super) struct Election<'a> {
+    pub client: Client,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub identity: &'a str,
+    pub owner: &'a OwnerReference,
 }
 
-fn version(lease: &Lease) -> u64 {
-    lease.resource_version().and_then(|version| version.parse().ok()).unwrap_or_default()
-}
-
-impl Election {
-    pub fn new(leases: Api<Lease>, name: &str, identity: &str) -> Self {
-        let (name, identity) = (name.to_owned(), identity.to_owned());
-        Self { leases, name, identity, lease: Lease::default(), seen_at: Instant::now(), renewed_at: None }
-    }
-
-    pub async fn run(
-        mut self,
-        owner: &OwnerReference,
-        cache: &Cache,
-        failures: watch::Receiver<PoolFailures>,
-        resign: CancellationToken,
-    ) {
-        let mut versions = watches::object(self.leases.clone(), &self.name);
-        let mut listed = false;
-        loop {
-            tokio::select! {
-                biased;
-                () = resign.cancelled() => break,
-                Some(lease) = versions.next() => {
-                    listed = true;
-                    self.observe(lease);
-                }
-                () = sleep(TICK) => {}
+impl Election<'_> {
+    pub async fn run(&self, feed: &Feed, failures: watch::Receiver<PoolFailures>, resign: CancellationToken) {
+        let leading = watch::Sender::new(false);
+        let set_leading = |is_leading| {
+            if leading.send_if_modified(|was| std::mem::replace(was, is_leading) != is_leading) {
+                tracing::info!(leading = is_leading, "leadership changed");
+                feed(Event::Leading(is_leading));
             }
-            let news = failures.borrow().clone();
-            let due = match self.holder() {
-                Some(holder) if holder == self.identity => {
-                    self.renewed_at.is_none_or(|at| at.elapsed() >= RENEW_PERIOD) || news != self.failures()
-                }
-                Some(_) => self.seen_at.elapsed() >= LEASE_DURATION,
-                None => listed,
-            };
-            if due {
-                self.write(Some(self.identity.clone()), &news, owner).await;
-            }
-            let leading = self.holds() && self.renewed_at.is_some_and(|at| at.elapsed() < RENEW_DEADLINE);
-            if leading != cache.is_leading() {
-                tracing::info!(leading, "leadership changed");
-                cache.set_leading(leading);
-            }
-            if !leading {
-                cache.set_failures(self.failures());
-            }
-        }
-        cache.set_leading(false);
-        if self.holds() {
-            self.write(None, &self.failures(), owner).await;
-        }
-    }
-
-    fn observe(&mut self, lease: Option<Lease>) {
-        if lease.as_ref().is_none_or(|lease| version(lease) > version(&self.lease)) {
-            (self.lease, self.seen_at) = (lease.unwrap_or_default(), Instant::now());
-        }
-    }
-
-    fn holder(&self) -> Option<&str> {
-        self.lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
-    }
-
-    fn holds(&self) -> bool {
-        self.holder() == Some(&self.identity)
-    }
-
-    fn failures(&self) -> PoolFailures {
-        self.lease
-            .annotations()
-            .get(POOL_FAILURES)
-            .and_then(|text| serde_json::from_str(text).ok())
-            .unwrap_or_default()
-    }
-
-    async fn write(&mut self, holder: Option<String>, failures: &PoolFailures, owner: &OwnerReference) {
-        let (mut lease, now, started) =
-            (self.lease.clone(), Some(MicroTime(Timestamp::now())), Instant::now());
-        lease.metadata.name = Some(self.name.clone());
-        lease.metadata.owner_references = Some(vec![owner.clone()]);
-        lease.annotations_mut().insert(POOL_FAILURES.into(), serde_json::json!(failures).to_string());
-        let spec = lease.spec.get_or_insert_default();
-        if !self.holds() {
-            spec.acquire_time.clone_from(&now);
-            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
-        }
-        (spec.holder_identity, spec.renew_time) = (holder, now);
-        spec.lease_duration_seconds = LEASE_DURATION.as_secs().try_into().ok();
-
-        let params = PostParams::default();
-        let written = timeout(RENEW_PERIOD, async {
-            match version(&lease) {
-                0 => self.leases.create(&params, &lease).await,
-                _ => self.leases.replace(&self.name, &params, &lease).await,
+        };
+        let mut versions = watches::object(self.leases(), self.name).inspect(|lease| {
+            if !*leading.borrow() {
+                feed(Event::Failures(lease.as_ref().and_then(failures_in).unwrap_or_default()));
             }
         });
-        match written
-            .await
-            .map_or(Err(Fault::Failed("no answer".into())), |written| written.map_err(swap_fault))
-        {
-            Ok(lease) => {
-                self.renewed_at = Some(started);
-                self.observe(Some(lease));
-            }
-            // The watch should show who won, but it may have gone silent.
-            Err(Fault::Conflict) => {
-                if let Ok(Ok(lease)) = timeout(RENEW_PERIOD, self.leases.get_opt(&self.name)).await {
-                    self.observe(lease);
+        let elect = async {
+            loop {
+                let contest = async {
+                    let Err(cause) = self.contend(&set_leading).await;
+                    tracing::warn!(cause, lease = self.name, "cannot contend for the Lease");
+                    set_leading(false);
+                    sleep(watches::RETRY_DELAY).await;
+                };
+                tokio::select! {
+                    () = contest => {}
+                    () = vacancy_or_standstill(&mut versions) => set_leading(false),
                 }
             }
-            Err(Fault::Failed(cause)) => {
-                tracing::warn!(cause, lease = self.name, "cannot write the Lease");
-                sleep(TICK).await;
+        };
+        tokio::select! {
+            () = resign.cancelled() => {}
+            () = self.publish(failures, leading.subscribe()) => {}
+            () = elect => {}
+        }
+        set_leading(false);
+        // If this fails, the Lease runs out.
+        let _ = timeout(RESIGN_TIMEOUT, async { self.manager().await?.release().await }).await;
+    }
+
+    fn leases(&self) -> Api<Lease> {
+        Api::namespaced(self.client.clone(), self.namespace)
+    }
+
+    async fn manager(&self) -> kube_lease_manager::Result<LeaseManager> {
+        LeaseManagerBuilder::new(self.client.clone(), self.name)
+            .with_namespace(self.namespace)
+            .with_identity(self.identity)
+            .with_duration(LEASE_SECONDS)
+            .with_grace(GRACE_SECONDS)
+            .with_create_mode(LeaseCreateMode::UseExistent)
+            .build()
+            .await
+    }
+
+    async fn contend(&self, set_leading: &impl Fn(bool)) -> Result<Infallible, String> {
+        // The library would make it without the owner by which an uninstall removes it.
+        let mut lease = Lease::default();
+        lease.metadata.name = Some(self.name.into());
+        lease.metadata.owner_references = Some(vec![self.owner.clone()]);
+        match in_time(self.leases().create(&PostParams::default(), &lease)).await {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => {}
+            created => drop(created.map_err(describe)?),
+        }
+        let manager = self.manager().await.map_err(|error| error.to_string())?;
+        loop {
+            set_leading(manager.changed().await.map_err(|error| error.to_string())?);
+        }
+    }
+
+    /// Keeps the failures on the Lease while this replica leads.
+    async fn publish(&self, mut failures: watch::Receiver<PoolFailures>, mut leading: watch::Receiver<bool>) {
+        loop {
+            let news = json!(*failures.borrow_and_update()).to_string();
+            let patch = Patch::Merge(json!({"metadata": {"annotations": {POOL_FAILURES: news}}}));
+            let is_leading = *leading.borrow_and_update();
+            if is_leading
+                && in_time(self.leases().patch(self.name, &PatchParams::default(), &patch)).await.is_err()
+            {
+                // The contest says what is wrong with the Lease.
+                sleep(watches::RETRY_DELAY).await;
+                continue;
             }
+            tokio::select! {
+                Ok(()) = failures.changed() => {}
+                _ = leading.changed() => {}
+            }
+        }
+    }
+}
+
+fn failures_in(lease: &Lease) -> Option<PoolFailures> {
+    serde_json::from_str(lease.annotations().get(POOL_FAILURES)?).ok()
+}
+
+async fn vacancy_or_standstill(versions: &mut (impl Stream<Item = Option<Lease>> + Unpin)) {
+    while let Ok(Some(Some(lease))) = timeout(STANDSTILL, versions.next()).await {
+        if lease.spec.and_then(|spec| spec.holder_identity).is_none() {
+            return;
         }
     }
 }

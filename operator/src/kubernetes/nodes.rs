@@ -9,7 +9,7 @@ use playpen_api::host::{self, Device};
 use serde_json::{Value, json};
 
 use super::observe;
-use crate::{backend::Change, model::Node};
+use crate::model::{Change, Node};
 
 const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 

@@ -7,9 +7,12 @@ use k8s_openapi::{
 };
 use kube::{Api, api::PostParams};
 
-use super::{fault, swap_fault, watches};
+use super::{
+    calls::{call_error, swap_error},
+    watches,
+};
 use crate::{
-    backend::Outcome,
+    backend::BackendResult,
     model::{Meta, Note},
 };
 
@@ -26,11 +29,11 @@ fn note(stored: ConfigMap) -> Option<Note> {
 }
 
 impl Notes {
-    pub async fn get(&self, name: &str) -> Outcome<Option<Note>> {
-        Ok(self.api.get_opt(name).await.map_err(fault)?.and_then(note))
+    pub async fn get(&self, name: &str) -> BackendResult<Option<Note>> {
+        Ok(self.api.get_opt(name).await.map_err(call_error)?.and_then(note))
     }
 
-    pub async fn put(&self, name: &str, read: Option<u64>, text: String) -> Outcome<()> {
+    pub async fn put(&self, name: &str, read: Option<u64>, text: String) -> BackendResult<()> {
         let metadata = ObjectMeta {
             name: Some(name.into()),
             resource_version: read.map(|version| version.to_string()),
@@ -43,7 +46,7 @@ impl Notes {
             None => self.api.create(&PostParams::default(), &stored).await,
         }
         .map(drop)
-        .map_err(swap_fault)
+        .map_err(swap_error)
     }
 
     pub fn watch(&self, name: &str) -> impl Stream<Item = Option<Note>> + use<> {

@@ -5,43 +5,49 @@ use std::net::{IpAddr, SocketAddr};
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Resource, ResourceExt};
 use playpen_api::{
-    ResourceType, host, labels,
+    host, labels,
     pool::{Pool, PoolSpec},
 };
 use playpen_protocol::CONTROL_PORT;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::misfit;
-use crate::model::{Declaration, Face, Meta, Node, Owner, Pinned, Pod, PodState};
+use super::pods::unschedulable;
+use crate::model::{Declaration, Kind, Meta, Node, Owner, Pinned, Pod, PodState, PublicIdentity};
 
 /// Bounds text that comes from a kubelet or a container's log and goes into answers.
 const MAX_REASON_CHARS: usize = 400;
 
 /// `None` for a pod that the operator did not make, even if it has the runners' labels.
 pub(super) fn pod(pod: core::Pod) -> Option<Pod> {
-    let (label, note) = (|key| pod.labels().get(key).cloned(), |key| pod.annotations().get(key).cloned());
-    let resource_type = label(labels::RESOURCE_TYPE).and_then(|name| name.parse().ok()).unwrap_or_default();
+    let label = |key| pod.labels().get(key).cloned();
+    let note = |key| pod.annotations().get(key).cloned();
+    let kind = Kind::from_fields(
+        label(labels::RESOURCE_TYPE).and_then(|name| name.parse().ok()).unwrap_or_default(),
+        label(labels::ARCHITECTURE).and_then(|name| name.parse().ok()).unwrap_or_default(),
+        label(labels::KUBERNETES_VERSION).and_then(|version| version.parse().ok()),
+    )?;
     let pinned = || {
-        if resource_type == ResourceType::ControlPlane {
-            let (kubeconfig, guest_server) =
-                (note(labels::CONTROL_PLANE_KUBECONFIG)?, note(labels::CONTROL_PLANE_GUEST_SERVER)?);
-            let face = Face::ControlPlane { kubeconfig, guest_server };
-            return Some(Pinned { certificate: note(labels::CONTROL_CERT_PEM)?, face });
-        }
-        let face = Face::Machine(note(labels::SERVER_WIREGUARD_PUBLIC_KEY)?.parse().ok()?);
-        Some(Pinned { certificate: note(labels::REDFISH_CERT_PEM)?, face })
+        Some(match kind {
+            Kind::Machine { .. } => Pinned {
+                certificate: note(labels::REDFISH_CERT_PEM)?,
+                identity: PublicIdentity::Machine(note(labels::SERVER_WIREGUARD_PUBLIC_KEY)?.parse().ok()?),
+            },
+            Kind::ControlPlane { .. } => Pinned {
+                certificate: note(labels::CONTROL_CERT_PEM)?,
+                identity: PublicIdentity::ControlPlane {
+                    kubeconfig: note(labels::CONTROL_PLANE_KUBECONFIG)?,
+                    guest_server: note(labels::CONTROL_PLANE_GUEST_SERVER)?,
+                },
+            },
+        })
     };
     let owner = |uid| Owner { name: note(labels::IDEMPOTENCY_KEY_HASH).unwrap_or_default(), uid };
     let address = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse::<IpAddr>().ok());
     Some(Pod {
         meta: Meta::from_stored(&pod.metadata)?,
         pool: label(labels::POOL)?,
-        resource_type,
-        kind: (
-            label(labels::ARCHITECTURE).and_then(|name| name.parse().ok()).unwrap_or_default(),
-            label(labels::KUBERNETES_VERSION).and_then(|version| version.parse().ok()),
-        ),
+        kind,
         // An admission webhook may have rewritten the container's, and older pods have no annotation.
         image: note(labels::IMAGE).or_else(|| pod.spec.as_ref()?.containers.first()?.image.clone()),
         template: label(labels::TEMPLATE_HASH).unwrap_or_default(),
@@ -52,7 +58,7 @@ pub(super) fn pod(pod: core::Pod) -> Option<Pod> {
             (Some(_), _) => PodState::Terminating,
             (None, Some(status)) => match (state(status), &pod.spec) {
                 (PodState::Unschedulable { reason, port_conflict }, Some(spec)) => PodState::Unschedulable {
-                    reason: misfit::explain(&reason, spec, resource_type),
+                    reason: unschedulable::explain(&reason, spec, kind.resource_type()),
                     port_conflict,
                 },
                 (state, _) => state,

@@ -6,11 +6,7 @@ use std::{
     time::Duration,
 };
 
-use axum::{
-    Json, Router,
-    response::{IntoResponse, Response},
-    routing::get,
-};
+use axum::{Json, Router, routing::get};
 use futures::StreamExt;
 use http::{StatusCode, Uri};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -19,7 +15,7 @@ use tokio::{sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::cache::Cache;
+use crate::{backend::Feed, model::Event};
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
 
@@ -48,23 +44,42 @@ async fn a_list_that_is_never_answered_is_sent_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_follower_whose_watch_has_missed_a_renewal_still_takes_over() {
-    async fn replace(Json(mut lease): Json<Value>) -> Response {
-        if lease["metadata"]["resourceVersion"] == "1" {
-            return (StatusCode::CONFLICT, Json(json!({"status": "Failure", "code": 409}))).into_response();
+async fn a_follower_whose_watch_is_silent_and_whose_first_read_hangs_still_takes_over() {
+    static ASKED: AtomicBool = AtomicBool::new(false);
+    let stored = Arc::new(parking_lot::Mutex::new(lease("2")));
+    let read = {
+        let stored = stored.clone();
+        async move || if ASKED.swap(true, Relaxed) { Json(stored.lock().clone()) } else { pending().await }
+    };
+    let patch = async move |body: String| {
+        let patch: Value = serde_json::from_str(&body).unwrap();
+        let mut stored = stored.lock();
+        patch["spec"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(key, value)| stored["spec"][key] = value.clone());
+        Json(stored.clone())
+    };
+    let exists =
+        (StatusCode::CONFLICT, Json(json!({"status": "Failure", "reason": "AlreadyExists", "code": 409})));
+    let router = Router::new()
+        .route(LEASES, get(list).post(exists))
+        .route(&format!("{LEASES}/lease"), get(read).patch(patch));
+    let client = Client::new(router, "default");
+    let owner = &OwnerReference::default();
+    let election =
+        leadership::Election { client, namespace: "default", name: "lease", identity: "me", owner };
+
+    let leads = CancellationToken::new();
+    let told = leads.clone();
+    let feed: Feed = Arc::new(move |event| {
+        if matches!(event, Event::Leading(true)) {
+            told.cancel();
         }
-        lease["metadata"]["resourceVersion"] = "3".into();
-        Json(lease).into_response()
-    }
-    let one = get(async || Json(lease("2"))).put(replace);
-    let leases = leases(Router::new().route(LEASES, get(list)).route(&format!("{LEASES}/lease"), one));
-    let (cache, owner) = (Cache::new(0, Arc::default()), OwnerReference::default());
-    let (election, mut changes) = (leadership::Election::new(leases, "lease", "me"), cache.subscribe());
-    tokio::select! {
-        () = election.run(&owner, &cache, watch::channel(Default::default()).1, CancellationToken::new()) => {}
-        _ = timeout(Duration::from_secs(25), changes.wait_for(|()| cache.is_leading())) => {}
-    }
-    assert!(cache.is_leading());
+    });
+    let run = election.run(&feed, watch::channel(Default::default()).1, leads);
+    timeout(Duration::from_secs(25), run).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]

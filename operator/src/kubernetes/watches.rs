@@ -12,8 +12,8 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::describe;
-use crate::backend::Change;
+use super::calls::describe;
+use crate::model::Change;
 
 /// The server ends a watch after this many seconds, which bounds how long a dead one goes unnoticed.
 const WATCH_SECONDS: u32 = 60;

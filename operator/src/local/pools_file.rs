@@ -1,14 +1,22 @@
 //! The file of `playpen serve --pools`. It is taken whole or not at all.
 
-use std::{fs::File, io::Read, path::Path, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use playpen_api::{
     Architecture, Invalid,
-    pool::{self, KvmSource},
+    pool::{self, KvmSource, PoolSpec},
 };
 
-use super::Local;
-use crate::{Error, backend::Backend, fleet, model::Pool};
+use crate::{
+    Error,
+    model::{Kind, Pool},
+};
 
 /// How often the file is read. A change counts once two reads agree, since an editor may be half-way through it.
 const PERIOD: Duration = Duration::from_millis(500);
@@ -27,11 +35,14 @@ pub(super) fn check(pool: &Pool) -> Result<(), Invalid> {
     ] {
         Invalid::unless(!is_set, &format!("spec.{field}"), "needs Kubernetes; leave it out on one host")?;
     }
-    let is_native = spec.kubernetes_version.is_none() || Architecture::host() == Some(pool.architecture);
+    let is_native = match pool.kind {
+        Kind::Machine { .. } => true,
+        Kind::ControlPlane { architecture, .. } => Architecture::host() == Some(architecture),
+    };
     Invalid::unless(is_native, "spec.architecture", "must be this host's, for a control plane")
 }
 
-pub(super) fn read(path: &Path) -> Result<Vec<u8>, String> {
+fn read(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     // A pipe would block, and has nothing to say a second time.
     if !path.metadata().map_err(|error| error.to_string())?.is_file() {
@@ -51,43 +62,51 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, String> {
     }
 }
 
-impl Local {
-    /// Makes the declarations those of the file, unless anything in it is wrong.
-    pub(super) fn load_pools(&self, path: &Path, content: &Result<Vec<u8>, String>) -> Result<(), Error> {
-        let unusable = |cause: String| Error::State { path: path.into(), cause };
-        let pools = pool::read_file(content.as_ref().map_err(|cause| unusable(cause.clone()))?)
-            .map_err(|error| unusable(error.to_string()))?;
-        let mut books = self.books.lock();
-        for (name, spec) in &pools {
-            let earlier = books.ledger.pools.get(name).and_then(|earlier| earlier.spec.as_ref().ok());
-            earlier
-                .map_or(Ok(()), |earlier| spec.validate_change(earlier))
-                .and_then(|()| fleet::declare(name, spec.clone(), &self.config, self))
-                .map_err(|error| unusable(format!("pool {name}: {error}")))?;
-        }
-        books.write(|ledger| {
-            let dropped: Vec<_> =
-                ledger.pools.keys().filter(|name| !pools.contains_key(*name)).cloned().collect();
-            dropped.iter().for_each(|name| ledger.remove_pool(name));
-            pools.into_iter().for_each(|(name, spec)| ledger.declare(&name, Ok(spec), self.now()));
-        });
-        Ok(())
+/// By the pool's name.
+pub(super) type Specs = BTreeMap<String, PoolSpec>;
+
+/// The file's bytes, or why there are none.
+type Content = Result<Vec<u8>, String>;
+
+pub(super) struct PoolsFile {
+    path: PathBuf,
+    at_start: Content,
+}
+
+impl PoolsFile {
+    pub fn open(path: PathBuf) -> Self {
+        Self { at_start: read(&path), path }
     }
 
-    /// Loads the file whenever it changes, until this is dropped.
-    pub(super) async fn follow_pools(&self) {
-        let Some((path, first)) = &self.pools_file else { return std::future::pending().await };
-        let (mut loaded, mut seen) = (Ok(first.clone()), Ok(first.clone()));
+    /// Gives `declare` what the file held when it was opened.
+    pub fn load(&self, declare: impl Fn(Specs) -> Result<(), String>) -> Result<(), Error> {
+        self.hand_over(&self.at_start, &declare)
+    }
+
+    /// Gives it each later version, until this is dropped.
+    pub async fn follow(&self, declare: impl Fn(Specs) -> Result<(), String>) {
+        let mut loaded = self.at_start.clone();
+        let mut seen = self.at_start.clone();
         loop {
             tokio::time::sleep(PERIOD).await;
-            let is_steady = std::mem::replace(&mut seen, read(path)) == seen;
+            let is_steady = std::mem::replace(&mut seen, read(&self.path)) == seen;
             if is_steady && seen != loaded {
                 loaded = seen.clone();
-                match self.load_pools(path, &loaded) {
-                    Ok(()) => tracing::info!(file = %path.display(), "pools loaded"),
+                match self.hand_over(&loaded, &declare) {
+                    Ok(()) => tracing::info!(file = %self.path.display(), "pools loaded"),
                     Err(error) => tracing::error!("{error}; the pools stay as they were"),
                 }
             }
         }
+    }
+
+    fn hand_over(
+        &self,
+        content: &Content,
+        declare: &impl Fn(Specs) -> Result<(), String>,
+    ) -> Result<(), Error> {
+        let bytes = content.as_ref().map_err(String::clone);
+        let specs = bytes.and_then(|bytes| pool::read_file(bytes).map_err(|error| error.to_string()));
+        specs.and_then(declare).map_err(|cause| Error::State { path: self.path.clone(), cause })
     }
 }

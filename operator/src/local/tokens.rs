@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use async_trait::async_trait;
 use axum::{
     Extension, Json, Router,
     extract::{Path, Request, State},
@@ -23,8 +24,10 @@ use tokio::task::spawn_blocking;
 
 use super::state_dir::StateDir;
 use crate::{
-    Error, Operator, Refusal, RefusalKind,
+    Error, Refusal, RefusalKind,
+    admission::TokenScopes,
     http::{
+        Api,
         input::{self, Post},
         status::dry_run_passed,
     },
@@ -123,7 +126,7 @@ impl Tokens {
         Ok(record.token)
     }
 
-    pub fn routes(self: Arc<Self>) -> Router<Operator> {
+    pub fn routes(self: Arc<Self>) -> Router<Api> {
         Router::new()
             .route(&format!("{BASE_PATH}/tokens"), get(list).post(create))
             .route(&format!("{BASE_PATH}/tokens/{{name}}"), delete(revoke))
@@ -131,26 +134,37 @@ impl Tokens {
     }
 }
 
+#[async_trait]
+impl TokenScopes for Tokens {
+    async fn includes(&self, token: &Caller, pool: &str) -> Result<bool, Refusal> {
+        let records = self.records.read();
+        Ok(records.iter().any(|record| {
+            record.token.user == token.name && record.token.pools.iter().any(|own| own == pool)
+        }))
+    }
+}
+
 type Shared = Extension<Arc<Tokens>>;
 type Answer = Result<Response, Refusal>;
 
-async fn list(State(operator): State<Operator>, Extension(tokens): Shared, caller: Caller) -> Answer {
-    operator.0.gate.authorize(&caller, "list", "tokens").await?;
+async fn list(State(api): State<Api>, Extension(tokens): Shared, caller: Caller) -> Answer {
+    api.auth.authorize(&caller, "list", "tokens").await?;
     Ok(Json(Vec::from_iter(tokens.records.read().iter().map(|record| record.token.clone()))).into_response())
 }
 
 async fn create(
-    State(operator): State<Operator>,
+    State(api): State<Api>,
     Extension(tokens): Shared,
     caller: Caller,
     request: Request,
 ) -> Answer {
-    operator.0.gate.authorize(&caller, "create", "tokens").await?;
+    api.auth.authorize(&caller, "create", "tokens").await?;
     let Post { request, dry_run } = input::post(request, |_, body| TokenRequest::parse(body)).await?;
     if dry_run {
         return Ok(dry_run_passed());
     }
-    let (name, secret) = (&request.name, Secret::generate());
+    let name = &request.name;
+    let secret = Secret::generate();
     let end = after(Timestamp::now(), Duration::from_secs(request.ttl_seconds.into()));
     let token = Token::new(
         &request,
@@ -163,17 +177,17 @@ async fn create(
 }
 
 async fn revoke(
-    State(operator): State<Operator>,
+    State(api): State<Api>,
     Extension(tokens): Shared,
     caller: Caller,
     Path(name): Path<String>,
 ) -> Answer {
-    operator.0.gate.authorize(&caller, "delete", "tokens").await?;
+    api.auth.authorize(&caller, "delete", "tokens").await?;
     let revoke = async move {
         let token = spawn_blocking(move || tokens.remove(&name)).await.map_err(unavailable)??;
-        operator.0.open_requests.end(&token.user);
-        let (claims, _) = operator.cache().claims_of(&token.user);
-        try_join_all(claims.iter().map(|claim| operator.release_revoked(claim))).await
+        api.service.open_requests.end(&token.user);
+        let claims = api.service.store.indexes.inventory.claims_of(&token.user);
+        try_join_all(claims.iter().map(|claim| api.service.release_revoked(claim))).await
     };
     // It must finish even if the administrator hangs up: a repeat would find no token.
     tokio::spawn(revoke).await.map_err(unavailable)??;

@@ -14,7 +14,8 @@ const TOMBSTONE_LIFETIME: Duration = Duration::from_secs(60 * 60);
 const RELEASE_GRACE: Duration = Duration::from_secs(5);
 
 pub(super) fn plan(inputs: &Inputs<'_>, plan: &mut Plan) {
-    let (snapshot, now) = (inputs.snapshot, inputs.now);
+    let snapshot = inputs.snapshot;
+    let now = inputs.now;
     for claim in &snapshot.claims {
         let status = &claim.status;
         let delete_at = match status.phase {
@@ -33,7 +34,7 @@ pub(super) fn plan(inputs: &Inputs<'_>, plan: &mut Plan) {
     }
     for (pod, _) in snapshot.pods.iter().filter(|(pod, _)| pod.state != PodState::Terminating) {
         let Some(owner) = &pod.owner else { continue };
-        let claim = snapshot.claim(&owner.name).filter(|claim| pod.belongs_to(claim));
+        let claim = snapshot.claim(&owner.name).filter(|claim| claim.owns(pod));
         // A Released claim's dealloc is deleting its pods.
         if claim.is_none_or(|claim| matches!(claim.status.phase, Phase::Expired | Phase::Lost)) {
             plan.actions.push(Action::ReapPod(pod.clone()));
@@ -42,7 +43,8 @@ pub(super) fn plan(inputs: &Inputs<'_>, plan: &mut Plan) {
 }
 
 fn seems_over(claim: &Claim, inputs: &Inputs<'_>, plan: &mut Plan) -> bool {
-    let (snapshot, now) = (inputs.snapshot, inputs.now);
+    let snapshot = inputs.snapshot;
+    let now = inputs.now;
     claim.status.expires_at.is_some_and(|end| plan.is_due(end, now))
         || claim.status.members.iter().any(|member| {
             let node = snapshot.nodes.get(&member.node_name);

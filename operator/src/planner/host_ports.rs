@@ -8,6 +8,28 @@ use std::collections::{BTreeMap, BTreeSet};
 use playpen_api::ResourceType;
 
 use super::Inputs;
+use crate::model::Kind;
+
+/// Both ranges. Each is ranked only if it is needed: most plans create nothing, and a range may be large.
+pub(super) struct PortRanges<'a> {
+    inputs: &'a Inputs<'a>,
+    machines: Option<HostPorts>,
+    control_planes: Option<HostPorts>,
+}
+
+impl<'a> PortRanges<'a> {
+    pub fn new(inputs: &'a Inputs<'a>) -> Self {
+        Self { inputs, machines: None, control_planes: None }
+    }
+
+    pub fn of(&mut self, kind: Kind) -> &mut HostPorts {
+        let range = match kind {
+            Kind::Machine { .. } => &mut self.machines,
+            Kind::ControlPlane { .. } => &mut self.control_planes,
+        };
+        range.get_or_insert_with(|| HostPorts::new(self.inputs, kind.resource_type()))
+    }
+}
 
 pub(super) struct HostPorts {
     /// The ports of the range, best first: by how many pods use each, then by how long ago one last gave
@@ -22,13 +44,13 @@ pub(super) struct HostPorts {
 impl HostPorts {
     /// Machines have UDP ports and control planes TCP ports, so neither is in the other's way. Without a range the
     /// choice is left to the backend.
-    pub fn new(inputs: &Inputs<'_>, resource_type: ResourceType) -> Self {
+    fn new(inputs: &Inputs<'_>, resource_type: ResourceType) -> Self {
         let snapshot = inputs.snapshot;
-        let pods = snapshot.pods.iter().map(|(pod, _)| pod).filter(|pod| pod.resource_type == resource_type);
-        let unseen = inputs
-            .creating
-            .iter()
-            .filter(|pod| pod.pool.resource_type() == resource_type && snapshot.pod(&pod.name).is_none());
+        let pods =
+            snapshot.pods.iter().map(|(pod, _)| pod).filter(|pod| pod.kind.resource_type() == resource_type);
+        let unseen = inputs.creating.iter().filter(|pod| {
+            pod.pool.kind.resource_type() == resource_type && snapshot.pod(&pod.name).is_none()
+        });
         let mut users = BTreeMap::<u16, usize>::new();
         for port in pods.clone().map(|pod| pod.host_port).chain(unseen.map(|pod| pod.host_port)).flatten() {
             *users.entry(port).or_default() += 1;
@@ -38,9 +60,9 @@ impl HostPorts {
         let most = users.values().copied().max().unwrap_or_default();
         let rank = |port| {
             // Another program holds such a port. It would always be the least used, and be tried for ever.
-            let is_foreign = snapshot.refused_ports.contains(&port) && !placed.contains(&port);
+            let is_foreign = snapshot.ports.refused.contains(&port) && !placed.contains(&port);
             let crowd = if is_foreign { most } else { users.get(&port).copied().unwrap_or_default() };
-            (crowd, snapshot.freed_ports.get(&port).copied().unwrap_or_default(), port)
+            (crowd, snapshot.ports.freed.get(&port).copied().unwrap_or_default(), port)
         };
         let ranking =
             inputs.config.ports_of(resource_type).cloned().into_iter().flatten().map(rank).collect();

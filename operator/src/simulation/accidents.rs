@@ -45,7 +45,8 @@ const ACCIDENTS: [(&str, Accident); 12] = [
     }),
     ("a node changes its address", |world| {
         world.change(|state| {
-            let (node, address) = (state.dice.pick(&NODES), state.cluster.new_uid());
+            let node = state.dice.pick(&NODES);
+            let address = state.cluster.new_uid();
             state.edit_node(node, |node| node.address = Some(address));
         });
     }),
@@ -71,7 +72,7 @@ fn restart_one(world: &World) {
 
 fn strike_pod(world: &World, fate: PodState) {
     world.change(|state| {
-        let running = state.cluster.ledger.pods.values().filter(|pod| pod.state == PodState::Ready);
+        let running = state.cluster.objects.pods.values().filter(|pod| pod.state == PodState::Ready);
         let names: Vec<_> = running.map(|pod| pod.meta.name.clone()).collect();
         if !names.is_empty() {
             let name = state.dice.pick(&names);
@@ -83,7 +84,8 @@ fn strike_pod(world: &World, fate: PodState) {
 /// A node that is cut off is reported as down only later. One that merely misses heartbeats still answers.
 fn node_outage(world: &World) {
     let mut state = world.lock();
-    let (node, noticed_after) = (state.dice.pick(&NODES), state.dice.gap());
+    let node = state.dice.pick(&NODES);
+    let noticed_after = state.dice.gap();
     let outage = Duration::from_secs(state.dice.pick(&[3, 30, 75]));
     if state.dice.percent(70) {
         state.cluster.cut_off.insert(node.into());

@@ -20,19 +20,16 @@ use std::{
 use jiff::Timestamp;
 use playpen_api::{
     AllocRequest, Allocation, MachineInfo, PublicKey,
-    claim::{ClaimSpec, ClaimStatus, Member, Phase},
+    claim::{ClaimStatus, Member, Phase},
 };
 use playpen_protocol::Bind;
 
 use super::{
-    backend::Call,
+    calls::Call,
     cluster::{Cluster, PUBLIC_KEYS},
-    world::short,
+    trace::short,
 };
-use crate::{
-    backend::NewPod,
-    model::{Claim, NODE_GRACE, Node, Pod, PodState, after},
-};
+use crate::model::{Claim, ClaimSpec, Contents, NODE_GRACE, NewPod, Node, Pod, PodState, after};
 
 /// No pod is given up for its age while it is younger than this.
 const YOUTH: Duration = Duration::from_secs(10);
@@ -149,9 +146,9 @@ impl Audit {
     }
 
     pub fn within_quota(&self, cluster: &Cluster) -> Verdict {
-        let bound = cluster.ledger.claims.values().filter(|claim| claim.status.phase == Phase::Bound);
+        let bound = cluster.objects.claims.values().filter(|claim| claim.status.phase == Phase::Bound);
         let held: usize = bound
-            .filter(|claim| claim.spec.kubernetes_version.is_none())
+            .filter(|claim| matches!(claim.spec.contents, Contents::Machines { .. }))
             .map(|claim| claim.spec.size())
             .sum();
         require!(self.quota.is_none_or(|quota| held <= quota), "the quota: {held} machines are held");
@@ -170,8 +167,8 @@ impl Audit {
         let is_new = self.ports.insert(pod.name.clone(), pod.host_port).is_none();
         require!(is_new, "invariant 4: the name {} is used again", pod.name);
         let counts = |order: &&Order| {
-            let node = cluster.ledger.pods.get(&order.pod.name).and_then(|pod| pod.node.as_ref());
-            (order.replica, order.pod.pool.recipe()) == (replica, pod.pool.recipe())
+            let node = cluster.objects.pods.get(&order.pod.name).and_then(|pod| pod.node.as_ref());
+            (order.replica, order.pod.pool.template_key()) == (replica, pod.pool.template_key())
                 && now < after(order.at, YOUTH)
                 && node.is_none_or(|node| {
                     !self.first_down.contains_key(node) && !self.was_cordoned.contains(node)
@@ -192,13 +189,14 @@ impl Audit {
     }
 
     pub fn pod_assigned(&mut self, cluster: &Cluster, before: &Pod, after: &Pod) -> Verdict {
-        let (name, uid) = (short(&after.meta.name), &after.owner.as_ref().unwrap().uid);
+        let name = short(&after.meta.name);
+        let uid = &after.owner.as_ref().unwrap().uid;
         let is_free = before.owner.is_none() || before.owner == after.owner;
         require!(is_free, "invariant 2: pod {name} passes from one claim to another");
         require!(before.state == PodState::Ready, "invariant 3: pod {name} is claimed as {:?}", before.state);
-        let pods = cluster.ledger.pods.values().filter(|pod| pod.owner == after.owner).count();
+        let pods = cluster.objects.pods.values().filter(|pod| pod.owner == after.owner).count();
         require!(pods <= self.sizes[uid], "invariant 1: claim {uid} gets a pod too many, {name}");
-        let claim = cluster.ledger.claims.values().find(|claim| claim.meta.uid == *uid);
+        let claim = cluster.objects.claims.values().find(|claim| claim.meta.uid == *uid);
         let waits = claim.is_some_and(|claim| claim.status.is_waiting());
         require!(!waits, "invariant 1: claim {uid} holds pod {name} while it waits");
         self.owners.insert(after.meta.name.clone(), uid.clone());
@@ -212,7 +210,8 @@ impl Audit {
     }
 
     pub fn runner_told(&mut self, pod: &str, bind: &Bind, acknowledged: bool) -> Verdict {
-        let (name, uid) = (short(pod), &bind.claim_uid);
+        let name = short(pod);
+        let uid = &bind.claim_uid;
         let named = self.owners.get(pod) == Some(uid);
         require!(named, "invariant 2: runner {name} is told of claim {uid}, which its pod does not name");
         let reserved = self.owners.values().filter(|owner| *owner == uid).count();
@@ -239,7 +238,7 @@ impl Audit {
         now: Timestamp,
     ) -> Verdict {
         let moment = self.tick();
-        let Some(before) = cluster.ledger.claims.get(name) else {
+        let Some(before) = cluster.objects.claims.get(name) else {
             let life = Life { name: name.to_owned(), created: moment, ..Life::default() };
             self.sizes.insert(next.unwrap().meta.uid.clone(), next.unwrap().spec.size());
             self.lives.insert(next.unwrap().meta.uid.clone(), life);
@@ -266,11 +265,13 @@ impl Audit {
         author: Author,
         now: Timestamp,
     ) -> Verdict {
-        let (uid, from, to) = (&before.meta.uid, before.status.phase, next.status.phase);
+        let uid = &before.meta.uid;
+        let from = before.status.phase;
+        let to = next.status.phase;
         let members = &before.status.members;
-        let pod_of = |member: &Member| cluster.ledger.pods.get(&member.pod_name);
+        let pod_of = |member: &Member| cluster.objects.pods.get(&member.pod_name);
         if *members != next.status.members {
-            let taken = |pod: &Pod| pod.owner.is_some() && !pod.belongs_to(before);
+            let taken = |pod: &Pod| pod.owner.is_some() && !before.owns(pod);
             let may_move = to == Phase::Pending && members.iter().filter_map(pod_of).all(taken);
             require!(may_move, "invariant 1: claim {uid} leaves a pod that may be its own");
         }
@@ -310,7 +311,8 @@ impl Audit {
             let place = (allocation.endpoint.api_server_tcp_port, 0);
             return self.handed_out(claim, PUBLIC_KEYS[0], &allocation.pod.name, place, began);
         }
-        let (count, key) = (allocation.machines.len(), asked.wire_guard_public_key.unwrap());
+        let count = allocation.machines.len();
+        let key = asked.wire_guard_public_key.unwrap();
         require!(
             count == asked.count.unwrap_or(1) as usize,
             "invariant 3: {} gets {count} machines",
@@ -400,7 +402,8 @@ impl Life {
 }
 
 fn check_deletion(claim: &Claim, author: Author, now: Timestamp) -> Verdict {
-    let (uid, phase) = (&claim.meta.uid, claim.status.phase);
+    let uid = &claim.meta.uid;
+    let phase = claim.status.phase;
     let has_cause = match phase {
         Phase::Pending => author == Author::Alloc || claim.status.pending_until.is_some_and(|end| end <= now),
         Phase::Bound => false,

@@ -1,77 +1,32 @@
 //! The backend, with a network between it and the cluster on which any call can go wrong in any way.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{future::pending, time::Duration};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use playpen_api::{
-    Access, Invalid,
-    claim::{ClaimSpec, ClaimStatus},
-    pool::PoolStatus,
-};
+use playpen_api::{Access, Invalid, claim::ClaimStatus, pool::PoolStatus};
 use playpen_protocol::{Bind, control_plane};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     audit::Author,
+    calls::{Call, Failure, Fate, Landing},
     clients::REQUEST,
     cluster::PUBLIC_KEYS,
     scheduler::pause,
+    trace::short,
     watches,
-    world::{Milestone, State, World, short},
+    world::{Milestone, State, World},
 };
 use crate::{
-    backend::{Backend, Fault, NewPod, Outcome},
-    cache::Cache,
-    model::{Claim, Declaration, Meta, Note, Pinned, Pod, Pool, PoolFailures},
-    store::CALL_TIMEOUT,
+    Refusal,
+    admission::TokenScopes,
+    backend::{Backend, BackendError, BackendResult, CALL_TIMEOUT, Feed},
+    model::{Claim, ClaimSpec, Declaration, Event, Meta, NewPod, Note, Pinned, Pod, Pool, PoolFailures},
+    runners::RunnerControl,
+    tenants::Caller,
 };
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Call {
-    GetClaim,
-    CreateClaim,
-    UpdateClaim,
-    DeleteClaim,
-    GetPod,
-    CreatePod,
-    PinPod,
-    AssignPod,
-    DeletePod,
-    Identify,
-    BindRunner,
-    UpdatePool,
-    GetNote,
-    PutNote,
-}
-
-/// What becomes of a call.
-#[derive(Debug, Clone, Copy)]
-pub enum Fate {
-    /// It takes this long to arrive, and its answer that long to come back.
-    Answered(Duration, Duration),
-    Fails(Landing, Failure),
-}
-
-/// When a call that fails takes effect.
-#[derive(Debug, Clone, Copy)]
-pub enum Landing {
-    Never,
-    AtOnce,
-    After(Duration),
-}
-
-/// What the maker of a call that fails sees.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Failure {
-    Error,
-    Silence,
-    /// Nothing: the client hangs up, and its request is dropped.
-    HangUp,
-    /// Nothing: the replica is killed.
-    Crash,
-}
 
 pub struct Faulty {
     pub world: World,
@@ -81,7 +36,7 @@ pub struct Faulty {
 }
 
 /// All that tells templates apart here is the image.
-pub fn equip(pool: Pool, default_image: &str) -> Pool {
+pub fn with_template(pool: Pool, default_image: &str) -> Pool {
     let image = pool.spec.image.clone().unwrap_or(default_image.into());
     Pool { template: image.clone(), image: Some(image), ..pool }
 }
@@ -91,7 +46,8 @@ impl State {
         if let Some(index) = self.traps.iter().position(|(trapped, _)| *trapped == call) {
             return self.traps.remove(index).1;
         }
-        let (dice, none) = (&mut self.dice, Duration::ZERO);
+        let dice = &mut self.dice;
+        let none = Duration::ZERO;
         if dice.percent(self.odds.failed_call) {
             let late = Landing::After(dice.delay());
             let dropped = if in_request { Failure::HangUp } else { Failure::Error };
@@ -109,9 +65,9 @@ impl State {
     /// Takes the version out of a precondition, if this history is to show what that leads to.
     fn unguard(&self, call: Call, read: &mut Meta) {
         if self.options.unguarded == Some(call) {
-            let ledger = &self.cluster.ledger;
-            let pod = ledger.pods.get(&read.name).map(|pod| &pod.meta);
-            let stored = pod.or(ledger.claims.get(&read.name).map(|claim| &claim.meta));
+            let objects = &self.cluster.objects;
+            let pod = objects.pods.get(&read.name).map(|pod| &pod.meta);
+            let stored = pod.or(objects.claims.get(&read.name).map(|claim| &claim.meta));
             read.version = stored.map_or(read.version, |stored| stored.version);
         }
     }
@@ -121,7 +77,7 @@ impl State {
         let verdict = self.audit.claim_written(&self.cluster, name, next, author, self.now());
         self.judge(verdict);
         if let Some(claim) = next {
-            self.cluster.ledger.put_claim(claim.clone());
+            self.cluster.objects.put_claim(claim.clone());
             self.judge(self.audit.within_quota(&self.cluster));
         }
     }
@@ -136,7 +92,8 @@ impl Faulty {
         let (author, verdict) = request.unwrap_or((Author::Reconciler, Ok(())));
         state.judge(verdict);
         state.calls.push((call, author != Author::Reconciler));
-        let (fate, replica) = (state.fate(call, author != Author::Reconciler), self.replica);
+        let fate = state.fate(call, author != Author::Reconciler);
+        let replica = self.replica;
         if !matches!(fate, Fate::Answered(Duration::ZERO, Duration::ZERO)) {
             state.note(format_args!(
                 "replica {replica} {author:?} sends {call:?} {}: {fate:?}",
@@ -150,8 +107,8 @@ impl Faulty {
         &self,
         call: Call,
         object: &str,
-        effect: impl FnOnce(&mut State, &str, Author) -> Outcome<T> + Send + 'static,
-    ) -> Outcome<T> {
+        effect: impl FnOnce(&mut State, &str, Author) -> BackendResult<T> + Send + 'static,
+    ) -> BackendResult<T> {
         self.carry(call, object, self.send(call, object), effect).await
     }
 
@@ -160,16 +117,18 @@ impl Faulty {
         call: Call,
         object: &str,
         (fate, author): (Fate, Author),
-        effect: impl FnOnce(&mut State, &str, Author) -> Outcome<T> + Send + 'static,
-    ) -> Outcome<T> {
-        let (world, replica, object) = (&self.world, self.replica, object.to_owned());
+        effect: impl FnOnce(&mut State, &str, Author) -> BackendResult<T> + Send + 'static,
+    ) -> BackendResult<T> {
+        let world = &self.world;
+        let replica = self.replica;
+        let object = object.to_owned();
         let land = move |state: &mut State, milestone: Option<Milestone>| {
             let outcome = effect(state, &object, author);
             let shown = outcome.as_ref().map(drop);
             state.note(format_args!("replica {replica} {author:?} {call:?} {}: {shown:?}", short(&object)));
             match (shown, milestone) {
                 (Ok(()), Some(milestone)) => state.reach(milestone),
-                (Err(Fault::Conflict), _) => state.reach(Milestone::Conflict(call)),
+                (Err(BackendError::Conflict), _) => state.reach(Milestone::Conflict(call)),
                 _ => {}
             }
             outcome
@@ -194,7 +153,7 @@ impl Faulty {
                 });
                 world.lock().reach(Milestone::Failed(call, failure));
                 match failure {
-                    Failure::Error => return Err(Fault::Failed("connection reset".into())),
+                    Failure::Error => return Err(BackendError::Failed("connection reset".into())),
                     Failure::Silence => {}
                     Failure::HangUp => REQUEST.with(|request| request.hang_up.abort()),
                     Failure::Crash => world.restart(replica),
@@ -207,28 +166,24 @@ impl Faulty {
 
 #[async_trait]
 impl Backend for Faulty {
-    async fn watch(&self, cache: Arc<Cache>, _stop: CancellationToken) {
-        let (world, replica) = (&self.world, self.replica);
+    async fn watch(&self, feed: Feed, _stop: CancellationToken) {
+        let world = &self.world;
+        let replica = self.replica;
         futures::join!(
-            watches::PODS.follow(world, replica, &cache),
-            watches::CLAIMS.follow(world, replica, &cache),
-            watches::NODES.follow(world, replica, &cache),
-            watches::POOLS.follow(world, replica, &cache),
+            watches::PODS.follow(world, replica, &feed),
+            watches::CLAIMS.follow(world, replica, &feed),
+            watches::NODES.follow(world, replica, &feed),
+            watches::POOLS.follow(world, replica, &feed),
         );
     }
 
-    async fn lead(
-        &self,
-        cache: Arc<Cache>,
-        mut failures: watch::Receiver<PoolFailures>,
-        _: CancellationToken,
-    ) {
-        cache.set_leading(self.world.lock().replicas[self.replica].leads);
+    async fn lead(&self, feed: Feed, mut failures: watch::Receiver<PoolFailures>, _: CancellationToken) {
+        feed(Event::Leading(self.world.lock().replicas[self.replica].leads));
         while failures.changed().await.is_ok() {
-            if let Some(other) = self.world.lock().replicas[1 - self.replica].cache()
-                && cache.is_leading()
+            let replicas = &self.world.lock().replicas;
+            if let Some(other) = replicas[1 - self.replica].indexes().filter(|_| replicas[self.replica].leads)
             {
-                other.set_failures(failures.borrow().clone());
+                other.apply(Event::Failures(failures.borrow().clone()));
             }
         }
     }
@@ -241,80 +196,86 @@ impl Backend for Faulty {
         Ok(())
     }
 
-    fn equip(&self, pool: Pool) -> Pool {
-        equip(pool, &self.template)
+    fn with_template(&self, pool: Pool) -> Pool {
+        with_template(pool, &self.template)
     }
 
-    async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> Outcome<()> {
-        let (read, status) = (pool.clone(), status.clone());
+    async fn update_pool(&self, pool: &Declaration, status: &PoolStatus) -> BackendResult<()> {
+        let read = pool.clone();
+        let status = status.clone();
         self.call(Call::UpdatePool, &pool.meta.name, move |state, _, _| {
-            state.cluster.ledger.swap_pool(&read, &status)
+            state.cluster.objects.swap_pool(&read, &status)
         })
         .await
     }
 
-    async fn get_note(&self, name: &str) -> Outcome<Option<Note>> {
-        self.call(Call::GetNote, name, |state, name, _| Ok(state.cluster.ledger.notes.get(name).cloned()))
+    async fn get_note(&self, name: &str) -> BackendResult<Option<Note>> {
+        self.call(Call::GetNote, name, |state, name, _| Ok(state.cluster.objects.notes.get(name).cloned()))
             .await
     }
 
-    async fn put_note(&self, name: &str, mut read: Option<u64>, text: String) -> Outcome<()> {
+    async fn put_note(&self, name: &str, mut read: Option<u64>, text: String) -> BackendResult<()> {
         self.call(Call::PutNote, name, move |state, name, _| {
             if state.options.unguarded == Some(Call::PutNote) {
-                read = state.cluster.ledger.notes.get(name).map(|note| note.version);
+                read = state.cluster.objects.notes.get(name).map(|note| note.version);
             }
-            state.cluster.ledger.swap_note(name, read, text)
+            state.cluster.objects.swap_note(name, read, text)
         })
         .await
     }
 
-    async fn get_claim(&self, name: &str) -> Outcome<Option<Claim>> {
-        self.call(Call::GetClaim, name, |state, name, _| Ok(state.cluster.ledger.claims.get(name).cloned()))
+    async fn get_claim(&self, name: &str) -> BackendResult<Option<Claim>> {
+        self.call(Call::GetClaim, name, |state, name, _| Ok(state.cluster.objects.claims.get(name).cloned()))
             .await
     }
 
-    async fn create_claim(&self, name: &str, spec: &ClaimSpec, status: &ClaimStatus) -> Outcome<Claim> {
+    async fn create_claim(&self, name: &str, spec: &ClaimSpec, status: &ClaimStatus) -> BackendResult<Claim> {
         self.world.lock().audit.claim_proposed(name, spec, status);
-        let (spec, status) = (spec.clone(), status.clone());
+        let spec = spec.clone();
+        let status = status.clone();
         self.call(Call::CreateClaim, name, move |state, name, author| {
-            let (uid, now) = (state.cluster.new_uid(), state.now());
-            let claim = state.cluster.ledger.new_claim((name, uid), &spec, &status, now)?;
+            let uid = state.cluster.new_uid();
+            let now = state.now();
+            let claim = state.cluster.objects.new_claim((name, uid), &spec, &status, now)?;
             state.write_claim(name, Some(&claim), author);
             Ok(claim)
         })
         .await
     }
 
-    async fn update_claim(&self, claim: &Claim, status: &ClaimStatus) -> Outcome<Claim> {
+    async fn update_claim(&self, claim: &Claim, status: &ClaimStatus) -> BackendResult<Claim> {
         self.world.lock().audit.claim_proposed(&claim.meta.name, &claim.spec, status);
-        let (mut read, status) = (claim.clone(), status.clone());
+        let mut read = claim.clone();
+        let status = status.clone();
         self.call(Call::UpdateClaim, &claim.meta.name, move |state, name, author| {
             state.unguard(Call::UpdateClaim, &mut read.meta);
-            let claim = state.cluster.ledger.next_claim(&read, &status)?;
+            let claim = state.cluster.objects.next_claim(&read, &status)?;
             state.write_claim(name, Some(&claim), author);
             Ok(claim)
         })
         .await
     }
 
-    async fn delete_claim(&self, claim: &Claim) -> Outcome<()> {
+    async fn delete_claim(&self, claim: &Claim) -> BackendResult<()> {
         let mut read = claim.clone();
         self.call(Call::DeleteClaim, &claim.meta.name, move |state, name, author| {
             state.unguard(Call::DeleteClaim, &mut read.meta);
-            let last = state.cluster.ledger.next_claim(&read, &read.status)?;
+            let last = state.cluster.objects.next_claim(&read, &read.status)?;
             state.write_claim(name, None, author);
-            state.cluster.ledger.remove_claim(last);
+            state.cluster.objects.remove_claim(last);
             Ok(())
         })
         .await
     }
 
-    async fn get_pod(&self, name: &str) -> Outcome<Option<Pod>> {
-        self.call(Call::GetPod, name, |state, name, _| Ok(state.cluster.ledger.pods.get(name).cloned())).await
+    async fn get_pod(&self, name: &str) -> BackendResult<Option<Pod>> {
+        self.call(Call::GetPod, name, |state, name, _| Ok(state.cluster.objects.pods.get(name).cloned()))
+            .await
     }
 
-    async fn create_pod(&self, pod: &NewPod) -> Outcome<Pod> {
-        let (sent, new) = (self.send(Call::CreatePod, &pod.name), pod.clone());
+    async fn create_pod(&self, pod: &NewPod) -> BackendResult<Pod> {
+        let sent = self.send(Call::CreatePod, &pod.name);
+        let new = pod.clone();
         let answered = matches!(sent.0, Fate::Answered(there, back) if there + back < CALL_TIMEOUT);
         self.world.with(|state| {
             let verdict = state.audit.pod_ordered(&state.cluster, self.replica, pod, answered, state.now());
@@ -323,20 +284,22 @@ impl Backend for Faulty {
         self.carry(Call::CreatePod, &pod.name, sent, move |state, _, _| Ok(state.create_pod(&new))).await
     }
 
-    async fn pin_pod(&self, pod: &Pod, pinned: &Pinned) -> Outcome<Pod> {
-        let (read, pinned) = (pod.clone(), pinned.clone());
+    async fn pin_pod(&self, pod: &Pod, pinned: &Pinned) -> BackendResult<Pod> {
+        let read = pod.clone();
+        let pinned = pinned.clone();
         self.call(Call::PinPod, &pod.meta.name, move |state, _, _| {
-            state.cluster.ledger.swap_pod(&read, |pod| pod.pinned = Some(pinned))
+            state.cluster.objects.swap_pod(&read, |pod| pod.pinned = Some(pinned))
         })
         .await
     }
 
-    async fn assign_pod(&self, pod: &Pod, claim: &Claim) -> Outcome<Pod> {
-        let (mut read, owner) = (pod.clone(), claim.into());
+    async fn assign_pod(&self, pod: &Pod, claim: &Claim) -> BackendResult<Pod> {
+        let mut read = pod.clone();
+        let owner = claim.into();
         self.call(Call::AssignPod, &pod.meta.name, move |state, name, _| {
             state.unguard(Call::AssignPod, &mut read.meta);
-            let before = state.cluster.ledger.pods.get(name).cloned().ok_or(Fault::Conflict)?;
-            let after = state.cluster.ledger.swap_pod(&read, |pod| pod.owner = Some(owner))?;
+            let before = state.cluster.objects.pods.get(name).cloned().ok_or(BackendError::Conflict)?;
+            let after = state.cluster.objects.swap_pod(&read, |pod| pod.owner = Some(owner))?;
             let verdict = state.audit.pod_assigned(&state.cluster, &before, &after);
             state.judge(verdict);
             Ok(after)
@@ -344,28 +307,39 @@ impl Backend for Faulty {
         .await
     }
 
-    async fn delete_pod(&self, pod: &Pod) -> Outcome<Option<Pod>> {
+    async fn delete_pod(&self, pod: &Pod) -> BackendResult<Option<Pod>> {
         self.world.lock().audit.excuse(&pod.meta.name);
         let mut read = pod.clone();
         self.call(Call::DeletePod, &pod.meta.name, move |state, name, _| {
             state.unguard(Call::DeletePod, &mut read.meta);
-            let pod = state.cluster.ledger.terminate_pod(&read)?;
+            let pod = state.cluster.objects.terminate_pod(&read)?;
             state.judge(state.audit.pod_deleted(&state.cluster, &pod));
             // A pod that no kubelet has to stop goes at once.
             if pod.node.is_none() {
-                state.cluster.ledger.remove_pod(name);
+                state.cluster.objects.remove_pod(name);
                 return Ok(None);
             }
             Ok(Some(pod))
         })
         .await
     }
+}
 
-    async fn identify(&self, pod: &Pod, _: &str) -> Outcome<Pinned> {
+/// No client is a token.
+#[async_trait]
+impl TokenScopes for Faulty {
+    async fn includes(&self, _: &Caller, _: &str) -> Result<bool, Refusal> {
+        Ok(false)
+    }
+}
+
+#[async_trait]
+impl RunnerControl for Faulty {
+    async fn identify(&self, pod: &Pod, _: &str) -> BackendResult<Pinned> {
         self.call(Call::Identify, &pod.meta.name, |state, name, _| state.cluster.identify(name)).await
     }
 
-    async fn bind_runner(&self, pod: &Pod, bind: &Bind) -> Outcome<Access> {
+    async fn bind_machine(&self, pod: &Pod, bind: &Bind) -> BackendResult<Access> {
         let bind = bind.clone();
         self.call(Call::BindRunner, &pod.meta.name, move |state, name, _| {
             let outcome = state.cluster.bind_runner(name, &bind);
@@ -381,9 +355,9 @@ impl Backend for Faulty {
         &self,
         pod: &Pod,
         bind: &control_plane::Bind,
-    ) -> Outcome<control_plane::AdminLogin> {
+    ) -> BackendResult<control_plane::AdminLogin> {
         let bind = Bind::new(bind.claim_uid.clone(), PUBLIC_KEYS[0], 0);
-        let Access { network, redfish, .. } = self.bind_runner(pod, &bind).await?;
+        let Access { network, redfish, .. } = self.bind_machine(pod, &bind).await?;
         let cluster = control_plane::Cluster::new(String::new(), network.gateway_ipv4);
         Ok(control_plane::AdminLogin::new(
             cluster,

@@ -3,15 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::{AbortHandle, Abortable};
-use playpen_api::{AllocRequest, Allocation, DeallocRequest, RenewRequest, Renewal};
+use playpen_api::{AllocRequest, Allocation, RenewRequest, Renewal};
 
 use super::{
     audit::{Audit, Author, Moment, Verdict},
     cluster::PUBLIC_KEYS,
     scheduler::pause,
-    world::{Milestone, World, short},
+    trace::short,
+    world::{Milestone, World},
 };
-use crate::{Refusal, RefusalKind, allocator::Allocator, tenants::Caller};
+use crate::{Refusal, RefusalKind, service::Service, tenants::Caller};
 
 const CALLER: &str = "ci";
 
@@ -46,8 +47,9 @@ impl World {
 
 impl Client {
     pub async fn alloc(&self, replica: usize) -> Answer<Allocation> {
-        let work = |allocator: Arc<Allocator>| async move {
-            allocator.alloc(&Caller::named(CALLER), &self.request, &|| true).await
+        let work = |service: Arc<Service>| async move {
+            let caller = Caller::named(CALLER);
+            service.allocator.alloc(&service.admission.admit(&caller, &self.request).await?, &|| true).await
         };
         let check =
             |audit: &Audit, granted: &_, began| audit.granted(&self.claim, &self.request, granted, began);
@@ -56,14 +58,13 @@ impl Client {
 
     pub async fn renew(&self, replica: usize) -> Answer<Renewal> {
         let request = RenewRequest::new(self.request.idempotency_key.clone(), None);
-        let work = |allocator: Arc<Allocator>| async move { allocator.renew(CALLER, &request).await };
+        let work = |service: Arc<Service>| async move { service.leases.renew(CALLER, &request).await };
         let check = |audit: &Audit, _: &_, began| audit.renewed(&self.claim, began);
         self.ask(replica, (Author::Renew, "renew"), work, check).await
     }
 
     pub async fn dealloc(&self, replica: usize) -> Answer<()> {
-        let request = DeallocRequest::new(self.request.idempotency_key.clone());
-        let work = |allocator: Arc<Allocator>| async move { allocator.dealloc(CALLER, &request).await };
+        let work = |service: Arc<Service>| async move { service.leases.release(&self.claim, None).await };
         let check = |audit: &Audit, _: &_, began| audit.released(&self.claim, began);
         self.ask(replica, (Author::Dealloc, "dealloc"), work, check).await
     }
@@ -72,21 +73,21 @@ impl Client {
         &self,
         replica: usize,
         (author, verb): (Author, &'static str),
-        work: impl FnOnce(Arc<Allocator>) -> F,
+        work: impl FnOnce(Arc<Service>) -> F,
         check: impl FnOnce(&Audit, &T, Moment) -> Verdict,
     ) -> Answer<T> {
         pause(Duration::ZERO).await;
-        let (name, (hang_up, registration)) = (short(&self.claim), AbortHandle::new_pair());
-        let (allocator, began) = self.world.with(|state| {
+        let name = short(&self.claim);
+        let (hang_up, registration) = AbortHandle::new_pair();
+        let (service, began) = self.world.with(|state| {
             state.note(format_args!("client {name} asks replica {replica} to {verb}"));
             state.replicas[replica].work.push(hang_up.clone());
-            (state.replicas[replica].allocator.clone().unwrap(), state.audit.tick())
+            (state.replicas[replica].service.clone().unwrap(), state.audit.tick())
         });
         let serve = async {
-            let cache = allocator.store.cache.clone();
-            // A replica holds requests until its caches have filled.
-            cache.subscribe().wait_for(|()| cache.is_synced()).await.map(drop).unwrap();
-            work(allocator).await
+            // A replica holds requests until its indexes have filled.
+            service.store.indexes.synced().await;
+            work(service).await
         };
         let request = Request { author, claim: self.claim.clone(), hang_up };
         let answer = Abortable::new(REQUEST.scope(request, serve), registration).await.ok();

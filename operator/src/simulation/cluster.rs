@@ -2,21 +2,18 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::LazyLock,
+    sync::{Arc, LazyLock},
 };
 
 use playpen_api::{Access, PrivateKey, PublicKey};
 use playpen_protocol::Bind;
 use serde_json::json;
+use tokio::sync::Notify;
 
-use super::{
-    watches::Log,
-    world::{State, World, short},
-};
 use crate::{
-    backend::{Change, Fault, Outcome},
-    local::ledger::{Ledger, Record},
-    model::{Claim, Declaration, Face, Node, Pinned, Pod, PodState},
+    backend::{BackendError, BackendResult},
+    local::memory_store::MemoryStore,
+    model::{Change, Claim, Declaration, Node, Pinned, Pod, PodState, PublicIdentity},
 };
 
 pub const NODES: [&str; 2] = ["node-a", "node-b"];
@@ -27,7 +24,8 @@ pub static PUBLIC_KEYS: LazyLock<[PublicKey; 3]> = LazyLock::new(|| {
 });
 
 static ACCESS: LazyLock<Access> = LazyLock::new(|| {
-    let (ip, net) = ("10.88.0.1", "10.88.0.1/24");
+    let ip = "10.88.0.1";
+    let net = "10.88.0.1/24";
     let access = json!({
         "wireGuard": {
             "interface": "", "serverPublicKey": PUBLIC_KEYS[2], "serverAddress": net, "clientAddress": net,
@@ -45,7 +43,7 @@ static ACCESS: LazyLock<Access> = LazyLock::new(|| {
 
 #[derive(Default)]
 pub struct Cluster {
-    pub ledger: Ledger,
+    pub objects: MemoryStore,
     pub nodes: BTreeMap<String, Node>,
     /// Nodes whose runners do not answer, whatever the nodes report.
     pub cut_off: BTreeSet<String>,
@@ -85,29 +83,31 @@ impl Cluster {
 
     /// The claim that the pod names, if that still holds it.
     pub fn holder(&self, pod: &Pod) -> Option<&Claim> {
-        let claim = self.ledger.claims.get(&pod.owner.as_ref()?.name)?;
-        (pod.belongs_to(claim) && claim.holds(pod)).then_some(claim)
+        let claim = self.objects.claims.get(&pod.owner.as_ref()?.name)?;
+        (claim.owns(pod) && claim.holds(pod)).then_some(claim)
     }
 
     /// A runner goes on answering while its pod terminates.
-    fn reach_runner(&self, name: &str) -> Outcome<()> {
-        let answers = self.ledger.pods.get(name).is_some_and(|pod| {
+    fn reach_runner(&self, name: &str) -> BackendResult<()> {
+        let answers = self.objects.pods.get(name).is_some_and(|pod| {
             !matches!(pod.state, PodState::Failed(_))
                 && pod.node.as_ref().is_some_and(|node| !self.cut_off.contains(node))
         });
-        if answers { Ok(()) } else { Err(Fault::Failed("no route to host".into())) }
+        if answers { Ok(()) } else { Err(BackendError::Failed("no route to host".into())) }
     }
 
-    pub fn identify(&self, pod: &str) -> Outcome<Pinned> {
-        self.reach_runner(pod)
-            .map(|()| Pinned { face: Face::Machine(PUBLIC_KEYS[2]), certificate: String::new() })
+    pub fn identify(&self, pod: &str) -> BackendResult<Pinned> {
+        self.reach_runner(pod).map(|()| Pinned {
+            identity: PublicIdentity::Machine(PUBLIC_KEYS[2]),
+            certificate: String::new(),
+        })
     }
 
     /// The answer's user name is the pod's, so that a client can tell whose credentials it has.
-    pub fn bind_runner(&mut self, pod: &str, bind: &Bind) -> Outcome<Access> {
+    pub fn bind_runner(&mut self, pod: &str, bind: &Bind) -> BackendResult<Access> {
         self.reach_runner(pod)?;
         if self.runners.entry(pod.to_owned()).or_insert_with(|| bind.clone()) != bind {
-            return Err(Fault::Failed("it belongs to another claim".into()));
+            return Err(BackendError::Failed("it belongs to another claim".into()));
         }
         let mut access = ACCESS.clone();
         access.redfish.username = pod.to_owned();
@@ -117,62 +117,29 @@ impl Cluster {
     }
 }
 
-impl State {
-    /// Passes the ledger's changes on to the kubelets and the watches.
-    pub fn publish(&mut self, world: &World) {
-        while !self.cluster.ledger.records.is_empty() {
-            match self.cluster.ledger.records.remove(0) {
-                Record::Pod(change) => {
-                    self.note(format_args!("    {}", Shown(&change)));
-                    self.tend(&change, world);
-                    self.cluster.pod_log.push(change);
-                }
-                Record::Claim(change) => {
-                    self.note(format_args!("    {}", Shown(&change)));
-                    self.cluster.claim_log.push(change);
-                }
-                Record::Pool(change) => self.cluster.pool_log.push(*change),
-                Record::Jobs(_) => {}
-            }
-        }
-    }
+/// Every change to objects of one kind, in order.
+pub struct Log<T> {
+    pub changes: Vec<Change<T>>,
+    pub grown: Arc<Notify>,
+}
 
-    pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
-        let node = self.cluster.nodes.get_mut(name).unwrap();
-        edit(node);
-        let node = node.clone();
-        self.note(format_args!("    {node:?}"));
-        self.audit.node_changed(&node);
-        self.cluster.node_log.push(Change::Applied(node));
-        self.place_waiting_pods();
+impl<T> Default for Log<T> {
+    fn default() -> Self {
+        Self { changes: Vec::new(), grown: Arc::default() }
     }
 }
 
-/// A change as one line of a trace.
-struct Shown<'a, T>(&'a Change<T>);
-
-impl std::fmt::Display for Shown<'_, Pod> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Change::Applied(pod) | Change::Deleted(pod)) = self.0 else { return Ok(()) };
-        write!(f, "pod {} v{} ", short(&pod.meta.name), pod.meta.version)?;
-        if matches!(self.0, Change::Deleted(_)) {
-            return write!(f, "is gone");
-        }
-        let (node, port) = (pod.node.as_deref().unwrap_or("no node"), pod.host_port.unwrap_or_default());
-        let pinned = if pod.pinned.is_some() { ", pinned" } else { "" };
-        write!(f, "is {:?} at {node}:{port}{pinned}", pod.state)?;
-        pod.owner.iter().try_for_each(|owner| write!(f, ", names {}", owner.uid))
+impl<T> Log<T> {
+    pub fn push(&mut self, change: Change<T>) {
+        self.changes.push(change);
+        self.grown.notify_waiters();
     }
 }
 
-impl std::fmt::Display for Shown<'_, Claim> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Change::Applied(claim) | Change::Deleted(claim)) = self.0 else { return Ok(()) };
-        write!(f, "claim {} ({}) v{} ", short(&claim.meta.name), claim.meta.uid, claim.meta.version)?;
-        if matches!(self.0, Change::Deleted(_)) {
-            return write!(f, "is gone");
-        }
-        write!(f, "is {:?}", claim.status.phase)?;
-        claim.status.members.iter().try_for_each(|member| write!(f, ", names {}", short(&member.pod_name)))
-    }
+/// What becomes of a pod once it has a node.
+#[derive(Debug, Clone)]
+pub enum Start {
+    Ready,
+    Ends(&'static str),
+    Hangs(&'static str),
 }

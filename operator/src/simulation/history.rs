@@ -55,7 +55,8 @@ fn draw_settings(state: &mut State) {
         relist: dice.pick(&[0, 50]),
         bad_pod: dice.pick(&[0, 0, 20]),
     };
-    (config.amd64_count, config.arm64_count) = (dice.pick(&[0, 1, 1, 2, 2, 3, 4]), dice.pick(&[0, 0, 0, 1]));
+    config.amd64_count = dice.pick(&[0, 1, 1, 2, 2, 3, 4]);
+    config.arm64_count = dice.pick(&[0, 0, 0, 1]);
     config.max_count = dice.pick(&[None, None, Some(4)]);
     config.max_waiting = dice.pick(&[1, 8, 8]);
     config.host_ports = Some(1..=dice.pick(&[4, 12]));
@@ -64,7 +65,8 @@ fn draw_settings(state: &mut State) {
     if odds.relist == 0 {
         config.reconcile_interval = Duration::from_secs(24 * 60 * 60);
     }
-    let (amd64, arm64) = (config.amd64_count, config.arm64_count);
+    let amd64 = config.amd64_count;
+    let arm64 = config.arm64_count;
     state.odds = odds;
     if let Some(quota) = state.dice.pick(&[None, None, None, Some(1), Some(3)]) {
         state.set_quota(quota);

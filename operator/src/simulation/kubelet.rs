@@ -3,28 +3,19 @@
 use std::time::Duration;
 
 use super::{
-    cluster::NODES,
+    cluster::{NODES, Start},
     world::{Milestone, State, World},
 };
-use crate::{
-    backend::{Change, NewPod},
-    model::{Pod, PodState},
-};
+use crate::model::{Change, NewPod, Pod, PodState};
 
 const START_TIME: Duration = Duration::from_millis(50);
 
-/// What becomes of a pod once it has a node.
-#[derive(Debug, Clone)]
-pub enum Start {
-    Ready,
-    Ends(&'static str),
-    Hangs(&'static str),
-}
-
 impl State {
     pub fn create_pod(&mut self, new: &NewPod) -> Pod {
-        let (uid, now, node) = (self.cluster.new_uid(), self.now(), self.node_for(new.host_port));
-        let pod = self.cluster.ledger.create_pod(new, uid, node.unwrap_or_default(), now);
+        let uid = self.cluster.new_uid();
+        let now = self.now();
+        let node = self.node_for(new.host_port);
+        let pod = self.cluster.objects.create_pod(new, uid, node.unwrap_or_default(), now);
         if node.is_some() {
             return pod;
         }
@@ -32,28 +23,29 @@ impl State {
         let port_conflict = NODES.iter().any(|node| self.cluster.takes_pods(node));
         let state = PodState::Unschedulable { reason: "no node fits".into(), port_conflict };
         // Nobody may see the pod on a node that it never had.
-        self.cluster.ledger.records.pop();
-        self.cluster.ledger.edit_pod(&new.name, |pod| (pod.node, pod.state) = (None, state)).unwrap()
+        self.cluster.objects.events.pop();
+        self.cluster.objects.edit_pod(&new.name, |pod| (pod.node, pod.state) = (None, state)).unwrap()
     }
 
     fn node_for(&mut self, port: Option<u16>) -> Option<&'static str> {
-        let (first, cluster) = (self.dice.below(NODES.len()), &self.cluster);
+        let first = self.dice.below(NODES.len());
+        let cluster = &self.cluster;
         let fits = |node: &&str| {
             let clashes = |pod: &Pod| pod.host_port == port && pod.node.as_deref() == Some(node);
-            cluster.takes_pods(node) && !cluster.ledger.pods.values().any(clashes)
+            cluster.takes_pods(node) && !cluster.objects.pods.values().any(clashes)
         };
         let held = port.is_some_and(|port| cluster.held_ports.contains(&port));
         NODES.into_iter().cycle().skip(first).take(NODES.len()).find(fits).filter(|_| !held)
     }
 
     pub fn place_waiting_pods(&mut self) {
-        let pods = self.cluster.ledger.pods.values();
+        let pods = self.cluster.objects.pods.values();
         let waiting = pods.filter(|pod| matches!(pod.state, PodState::Unschedulable { .. }));
         for pod in waiting.cloned().collect::<Vec<_>>() {
             if let Some(node) = self.node_for(pod.host_port) {
                 let place =
                     |pod: &mut Pod| (pod.node, pod.state) = (Some(node.into()), PodState::Starting(None));
-                self.cluster.ledger.edit_pod(&pod.meta.name, place).unwrap();
+                self.cluster.objects.edit_pod(&pod.meta.name, place).unwrap();
             }
         }
     }
@@ -68,7 +60,7 @@ impl State {
                 self.scheduler.spawn(world.change_after(START_TIME, move |world| {
                     if world
                         .cluster
-                        .ledger
+                        .objects
                         .pods
                         .get(&name)
                         .is_some_and(|pod| pod.state == PodState::Starting(None))
@@ -84,7 +76,7 @@ impl State {
                     delay = Duration::from_secs(45);
                 }
                 self.scheduler
-                    .spawn(world.change_after(delay, move |world| world.cluster.ledger.remove_pod(&name)));
+                    .spawn(world.change_after(delay, move |world| world.cluster.objects.remove_pod(&name)));
             }
             _ => {}
         }
@@ -113,6 +105,6 @@ impl State {
         if state != PodState::Ready {
             self.audit.excuse(name);
         }
-        let _ = self.cluster.ledger.edit_pod(name, |pod| pod.state = state);
+        let _ = self.cluster.objects.edit_pod(name, |pod| pod.state = state);
     }
 }

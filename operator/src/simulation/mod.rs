@@ -1,4 +1,4 @@
-//! Runs the real allocator, reconciler, store, cache and planner against a cluster that misbehaves.
+//! Runs the real allocator, reconciler, store, indexes and planner against a cluster that misbehaves.
 //!
 //! ```text
 //! clients ─▶ two replicas ─▶ faulty backend ─▶ cluster ◀─ kubelets, accidents
@@ -12,12 +12,13 @@
 //! and scripted histories. To see one seed's history:
 //!
 //! ```text
-//! PLAYPEN_SIMULATION_SEED=17 cargo test -p playpen-operator --lib every_history -- --nocapture
+//! PLAYPEN_SIMULATION_SEED=17 cargo test --workspace --lib every_history -- --nocapture
 //! ```
 
 mod accidents;
 mod audit;
 mod backend;
+mod calls;
 mod clients;
 mod cluster;
 mod dice;
@@ -27,5 +28,6 @@ mod replica;
 mod scheduler;
 mod settling;
 mod tests;
+mod trace;
 mod watches;
 mod world;

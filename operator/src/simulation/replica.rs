@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::{AbortHandle, Abortable};
-use tokio::{sync::watch, time::Instant};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -11,33 +11,13 @@ use super::{
     world::{State, World},
 };
 use crate::{
-    allocator::Allocator,
-    cache::Cache,
     fleet::Fleet,
-    metrics::Metrics,
-    model::{Pool, PoolFailures},
+    index::Indexes,
+    model::{Event, PoolFailures},
     reconciler::Reconciler,
+    service::Service,
     store::Store,
 };
-
-#[derive(Default)]
-pub struct Replica {
-    /// `None` before the first start.
-    pub allocator: Option<Arc<Allocator>>,
-    /// The built-in pools that it was started with.
-    pub pools: Arc<[Pool]>,
-    pub leads: bool,
-    /// For each kind of watch.
-    pub stalled_until: [Option<Instant>; 4],
-    /// Everything that ends when the process does.
-    pub work: Vec<AbortHandle>,
-}
-
-impl Replica {
-    pub fn cache(&self) -> Option<&Cache> {
-        self.allocator.as_ref().map(|allocator| &*allocator.store.cache)
-    }
-}
 
 impl World {
     /// Starts both replicas, with the first as the leader.
@@ -57,17 +37,23 @@ impl World {
         state.replicas[index].pools = state.pools();
         let backend =
             Arc::new(Faulty { world: self.clone(), replica: index, template: state.template.clone() });
-        let store = Store { backend, cache: Arc::new(Cache::new(state.dice.seed(), state.pools())) };
+        let indexes = Arc::new(Indexes::new(state.dice.seed(), state.pools()));
+        let store = Store { backend: backend.clone(), indexes };
+        let config = Arc::new(state.config.clone());
+        let service = Service::new(config.clone(), store.clone(), backend.clone(), backend.clone());
         let (failures, published) = watch::channel(PoolFailures::new());
-        let (config, metrics) = (state.config.clone(), Arc::new(Metrics::new()));
-        let reconciler = Reconciler::new(store.clone(), config.clone(), metrics, failures);
-        state.spawn_in(index, Fleet::new(store.clone(), config.clone()).run());
-        state.replicas[index].allocator = Some(Arc::new(Allocator::new(store.clone(), config)));
+        let reconciler =
+            Reconciler::new(store.clone(), backend, config.clone(), service.metrics.clone(), failures);
+        state.spawn_in(index, Fleet::new(store.clone(), config).run());
+        state.replicas[index].service = Some(service.into());
 
-        let Store { backend, cache } = store.clone();
-        state.spawn_in(index, async move { backend.watch(cache, CancellationToken::new()).await });
-        let Store { backend, cache } = store;
-        state.spawn_in(index, async move { backend.lead(cache, published, CancellationToken::new()).await });
+        let watcher = store.clone();
+        state.spawn_in(index, async move {
+            watcher.backend.watch(watcher.feed(), CancellationToken::new()).await
+        });
+        state.spawn_in(index, async move {
+            store.backend.lead(store.feed(), published, CancellationToken::new()).await
+        });
         state.spawn_in(index, reconciler.run());
     }
 }
@@ -84,7 +70,7 @@ impl State {
         self.note(format_args!("the leaders are {leaders:?}"));
         for (replica, leads) in self.replicas.iter_mut().zip(leaders) {
             replica.leads = leads;
-            replica.cache().inspect(|cache| cache.set_leading(leads));
+            replica.indexes().inspect(|indexes| indexes.apply(Event::Leading(leads)));
         }
     }
 }

@@ -55,7 +55,8 @@ impl Scheduler {
 
     /// Runs the tasks until one of them calls [`Self::stop`], and drops the rest.
     pub async fn run(&self, mut dice: Dice) {
-        let (mut tasks, mut steps) = (Vec::new(), 0);
+        let mut tasks = Vec::new();
+        let mut steps = 0;
         let work = poll_fn(|context| {
             loop {
                 let mut queues = self.0.lock();

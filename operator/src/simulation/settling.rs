@@ -7,9 +7,10 @@ use tokio::time::sleep;
 
 use super::{
     audit::{Verdict, require},
-    backend::equip,
+    backend::with_template,
     cluster::NODES,
-    world::{Odds, State, World, short},
+    trace::short,
+    world::{Odds, State, World},
 };
 use crate::model::{Pod, PodState, Pool, after};
 
@@ -35,7 +36,8 @@ impl World {
 
     /// Waits until all is as it should be, and then for long enough to see that the operator rests.
     pub async fn settle(&self) {
-        let (mut verdict, mut calls_when_settled) = (Ok(()), None);
+        let mut verdict = Ok(());
+        let mut calls_when_settled = None;
         for _ in 0..=MAX_LOOKS {
             sleep(LOOK_INTERVAL).await;
             let state = self.lock();
@@ -52,22 +54,24 @@ impl World {
 
 impl State {
     pub fn pools(&self) -> Arc<[Pool]> {
-        Pool::built_in(&self.config).map(|pool| equip(pool, &self.template)).collect()
+        crate::fleet::built_in_pools(&self.config).map(|pool| with_template(pool, &self.template)).collect()
     }
 
     fn check_settled(&self) -> Verdict {
-        let (cluster, horizon) = (&self.cluster, after(self.now(), LOOK_INTERVAL * 2));
+        let cluster = &self.cluster;
+        let horizon = after(self.now(), LOOK_INTERVAL * 2);
         require!(NODES.iter().all(|node| cluster.takes_pods(node)), "a node is still down or cordoned");
-        for claim in cluster.ledger.claims.values() {
-            let (name, phase) = (short(&claim.meta.name), claim.status.phase);
+        for claim in cluster.objects.claims.values() {
+            let name = short(&claim.meta.name);
+            let phase = claim.status.phase;
             require!(!matches!(phase, Phase::Pending | Phase::Released), "claim {name} is still {phase:?}");
             let runs =
                 |pod: &Pod| claim.holds(pod) && matches!(pod.state, PodState::Ready | PodState::Starting(_));
             let is_sound = !claim.has_expired(horizon)
-                && cluster.ledger.pods.values().filter(|pod| runs(pod)).count() == claim.spec.size();
+                && cluster.objects.pods.values().filter(|pod| runs(pod)).count() == claim.spec.size();
             require!(phase != Phase::Bound || is_sound, "claim {name} is Bound past its time or its pod");
         }
-        for pod in cluster.ledger.pods.values() {
+        for pod in cluster.objects.pods.values() {
             let name = short(&pod.meta.name);
             let is_warm =
                 pod.state == PodState::Ready && pod.pinned.is_some() && pod.template == self.template;
@@ -78,21 +82,22 @@ impl State {
     }
 
     fn check_pool(&self, pool: &Pool) -> Verdict {
-        let pods = self.cluster.ledger.pods.values().filter(|pod| pod.pool == pool.name);
-        let (all, idle) = (pods.clone().count(), pods.filter(|pod| pod.owner.is_none()).count());
+        let pods = self.cluster.objects.pods.values().filter(|pod| pod.pool == pool.name);
+        let all = pods.clone().count();
+        let idle = pods.filter(|pod| pod.owner.is_none()).count();
         let wanted =
             pool.maximum.map_or(pool.target, |most| pool.target.min(most.saturating_sub(all - idle)));
         require!(idle == wanted, "pool {} has {idle} idle pods, not {wanted}", pool.name);
         for (index, replica) in self.replicas.iter().enumerate() {
-            let cache = replica.cache().unwrap();
-            let seen = cache.capacity(pool, self.now());
+            let inventory = &replica.indexes().unwrap().inventory;
+            let seen = inventory.capacity(pool, self.now());
             let others = seen.starting + seen.unschedulable + seen.failed + seen.terminating + seen.waiting;
             require!(
                 (seen.ready, seen.claimed, others) == (idle, all - idle, 0),
                 "replica {index} sees {seen:?}"
             );
-            let claims = cache.snapshot().claims;
-            let agrees = claims.iter().map(|claim| &**claim).eq(self.cluster.ledger.claims.values());
+            let claims = inventory.snapshot().claims;
+            let agrees = claims.iter().map(|claim| &**claim).eq(self.cluster.objects.claims.values());
             require!(agrees, "replica {index} sees claims that are not so");
         }
         Ok(())

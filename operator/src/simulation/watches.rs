@@ -1,18 +1,18 @@
 //! Watches that lag, each by itself, and that break and list again.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use tokio::{sync::Notify, time::Instant};
+use tokio::time::Instant;
 
 use super::{
-    cluster::Cluster,
+    cluster::{Cluster, Log},
     scheduler::pause,
-    world::{Milestone, World},
+    trace::Shown,
+    world::{Milestone, State, World},
 };
 use crate::{
-    backend::Change,
-    cache::Cache,
-    model::{Claim, Declaration, Node, Pod},
+    backend::Feed,
+    model::{Change, Claim, Declaration, Event, Node, Pod},
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -23,65 +23,47 @@ pub enum Kind {
     Pools,
 }
 
-/// Every change to objects of one kind, in order.
-pub struct Log<T> {
-    pub changes: Vec<Change<T>>,
-    grown: Arc<Notify>,
-}
-
-impl<T> Default for Log<T> {
-    fn default() -> Self {
-        Self { changes: Vec::new(), grown: Arc::default() }
-    }
-}
-
-impl<T> Log<T> {
-    pub fn push(&mut self, change: Change<T>) {
-        self.changes.push(change);
-        self.grown.notify_waiters();
-    }
-}
-
 pub struct Watch<T> {
     kind: Kind,
     log: fn(&Cluster) -> &Log<T>,
     list: fn(&Cluster) -> Vec<T>,
-    apply: fn(&Cache, Change<T>),
+    event: fn(Change<T>) -> Event,
 }
 
 pub const PODS: Watch<Pod> = Watch {
     kind: Kind::Pods,
     log: |cluster| &cluster.pod_log,
-    list: |cluster| cluster.ledger.pods.values().cloned().collect(),
-    apply: Cache::apply_pods,
+    list: |cluster| cluster.objects.pods.values().cloned().collect(),
+    event: Event::Pods,
 };
 
 pub const CLAIMS: Watch<Claim> = Watch {
     kind: Kind::Claims,
     log: |cluster| &cluster.claim_log,
-    list: |cluster| cluster.ledger.claims.values().cloned().collect(),
-    apply: Cache::apply_claims,
+    list: |cluster| cluster.objects.claims.values().cloned().collect(),
+    event: Event::Claims,
 };
 
 pub const NODES: Watch<Node> = Watch {
     kind: Kind::Nodes,
     log: |cluster| &cluster.node_log,
     list: |cluster| cluster.nodes.values().cloned().collect(),
-    apply: Cache::apply_nodes,
+    event: Event::Nodes,
 };
 
 pub const POOLS: Watch<Declaration> = Watch {
     kind: Kind::Pools,
     log: |cluster| &cluster.pool_log,
-    list: |cluster| cluster.ledger.pools.values().cloned().collect(),
-    apply: Cache::apply_declarations,
+    list: |cluster| cluster.objects.pools.values().cloned().collect(),
+    event: |change| Event::Declarations(change.into()),
 };
 
 impl<T: Clone> Watch<T> {
-    /// Feeds a replica's cache for ever.
-    pub async fn follow(&self, world: &World, replica: usize, cache: &Cache) {
+    /// Feeds a replica's indexes for ever.
+    pub async fn follow(&self, world: &World, replica: usize, feed: &Feed) {
         let grown = (self.log)(&world.lock().cluster).grown.clone();
-        let (mut next, mut relist) = (0, true);
+        let mut next = 0;
+        let mut relist = true;
         loop {
             let change = world.with(|state| {
                 let changes = &(self.log)(&state.cluster).changes;
@@ -98,8 +80,9 @@ impl<T: Clone> Watch<T> {
             // A list is delayed like any change, so it too can be old when it arrives.
             let delay = self.lag(world, replica);
             pause(delay).await;
-            let (lagged, listed) = (!delay.is_zero(), relist);
-            (self.apply)(cache, change);
+            let lagged = !delay.is_zero();
+            let listed = relist;
+            feed((self.event)(change));
             relist = world.with(|state| {
                 if lagged || listed {
                     let what = if listed { "lists" } else { "moves on" };
@@ -118,8 +101,8 @@ impl<T: Clone> Watch<T> {
     fn lag(&self, world: &World, replica: usize) -> Duration {
         let mut state = world.lock();
         let stalled_until = state.replicas[replica].stalled_until[self.kind as usize];
-        let (mut delay, odds) =
-            (stalled_until.map_or(Duration::ZERO, |end| end - Instant::now()), state.odds);
+        let mut delay = stalled_until.map_or(Duration::ZERO, |end| end - Instant::now());
+        let odds = state.odds;
         if state.dice.percent(odds.lag) {
             delay += state.dice.delay();
             state.reach(Milestone::Other("a watch lagged"));
@@ -134,5 +117,36 @@ impl World {
         let mut state = self.lock();
         state.note(format_args!("replica {replica}'s watch of {kind:?} stalls for {duration:?}"));
         state.replicas[replica].stalled_until[kind as usize] = Some(Instant::now() + duration);
+    }
+}
+
+impl State {
+    /// Passes the objects' changes on to the kubelets and the watches.
+    pub fn publish(&mut self, world: &World) {
+        while !self.cluster.objects.events.is_empty() {
+            match self.cluster.objects.events.remove(0) {
+                Event::Pods(change) => {
+                    self.note(format_args!("    {}", Shown(&change)));
+                    self.tend(&change, world);
+                    self.cluster.pod_log.push(change);
+                }
+                Event::Claims(change) => {
+                    self.note(format_args!("    {}", Shown(&change)));
+                    self.cluster.claim_log.push(change);
+                }
+                Event::Declarations(change) => self.cluster.pool_log.push(*change),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
+        let node = self.cluster.nodes.get_mut(name).unwrap();
+        edit(node);
+        let node = node.clone();
+        self.note(format_args!("    {node:?}"));
+        self.audit.node_changed(&node);
+        self.cluster.node_log.push(Change::Applied(node));
+        self.place_waiting_pods();
     }
 }

@@ -8,20 +8,24 @@ use std::{
     time::Duration,
 };
 
+use futures::future::AbortHandle;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use super::{
     audit::{Audit, Verdict},
-    backend::{Call, Failure, Fate},
-    cluster::Cluster,
+    calls::{Call, Failure, Fate},
+    cluster::{Cluster, Start},
     dice::Dice,
-    kubelet::Start,
-    replica::Replica,
     scheduler::{Scheduler, pause},
 };
-use crate::{Config, model::after};
+use crate::{
+    Config,
+    index::Indexes,
+    model::{Pool, after},
+    service::Service,
+};
 
 /// How often things go wrong, in percent. The default is never.
 #[derive(Debug, Clone, Copy, Default)]
@@ -84,6 +88,25 @@ pub struct State {
     report: Report,
 }
 
+#[derive(Default)]
+pub struct Replica {
+    /// `None` before the first start.
+    pub service: Option<Arc<Service>>,
+    /// The built-in pools that it was started with.
+    pub pools: Arc<[Pool]>,
+    pub leads: bool,
+    /// For each kind of watch.
+    pub stalled_until: [Option<Instant>; 4],
+    /// Everything that ends when the process does.
+    pub work: Vec<AbortHandle>,
+}
+
+impl Replica {
+    pub fn indexes(&self) -> Option<&Indexes> {
+        self.service.as_ref().map(|service| &*service.store.indexes)
+    }
+}
+
 /// Runs `script` in a new world, until it ends, breaks an invariant or panics.
 pub fn run<F>(options: Options, script: impl FnOnce(World) -> F) -> Report
 where
@@ -92,10 +115,12 @@ where
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let _clock = runtime.enter();
-    let (scheduler, mut dice) = (Scheduler::default(), Dice::new(options.seed));
+    let scheduler = Scheduler::default();
+    let mut dice = Dice::new(options.seed);
     let order = Dice::new(dice.seed());
     let world = World(Arc::new(Mutex::new(State::new(options, dice, scheduler.clone()))));
-    let (script, ending) = (script(world.clone()), scheduler.clone());
+    let script = script(world.clone());
+    let ending = scheduler.clone();
     scheduler.spawn(async move {
         script.await;
         ending.stop();
@@ -169,8 +194,8 @@ impl State {
     /// For replicas that start after this.
     pub fn set_quota(&mut self, machines: usize) {
         self.note(format_args!("the quota is {machines}"));
-        (self.config.quotas, self.audit.quota) =
-            (vec![format!("user:*={machines}").parse().unwrap()], Some(machines));
+        self.config.quotas = vec![format!("user:*={machines}").parse().unwrap()];
+        self.audit.quota = Some(machines);
     }
 
     pub fn now(&self) -> Timestamp {
@@ -194,9 +219,4 @@ impl State {
             self.scheduler.stop();
         }
     }
-}
-
-/// Enough of a pod's or a claim's name to tell it from the others.
-pub fn short(name: &str) -> &str {
-    &name[name.len().saturating_sub(6)..]
 }

@@ -9,10 +9,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use futures::future::try_join_all;
-use playpen_api::{
-    Cause, ResourceType,
-    claim::{ClaimSpec, Phase},
-};
+use playpen_api::{Cause, ResourceType, claim::Phase};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::{Mutex, MutexGuard};
@@ -20,9 +17,9 @@ use tokio::sync::{Mutex, MutexGuard};
 use super::{Caller, Quota};
 use crate::{
     Refusal, RefusalKind,
-    backend::{Fault, Outcome},
-    model::{Claim, Owner},
-    refusal::Verdict,
+    backend::{BackendError, BackendResult},
+    model::{Claim, ClaimSpec, Owner},
+    refusal::Decision,
     store::Store,
 };
 
@@ -41,9 +38,9 @@ pub(crate) struct Accounts {
     locks: Vec<Mutex<()>>,
 }
 
-/// One request's turn at its caller's accounts. Safety does not need the turn, but without it every racing request
+/// A caller's accounts, locked for one request. Safety does not need the lock, but without it every racing request
 /// would create a claim and reserve a pod, only to give both up.
-pub(crate) struct Turn<'a> {
+pub(crate) struct LockedAccounts<'a> {
     store: &'a Store,
     caller: &'a str,
     resource_type: ResourceType,
@@ -74,13 +71,19 @@ impl Accounts {
     }
 
     /// With no quota, this and all that is done with it cost nothing.
-    pub async fn turn<'a>(&'a self, caller: &'a Caller, spec: &ClaimSpec) -> Turn<'a> {
+    pub async fn lock<'a>(&'a self, caller: &'a Caller, spec: &ClaimSpec) -> LockedAccounts<'a> {
         let quotas = Quota::binding(&self.quotas, caller);
         let _lock = match quotas.first() {
             Some(widest) => Some(self.locks[usize::from(digest(widest)[0]) % LOCKS].lock().await),
             None => None,
         };
-        Turn { store: &self.store, caller: &caller.name, resource_type: spec.resource_type, quotas, _lock }
+        LockedAccounts {
+            store: &self.store,
+            caller: &caller.name,
+            resource_type: spec.kind().resource_type(),
+            quotas,
+            _lock,
+        }
     }
 }
 
@@ -97,9 +100,9 @@ impl Account {
     }
 }
 
-impl Turn<'_> {
+impl LockedAccounts<'_> {
     /// Whether there is room for a new claim. It reserves none.
-    pub async fn check(&self, spec: &ClaimSpec) -> Verdict {
+    pub async fn check(&self, spec: &ClaimSpec) -> Decision {
         for quota in &self.quotas {
             let (mut account, _) = self.store.read_note(&self.note_name(quota)).await?;
             if let Err(refusal) = self.make_room(&mut account, quota, spec.size()).await? {
@@ -110,7 +113,7 @@ impl Turn<'_> {
     }
 
     /// Enters the claim in every account, if it is not there yet. After a refusal, delete the claim.
-    pub async fn charge(&self, claim: &Claim) -> Verdict {
+    pub async fn charge(&self, claim: &Claim) -> Decision {
         for quota in &self.quotas {
             if let Err(refusal) = self.charge_to(quota, claim).await? {
                 return Ok(Err(refusal));
@@ -127,7 +130,7 @@ impl Turn<'_> {
         format!("playpen-{}-quota-{}", self.noun().replace(' ', "-"), hex::encode(&digest(quota)[..16]))
     }
 
-    async fn charge_to(&self, quota: &Quota, claim: &Claim) -> Verdict {
+    async fn charge_to(&self, quota: &Quota, claim: &Claim) -> Decision {
         let name = self.note_name(quota);
         for _ in 0..MAX_WRITES {
             let (mut account, version) = self.store.read_note::<Account>(&name).await?;
@@ -143,18 +146,18 @@ impl Turn<'_> {
             account.subject = quota.subject.to_string();
             account.enter(claim);
             match self.store.write_note(&name, version, &account).await {
-                Err(Fault::Conflict) => {}
+                Err(BackendError::Conflict) => {}
                 written => return written.map(Ok),
             }
         }
-        Err(Fault::Conflict)
+        Err(BackendError::Conflict)
     }
 
-    async fn make_room(&self, account: &mut Account, quota: &Quota, machines: usize) -> Verdict {
+    async fn make_room(&self, account: &mut Account, quota: &Quota, machines: usize) -> Decision {
         // The caller may have claims from before there was a quota.
-        let (own, _) = self.store.cache.claims_of(self.caller);
+        let own = self.store.indexes.inventory.claims_of(self.caller);
         let bound = own.iter().filter(|claim| {
-            claim.status.phase == Phase::Bound && claim.spec.resource_type == self.resource_type
+            claim.status.phase == Phase::Bound && claim.spec.kind().resource_type() == self.resource_type
         });
         bound.for_each(|claim| account.enter(claim));
 
@@ -174,10 +177,10 @@ impl Turn<'_> {
     fn sort(&self, account: &Account) -> (Vec<Owner>, Vec<Owner>) {
         let claims =
             account.claims.iter().map(|(uid, entry)| Owner { name: entry.name.clone(), uid: uid.clone() });
-        claims.partition(|entered| is_live(entered, self.store.cache.claim(&entered.name)))
+        claims.partition(|entered| is_live(entered, self.store.indexes.inventory.claim(&entered.name)))
     }
 
-    async fn strike_ended(&self, account: &mut Account, batch: &[Owner]) -> Outcome<()> {
+    async fn strike_ended(&self, account: &mut Account, batch: &[Owner]) -> BackendResult<()> {
         let claims = try_join_all(batch.iter().map(|entered| self.store.read_claim(&entered.name))).await?;
         for (entered, claim) in batch.iter().zip(claims) {
             if !is_live(entered, claim) {
@@ -193,7 +196,8 @@ fn is_live(entered: &Owner, claim: Option<Arc<Claim>>) -> bool {
 }
 
 fn over(quota: &Quota, noun: &str, held: usize, asked: usize) -> Refusal {
-    let (subject, limit) = (&quota.subject, quota.machines);
+    let subject = &quota.subject;
+    let limit = quota.machines;
     let remedy =
         if asked > limit { "an administrator can raise it in --quotas" } else { "release some first" };
     let message = format!(

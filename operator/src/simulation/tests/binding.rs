@@ -7,7 +7,7 @@ use super::*;
 use crate::{
     RefusalKind,
     simulation::{
-        backend::{Failure, Landing},
+        calls::{Failure, Landing},
         watches::Kind,
     },
 };
@@ -44,7 +44,8 @@ fn two_keys_that_reach_for_one_pod_do_not_both_get_it() {
         world.stop_reconciling();
         world.stall(1, Kind::Claims, MINUTE);
         world.stall(1, Kind::Pods, MINUTE);
-        let (winner, loser) = (world.client("winner"), world.client("loser"));
+        let winner = world.client("winner");
+        let loser = world.client("loser");
         let pod = granted(winner.alloc(0).await).pod.name;
         assert_eq!(refused(loser.alloc(1).await).cause, Some(Cause::NoMachineReady));
         assert_eq!(world.calls_of(Call::AssignPod), 2);
@@ -109,7 +110,7 @@ fn a_request_whose_pod_is_deleted_under_it_takes_another() {
         let client = world.client("job");
         let delete = async {
             sleep(SECOND).await;
-            let member = world.lock().cluster.ledger.claims[&client.claim].status.members[0].clone();
+            let member = world.lock().cluster.objects.claims[&client.claim].status.members[0].clone();
             world.set_pod_state(&member.pod_name, PodState::Terminating);
             member.pod_name
         };

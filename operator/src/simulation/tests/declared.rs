@@ -13,13 +13,13 @@ impl World {
     async fn declare(&self, spec: Value) {
         self.change(|state| {
             let now = state.now();
-            state.cluster.ledger.declare(POOL, PoolSpec::read(spec), now);
+            state.cluster.objects.declare(POOL, PoolSpec::read(spec), now);
         });
         sleep(2 * SECOND).await;
     }
 
     fn status(&self) -> PoolStatus {
-        self.lock().cluster.ledger.pools[POOL].status.clone()
+        self.lock().cluster.objects.pools[POOL].status.clone()
     }
 
     /// The message of a condition that is false.
@@ -192,9 +192,10 @@ fn deleting_a_pool_lets_its_claims_finish_and_sends_its_waiters_away() {
     script(async |world| {
         world.warm(0).await;
         world.declare(json!({"warm": 1, "maximum": 1})).await;
-        let (holder, waiter) = (world.member("holder"), world.member("waiter").waiting(30));
+        let holder = world.member("holder");
+        let waiter = world.member("waiter").waiting(30);
         let held = granted(holder.alloc(0).await);
-        let delete = world.change_after(SECOND, |state| state.cluster.ledger.remove_pool(POOL));
+        let delete = world.change_after(SECOND, |state| state.cluster.objects.remove_pool(POOL));
         let refusal = refused(futures::join!(waiter.alloc(1), delete).0);
         assert_eq!(
             (refusal.kind, &*refusal.message),

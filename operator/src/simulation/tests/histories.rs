@@ -10,7 +10,7 @@ use std::{
 
 use crate::simulation::{
     accidents,
-    backend::{Call, Failure},
+    calls::{Call, Failure},
     history,
     world::{Milestone, Options},
 };
@@ -30,7 +30,8 @@ fn number_in(variable: &str) -> Option<u64> {
 
 /// The lowest seed whose history fails.
 fn first_failure(seeds: Range<u64>, unguarded: Option<Call>) -> Option<u64> {
-    let (next, end) = (AtomicU64::new(seeds.start), AtomicU64::new(seeds.end));
+    let next = AtomicU64::new(seeds.start);
+    let end = AtomicU64::new(seeds.end);
     let search = || {
         while let seed = next.fetch_add(1, Ordering::Relaxed)
             && seed < end.load(Ordering::Relaxed)
@@ -50,7 +51,8 @@ fn first_failure(seeds: Range<u64>, unguarded: Option<Call>) -> Option<u64> {
 
 #[test]
 fn every_history_keeps_the_invariants_and_settles() {
-    let (asked, count) = (number_in(SEED_VARIABLE), number_in(HISTORIES_VARIABLE).unwrap_or(HISTORIES));
+    let asked = number_in(SEED_VARIABLE);
+    let count = number_in(HISTORIES_VARIABLE).unwrap_or(HISTORIES);
     let Some(seed) = asked.or_else(|| first_failure(0..count, None)) else { return };
     let report = history::run(Options { seed, traced: true, unguarded: None });
     println!("{}", report.trace.join("\n"));

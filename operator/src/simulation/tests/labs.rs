@@ -8,7 +8,7 @@ use crate::{
     RefusalKind,
     allocator::PENDING_GRACE,
     simulation::{
-        backend::{Failure, Landing},
+        calls::{Failure, Landing},
         cluster::NODES,
     },
 };
@@ -153,7 +153,8 @@ fn a_lab_that_fitted_before_a_cordon_does_not_stop_the_pool_after_it() {
         world.warm_with_room_for_four(4).await;
         world.change(|state| state.set_cordoned(NODES[0], true));
         sleep(SECOND).await;
-        let (lab, single) = (world.lab("lab", 3).waiting(30), world.client("single"));
+        let lab = world.lab("lab", 3).waiting(30);
+        let single = world.client("single");
         let ask = async {
             sleep(5 * SECOND).await;
             granted(single.alloc(0).await);
@@ -169,7 +170,8 @@ fn labs_of_two_pools_that_each_have_half_the_room_are_both_served() {
         world.warm_with_room_for_four(2).await;
         // Each pool keeps the two pods that it has, for its waiter alone.
         world.stop_reconciling();
-        let (first, mut second) = (world.lab("first", 3).waiting(30), world.lab("second", 3).waiting(30));
+        let first = world.lab("first", 3).waiting(30);
+        let mut second = world.lab("second", 3).waiting(30);
         second.request.architecture = Some(Architecture::Arm64);
         let work = async |lab: Client, replica| {
             lab.persist(replica).await;

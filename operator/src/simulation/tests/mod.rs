@@ -16,7 +16,7 @@ use playpen_api::{Allocation, PoolCapacity, claim::Phase};
 use tokio::time::sleep;
 
 use super::{
-    backend::{Call, Fate},
+    calls::{Call, Fate},
     clients::{Answer, Client},
     world::{self, Options, World},
 };
@@ -78,11 +78,11 @@ impl World {
     }
 
     fn pods(&self) -> Vec<Pod> {
-        self.lock().cluster.ledger.pods.values().cloned().collect()
+        self.lock().cluster.objects.pods.values().cloned().collect()
     }
 
     fn pod(&self, name: &str) -> Option<Pod> {
-        self.lock().cluster.ledger.pods.get(name).cloned()
+        self.lock().cluster.objects.pods.get(name).cloned()
     }
 
     fn claimed_pods(&self) -> Vec<String> {
@@ -99,7 +99,9 @@ impl World {
 
     /// What a replica says of the amd64 pool.
     fn capacity(&self, replica: usize) -> PoolCapacity {
-        self.with(|state| state.replicas[replica].cache().unwrap().capacity(&state.pools()[0], state.now()))
+        self.with(|state| {
+            state.replicas[replica].indexes().unwrap().inventory.capacity(&state.pools()[0], state.now())
+        })
     }
 }
 
@@ -110,6 +112,6 @@ impl Client {
     }
 
     fn phase(&self) -> Option<Phase> {
-        self.world.lock().cluster.ledger.claims.get(&self.claim).map(|claim| claim.status.phase)
+        self.world.lock().cluster.objects.claims.get(&self.claim).map(|claim| claim.status.phase)
     }
 }

@@ -5,7 +5,7 @@ use crate::{
     RefusalKind,
     model::NODE_GRACE,
     simulation::{
-        backend::{Failure, Landing},
+        calls::{Failure, Landing},
         cluster::NODES,
         watches::Kind,
     },
@@ -21,7 +21,8 @@ fn a_pod_on_a_node_that_is_not_ready_is_replaced_and_not_handed_out() {
     script(async |world| {
         world.warm(1).await;
         world.stop_reconciling();
-        let (node, client) = (only_node(&world), world.client("job"));
+        let node = only_node(&world);
+        let client = world.client("job");
         world.change(|state| state.report_down(&node));
         sleep(SECOND).await;
         assert_eq!(refused(client.alloc(0).await).kind, RefusalKind::ServiceUnavailable);
@@ -48,7 +49,8 @@ fn a_pod_on_a_dead_node_is_not_handed_out_by_a_replica_that_has_not_heard() {
 fn an_interrupted_bind_is_not_finished_on_a_node_that_has_gone_down_since() {
     script(async |world| {
         world.warm(1).await;
-        let (node, client) = (only_node(&world), world.client("job").waiting(5));
+        let node = only_node(&world);
+        let client = world.client("job").waiting(5);
         world.trap(Call::AssignPod, Fate::Fails(Landing::AtOnce, Failure::HangUp));
         assert_eq!(client.alloc(0).await, None);
         world.change(|state| state.report_down(&node));
@@ -78,7 +80,8 @@ fn an_interrupted_bind_is_not_finished_at_an_address_that_its_node_has_lost() {
     script(async |world| {
         world.warm(1).await;
         world.stop_reconciling();
-        let (node, client) = (only_node(&world), world.client("job"));
+        let node = only_node(&world);
+        let client = world.client("job");
         world.trap(Call::CreateClaim, Fate::Fails(Landing::AtOnce, Failure::HangUp));
         assert_eq!(client.alloc(0).await, None);
         world.change(|state| state.edit_node(&node, |node| node.address = None));

@@ -2,9 +2,9 @@
 
 use super::*;
 use crate::simulation::{
-    backend::{Failure, Landing},
+    calls::{Failure, Landing},
     cluster::NODES,
-    kubelet::Start,
+    cluster::Start,
     watches::Kind,
 };
 
@@ -151,7 +151,8 @@ fn a_freed_host_port_is_used_again_only_after_all_the_others() {
     script(async |world| {
         world.lock().config.host_ports = Some(1..=4);
         world.warm(1).await;
-        let (client, mut ports) = (world.client("job"), Vec::new());
+        let client = world.client("job");
+        let mut ports = Vec::new();
         for _ in 0..9 {
             ports.push(granted(client.alloc(0).await).endpoint.wire_guard_udp_port);
             assert_eq!(client.dealloc(0).await, Some(Ok(())));

@@ -32,7 +32,8 @@ fn waiters_are_served_in_the_order_in_which_they_came() {
         }
         let served = parking_lot::Mutex::new(Vec::new());
         let job = |turn: u32| {
-            let (client, served) = (world.client(&format!("job-{turn}")).waiting(40), &served);
+            let client = world.client(&format!("job-{turn}")).waiting(40);
+            let served = &served;
             async move {
                 sleep(turn * SECOND).await;
                 granted(client.alloc(turn as usize % 2).await);
@@ -146,7 +147,8 @@ fn a_waiter_whose_machine_turns_out_dead_keeps_its_place_in_a_full_queue() {
         world.stop_reconciling();
         world.lock().cluster.cut_off.extend(NODES.map(String::from));
         world.trap(Call::BindRunner, delayed(2 * SECOND));
-        let (first, second) = (world.client("first").waiting(3), world.client("second").waiting(1));
+        let first = world.client("first").waiting(3);
+        let second = world.client("second").waiting(1);
         let come_later = async {
             sleep(SECOND).await;
             position(&second, 0).await

@@ -6,7 +6,7 @@ use super::*;
 use crate::{
     RefusalKind,
     simulation::{
-        backend::{Failure, Landing},
+        calls::{Failure, Landing},
         watches::Kind,
     },
 };
@@ -30,7 +30,8 @@ fn a_release_frees_its_share_at_once_even_for_a_replica_that_has_not_heard_of_it
     script(async |world| {
         world.lock().set_quota(1);
         world.warm(2).await;
-        let (first, second) = (world.client("first"), world.client("second"));
+        let first = world.client("first");
+        let second = world.client("second");
         granted(first.alloc(0).await);
         assert_eq!(refused(second.alloc(1).await).kind, RefusalKind::Forbidden);
         granted(first.alloc(1).await);
@@ -91,7 +92,7 @@ fn an_account_does_not_grow_with_the_claims_that_have_ended() {
             granted(client.alloc(job % 2).await);
             assert_eq!(client.dealloc(0).await, Some(Ok(())));
         }
-        let notes = world.lock().cluster.ledger.notes.clone();
+        let notes = world.lock().cluster.objects.notes.clone();
         let entries: usize = notes.values().map(|note| note.text.matches("machines").count()).sum();
         assert!((1..=17).contains(&entries), "{entries}");
     });
