@@ -254,9 +254,11 @@ impl Footprint {
 fn processes() -> BTreeMap<u32, u32> {
     let parse = |path: &Path| {
         let stat = fs::read_to_string(path.join("stat")).ok()?;
-        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-        fields.next().filter(|state| *state != "Z")?;
-        Some((path.file_name()?.to_str()?.parse().ok()?, fields.next()?.parse().ok()?))
+        let fields = Vec::from_iter(stat.rsplit_once(") ")?.1.split(' '));
+        // The first thread may be a zombie while another still holds the process's files and locks.
+        let is_gone = *fields.first()? == "Z" && *fields.get(17)? == "1";
+        let pid = path.file_name()?.to_str()?.parse().ok().filter(|_| !is_gone)?;
+        Some((pid, fields.get(1)?.parse().ok()?))
     };
     fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| parse(&entry.path())).collect()
 }
