@@ -192,6 +192,33 @@ spec:
                 description: The version of its control plane.
                 nullable: true
                 type: string
+              labDigest:
+                description: |-
+                  Tells whether a repeat asks for the same networks and machines. It is keyed with a secret of the operator's,
+                  since they may hold a password.
+                nullable: true
+                type: string
+              origins:
+                description: >-
+                  Where each machine comes from, if not all from one pool. pool and architecture
+                  are then those of the first.
+                items:
+                  description: Where one machine of a claim comes from.
+                  properties:
+                    architecture:
+                      description: That of the pool's machines.
+                      enum:
+                      - amd64
+                      - arm64
+                      type: string
+                    pool:
+                      description: Its pool.
+                      type: string
+                  required:
+                  - architecture
+                  - pool
+                  type: object
+                type: array
               pool:
                 description: The pool that they come from.
                 type: string

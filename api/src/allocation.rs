@@ -8,7 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Architecture, MacAddress, PublicKey, ResourceType, Secret, urls};
+use crate::{
+    Architecture, MacAddress, PublicKey, ResourceType, Secret,
+    lab::{HardwareInfo, NetworkInfo, NicInfo, NicModel},
+    urls,
+};
 
 /// Everything that the holder of a claim needs in order to use it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +39,10 @@ pub struct Allocation {
     /// through [`all_machines`](Self::all_machines).
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub machines: Vec<MachineInfo>,
+    /// The networks between the machines. Other servers leave it out, so read it through
+    /// [`all_networks`](Self::all_networks).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub networks: Vec<NetworkInfo>,
 }
 
 fn unless_zero_valued<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ControlPlane>, D::Error> {
@@ -58,7 +66,7 @@ impl Allocation {
         others: impl IntoIterator<Item = MachineInfo>,
         claim: ClaimInfo,
     ) -> Self {
-        let MachineInfo { pod, endpoint, access } = first.clone();
+        let MachineInfo { pod, endpoint, access, .. } = first.clone();
         let access = Some(access);
         let claim = Some(claim);
         let machines = [first].into_iter().chain(others).collect();
@@ -70,6 +78,7 @@ impl Allocation {
             claim,
             control_plane: None,
             machines,
+            networks: Vec::new(),
         }
     }
 
@@ -85,13 +94,42 @@ impl Allocation {
             claim: Some(claim),
             control_plane,
             machines: Vec::new(),
+            networks: Vec::new(),
         }
     }
 
     /// Every machine, in order: the one of the top level, and then the rest of `machines`.
     pub fn all_machines(&self) -> Vec<MachineInfo> {
-        let first = |access| MachineInfo::new(self.pod.clone(), self.endpoint.clone(), access);
+        let hardware = self.machines.first().and_then(|first| first.hardware.clone());
+        let first =
+            |access| MachineInfo { pod: self.pod.clone(), endpoint: self.endpoint.clone(), access, hardware };
         self.access.clone().map(first).into_iter().chain(self.machines.iter().skip(1).cloned()).collect()
+    }
+
+    /// Every network. An answer that lists none has one, which its `vxlan` and `network` sections describe.
+    pub fn all_networks(&self) -> Vec<NetworkInfo> {
+        match &self.access {
+            Some(Access { vxlan, network, .. }) if self.networks.is_empty() => {
+                let gateway = Ipv4Net::with_netmask(network.gateway_ipv4, network.subnet_mask).ok();
+                Vec::from_iter(gateway.map(|gateway| NetworkInfo::plain(vxlan.interface.clone(), gateway)))
+            }
+            _ => self.networks.clone(),
+        }
+    }
+
+    /// The hardware of every machine. One that the answer does not describe has the NIC of its `network` section, and
+    /// nothing else is known of it.
+    pub fn all_hardware(&self) -> Vec<HardwareInfo> {
+        let describe = |(index, MachineInfo { access, hardware, .. })| {
+            hardware.unwrap_or_else(|| {
+                let Access { vxlan, network, .. } = access;
+                let addresses = vec![network.guest_ipv4.into()];
+                let nic =
+                    NicInfo::new(vxlan.interface, NicModel::Virtio, network.guest_mac, vxlan.vni, addresses);
+                HardwareInfo { name: format!("machine{index}"), nics: vec![nic], ..HardwareInfo::default() }
+            })
+        };
+        self.all_machines().into_iter().enumerate().map(describe).collect()
     }
 
     /// Sends the caller to another address of each node, where `address_of` has one for the node's name.
@@ -133,12 +171,15 @@ pub struct MachineInfo {
     /// Its tunnel and its BMC.
     #[serde(flatten)]
     pub access: Access,
+    /// Its name and its parts. Other servers leave them out, so read them through [`Allocation::all_hardware`].
+    #[serde(flatten)]
+    pub hardware: Option<HardwareInfo>,
 }
 
 impl MachineInfo {
     /// A machine from its parts.
     pub fn new(pod: PodInfo, endpoint: Endpoint, access: Access) -> Self {
-        Self { pod, endpoint, access }
+        Self { pod, endpoint, access, hardware: None }
     }
 }
 
@@ -302,7 +343,7 @@ pub struct WireGuard {
 pub struct Vxlan {
     /// The name of the link.
     pub interface: String,
-    /// The network identifier.
+    /// The network identifier of the first NIC. Each further NIC has the next.
     pub vni: u32,
     /// The UDP port of both ends.
     pub udp_port: u16,
@@ -312,7 +353,7 @@ pub struct Vxlan {
     pub client_address: Ipv4Addr,
 }
 
-/// What the caller's DHCP server should tell the machine.
+/// What the caller's DHCP server should tell the machine's first NIC. Its addresses are 0.0.0.0 if that has no IPv4.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -342,7 +383,7 @@ pub struct Redfish {
     pub url: String,
     /// The BMC's one user.
     pub username: String,
-    /// That user's password, made for this machine.
+    /// That user's password, made for this machine unless the request gave one.
     pub password: Secret,
     /// The BMC's self-signed certificate.
     #[serde(rename = "certPEM")]

@@ -4,15 +4,15 @@ use std::{fmt, str::FromStr};
 
 use crate::Invalid;
 
-/// Kubernetes's suffixes, the largest first within each family.
+/// Kubernetes's suffixes, the largest first.
 const UNITS: [(&str, u64); 9] = [
     ("Ti", 1 << 40),
-    ("Gi", 1 << 30),
-    ("Mi", 1 << 20),
-    ("Ki", 1 << 10),
     ("T", 1_000_000_000_000),
+    ("Gi", 1 << 30),
     ("G", 1_000_000_000),
+    ("Mi", 1 << 20),
     ("M", 1_000_000),
+    ("Ki", 1 << 10),
     ("k", 1_000),
     ("", 1),
 ];
@@ -33,6 +33,12 @@ impl ByteSize {
     }
 }
 
+impl std::iter::Sum for ByteSize {
+    fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
+        Self(sizes.fold(0, |sum, size| sum.saturating_add(size.0)))
+    }
+}
+
 impl FromStr for ByteSize {
     type Err = Invalid;
 
@@ -40,8 +46,10 @@ impl FromStr for ByteSize {
         let size = || {
             let text = text.trim();
             let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-            let suffix = suffix.strip_suffix('B').unwrap_or(suffix);
-            let (_, unit) = UNITS.iter().find(|(name, _)| *name == suffix)?;
+            // To Kubernetes that is a thousandth.
+            let suffix = Some(suffix).filter(|suffix| *suffix != "m")?;
+            let suffix = suffix.strip_suffix(['B', 'b']).unwrap_or(suffix);
+            let (_, unit) = UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(suffix))?;
             let (whole, fraction) = number.trim().split_once('.').unwrap_or((number.trim(), ""));
             let scaled = format!("{whole}{fraction}").parse::<u128>().ok()?.checked_mul((*unit).into())?;
             u64::try_from(scaled.div_ceil(10u128.checked_pow(fraction.len().try_into().ok()?)?)).ok()
@@ -68,12 +76,20 @@ mod tests {
 
     #[test]
     fn sizes_are_read_as_kubernetes_reads_them_and_written_exactly() {
-        for (text, written) in
-            [("4Gi", "4Gi"), ("1.5Gi", "1536Mi"), ("512 MiB", "512Mi"), ("3M", "3M"), ("7", "7"), ("0", "0")]
-        {
+        for (text, written) in [
+            ("4Gi", "4Gi"),
+            ("1.5Gi", "1536Mi"),
+            ("512 MiB", "512Mi"),
+            ("3M", "3M"),
+            ("7", "7"),
+            ("0", "0"),
+            ("8gb", "8G"),
+            ("4gi", "4Gi"),
+            ("512mb", "512M"),
+        ] {
             assert_eq!(text.parse::<ByteSize>().unwrap().to_string(), written);
         }
-        for text in ["", "Gi", "-1Gi", "4gi", "512m", "1.2.3Gi", "99999999999Ti"] {
+        for text in ["", "Gi", "-1Gi", "4gx", "512m", "1.2.3Gi", "99999999999Ti"] {
             assert!(text.parse::<ByteSize>().is_err(), "{text}");
         }
     }

@@ -62,6 +62,30 @@ pub struct ClaimSpec {
     /// The version of its control plane.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubernetes_version: Option<KubernetesVersion>,
+    /// Where each machine comes from, if not all from one pool. pool and architecture are then those of the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub origins: Vec<Origin>,
+    /// Tells whether a repeat asks for the same networks and machines. It is keyed with a secret of the operator's,
+    /// since they may hold a password.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lab_digest: Option<String>,
+}
+
+/// Where one machine of a claim comes from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Origin {
+    /// Its pool.
+    pub pool: String,
+    /// That of the pool's machines.
+    pub architecture: Architecture,
+}
+
+impl Origin {
+    /// An origin from its parts.
+    pub fn new(pool: String, architecture: Architecture) -> Self {
+        Self { pool, architecture }
+    }
 }
 
 impl ClaimSpec {
@@ -81,6 +105,8 @@ impl ClaimSpec {
             ttl_seconds: None,
             count: None,
             kubernetes_version: None,
+            origins: Vec::new(),
+            lab_digest: None,
         }
     }
 

@@ -1,8 +1,8 @@
 //! What Playpen's server and its callers say to each other, and how it is parsed. Nothing here does I/O, but to look up
 //! a time zone.
 //!
-//! Start with [`AllocRequest`] and [`Allocation`], the two halves of the HTTP API. [`claim`] is what
-//! the operator stores, [`pool`] what an administrator declares, [`labels`] what the operator writes on pods, and
+//! Start with [`AllocRequest`] and [`Allocation`], the two halves of the HTTP API. [`lab`] is the
+//! hardware that a job asks for, [`claim`] what the operator stores, [`pool`] what an administrator declares, [`labels`] what the operator writes on pods, and
 //! [`runner`] the settings that shape a machine.
 
 pub mod administration;
@@ -17,6 +17,7 @@ mod idempotency_key;
 mod identity;
 mod invalid;
 mod kinds;
+pub mod lab;
 pub mod labels;
 mod mac;
 pub mod names;

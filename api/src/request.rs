@@ -4,7 +4,11 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Architecture, IdempotencyKey, Invalid, PublicKey, ResourceType, body::Body};
+use crate::{
+    Architecture, IdempotencyKey, Invalid, PublicKey, ResourceType,
+    body::Body,
+    lab::{self, LabSpec, MachineSpec, NetworkSpec},
+};
 
 pub(crate) const KEY_FIELD: &str = "idempotencyKey";
 pub(crate) const UID_FIELD: &str = "claimUID";
@@ -39,10 +43,16 @@ pub struct AllocRequest {
     /// How many machines, up to 16: all of them or none. Defaults to one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<u32>,
+    /// The networks between the machines, as in a lab file. Defaults to one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub networks: Vec<NetworkSpec>,
+    /// What the machines are made of, as in a lab file, in place of count. architecture and pool are their defaults.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<MachineSpec>,
 }
 
 impl AllocRequest {
-    const FIELDS: [&str; 9] = [
+    const FIELDS: [&str; 11] = [
         KEY_FIELD,
         "resourceType",
         "architecture",
@@ -52,6 +62,8 @@ impl AllocRequest {
         "waitSeconds",
         "pool",
         "count",
+        "networks",
+        "machines",
     ];
 
     /// Asks for one machine, with every default.
@@ -73,6 +85,8 @@ impl AllocRequest {
             wait_seconds: None,
             pool: None,
             count: None,
+            networks: Vec::new(),
+            machines: Vec::new(),
         }
     }
 
@@ -89,7 +103,31 @@ impl AllocRequest {
             wait_seconds: body.number("waitSeconds", 0, None)?,
             pool: body.text::<String>("pool")?.map(|name| name.to_ascii_lowercase()),
             count: body.number("count", 1, Some(crate::runner::MAX_MEMBERS.into()))?,
+            networks: body.nested("networks", lab::read_networks)?,
+            machines: body.nested("machines", lab::read_machines)?,
         })
+    }
+
+    /// The lab that it asks for, with its `count`, `architecture` and `pool` worked in. `None` if it describes none.
+    pub fn lab(&self) -> Option<LabSpec> {
+        if self.networks.is_empty() && self.machines.is_empty() {
+            return None;
+        }
+        let mut lab =
+            LabSpec { networks: self.networks.clone(), machines: self.machines.clone(), control_plane: None };
+        if lab.machines.is_empty() {
+            let count =
+                self.count.filter(|count| *count != 1).map(|count| count.try_into().unwrap_or(u8::MAX));
+            lab.machines.push(MachineSpec { count, ..MachineSpec::default() });
+        }
+        for machine in &mut lab.machines {
+            // A machine that names its pool or its architecture has chosen. Whether our pool suits that is for a server to say.
+            if machine.pool.is_none() && machine.architecture.is_none() {
+                machine.pool.clone_from(&self.pool);
+                machine.architecture = self.architecture;
+            }
+        }
+        Some(lab)
     }
 }
 

@@ -6,9 +6,10 @@ use ipnet::Ipv4Net;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::lab::NicModel;
 use crate::{
     Access, ByteSize, GuestNetwork, Invalid, MacAddress, MacPrefix, PublicKey, Redfish, Secret, Vxlan,
-    WireGuard,
+    WireGuard, lab::Size,
 };
 
 /// The most machines in one claim. A BMC's certificate names the address of each place.
@@ -19,20 +20,6 @@ pub const MAX_DISKS: usize = 8;
 
 pub(crate) const MEMORY_SIZES: RangeInclusive<ByteSize> = ByteSize::mib(128)..=ByteSize::mib(1 << 20);
 pub(crate) const DISK_SIZES: RangeInclusive<ByteSize> = ByteSize::mib(1)..=ByteSize::mib(8 << 20);
-
-/// The kinds of network card.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum NicModel {
-    /// The fastest.
-    #[default]
-    Virtio,
-    /// Intel's 82540EM.
-    E1000,
-    /// Intel's 82574L.
-    E1000e,
-}
 
 /// The folder in which a pod's runner keeps its machine's disk and firmware state.
 pub const POD_WORK_DIR: &str = "/var/lib/playpen";
@@ -75,9 +62,6 @@ impl fmt::Display for Accelerator {
         })
     }
 }
-
-/// Links that a runner has whatever its settings.
-const RESERVED_INTERFACES: [&str; 4] = ["lo", "eth0", "br0", "tap0"];
 
 /// Each field is the `--runner-…` setting of the same name, unless only a Pool sets it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -208,8 +192,11 @@ impl RunnerSettings {
             [("wireguard-interface", &self.wireguard_interface), ("vxlan-interface", &self.vxlan_interface)]
         {
             require_plain(name, 15, setting)?;
-            let free = !RESERVED_INTERFACES.contains(&name.as_str());
-            require(free, setting, "cannot be lo, eth0, br0 or tap0, which a runner already has")?;
+            require(
+                !["lo", "eth0"].contains(&name.as_str()),
+                setting,
+                "cannot be lo or eth0, which a runner already has",
+            )?;
         }
         let distinct = self.wireguard_interface != self.vxlan_interface;
         require(distinct, "vxlan-interface", "must differ from --runner-wireguard-interface")?;
@@ -227,6 +214,16 @@ impl RunnerSettings {
     /// The size of each disk. The machine boots from the first.
     pub fn disks(&self) -> impl Iterator<Item = ByteSize> {
         [self.disk_size].into_iter().chain(self.extra_disks.iter().copied())
+    }
+
+    /// What each machine may have at most.
+    pub fn size(&self) -> Size {
+        Size { cpus: self.cpus, memory_mib: self.memory.to_mib(), disk: self.disks().sum() }
+    }
+
+    /// The caller's address on the machine's link, with its prefix.
+    pub fn gateway(&self) -> Ipv4Net {
+        Ipv4Net::with_netmask(self.guest_gateway, self.guest_subnet_mask).unwrap_or(self.guest_gateway.into())
     }
 
     fn validate_addresses(&self) -> Result<(), Invalid> {
@@ -253,8 +250,8 @@ impl RunnerSettings {
         require(apart, "guest-gateway", &format!("must be outside the tunnel's subnet, {}", tunnel.trunc()))
     }
 
-    /// The settings of a claim's machine number `index`, which has the `index`th tunnel subnet and
-    /// guest address after the first machine's.
+    /// The settings of a claim's machine number `index`, which has the `index`th tunnel subnet, guest address and VXLAN
+    /// port after the first machine's. The ports differ because Linux takes a VNI only once on each.
     pub fn for_member(&self, index: u8) -> Result<Self, Invalid> {
         let no_room = || Invalid::new(format!("the runner's addresses have no room for member {index}"));
         let after = |address: Ipv4Addr, step: u64| {
@@ -269,6 +266,7 @@ impl RunnerSettings {
             wireguard_server_address: next_subnet(self.wireguard_server_address)?,
             wireguard_client_address: next_subnet(self.wireguard_client_address)?,
             guest_ipv4: after(self.guest_ipv4, 1)?,
+            vxlan_port: self.vxlan_port.checked_add(index.into()).ok_or_else(no_room)?,
             ..self.clone()
         };
         member.validate_addresses().map(|()| member)

@@ -1,7 +1,36 @@
-//! Text from elsewhere, made safe to show.
+//! Text that people type, and text that is shown to them.
+
+use crate::Invalid;
 
 /// At most `max_chars` of `text`, with a space for each control character, so that it can forge no line of a log
 /// and send nothing to a terminal.
 pub fn one_line(text: &str, max_chars: usize) -> String {
     text.chars().take(max_chars).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+/// The one of `known` that `typed` is most likely a slip for.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
+    let typed: String = typed.chars().take(64).collect::<String>().to_lowercase();
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        // A part of a name, such as `key` or `arch`, is closer than its edit distance says.
+        let part = if name.contains(&typed) { 1.0 } else { 0.0 };
+        part + strsim::jaro_winkler(&name, &typed)
+    };
+    known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
+}
+
+/// What `typed` names, in any case. The error has the nearest name, and all of them.
+pub fn choose<T: Copy>(typed: &str, choices: &[(&str, T)]) -> Result<T, Invalid> {
+    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(typed.trim()));
+    found.map(|(_, choice)| *choice).ok_or_else(|| {
+        let mut names = Vec::from_iter(choices.iter().map(|(name, _)| *name));
+        names.dedup();
+        let nearest = nearest(typed, names.iter().copied());
+        Invalid::new(format!(
+            "{} is unknown; the nearest of {} is {nearest:?}",
+            Invalid::quote(typed),
+            names.join(", ")
+        ))
+    })
 }

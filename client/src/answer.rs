@@ -1,7 +1,10 @@
 //! Reads the parts of an alloc answer that a connection, a BMC and a WireGuard configuration share.
 
-use ipnet::Ipv4Net;
-use playpen_api::{Access, Allocation, GuestNetwork};
+use playpen_api::{
+    Access, Allocation,
+    lab::{HardwareInfo, NetworkInfo},
+    text,
+};
 
 use crate::{Error, Result};
 
@@ -17,13 +20,66 @@ pub(crate) fn pick<T>(machines: &[T], index: usize) -> Result<&T> {
     })
 }
 
+/// The index of the machine that `asked` names, by its name or by that index.
+pub(crate) fn find_machine(names: &[String], asked: &str) -> Result<usize> {
+    match asked.trim().parse() {
+        Ok(index) => pick(names, index).map(|_| index),
+        Err(_) => text::choose(asked, &Vec::from_iter(names.iter().map(String::as_str).zip(0..)))
+            .map_err(|error| Error::Option(format!("the machine {error}"))),
+    }
+}
+
+pub(crate) fn machine_names(allocation: &Allocation) -> Vec<String> {
+    allocation.all_hardware().into_iter().map(|machine| machine.name).collect()
+}
+
 pub(crate) fn machine_of(allocation: &Allocation) -> Result<&Access> {
     let none = || Error::Answer("it does not describe a machine's tunnel and BMC".into());
     allocation.access.as_ref().ok_or_else(none)
 }
 
-/// Our address on the guest's link.
-pub(crate) fn gateway(network: &GuestNetwork) -> Result<Ipv4Net> {
-    Ipv4Net::with_netmask(network.gateway_ipv4, network.subnet_mask)
-        .map_err(|_| Error::Answer(format!("{} is not a subnet mask", network.subnet_mask)))
+/// The job's links: which cable ends in which, and which of those are ports of a switch.
+#[derive(Debug)]
+pub(crate) struct Wiring {
+    /// Never empty.
+    pub networks: Vec<NetworkInfo>,
+    pub machines: Vec<HardwareInfo>,
+    /// Whether there is only one cable, on the server's own network. That needs no switch, and has the network's name.
+    pub is_direct: bool,
+}
+
+impl Wiring {
+    pub fn of(allocation: &Allocation) -> Result<Self> {
+        let Access { vxlan, network, .. } = machine_of(allocation)?;
+        let networks = allocation.all_networks();
+        let machines = allocation.all_hardware();
+        if networks.is_empty() {
+            return Err(Error::Answer(format!("{} is not a subnet mask", network.subnet_mask)));
+        }
+        let nics = || machines.iter().flat_map(|machine| &machine.nics);
+        if let Some(nic) = nics().find(|nic| networks.iter().all(|network| network.name != nic.network)) {
+            return Err(Error::Answer(format!("it has a NIC on {:?}, and no such network", nic.network)));
+        }
+        let is_direct =
+            nics().count() == 1 && matches!(&networks[..], [only] if only.name == vxlan.interface);
+        Ok(Self { networks, machines, is_direct })
+    }
+
+    /// The name of the link in which a NIC's cable ends.
+    pub fn link(&self, machine: usize, nic: usize) -> String {
+        match nic {
+            _ if self.is_direct => self.networks[0].name.clone(),
+            0 => format!("machine{machine}"),
+            _ => format!("machine{machine}-{nic}"),
+        }
+    }
+
+    /// The links of the NICs on a network.
+    pub fn ports(&self, network: &NetworkInfo) -> Vec<String> {
+        let of_machine = |(index, machine): (usize, &HardwareInfo)| {
+            let nics = machine.nics.iter().enumerate().filter(|(_, nic)| nic.network == network.name);
+            Vec::from_iter(nics.map(|(nic, _)| self.link(index, nic)))
+        };
+        self.machines.iter().enumerate().flat_map(of_machine).collect()
+    }
 }

@@ -19,8 +19,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! [`Client::claim_lab`] takes every option: several machines on one wire, a Kubernetes control plane for them to
-//! join, and [`ConnectOptions`] such as ways out of the namespace. [`Client::hold`] gives a [`HeldClaim`], which is
+//! [`Client::claim_lab`] takes every option: the machines and networks of a [lab file](api::lab), a Kubernetes control
+//! plane for them to join, and [`ConnectOptions`] such as ways out of the namespace. [`Client::hold`] gives a [`HeldClaim`], which is
 //! renewed but not connected, as suits a control plane alone.
 //!
 //! The steps are there one at a time too: [`Client::alloc`], [`Connection::open`], [`Client::keep_alive`] and
@@ -45,7 +45,7 @@ mod scratch;
 mod wg_quick;
 
 pub use administration::{DrainOptions, Drained, Host, Hosts, Invite, Tokens};
-pub use bmc::{Bmc, BootMode, BootSource, Fault, LogEntry, Reset};
+pub use bmc::{Bmc, BootMode, BootSource, Drive, Fault, LogEntry, PartFault, Reset};
 pub use claims::{HeldClaim, KeyStatus, KeyStore, StoredKey};
 pub use client::Client;
 pub use connection::{ConnectOptions, Connection, EndpointOverride, PortMapping};

@@ -59,7 +59,7 @@ fn check_vxlan(bytes: &[u8]) {
     let is_ours = bytes.get(12..15) == Some(&[1, 2, 3]) && bytes[8] & 8 != 0;
     let expected =
         word(bytes, 4).filter(|&length| is_ours && length >= 30).and_then(|length| bytes.get(16..length));
-    assert_eq!(vxlan.parse(bytes), expected);
+    assert_eq!(vxlan.parse(bytes).filter(|(cable, _)| *cable == 0).map(|(_, frame)| frame), expected);
 }
 
 fn check_virtio(bytes: &[u8]) {

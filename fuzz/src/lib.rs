@@ -11,6 +11,8 @@ pub mod link;
 mod reference;
 pub mod segment;
 
+#[path = "../../tunnel/src/cable.rs"]
+mod cable;
 #[path = "../../tunnel/src/capture.rs"]
 mod capture;
 #[path = "../../tunnel/src/config.rs"]
@@ -32,5 +34,6 @@ mod samples;
 #[path = "../../tunnel/src/session/mod.rs"]
 mod session;
 
+use capture::Capture;
 use config::Config;
 use error::{Error, Result};

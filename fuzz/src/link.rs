@@ -74,7 +74,7 @@ impl Host for Delivered {
         self.packets.push(packet.to_vec());
     }
 
-    fn deliver_frame(&mut self, _: Offload, frame: &[u8]) {
+    fn deliver_frame(&mut self, _: usize, _: Offload, frame: &[u8]) {
         self.frames.push(frame.to_vec());
     }
 }
@@ -110,7 +110,7 @@ fn engine(end: usize, now: Instant) -> Engine {
         vxlan_port: 4789,
         mtu: MTU,
     };
-    Engine::new(&config, true, now)
+    Engine::new(&config, 1, true, now)
 }
 
 impl Link {
@@ -145,7 +145,7 @@ impl Link {
     fn send(&mut self, from: usize, frame: &[u8]) {
         let mut buffer = [&[0; HEADROOM], frame].concat();
         self.ends[from].handle_timeout(self.now, &mut self.outboxes[from]);
-        self.ends[from].send_frame(Offload::default(), &mut buffer, &mut self.outboxes[from]);
+        self.ends[from].send_frame(0, Offload::default(), &mut buffer, &mut self.outboxes[from]);
     }
 
     fn pass(&mut self, seconds: u16, talking: [bool; 2]) {

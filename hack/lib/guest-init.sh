@@ -19,12 +19,26 @@ if [ $$ != 1 ]; then
   exit 0
 fi
 
+# Prints the card that the loader came through, or else the first.
+boot_card() {
+  file=$(grep -lsx "${boot_mac:-none}" /sys/class/net/*/address) || file=eth0/address
+  basename "${file%/address}"
+}
+
 check_network() {
-  if ! ip link set eth0 up; then
+  card=$(boot_card)
+  if ! ip link set "$card" up; then
     report "failed: there is no virtio network card"
     return
   fi
-  if ! udhcpc -i eth0 -O rootpath -s /init -f -q -n -T 1 -t 60; then
+  # This busybox has no DHCPv6, so the firmware's lease is used.
+  case ${boot_ip:-} in
+    *:*)
+      ip address add "$boot_ip/64" dev "$card" && report "address $boot_ip"
+      return
+      ;;
+  esac
+  if ! udhcpc -i "$card" -O rootpath -s /init -f -q -n -T 1 -t 60; then
     report "failed: no DHCP server answered"
     return
   fi
@@ -64,6 +78,7 @@ load_drivers() {
     case $module in
       # Otherwise /dev/sr0 may appear only after the shell does.
       scsi_mod) insmod "/modules/$module.ko" scan=sync ;;
+      bonding) insmod "/modules/$module.ko" max_bonds=0 ;;
       *) insmod "/modules/$module.ko" ;;
     esac
   done </modules/order

@@ -3,7 +3,9 @@
 # and guest-parts.sh.
 
 # Each is skipped if the kernel has it built in, or lacks it.
-GUEST_MODULES=(virtio_pci virtio_net 8021q virtio_blk virtio_scsi sr_mod isofs efivarfs tpm_tis button evdev)
+GUEST_MODULES=(
+  virtio_pci virtio_net 8021q bonding virtio_blk virtio_scsi ahci sd_mod sr_mod isofs efivarfs tpm_tis button evdev
+)
 
 # unpack_installer_modules NETBOOT_FOLDER SCRATCH_FOLDER: prints the folder they are in.
 unpack_installer_modules() {

@@ -21,7 +21,7 @@ write_grub_config() {
 set medium=$2
 if regexp ^http "\$root"; then set medium=http; fi
 echo Loading Linux
-linux /linux $(kernel_arguments "$1" "\$medium")
+linux /linux $(kernel_arguments "$1" "\$medium") boot_mac=\$net_default_mac boot_ip=\$net_default_ip
 initrd /initrd.gz
 boot
 CONFIG

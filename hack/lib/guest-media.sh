@@ -19,11 +19,11 @@ add_removable_loader() {
   cp "$2/grub$suffix.efi" "$3/EFI/BOOT"
 }
 
-# make_fat ROOT_FOLDER IMAGE: leaves 256 to 512 KiB for the file system's own tables.
+# make_fat ROOT_FOLDER IMAGE [SECTOR_BYTES]: leaves 256 to 512 KiB for the file system's own tables.
 make_fat() {
-  local blocks
+  local blocks sector=${3:-512}
   blocks=$(du --summarize --apparent-size --block-size=256K "$1" | cut -f 1)
-  mformat -i "$2" -C -T $(((blocks + 1) * 512)) -h 16 -s 32 -c 8 ::
+  mformat -i "$2" -C -T $(((blocks + 1) * 262144 / sector)) -M "$sector" -h 2 -s 32 -c $((4096 / sector)) ::
   mcopy -i "$2" -s "$1"/* ::
 }
 
@@ -43,7 +43,7 @@ make_cd() {
   quietly xorriso -as mkisofs -r -V PLAYPEN_GUEST -o "$2/boot.iso" "${legacy[@]}" -e esp.img -no-emul-boot "$root"
 }
 
-# make_disk ARCHITECTURE GUEST_FOLDER SCRATCH_FOLDER: adds disk.img to the guest's folder.
+# make_disk ARCHITECTURE GUEST_FOLDER SCRATCH_FOLDER: adds disk.img and disk-4k.img to the guest's folder.
 make_disk() {
   # Each of a GPT's two copies fits in this many sectors.
   local root=$3/root esp=$3/esp.img margin=40 sectors
@@ -51,6 +51,8 @@ make_disk() {
   cp "$2/linux" "$2/initrd.gz" "$root"
   add_removable_loader "$1" "$2" "$root"
   make_fat "$root" "$esp"
+  # UEFI needs no partition table.
+  make_fat "$root" "$2/disk-4k.img" 4096
 
   sectors=$(($(stat --format=%s "$esp") / 512))
   truncate --size=$(((margin + sectors + margin) * 512)) "$2/disk.img"

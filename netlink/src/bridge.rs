@@ -67,13 +67,17 @@ impl Links {
         }
 
         // A cable learns no addresses, and a table that learns none cannot be filled by a guest.
-        self.plug_in(name, index, ports, false).await
+        self.plug_in(name, index, ports, false).await?;
+        self.set_up(name).await
     }
 
     /// Joins `ports` with a new bridge that acts as a plain switch, on which this namespace is a host too. It
-    /// forwards at once, with no spanning tree. The bridge and the ports are left up.
-    pub async fn add_switch(&self, name: &str, ports: &[&str]) -> Result<()> {
+    /// forwards at once, with no spanning tree. The ports get `port_mtu` and are left up, and the bridge is left down.
+    pub async fn add_switch(&self, name: &str, ports: &[&str], port_mtu: u32) -> Result<()> {
         let index = self.add_bridge(name, true).await?;
+        for port in ports {
+            self.set_mtu(port, port_mtu).await?;
+        }
         self.plug_in(name, index, ports, true).await
     }
 
@@ -91,8 +95,8 @@ impl Links {
         for port in ports {
             self.add_port(port, bridge, index, learning).await?;
         }
-        for link in ports.iter().chain([&bridge]) {
-            self.set_up(link).await?;
+        for port in ports {
+            self.set_up(port).await?;
         }
         Ok(())
     }

@@ -120,7 +120,7 @@ impl<'a> Request<'a> {
 
 /// Stricter than the kernel, which would cut a long name short and treat `%d` as a pattern.
 pub(crate) fn check_name(name: &str) -> Result<()> {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte);
     if (1..libc::IFNAMSIZ).contains(&name.len()) && name.bytes().all(allowed) {
         Ok(())
     } else {

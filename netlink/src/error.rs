@@ -42,7 +42,7 @@ pub enum Error {
     CannotSeal,
 
     /// The kernel would not accept this as the name of an interface.
-    #[error("{0:?} cannot name an interface: use 1 to 15 letters, digits, '-', '_' or '.'")]
+    #[error("{0:?} cannot name an interface: use 1 to 15 letters, digits, '-', '_', '.' or '+'")]
     InvalidName(String),
 
     /// Any other system call or netlink request failed.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use ipnet::{IpNet, Ipv4Net};
 use rtnetlink::packet_core::{DefaultNla, Emitable, NLA_F_NESTED};
+use rtnetlink::packet_route::address::{AddressAttribute, AddressFlags};
 use rtnetlink::packet_route::link::{
     AfSpecInet, AfSpecInet6, AfSpecUnspec, In6AddrGenMode, LinkAttribute, LinkMessage,
 };
@@ -61,15 +62,24 @@ impl Links {
         self.change(name, format!("bring {name} up"), |link| link.up()).await
     }
 
+    /// Has an interface that has just got carrier count as running. Linux would take up to a second over that, and from
+    /// 6.8 does it when it is asked about the interface.
+    pub async fn settle(&self, name: &str) -> Result<()> {
+        self.index(name).await.map(drop)
+    }
+
     /// Sets an interface's MTU.
     pub async fn set_mtu(&self, name: &str, mtu: u32) -> Result<()> {
         self.change(name, format!("set the MTU of {name} to {mtu}"), |link| link.mtu(mtu)).await
     }
 
-    /// Gives an interface an address, and with it a route to the address's subnet.
-    pub async fn add_address(&self, name: &str, address: Ipv4Net) -> Result<()> {
+    /// Gives an interface an address, and with it a route to the address's subnet. One of IPv6 is usable at once.
+    pub async fn add_address(&self, name: &str, address: IpNet) -> Result<()> {
         let index = self.index(name).await?;
-        let add = self.handle.address().add(index, address.addr().into(), address.prefix_len()).replace();
+        let mut add = self.handle.address().add(index, address.addr(), address.prefix_len()).replace();
+        if address.addr().is_ipv6() {
+            add.message_mut().attributes.push(AddressAttribute::Flags(AddressFlags::Nodad));
+        }
         request(format!("add the address {address} to {name}"), add.execute()).await
     }
 

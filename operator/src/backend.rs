@@ -21,6 +21,9 @@ pub(crate) enum BackendError {
     /// The object already exists, has changed or is gone. Nothing was written.
     #[error("it was changed by someone else")]
     Conflict,
+    /// A runner cannot make the machine that it was asked for, and no other of its pool could.
+    #[error("{0}")]
+    Impossible(String),
     /// Anything else. A write may have happened all the same.
     #[error("{0}")]
     Failed(String),

@@ -6,7 +6,7 @@
 //! operator     puts the parts together, and runs them
 //! http         parses and authenticates
 //! service      gives each request its deadline, its span and its measurement
-//! admission    chooses the pool, and checks access and size    fleet        says which pools there are, and how large
+//! admission    chooses the pools, and checks access and size   fleet        says which pools there are, and how large
 //! allocator    queues, binds, renews and releases              reconciler   carries out what the pure planner decides
 //! store        calls the backend with a deadline, and tells the indexes what that revealed
 //! index        what this replica believes, fed by watches      runners      calls to a runner

@@ -68,8 +68,9 @@ impl Operator {
         let built_in = fleet::built_in_pools(&config).map(|pool| backend.with_template(pool)).collect();
         let store = Store { backend, indexes: Arc::new(Indexes::new(rand::random(), built_in)) };
         let runners = Arc::new(RunnerClient { pki: pki.clone() });
-        let service =
-            Service { issuer, address_types, ..Service::new(config.into(), store, runners.clone(), scopes) };
+        let secret = pki.authority().private_key_pem();
+        let service = Service::new(config.into(), store, runners.clone(), scopes, secret.as_bytes());
+        let service = Service { issuer, address_types, ..service };
         let api = Api { service: service.into(), auth };
         Ok(Self { router: http::router(api.clone(), routes), api, runners, pki, probe_addr })
     }

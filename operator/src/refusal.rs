@@ -77,6 +77,7 @@ impl From<BackendError> for Refusal {
             BackendError::Conflict => {
                 "other requests keep changing the claim or its pod; repeat the request".into()
             }
+            BackendError::Impossible(cause) => return RefusalKind::BadRequest.because(cause),
             BackendError::Failed(cause) => format!("{cause}; repeat the request"),
         })
     }

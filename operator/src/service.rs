@@ -6,6 +6,7 @@ use playpen_api::{
     AllocList, AllocRequest, Allocation, Capacity, Cause, DeallocRequest, IdempotencyKey, IdentityRequest,
     IdentityToken, RenewRequest, Renewal, administration::RevokeRequest, claim::Phase,
 };
+use ring::hmac;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -44,15 +45,22 @@ pub(crate) struct Service {
 }
 
 impl Service {
+    /// Every replica must be given the same `secret`.
     pub fn new(
         config: Arc<Config>,
         store: Store,
         runners: Arc<dyn RunnerControl>,
         scopes: Arc<dyn TokenScopes>,
+        secret: &[u8],
     ) -> Self {
         let draining = CancellationToken::new();
         Self {
-            admission: Admission { indexes: store.indexes.clone(), config: config.clone(), scopes },
+            admission: Admission {
+                indexes: store.indexes.clone(),
+                config: config.clone(),
+                scopes,
+                digest_key: hmac::Key::new(hmac::HMAC_SHA256, secret),
+            },
             allocator: Allocator::new(store.clone(), runners, config.clone(), draining.clone()),
             leases: Leases { store: store.clone(), lifetimes: Lifetimes::of(&config) },
             open_requests: OpenRequests::default(),

@@ -6,7 +6,7 @@
 //! | Request | Body | Answer |
 //! |---|---|---|
 //! | `GET` [`IDENTITY_PATH`] | | [`Identity`] |
-//! | `PUT` [`CLAIM_PATH`] | [`Bind`] | [`Access`](playpen_api::Access); 409 if it belongs to another claim |
+//! | `PUT` [`CLAIM_PATH`] | [`Bind`] | [`Bound`]; 409 if it belongs to another claim, and 422 if no runner like it can make the machine |
 //!
 //! The types here are those of a machine, and [`control_plane`] has those of the other kind of runner.
 //!
@@ -17,7 +17,11 @@ pub mod control_plane;
 
 use std::{net::SocketAddr, path::PathBuf};
 
-use playpen_api::{Architecture, PublicKey, runner::RunnerSettings};
+use playpen_api::{
+    Access, Architecture, PublicKey,
+    lab::{HardwareInfo, MachinePlan, NetworkInfo},
+    runner::RunnerSettings,
+};
 use serde::{Deserialize, Serialize};
 
 /// The variable that holds the [`RunnerSpec`], as JSON.
@@ -135,11 +139,37 @@ pub struct Bind {
     pub client_public_key: PublicKey,
     /// The machine's place in its claim, which decides its addresses.
     pub member_index: u8,
+    /// What to make. Without it, the runner makes the machine of its settings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
+}
+
+/// One machine of a lab.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Order {
+    /// The machine. It may hold a password.
+    pub machine: MachinePlan,
+    /// All of the lab's.
+    pub networks: Vec<NetworkInfo>,
+}
+
+/// A runner's answer to a [`Bind`]. One of 0.1.0 gives only `access`, and has passed over any order.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bound {
+    /// Its tunnel and its BMC.
+    #[serde(flatten)]
+    pub access: Access,
+    /// What it has made.
+    #[serde(default)]
+    pub hardware: Option<HardwareInfo>,
+    /// The networks, as it was first told them.
+    #[serde(default)]
+    pub networks: Vec<NetworkInfo>,
 }
 
 impl Bind {
     /// A bind from its parts.
     pub fn new(claim_uid: String, client_public_key: PublicKey, member_index: u8) -> Self {
-        Self { claim_uid, client_public_key, member_index }
+        Self { claim_uid, client_public_key, member_index, order: None }
     }
 }

@@ -30,6 +30,9 @@ pub(crate) enum BindError {
     Invalid(String),
     #[error("this runner belongs to another claim or key, and will never serve a second")]
     Taken,
+    /// No runner of its pool would do better.
+    #[error("{0}")]
+    Impossible(String),
     #[error("{0}")]
     Failed(String),
     #[error("this runner is stopping")]
@@ -40,6 +43,7 @@ impl IntoResponse for BindError {
     fn into_response(self) -> Response {
         let status = match self {
             Self::Invalid(_) => StatusCode::BAD_REQUEST,
+            Self::Impossible(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Taken => StatusCode::CONFLICT,
             Self::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
             Self::Stopping => StatusCode::SERVICE_UNAVAILABLE,

@@ -8,13 +8,13 @@
 //! ```text
 //!  operator ── mTLS ──▶ control API      ┌─ wg0 ──── BMC ───────────────────┐ QMP, serial
 //!  kubelet ──────────▶ probes            │                                  ▼
-//!  holder ─── UDP ───▶ tunnel ───────────┴─ vxlan0 ── br0 ── tap0 ──────── QEMU ── swtpm
+//!  holder ─── UDP ───▶ tunnel ───────────┴─ cable+0 ── br+0 ── tap+0 ───── QEMU ── swtpm
 //! ```
 //!
 //! To use it, call [`run`]. To read it, start at `runner.rs`, which is a runner's life from start to end:
 //!
 //! - `launch.rs` reads the environment, and starts and ends a pod or a child process.
-//! - `control.rs` is the operator's API, and `network.rs` the links and the tunnel.
+//! - `control.rs` is the operator's API, `order.rs` what a bind asks for, and `network.rs` the links and the tunnel.
 //! - `machine/` is the model of the server. `redfish/` is a front end to it, and `qemu/` makes it real. The model
 //!   imports neither.
 //! - `host/` finds QEMU and its firmware, and `process.rs` confines a child.
@@ -28,6 +28,7 @@ mod launch;
 mod machine;
 mod memory;
 mod network;
+mod order;
 mod process;
 mod qemu;
 mod redfish;

@@ -1,24 +1,23 @@
 //! The runner's links, and the tunnel that joins them to the holder of its claim.
 //!
-//! The guest's frames cross a sealed bridge and never meet this namespace's IP stack. The holder's packets do
+//! The frames of each NIC cross a sealed bridge of its own, and never meet this namespace's IP stack. The holder's packets do
 //! meet it, but the tunnel passes only those to the server address, the TUN forwards nothing, and all
 //! that comes from that address is routed back into the tunnel.
 
 use std::io;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::time::Duration;
 
+use playpen_api::lab::MAX_NICS;
 use playpen_api::runner::{REDFISH_PORT, RunnerSettings};
 use playpen_api::{PrivateKey, PublicKey};
 use playpen_netlink::{Device, Links, Namespace};
-use playpen_tunnel::{Config, Tunnel};
+use playpen_tunnel::{Config, TAP_MTU, Tunnel};
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 
 use crate::error::RunnerError;
 use crate::qemu::tap_name;
-
-const BRIDGE: &str = "br0";
 
 /// Some clients cannot be given a port.
 const BMC_PORTS: [u16; 2] = [REDFISH_PORT, 443];
@@ -30,12 +29,16 @@ const BACKLOG: i32 = 128;
 /// its place at the console for a quarter of an hour.
 const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Links that are ready for a tunnel. They get their addresses from the claim.
+/// The tunnel's end of a NIC's bridge. No setting may have a `+`, so none clashes with the names of a NIC's links.
+fn cable_name(nic: usize) -> String {
+    format!("cable+{nic}")
+}
+
+/// Links that are ready for a tunnel, enough for a machine with the most NICs. They get their addresses from the claim.
 pub(crate) struct Network {
     links: Links,
     socket: UdpSocket,
     tun: Device,
-    tap: Device,
     pub mtu: u16,
 }
 
@@ -54,11 +57,15 @@ impl Network {
         links.set_mtu(tun.name(), mtu.into()).await?;
         links.set_up(tun.name()).await?;
 
-        let tap = namespace.open_tap(&settings.vxlan_interface)?;
-        let guest_tap = tap_name(0);
-        namespace.make_persistent_tap(&guest_tap)?;
-        links.add_sealed_bridge(BRIDGE, &[tap.name(), &guest_tap]).await?;
-        Ok(Self { links, socket, tun, tap, mtu })
+        for nic in 0..MAX_NICS {
+            let ends = [cable_name(nic), tap_name(nic)];
+            for end in &ends {
+                namespace.make_persistent_tap(end)?;
+                links.set_mtu(end, TAP_MTU).await?;
+            }
+            links.add_sealed_bridge(&format!("br+{nic}"), &[&ends[0], &ends[1]]).await?;
+        }
+        Ok(Self { links, socket, tun, mtu })
     }
 
     /// Starts the tunnel for the one key that it will answer, and opens the BMC's ports inside it.
@@ -67,11 +74,12 @@ impl Network {
         member: &RunnerSettings,
         key: &PrivateKey,
         client_key: PublicKey,
+        nics: usize,
     ) -> Result<(Tunnel, Vec<TcpListener>), RunnerError> {
         let server = member.wireguard_server_address.addr();
         let client = member.wireguard_client_address.addr();
         // Two single addresses and not the subnet, which a cluster's pods may be using too.
-        self.links.add_address(self.tun.name(), server.into()).await?;
+        self.links.add_address(self.tun.name(), IpAddr::V4(server).into()).await?;
         self.links.add_route(self.tun.name(), client.into()).await?;
         self.links.route_all_from(self.tun.name(), server).await?;
 
@@ -95,7 +103,9 @@ impl Network {
             vxlan_port: member.vxlan_port,
             mtu: self.mtu,
         };
-        Ok((Tunnel::start(config, self.socket, self.tun, self.tap)?, listeners))
+        let taps =
+            (0..nics).map(|nic| Namespace::current().open_tap(&cable_name(nic))).collect::<Result<_, _>>()?;
+        Ok((Tunnel::start(config, self.socket, self.tun, taps)?, listeners))
     }
 }
 

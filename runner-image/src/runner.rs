@@ -3,11 +3,11 @@
 use std::net::UdpSocket;
 use std::sync::Arc;
 
+use playpen_api::PrivateKey;
 use playpen_api::runner::RunnerSettings;
-use playpen_api::{Access, Architecture, PrivateKey, Secret};
 use playpen_https::{ClientAuth, Credentials};
 use playpen_netlink::Namespace;
-use playpen_protocol::{Bind, Identity, RunnerSpec, SPEC_VARIABLE};
+use playpen_protocol::{Bind, Bound, Identity, RunnerSpec, SPEC_VARIABLE};
 use tokio::sync::mpsc;
 
 use crate::control::{self, BindError, BindRequest};
@@ -15,13 +15,14 @@ use crate::error::RunnerError;
 use crate::host::Host;
 use crate::launch::{self, Launch, Sockets};
 use crate::machine::media::Uplink;
-use crate::machine::{Hardware, Machine, MachineConfig, Supervisor, Tasks};
+use crate::machine::{Machine, MachineConfig, Supervisor, Tasks};
 use crate::network::Network;
+use crate::order::Accepted;
 use crate::qemu::{self, Environment, Qemu, QemuError, WarmHost};
 use crate::redfish;
 use crate::services::{self, ControlApi, Services};
 
-type Binds = mpsc::Receiver<BindRequest<Bind, Access>>;
+type Binds = mpsc::Receiver<BindRequest<Bind, Bound>>;
 
 pub(crate) fn run(launch: &Launch) -> Result<(), RunnerError> {
     let (spec, pod_uid) = launch::read_spec::<RunnerSpec>(SPEC_VARIABLE)?;
@@ -64,7 +65,7 @@ async fn start_and_serve(
     let control = ControlApi { listener: sockets.control, credentials: &credentials, operator, router };
     services.open_for_claims(launch, control, public)?;
 
-    WarmRunner { architecture, settings, key, credentials, host, network }.serve(services, binds).await
+    WarmRunner { settings, key, credentials, host, network }.serve(services, binds).await
 }
 
 /// One certificate for the control API and the BMC. It is published before the claim says which address the
@@ -77,7 +78,6 @@ fn make_certificate(settings: &RunnerSettings) -> Result<Credentials, RunnerErro
 
 /// A runner that is ready. The first claim consumes it, so there cannot be a second.
 struct WarmRunner {
-    architecture: Architecture,
     settings: RunnerSettings,
     key: PrivateKey,
     credentials: Credentials,
@@ -88,63 +88,65 @@ struct WarmRunner {
 impl WarmRunner {
     async fn serve(self, mut services: Services, mut binds: Binds) -> Result<(), RunnerError> {
         // A reply is lost only if the operator has hung up, and then it will ask again.
-        let (bind, member, reply) = loop {
+        let (bind, accepted, reply) = loop {
             let Some(BindRequest { bind, reply }) = next_bind(&mut services, &mut binds).await? else {
                 return Ok(());
             };
-            match self.settings.for_member(bind.member_index) {
-                Ok(member) => break (bind, member, reply),
-                Err(invalid) => _ = reply.send(Err(BindError::Invalid(invalid.to_string()))),
+            match Accepted::of(&bind, &self.settings, self.host.board()) {
+                Ok(accepted) => break (bind, accepted, reply),
+                Err(refusal) => _ = reply.send(Err(refusal)),
             }
         };
-        let (access, supervisor) = match self.bind(&bind, member, &mut services).await {
+        let (answer, supervisor) = match self.bind(&bind, accepted, &mut services).await {
             Ok(bound) => bound,
             Err(error) => {
                 let _ = reply.send(Err(BindError::Failed(error.to_string())));
                 return Err(error);
             }
         };
-        let _ = reply.send(Ok(access.clone()));
+        let _ = reply.send(Ok(answer.clone()));
 
         // The supervisor is told to stop and is waited for, so that QEMU has gone before its files do.
-        let (outcome, ()) = tokio::join!(answer_later_binds(services, binds, bind, access), supervisor.run());
+        let (outcome, ()) = tokio::join!(answer_later_binds(services, binds, bind, answer), supervisor.run());
         outcome
     }
 
-    /// Settles the hardware, makes the machine of it, and opens the tunnel and the BMC.
+    /// Makes the machine, and opens the tunnel and the BMC.
     async fn bind(
         self,
         bind: &Bind,
-        member: RunnerSettings,
+        accepted: Accepted,
         services: &mut Services,
-    ) -> Result<(Access, Supervisor<Qemu>), RunnerError> {
-        let Self { architecture, key, credentials, host, network, .. } = self;
-        let hardware = Hardware::generate(architecture, &member, host.has_secure_boot());
+    ) -> Result<(Bound, Supervisor<Qemu>), RunnerError> {
+        let Self { key, credentials, host, network, .. } = self;
+        let access = accepted.access(key.public_key(), network.mtu, credentials.certificate_pem().into());
+        let Accepted { member, order, hardware, password } = accepted;
+        let answer = Bound { access, hardware: Some(hardware.info()), networks: order.networks };
         let qemu = Qemu::new(host, hardware.clone()).await?;
-        let mac = hardware.boot_nic().mac;
-        let password = Secret::generate();
-        let certificate = credentials.certificate_pem().to_owned();
-        let access = member.access(key.public_key(), network.mtu, mac, password.clone(), certificate);
 
-        let (tunnel, listeners) = network.connect(&member, &key, bind.client_public_key).await?;
+        let (tunnel, listeners) =
+            network.connect(&member, &key, bind.client_public_key, hardware.nics.len()).await?;
         let config = MachineConfig {
             hardware,
             username: member.redfish_username.clone(),
             password,
             uplink: Uplink::new(&member),
             media_limit: member.media_limit,
-            frame_loss: tunnel.frame_loss(),
+            cables: tunnel.cables().to_vec(),
+            attributes: order.machine.spec.bios,
+            wants_secure_boot: order.machine.spec.secure_boot,
         };
-        let (machine, Tasks { supervisor, drive }) = Machine::new(config, qemu, services.stop.clone());
+        let (machine, Tasks { supervisor, drives }) = Machine::new(config, qemu, services.stop.clone());
         services.tasks.spawn(async move { Err(tunnel.failed().await.into()) });
-        services.spawn("the CD drive", drive.run());
+        drives.into_iter().for_each(|drive| services.spawn("a drive for virtual media", drive.run()));
 
         let router = redfish::router(machine, member, services.stop.clone());
         for listener in listeners {
             services.serve("the BMC", listener, &credentials, ClientAuth::None, router.clone())?;
         }
+        let mac = answer.access.network.guest_mac;
         tracing::info!(claim_uid = ?bind.claim_uid, member = bind.member_index, %mac, "claimed");
-        Ok((access, supervisor))
+        Ok((answer, supervisor))
     }
 }
 
@@ -153,11 +155,11 @@ async fn answer_later_binds(
     mut services: Services,
     mut binds: Binds,
     first: Bind,
-    access: Access,
+    answer: Bound,
 ) -> Result<(), RunnerError> {
     while let Some(BindRequest { bind, reply }) = next_bind(&mut services, &mut binds).await? {
         let is_same = bind.claim_uid == first.claim_uid && bind.client_public_key == first.client_public_key;
-        let _ = reply.send(if is_same { Ok(access.clone()) } else { Err(BindError::Taken) });
+        let _ = reply.send(if is_same { Ok(answer.clone()) } else { Err(BindError::Taken) });
     }
     Ok(())
 }
@@ -166,7 +168,7 @@ async fn answer_later_binds(
 async fn next_bind(
     services: &mut Services,
     binds: &mut Binds,
-) -> Result<Option<BindRequest<Bind, Access>>, RunnerError> {
+) -> Result<Option<BindRequest<Bind, Bound>>, RunnerError> {
     tokio::select! {
         outcome = services.ended() => outcome.map(|()| None),
         Some(request) = binds.recv() => Ok(Some(request)),

@@ -110,7 +110,7 @@ impl Host {
         let vxlan = &access.vxlan;
         links.set_mtu("wg0", 1420).await.unwrap();
         links.set_up("wg0").await.unwrap();
-        links.add_address("wg0", access.wire_guard.client_address).await.unwrap();
+        links.add_address("wg0", access.wire_guard.client_address.into()).await.unwrap();
         links.add_route("wg0", vxlan.server_address.into()).await.unwrap();
         let config = Config {
             private_key: key.to_bytes(),
@@ -122,7 +122,7 @@ impl Host {
             vxlan_port: vxlan.udp_port,
             mtu: access.wire_guard.mtu.unwrap(),
         };
-        Tunnel::start(config, self.bind_udp(), tun, tap).unwrap()
+        Tunnel::start(config, self.bind_udp(), tun, vec![tap]).unwrap()
     }
 
     async fn connect(&self, address: SocketAddr) -> TcpStream {

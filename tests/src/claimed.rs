@@ -9,8 +9,10 @@ use std::{
 
 use axum::Router;
 use http::Method;
-use playpen_api::{AllocRequest, Allocation, Architecture};
-use playpen_client::{Bmc, ClaimOptions, Client, ConnectOptions, Console, Error, Lab, LabOptions, Refused};
+use playpen_api::{AllocRequest, Allocation, Architecture, lab::LabSpec};
+use playpen_client::{
+    Bmc, BootSource, ClaimOptions, Client, ConnectOptions, Console, Error, Lab, LabOptions, Refused, Reset,
+};
 use playpen_https::{ClientAuth, Credentials};
 use playpen_netlink::Namespace;
 use serde_json::Value;
@@ -24,6 +26,11 @@ pub const SYSTEM: &str = "/redfish/v1/Systems/1";
 
 /// The test's address on the machine's link.
 pub const GATEWAY: &str = "192.168.200.1";
+
+/// The text of a file in `examples/labs`.
+pub fn example_lab(name: &str) -> String {
+    std::fs::read_to_string(repository(&format!("examples/labs/{name}.yaml"))).unwrap()
+}
 
 /// The folder that `hack/guest --media` makes.
 pub async fn guest_media(architecture: Architecture) -> PathBuf {
@@ -43,7 +50,7 @@ async fn guest(options: &[&str]) -> PathBuf {
 
 /// A machine that a test holds.
 pub struct Claimed {
-    /// The lab that it is the one machine of.
+    /// The lab that it is the first machine of.
     pub lab: Lab,
 }
 
@@ -95,6 +102,12 @@ impl Claimed {
         let mut options = ClaimOptions::default();
         options.pool = Some(pool.into());
         Self { lab: Client::from_config(caller.config.clone()).unwrap().claim(&options).await.unwrap() }
+    }
+
+    /// Claims the lab of a file's text, and connects to it.
+    pub async fn of_lab(caller: &Caller, text: &str) -> Self {
+        let options = LabSpec::read(text.as_bytes()).unwrap().into();
+        Self { lab: Client::from_config(caller.config.clone()).unwrap().claim_lab(&options).await.unwrap() }
     }
 
     /// Claims an amd64 machine, and connects to it as `choose` says, given the answer.
@@ -166,6 +179,31 @@ impl Claimed {
     /// The console, from the last power-on or reset.
     pub async fn terminal(&self) -> Terminal {
         Terminal(self.bmc().console().await.unwrap())
+    }
+
+    /// The same, of any machine of the lab.
+    pub async fn terminal_of(&self, machine: &str) -> Terminal {
+        Terminal(self.lab.connection().bmc_named(machine).unwrap().console().await.unwrap())
+    }
+
+    /// Boots a machine of the lab from the `boot.iso` of a folder, which is the quickest way to a shell.
+    pub async fn boot_iso(&self, machine: &str, media: &Path) -> Terminal {
+        let bmc = self.lab.connection().bmc_named(machine).unwrap();
+        bmc.cd().insert_file(&media.join("boot.iso"), |_| {}).await.unwrap();
+        bmc.boot_once(BootSource::Cd).await.unwrap();
+        bmc.reset(Reset::PowerCycle).await.unwrap();
+        let mut terminal = self.terminal_of(machine).await;
+        terminal.booted_from("cd").await;
+        terminal
+    }
+
+    /// Serves a folder to firmware, with these arguments of `serve_files.py`.
+    pub async fn serve_to_firmware(&self, folder: &Path, arguments: &[&str]) -> Program {
+        let script = repository("tests/src/serve_files.py");
+        let words = ["python3", script.to_str().unwrap(), folder.to_str().unwrap()];
+        let mut server = self.start(&[&words, arguments].concat());
+        server.printed("listening").await;
+        server
     }
 
     /// Gives the machine back.

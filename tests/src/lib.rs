@@ -15,7 +15,9 @@ mod program;
 mod wait;
 
 pub use caller::{Answer, Caller, pool, request, request_in};
-pub use claimed::{Claimed, GATEWAY, SYSTEM, Served, Terminal, guest_media, guest_node, listen, refusal};
+pub use claimed::{
+    Claimed, GATEWAY, SYSTEM, Served, Terminal, example_lab, guest_media, guest_node, listen, refusal,
+};
 pub use cluster::Cluster;
 pub use local_server::LocalServer;
 pub use paths::{built, python_tool, repository};

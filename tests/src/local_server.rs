@@ -42,7 +42,14 @@ impl LocalServer {
         Self::lend_under(&[], architecture, flags).await
     }
 
-    /// The same, with the server's command line added to that of `wrapper`.
+    /// Starts a server that keeps no machine warm, and claims the lab of a file's text from it.
+    pub async fn lend_lab(text: &str) -> (Self, Claimed) {
+        let server = Self::start_under(&[], &["--runner-amd64-count=0", "--runner-arm64-count=0"]).await;
+        let claimed = Claimed::of_lab(&server.caller, text).await;
+        (server, claimed)
+    }
+
+    /// As [`lend`](Self::lend), with the server's command line added to that of `wrapper`.
     pub async fn lend_under(wrapper: &[&str], architecture: Architecture, flags: &[&str]) -> (Self, Claimed) {
         let flags = [&["--runner-amd64-count=0", "--runner-arm64-count=0"], flags].concat();
         let server = Self::start_under(wrapper, &flags).await;

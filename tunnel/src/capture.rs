@@ -20,7 +20,7 @@ const SNAPSHOT_LEN: u32 = 256 * 1024;
 const LINK_ETHERNET: u32 = 1;
 const RECORD_HEADER_LEN: usize = 16;
 
-/// A recording in progress, from [`Tunnel::capture`](crate::Tunnel::capture).
+/// A recording in progress, from [`Cable::capture`](crate::Cable::capture).
 ///
 /// Dropping it is [`Capture::finish`] without the result.
 #[derive(Debug)]

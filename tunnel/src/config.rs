@@ -13,6 +13,10 @@ pub(crate) const MAX_MTU: u16 = 9000;
 /// What WireGuard adds at most: 40 bytes of IPv6, 8 of UDP and 32 of its own.
 const WIREGUARD_OVERHEAD: u16 = 80;
 
+/// The largest MTU that Linux lets a TAP have. One that is a bridge's port should have it, since a bridge drops
+/// in silence what a port is too narrow for.
+pub const TAP_MTU: u32 = 65_521;
+
 /// One end of a tunnel.
 #[derive(Clone)]
 pub struct Config {
@@ -29,11 +33,11 @@ pub struct Config {
     pub local_address: Ipv4Addr,
     /// The peer's address inside the tunnel.
     pub peer_address: Ipv4Addr,
-    /// The VXLAN network identifier, of 24 bits.
+    /// The VXLAN network identifier of the first cable, of 24 bits. Each further cable has the next.
     pub vni: u32,
     /// The UDP port of VXLAN inside the tunnel, the same at both ends.
     pub vxlan_port: u16,
-    /// The MTU of the WireGuard link: see [`inner_mtu`]. Give the TUN the same, and leave the TAP at 1500.
+    /// The MTU of the WireGuard link: see [`inner_mtu`]. Give the TUN the same. A TAP may have any.
     ///
     /// It is an upper bound, and the two ends need not agree: each finds out whether the path and the peer
     /// take this much, and sends less if not.
@@ -41,12 +45,12 @@ pub struct Config {
 }
 
 impl Config {
-    pub(crate) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self, cables: usize) -> Result<()> {
         let Self { endpoint, local_address, peer_address, vni, vxlan_port, mtu, .. } = *self;
         let problem = if !(MIN_MTU..=MAX_MTU).contains(&mtu) {
             format!("its MTU is {mtu}, and must be from {MIN_MTU} to {MAX_MTU}")
-        } else if vni > vxlan::MAX_VNI {
-            format!("its VNI is {vni}, and must be at most {}", vxlan::MAX_VNI)
+        } else if vni as usize + cables.saturating_sub(1) > vxlan::MAX_VNI as usize {
+            format!("its first VNI is {vni}, and that of every cable must be at most {}", vxlan::MAX_VNI)
         } else if vxlan_port == 0 {
             "its VXLAN port is 0: the usual one is 4789".to_owned()
         } else if local_address == peer_address {
@@ -120,15 +124,15 @@ mod tests {
 
     #[test]
     fn a_config_that_cannot_work_is_refused_by_name() {
-        assert!(config().check().is_ok());
+        assert!(config().check(2).is_ok());
         for (config, word) in [
             (Config { mtu: 0, ..config() }, "MTU"),
-            (Config { vni: 1 << 24, ..config() }, "VNI"),
+            (Config { vni: (1 << 24) - 1, ..config() }, "VNI"),
             (Config { vxlan_port: 0, ..config() }, "VXLAN port"),
             (Config { peer_address: config().local_address, ..config() }, "both ends"),
             (Config { endpoint: Some(([192, 0, 2, 1], 0).into()), ..config() }, "endpoint"),
         ] {
-            assert!(config.check().unwrap_err().to_string().contains(word), "{config:?}");
+            assert!(config.check(2).unwrap_err().to_string().contains(word), "{config:?}");
         }
     }
 }

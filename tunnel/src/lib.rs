@@ -1,4 +1,4 @@
-//! An Ethernet cable and an IP link between two hosts, over one UDP port.
+//! Ethernet cables and an IP link between two hosts, over one UDP port.
 //!
 //! On the wire this is standard WireGuard carrying standard VXLAN, so `wg` with a kernel VXLAN device is a
 //! valid peer. Here both layers are in one process: that needs no kernel module, and lets a 64 KiB TCP frame
@@ -18,13 +18,14 @@
 //! - `mtu.rs` finds out how large a packet the path and the peer take.
 //! - `io/` is the thread that drives the engine. Nothing outside it touches a socket or a device.
 //!
-//! # What the cable promises
+//! # What a cable promises
 //!
-//! Full 1500-byte packets cross both ways, whatever the path's MTU. Every frame is sent with finished
+//! Packets of up to 65,481 bytes cross both ways, whatever the path's MTU. Every frame is sent with finished
 //! checksums, and delivered as it was sent, except that TCP may be cut differently. A run of TCP segments
 //! whose checksums are right may be handed to the kernel as one, as a network card would; the kernel cuts and
 //! sums it again for any receiver, such as firmware, that has not asked for offload.
 
+mod cable;
 mod capture;
 mod config;
 mod diagnostics;
@@ -37,8 +38,9 @@ mod outbox;
 mod packet;
 mod session;
 
+pub use cable::{Cable, Responder};
 pub use capture::{Capture, Captured};
-pub use config::{Config, inner_mtu};
+pub use config::{Config, TAP_MTU, inner_mtu};
 pub use diagnostics::{Diagnostics, Unreachable};
 pub use error::{Error, Result};
 pub use io::{Tunnel, path_mtu};

@@ -22,6 +22,12 @@ const POOL: usize = 2;
 const ASK_BMC: &str = r#"exec curl -fsS -m 30 -w '\n' --cacert "$PLAYPEN_REDFISH_CA" \
     -u "$PLAYPEN_REDFISH_USERNAME:$PLAYPEN_REDFISH_PASSWORD" "$PLAYPEN_REDFISH_URL/redfish/v1/Systems/1""#;
 
+/// One machine with four NICs, each on a network of its own, and a disk on each bus.
+const SHAPED: &str = "networks: [{name: a}, {name: b}, {name: c}, {name: d}]
+machines:
+  - nics: [{network: a}, {network: b}, {network: c}, {network: d}]
+    disks: [{bus: virtio}, {bus: scsi}, {bus: nvme}, {bus: sata}]";
+
 #[derive(Args)]
 pub struct Settings {
     /// The playpen to measure
@@ -35,18 +41,29 @@ pub struct Settings {
 pub fn run(settings: &Settings) -> Result<()> {
     let bench = LocalServer::start(&settings.binary, POOL)?;
 
+    fs::write(bench.folder.path().join("shaped.yaml"), SHAPED)?;
+    // So that no way shares the cores with the replacement of another's machine.
+    let run = |flags: &[&str]| {
+        bench.wait_for_rest()?;
+        let words = [&["run", "--quiet"], flags, &["--", "sh", "-c", ASK_BMC]].concat();
+        first_answer(bench.playpen(&words), Instant::now())
+    };
+
     let mut ours = Vec::new();
+    let mut shaped = Vec::new();
     let mut stock = Vec::new();
     for round in 1..=settings.rounds {
-        // So that neither way shares the cores with the replacement of the other's machine.
+        let first = run(&[])?;
+        let second = run(&["--lab=shaped.yaml"])?;
         bench.wait_for_rest()?;
-        let first =
-            first_answer(bench.playpen(&["run", "--quiet", "--", "sh", "-c", ASK_BMC]), Instant::now())?;
-        bench.wait_for_rest()?;
-        let second = bench.with_stock_programs().context("cannot measure the stock programs")?;
-        eprintln!("round {round} of {}: playpen {first:.1} ms, stock {second:.1} ms", settings.rounds);
+        let third = bench.with_stock_programs().context("cannot measure the stock programs")?;
+        eprintln!(
+            "round {round} of {}: playpen {first:.1} ms, shaped {second:.1} ms, stock {third:.1} ms",
+            settings.rounds
+        );
         ours.push(first);
-        stock.push(second);
+        shaped.push(second);
+        stock.push(third);
     }
 
     // One runner now gets a claim, a tunnel and a BMC that has been used.
@@ -56,11 +73,14 @@ pub fn run(settings: &Settings) -> Result<()> {
     bench.wait_for_rest()?;
 
     let ours = median(ours);
+    let shaped = median(shaped);
     let stock = median(stock);
     print(vec![
         ("ready_ms".into(), ours, None),
         ("stock_ms".into(), stock, None),
         ("over_stock".into(), stock / ours, Some(Target::AtLeast(2.0))),
+        ("shaped_ms".into(), shaped, None),
+        ("shaped_over_default".into(), shaped / ours, Some(Target::AtMost(1.5))),
         ("runner_rss_mib".into(), largest_mib("runner")?, Some(Target::AtMost(20.0))),
     ]);
     Ok(())

@@ -77,7 +77,7 @@ fn playpen(host: &Host, peer: &Host, keys: &Keys, is_client: bool) -> Result<Tun
     host.bring_up("vxlan0", GUEST_MTU, host.guest_address())?;
     let socket = if host.ipv6 { host.namespace.udp6_socket()? } else { host.namespace.udp_socket()? };
     rustix::net::bind(&socket, &host.endpoint())?;
-    Ok(Tunnel::start(config, socket.into(), ip, ethernet)?)
+    Ok(Tunnel::start(config, socket.into(), ip, vec![ethernet])?)
 }
 
 /// It gets the largest MTUs at which nothing is fragmented. That spares it a guest's full-size packets.

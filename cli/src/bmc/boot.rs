@@ -5,10 +5,11 @@ use clap::{ArgGroup, Args, ValueEnum, builder::BoolishValueParser};
 use playpen_client::{Bmc, BootMode, BootSource};
 
 use super::target::Target;
+use crate::flags::values::within;
 
 /// Choose how the machine boots next. Use it inside `run` or `connect`
 #[derive(Args)]
-#[command(after_help = "Examples:\n  playpen boot pxe && playpen power on\n  \
+#[command(after_help = "Examples:\n  playpen boot pxe && playpen power on\n  playpen boot pxe --nic 1\n  \
     playpen boot http --uri http://192.168.200.1/shim.efi --secure-boot on")]
 #[command(group = ArgGroup::new("change").required(true).multiple(true))]
 pub struct Boot {
@@ -21,6 +22,12 @@ pub struct Boot {
     /// What `http` boots [default: what DHCP names]
     #[arg(long, value_name = "URL", requires = "source")]
     uri: Option<String>,
+    /// The NIC that `pxe` boots from: its number, counting from 0, or its network [default: each in turn]
+    #[arg(long, requires = "source")]
+    nic: Option<String>,
+    /// The disk that `hdd` boots from, counting from 0 [default: each in turn]
+    #[arg(long, value_name = "N", requires = "source", value_parser = within(0..=7_usize))]
+    disk: Option<usize>,
     /// The firmware, from now on
     #[arg(long, ignore_case = true, group = "change")]
     mode: Option<Mode>,
@@ -42,6 +49,8 @@ enum Source {
     /// The virtual CD: see `playpen media`
     #[value(alias = "cdrom")]
     Cd,
+    /// The virtual USB stick: see `playpen media --usb`
+    Usb,
     /// The network, by HTTP
     #[value(alias = "uefihttp")]
     Http,
@@ -67,6 +76,14 @@ impl Boot {
             self.uri.is_none() || self.source == Some(Source::Http),
             "--uri is only for `playpen boot http`"
         );
+        ensure!(
+            self.nic.is_none() || self.source == Some(Source::Pxe),
+            "--nic is only for `playpen boot pxe`"
+        );
+        ensure!(
+            self.disk.is_none() || self.source == Some(Source::Hdd),
+            "--disk is only for `playpen boot hdd`"
+        );
         let needs_uefi =
             matches!(self.source, Some(Source::Http | Source::Setup)) || self.secure_boot == Some(true);
         ensure!(
@@ -76,6 +93,7 @@ impl Boot {
 
         // In an order that never asks a legacy BIOS for what only UEFI has.
         let bmc = self.target.bmc()?;
+        let part = self.nic.as_deref().map(|nic| bmc.hardware().find_nic(nic)).transpose()?.or(self.disk);
         if self.mode == Some(Mode::Uefi) {
             bmc.set_boot_mode(BootMode::Uefi).await?;
         }
@@ -83,7 +101,7 @@ impl Boot {
             bmc.set_secure_boot(enabled).await?;
         }
         if let Some(source) = self.source {
-            self.set_override(&bmc, source).await?;
+            self.set_override(&bmc, source, part).await?;
         }
         if self.mode == Some(Mode::Legacy) {
             bmc.set_boot_mode(BootMode::Legacy).await?;
@@ -91,17 +109,27 @@ impl Boot {
         Ok(())
     }
 
-    async fn set_override(&self, bmc: &Bmc<'_>, source: Source) -> playpen_client::Result<()> {
+    async fn set_override(
+        &self,
+        bmc: &Bmc<'_>,
+        source: Source,
+        part: Option<usize>,
+    ) -> playpen_client::Result<()> {
         let source = match source {
             Source::Pxe => BootSource::Pxe,
             Source::Hdd => BootSource::Hdd,
             Source::Cd => BootSource::Cd,
+            Source::Usb => BootSource::Usb,
             Source::Setup => BootSource::BiosSetup,
             Source::Http => {
                 bmc.set_http_boot_uri(self.uri.as_deref()).await.map(|()| BootSource::UefiHttp)?
             }
             Source::None => return bmc.boot_normally().await,
         };
-        if self.continuous { bmc.boot_always(source).await } else { bmc.boot_once(source).await }
+        match part {
+            Some(index) => bmc.boot_from(source, index, self.continuous).await,
+            None if self.continuous => bmc.boot_always(source).await,
+            None => bmc.boot_once(source).await,
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
-use playpen_api::oem::Faults;
+use playpen_api::oem::{DiskFaults, Faults, NicFaults};
 
 use super::target::Target;
 use crate::{flags::values, process::output::Output};
@@ -28,26 +28,33 @@ pub struct FaultCommand {
 
 #[derive(Subcommand)]
 enum Change {
-    /// Pull the network cable, or plug it in again
+    /// Pull a network cable, or plug it in again
     #[command(after_help = "Example:\n  playpen fault cable && sleep 30 && playpen fault cable plug")]
     Cable {
         /// What to do with it
         #[arg(default_value = "pull", ignore_case = true)]
         action: Cable,
+        #[command(flatten)]
+        nic: Nic,
     },
-    /// Make the cable lose a share of frames, in each direction
+    /// Make a cable lose a share of frames, in each direction
     #[command(after_help = "Example:\n  playpen fault loss 5%")]
     Loss {
         /// Such as 5% or 0.1%. 0% ends it
         #[arg(value_parser = values::percent)]
         percent: f64,
+        #[command(flatten)]
+        nic: Nic,
     },
-    /// Make every read and write of the disk fail, or work again
-    #[command(after_help = "Example:\n  playpen fault disk fail")]
+    /// Make every read and write of a disk fail, or work again
+    #[command(after_help = "Example:\n  playpen fault disk fail --disk 1")]
     Disk {
         /// What to do with it
         #[arg(default_value = "fail", ignore_case = true)]
         action: Disk,
+        /// Which disk, counting from 0
+        #[arg(long, value_name = "N", default_value = "0", value_parser = values::within(0..=7_usize))]
+        disk: usize,
     },
     /// Make the BMC wait before each call
     #[command(after_help = "Example:\n  playpen fault bmc-slow 30s --calls 2")]
@@ -71,6 +78,13 @@ enum Change {
     Clear,
 }
 
+#[derive(Args)]
+struct Nic {
+    /// Whose cable: the NIC's number, counting from 0, or its network
+    #[arg(long, default_value = "0")]
+    nic: String,
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Cable {
     Pull,
@@ -87,33 +101,42 @@ impl FaultCommand {
     pub async fn run(self) -> Result<()> {
         use playpen_client::Fault::{BmcSlow, BmcUnavailable, CablePulled, DiskFailed, FrameLossPercent};
         let bmc = self.target.bmc()?;
+        let find = |Nic { nic }| bmc.hardware().find_nic(&nic);
         let fault = match self.change {
             None => {
                 let faults = bmc.faults().await?;
-                return self.output.print(serde_json::json!(faults), describe(faults));
+                return self.output.print(serde_json::json!(faults), describe(&faults));
             }
             Some(Change::Clear) => return Ok(bmc.clear_faults().await?),
-            Some(Change::Cable { action }) => CablePulled(action == Cable::Pull),
-            Some(Change::Loss { percent }) => FrameLossPercent(percent),
-            Some(Change::Disk { action }) => DiskFailed(action == Disk::Fail),
-            Some(Change::BmcSlow { delay, calls }) => BmcSlow { delay, calls },
-            Some(Change::BmcBusy { calls }) => BmcUnavailable { calls },
+            Some(Change::Cable { action, nic }) => CablePulled(action == Cable::Pull).of(find(nic)?),
+            Some(Change::Loss { percent, nic }) => FrameLossPercent(percent).of(find(nic)?),
+            Some(Change::Disk { action, disk }) => DiskFailed(action == Disk::Fail).of(disk),
+            Some(Change::BmcSlow { delay, calls }) => BmcSlow { delay, calls }.into(),
+            Some(Change::BmcBusy { calls }) => BmcUnavailable { calls }.into(),
         };
         Ok(bmc.set_fault(fault).await?)
     }
 }
 
-fn describe(faults: Faults) -> String {
-    let loss = faults.frame_loss_percent;
+fn describe(faults: &Faults) -> String {
+    let mut lines = Vec::new();
+    let first = NicFaults::new(faults.cable_pulled, faults.frame_loss_percent);
+    for (index, nic) in [&first].into_iter().chain(faults.nics.iter().skip(1)).enumerate() {
+        let cable =
+            if faults.nics.len() <= 1 { "the cable".into() } else { format!("the cable of NIC {index}") };
+        let loss = nic.frame_loss_percent;
+        lines.push(nic.cable_pulled.then(|| format!("{cable} is pulled")));
+        lines.push((loss > 0.0).then(|| format!("{cable} loses {loss}% of frames")));
+    }
+    let first = DiskFaults::new(faults.disk_failed);
+    for (index, disk) in [&first].into_iter().chain(faults.disks.iter().skip(1)).enumerate() {
+        let name = if faults.disks.len() <= 1 { "the disk".into() } else { format!("disk {index}") };
+        lines.push(disk.disk_failed.then(|| format!("{name} has failed")));
+    }
     let busy = faults.bmc_unavailable_calls;
     let delay = Duration::from_millis(faults.bmc_delay_milliseconds.into());
     let delayed = faults.bmc_delayed_calls.map_or("every call".into(), |calls| format!("{calls} more calls"));
-    let lines = [
-        faults.cable_pulled.then(|| "the cable is pulled".into()),
-        (loss > 0.0).then(|| format!("the cable loses {loss}% of frames")),
-        faults.disk_failed.then(|| "the disk has failed".into()),
-        (!delay.is_zero()).then(|| format!("the BMC delays {delayed} by {delay:?}")),
-        (busy > 0).then(|| format!("the BMC answers {busy} more calls with 503")),
-    ];
+    lines.push((!delay.is_zero()).then(|| format!("the BMC delays {delayed} by {delay:?}")));
+    lines.push((busy > 0).then(|| format!("the BMC answers {busy} more calls with 503")));
     lines.into_iter().flatten().reduce(|all, line| all + "\n" + &line).unwrap_or("none".into())
 }

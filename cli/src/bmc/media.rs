@@ -10,7 +10,7 @@ use serde_json::json;
 use super::target::Target;
 use crate::process::output::{self, Output};
 
-/// Put an image in the machine's CD drive, or take it out. Use it inside `run` or `connect`
+/// Put an image in the machine's CD drive or on its USB stick, or take it out. Use it inside `run` or `connect`
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  playpen media insert installer.iso && playpen boot cd && playpen power on"
@@ -19,6 +19,9 @@ use crate::process::output::{self, Output};
 pub struct Media {
     #[command(subcommand)]
     action: Option<Action>,
+    /// The USB stick, and not the CD
+    #[arg(long, global = true)]
+    usb: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -45,12 +48,13 @@ enum Action {
 impl Media {
     pub async fn run(self) -> Result<()> {
         let bmc = self.target.bmc()?;
+        let drive = if self.usb { bmc.usb() } else { bmc.cd() };
         let image = match self.action.unwrap_or(Action::Status) {
             Action::Status => {
-                let image = bmc.media().await?.as_deref().map(hide_password);
+                let image = drive.image().await?.as_deref().map(hide_password);
                 return self.output.print(json!({"image": image}), image.as_deref().unwrap_or("empty"));
             }
-            Action::Eject => return Ok(bmc.eject_media().await?),
+            Action::Eject => return Ok(drive.eject().await?),
             Action::Insert { image } => image,
         };
         let mut shown = None;
@@ -60,8 +64,8 @@ impl Media {
             }
         };
         Ok(match image.to_str().filter(|text| text.contains("://")) {
-            Some(url) => bmc.insert_media(url, progress).await,
-            None => bmc.insert_media_file(&image, progress).await,
+            Some(url) => drive.insert(url, progress).await,
+            None => drive.insert_file(&image, progress).await,
         }?)
     }
 }

@@ -1,22 +1,20 @@
 //! The flag that every BMC command has.
 
 use clap::Args;
-use playpen_api::runner::MAX_MEMBERS;
 use playpen_client::Bmc;
 
-use crate::flags::values::{variable, within};
+use crate::flags::values::variable;
 
 /// Which machine a shortcut is for.
 #[derive(Args)]
 pub struct Target {
-    /// Which of the claim's machines, counting from 0
-    #[arg(long, short, env = variable("PLAYPEN_MACHINE"), value_name = "N", default_value = "0", global = true)]
-    #[arg(value_parser = within(0..=usize::from(MAX_MEMBERS - 1)))]
-    machine: usize,
+    /// Which of the claim's machines: its name, or its number, counting from 0
+    #[arg(long, short, env = variable("PLAYPEN_MACHINE"), value_name = "NAME", default_value = "0", global = true)]
+    machine: String,
 }
 
 impl Target {
     pub fn bmc(&self) -> playpen_client::Result<Bmc<'static>> {
-        Bmc::from_environment(self.machine)
+        Bmc::from_environment(&self.machine)
     }
 }

@@ -2,12 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use playpen_api::{AllocRequest, PublicKey};
-use playpen_client::{ControlPlaneVersion, wg_quick};
+use playpen_api::{AllocRequest, PublicKey, ResourceType};
+use playpen_client::{ControlPlaneVersion, LabOptions, StoredKey, wg_quick};
 use serde_json::json;
 
 use super::{
-    claim::{Choice, Key, describe, key_store},
+    choice::Choice,
+    claim::{Key, describe, key_store},
     tunnel::Route,
 };
 use crate::{
@@ -16,9 +17,12 @@ use crate::{
 };
 
 /// Claim machines or a control plane, and print the answer as JSON. Repeating it gives the same ones
+///
+/// The control plane of a lab file is claimed too, with the key KEY/control-plane.
 #[derive(Args)]
 #[command(after_help = "Examples:
   playpen alloc --key job-42 --ttl 30m | jq .network
+  playpen alloc --key job-42 --lab lab.yaml | jq .machines
   playpen alloc --key job-42/control-plane --control-plane=1.34 -o kubeconfig >kubeconfig
   playpen alloc --key job-42 -o wg-quick >playpen.conf; sudo wg-quick up ./playpen.conf")]
 pub struct Alloc {
@@ -28,7 +32,7 @@ pub struct Alloc {
     choice: Choice,
     /// Claim a Kubernetes control plane, and no machine [default: the server's newest version]
     #[arg(long, value_name = "VERSION", num_args = 0..=1, default_missing_value = "", value_parser = values::version)]
-    #[arg(conflicts_with_all = ["count", "public_key"])]
+    #[arg(conflicts_with_all = ["count", "public_key", "lab", "cpus", "memory", "disk"])]
     control_plane: Option<ControlPlaneVersion>,
     /// How long the claim lasts [default: the server's]
     #[arg(long, value_name = "TIME", value_parser = values::lifetime)]
@@ -62,28 +66,26 @@ impl Alloc {
             is_config || !self.route.is_set(),
             "--endpoint and --mtu need -o wg-quick, or `playpen connect`"
         );
-        let is_one_machine = self.control_plane.is_none() && self.choice.count == 1;
+        ensure!(!is_config || self.control_plane.is_none(), "-o wg-quick is for machines");
+        let lab = self.choice.options()?;
+        let has_control_plane = self.control_plane.is_some() || lab.control_plane.is_some();
         ensure!(
-            !is_config || is_one_machine,
-            "-o wg-quick is for one machine; `playpen connect` joins several"
+            self.output != AnswerFormat::Kubeconfig || has_control_plane,
+            "-o kubeconfig needs --control-plane"
         );
-        let is_kubeconfig = self.output == AnswerFormat::Kubeconfig;
-        ensure!(!is_kubeconfig || self.control_plane.is_some(), "-o kubeconfig needs --control-plane");
 
         let client = self.server.client().await?;
-        let key = self.key.key;
-        let stored = key_store()?.entry(&client, &key).await?;
-        let mut request = match (&self.control_plane, self.public_key) {
-            (Some(version), _) => AllocRequest::control_plane(key, version.as_requested().map(str::to_owned)),
-            (None, Some(own)) => AllocRequest::runner(key, own),
-            (None, None) => AllocRequest::runner(key, stored.private_key()?.public_key()),
+        let store = key_store()?;
+        let stored = store.entry(&client, &self.key.key).await?;
+        let request = self.request(&lab, &stored)?;
+        let (allocation, plane) = match &lab.control_plane {
+            Some(version) => {
+                let (machines, plane) = client.alloc_with_control_plane(&request, version).await?;
+                store.entry(&client, &self.key.key.for_control_plane()?).await?.save(&plane)?;
+                (machines, plane.control_plane)
+            }
+            None => (client.alloc(&request).await?, None),
         };
-        request.count = Some(self.choice.count).filter(|count| *count > 1);
-        request.architecture = self.choice.arch;
-        request.pool = self.choice.pool;
-        request.wait_seconds = Some(self.choice.wait);
-        request.ttl_seconds = self.ttl;
-        let allocation = client.alloc(&request).await?;
         if self.public_key.is_none() {
             stored.save(&allocation)?;
         }
@@ -94,7 +96,8 @@ impl Alloc {
             AnswerFormat::Json => output::json(json!(allocation)),
             AnswerFormat::Text => output::result(describe(&allocation).join("\n")),
             AnswerFormat::Kubeconfig => {
-                let plane = allocation.control_plane.context("the server's answer has no control plane")?;
+                let plane =
+                    plane.or(allocation.control_plane).context("the server's answer has no control plane")?;
                 output::secret(plane.kubeconfig.expose().trim_end())
             }
             AnswerFormat::WgQuick => {
@@ -102,5 +105,22 @@ impl Alloc {
                 output::secret(wg_quick(&allocation, private_key.as_ref(), &self.route.options())?)
             }
         }
+    }
+
+    fn request(&self, lab: &LabOptions, stored: &StoredKey) -> Result<AllocRequest> {
+        let mut request = lab.request();
+        request.idempotency_key = self.key.key.clone();
+        request.wait_seconds = Some(self.choice.wait);
+        request.ttl_seconds = self.ttl;
+        request.wire_guard_public_key = match (&self.control_plane, self.public_key) {
+            (Some(version), _) => {
+                request.resource_type = ResourceType::ControlPlane;
+                request.kubernetes_version = version.as_requested().map(str::to_owned);
+                None
+            }
+            (None, Some(own)) => Some(own),
+            (None, None) => Some(stored.private_key()?.public_key()),
+        };
+        Ok(request)
     }
 }

@@ -2,8 +2,10 @@
 
 mod alloc;
 mod child;
+mod choice;
 mod claim;
 mod connect;
+mod file;
 mod held;
 mod run;
 mod status;
@@ -23,12 +25,13 @@ use crate::process::{
 #[derive(Subcommand)]
 pub enum Command {
     Run(Box<run::Run>),
-    Alloc(alloc::Alloc),
+    Alloc(Box<alloc::Alloc>),
     Connect(Box<connect::Connect>),
     Renew(held::Renew),
     Identity(held::Identity),
     Dealloc(held::Dealloc),
     Status(status::Status),
+    Lab(file::LabFile),
 }
 
 impl Command {
@@ -42,6 +45,7 @@ impl Command {
             Self::Identity(identity) => block_on(identity.run()),
             Self::Dealloc(dealloc) => block_on(dealloc.run()),
             Self::Status(status) => block_on(status.run()),
+            Self::Lab(file) => file.run().map(|()| ExitCode::SUCCESS),
         }
     }
 }

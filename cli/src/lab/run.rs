@@ -4,12 +4,13 @@ use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{ArgMatches, Args, parser::ValueSource};
-use playpen_api::{Architecture, IdempotencyKey, claim::Phase};
+use playpen_api::{IdempotencyKey, claim::Phase};
 use playpen_client::{ClaimOptions, Client, ControlPlaneVersion, Lab, LabOptions, StoredKey};
 
 use super::{
     child::UserCommand,
-    claim::{Choice, key_store, lock},
+    choice::Choice,
+    claim::{key_store, lock},
     tunnel::Tunnel,
 };
 use crate::{
@@ -32,16 +33,19 @@ use crate::{
 /// PLAYPEN_REDFISH_URL, PLAYPEN_REDFISH_USERNAME, PLAYPEN_REDFISH_PASSWORD, and the files
 /// PLAYPEN_REDFISH_CA and PLAYPEN_ALLOC.
 ///
-/// Several machines share one Ethernet segment. PLAYPEN_MACHINE_COUNT says how many, and PLAYPEN_GUEST_IPS,
-/// PLAYPEN_GUEST_MACS, PLAYPEN_REDFISH_URLS and PLAYPEN_REDFISH_PASSWORDS list theirs, with spaces between.
+/// For several machines, PLAYPEN_MACHINE_COUNT says how many, and PLAYPEN_MACHINE_NAMES, PLAYPEN_GUEST_IPS,
+/// PLAYPEN_GUEST_MACS, PLAYPEN_REDFISH_URLS, PLAYPEN_REDFISH_USERNAMES and PLAYPEN_REDFISH_PASSWORDS list theirs, with
+/// spaces between. Each network of a lab file is a bridge of its name, and the variables describe the first.
 ///
 /// The exit code is the command's, or 125 if Playpen failed.
 #[derive(Args)]
 #[command(after_help = "Examples:
   playpen run --local -- sh -c 'playpen power on && playpen console'
+  playpen run --lab lab.yaml -- ./provision
+  playpen run --memory 8Gi --disk 50Gi,nvme --disk 1Ti,scsi -- ./provision
   playpen run --count 3 --control-plane=1.34 -- ./provision-and-join")]
 pub struct Run {
-    /// Start a private server and its machine on this host
+    /// Start a private server and its machines on this host
     #[arg(long, conflicts_with_all = ["kubeconfig", "context", "pool"])]
     pub local: bool,
     /// The claim's idempotency key [default: random]
@@ -60,7 +64,7 @@ pub struct Run {
     #[arg(value_parser = values::version)]
     control_plane: Option<ControlPlaneVersion>,
     /// The pool to take that control plane from
-    #[arg(long, value_name = "POOL", requires = "control_plane")]
+    #[arg(long, value_name = "POOL")]
     control_plane_pool: Option<String>,
     /// How long the claim outlives this program, if that is killed or cut off from the server
     #[arg(long, value_name = "TIME", default_value = "3m", value_parser = values::lifetime)]
@@ -80,38 +84,36 @@ impl Run {
         if !self.local {
             refuse_machine_flags(matches)?;
         }
+        let options = self.options()?;
         if let Some(code) = self.command.missing() {
             return Ok(code);
         }
         let mut signals = Signals::catch()?;
         if self.local {
-            self.run_here(log, &mut signals).await
+            self.run_here(options, log, &mut signals).await
         } else {
-            self.run_on_server(&mut signals).await
+            self.run_on_server(options, &mut signals).await
         }
     }
 
-    fn options(&self) -> LabOptions {
-        let mut lab = LabOptions::default();
-        lab.count = self.choice.count;
-        lab.control_plane = self.control_plane.clone();
+    fn options(&self) -> Result<LabOptions> {
+        let mut lab = self.choice.options()?;
+        lab.control_plane = self.control_plane.clone().or(lab.control_plane);
+        ensure!(
+            self.control_plane_pool.is_none() || lab.control_plane.is_some(),
+            "--control-plane-pool needs --control-plane"
+        );
         lab.control_plane_pool = self.control_plane_pool.clone();
         lab.connect = self.tunnel.options();
-        lab.claim.architecture = self.choice.arch;
-        lab.claim.pool = self.choice.pool.clone();
-        lab.claim.wait = Duration::from_secs(self.choice.wait.into());
         lab.claim.lease = Duration::from_secs(self.lease.into());
         lab.claim.key = self.key.clone().unwrap_or_else(IdempotencyKey::random);
-        lab
+        Ok(lab)
     }
 
-    async fn run_here(&self, log: &Log, signals: &mut Signals) -> Result<ExitCode> {
+    async fn run_here(&self, mut options: LabOptions, log: &Log, signals: &mut Signals) -> Result<ExitCode> {
         ensure!(self.choice.wait > 0, "--wait: cannot be 0 with --local, whose machine has to start");
-        let mut options = self.options();
-        let architecture =
-            *options.claim.architecture.get_or_insert(Architecture::host().unwrap_or_default());
-        let server = Embedded::start(architecture, self.control_plane.as_ref(), &self.machines, log).await?;
-        let is_lab = options.count > 1 || options.control_plane.is_some();
+        let server = Embedded::start(&mut options, &self.machines, log).await?;
+        let is_lab = options.machine_names().len() > 1 || options.control_plane.is_some();
         let what = if is_lab { "lab" } else { "machine" };
         progress(format_args!("starting a {what} on this host"));
         let claimed = tokio::select! {
@@ -126,8 +128,7 @@ impl Run {
         outcome
     }
 
-    async fn run_on_server(&self, signals: &mut Signals) -> Result<ExitCode> {
-        let mut options = self.options();
+    async fn run_on_server(&self, mut options: LabOptions, signals: &mut Signals) -> Result<ExitCode> {
         let find = async {
             let client = self.server.client().await?;
             // Nobody can ask for a random key's machine again, so its private key need not be kept.

@@ -16,7 +16,7 @@ pub struct Route {
     /// Where the machine is from here, as HOST, :PORT or HOST:PORT [default: as the server says]
     #[arg(long, value_name = "ADDRESS")]
     endpoint: Option<EndpointOverride>,
-    /// A bound on packets in the tunnel [default: what the path takes]. The guest's link stays at 1500
+    /// A bound on packets in the tunnel [default: what the path takes]. The guests' links keep their own
     #[arg(long, value_name = "BYTES", value_parser = value_parser!(u16).range(mtus()))]
     mtu: Option<u16>,
 }
@@ -53,8 +53,8 @@ pub struct Tunnel {
     forward: Vec<PortMapping>,
     /// Lead a TCP port of this host into the namespace: PORT, or [ADDRESS:]PORT[:HOST]:PORT. Repeatable
     ///
-    /// With 2222:guest:22, port 2222 of 127.0.0.1 is the guest's SSH. HOST is guest, bmc, an IP address or, unless
-    /// given, the namespace itself. Port 0 takes a free one.
+    /// With 2222:guest:22, port 2222 of 127.0.0.1 is the guest's SSH. HOST is guest, bmc, a machine's NAME, NAME.NIC,
+    /// bmc.NAME, an IP address or, unless given, the namespace itself. Port 0 takes a free one.
     #[arg(long, value_name = "PORTS", value_delimiter = ',')]
     publish: Vec<PortMapping>,
     /// Give the command, the guest and the BMC outbound access, with DNS at PLAYPEN_DNS_IP. Needs slirp4netns
@@ -62,7 +62,7 @@ pub struct Tunnel {
     /// This host's loopback, link-local addresses and clouds' metadata services stay out of reach. --forward names an exception.
     #[arg(long)]
     egress: bool,
-    /// Record the guest's link in this file, for Wireshark. Machine 1 of lab.pcap goes in lab.1.pcap
+    /// Record each cable, for Wireshark. With lab.pcap, machine 1 goes in lab.1.pcap and its NIC 2 in lab.1-2.pcap
     #[arg(long, value_name = "FILE")]
     pcap: Option<PathBuf>,
 }

@@ -1,15 +1,19 @@
 //! The private server of `playpen run --local`.
 
-use std::{env, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, env, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
-use playpen_api::Architecture;
-use playpen_client::{Client, ControlPlaneVersion, ScratchFolder};
+use playpen_api::{
+    Architecture,
+    lab::{DiskSpec, MachineSpec},
+    runner::RunnerSettings,
+};
+use playpen_client::{Client, LabOptions, ScratchFolder};
 use playpen_operator::{CancellationToken, Config, Operator};
 use tokio::task::JoinHandle;
 
 use super::{serve::local_config, settings::Machines};
-use crate::process::logging::Log;
+use crate::process::{logging::Log, output::progress};
 
 /// How many starts in a row must fail. One may only have lost a race for a port, or met a busy moment.
 const STARTS: usize = 3;
@@ -23,12 +27,8 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    pub async fn start(
-        architecture: Architecture,
-        control_plane: Option<&ControlPlaneVersion>,
-        machines: &Machines,
-        log: &Log,
-    ) -> Result<Self> {
+    /// Starts one that can make `lab`, and fills in what that leaves to a server.
+    pub async fn start(lab: &mut LabOptions, machines: &Machines, log: &Log) -> Result<Self> {
         let mut config = Config::local();
         config.listen_addr.set_port(0);
         // The requests start what they need, and no spare follows.
@@ -37,8 +37,13 @@ impl Embedded {
         config.ttl = None;
         machines.apply(&mut config.runner)?;
         config.validate()?;
-        playpen_runner::check_host(architecture)?;
-        if let Some(wanted) = control_plane {
+        fit(&mut config.runner, &mut lab.machines);
+        let usual = *lab.claim.architecture.get_or_insert(Architecture::host().unwrap_or_default());
+        let named = lab.machines.iter().map(|machine| machine.architecture.unwrap_or(usual));
+        for architecture in BTreeSet::from_iter(named.chain(lab.machines.is_empty().then_some(usual))) {
+            playpen_runner::check_host(architecture)?;
+        }
+        if let Some(wanted) = &lab.control_plane {
             config.control_planes.versions.insert(playpen_runner::find_control_plane(wanted.as_requested())?);
         }
 
@@ -68,6 +73,25 @@ impl Embedded {
     pub async fn stop(self) -> Result<()> {
         self.stop.cancel();
         Ok(self.task.await??)
+    }
+}
+
+/// Gives each machine the sizes of `settings` where it has none of its own, and then grows those to the largest.
+fn fit(settings: &mut RunnerSettings, machines: &mut [MachineSpec]) {
+    let usual = settings.clone();
+    for machine in machines {
+        if let Some(pool) = machine.pool.take() {
+            progress(format_args!("--local has no pools, so pool {pool:?} lends no sizes"));
+        }
+        machine.cpus.get_or_insert(machine.needs().cpus.max(usual.cpus));
+        let memory = *machine.memory.get_or_insert(usual.memory);
+        for disk in machine.disks.get_or_insert_with(|| vec![DiskSpec::default()]) {
+            disk.size.get_or_insert(usual.disk_size);
+        }
+        let needs = machine.needs();
+        settings.cpus = settings.cpus.max(needs.cpus);
+        settings.memory = settings.memory.max(memory);
+        settings.disk_size = settings.disk_size.max(needs.disk);
     }
 }
 

@@ -9,15 +9,15 @@ use serde_json::json;
 use super::redfish::Bmc;
 use crate::Result;
 
-/// One part to break or to mend. A fault lasts through power cycles.
+/// One part to break or to mend. A fault lasts through power cycles. It is for the first NIC or disk, unless [`of`](Self::of) says.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub enum Fault {
-    /// With `true`, the machine's NIC has no carrier.
+    /// With `true`, a NIC has no carrier.
     CablePulled(bool),
-    /// The cable loses this many of a hundred frames, in each direction. The BMC's link is not touched.
+    /// A NIC's cable loses this many of a hundred frames, in each direction. The BMC's link is not touched.
     FrameLossPercent(f64),
-    /// With `true`, every read and write of the disk fails. Its contents are kept.
+    /// With `true`, every read and write of a disk fails. Its contents are kept.
     DiskFailed(bool),
     /// The BMC waits before it looks at a call.
     BmcSlow {
@@ -33,10 +33,31 @@ pub enum Fault {
     },
 }
 
+impl Fault {
+    /// The same fault, of the NIC or the disk with this index.
+    pub fn of(self, index: usize) -> PartFault {
+        PartFault { fault: self, index }
+    }
+}
+
+/// A [`Fault`], and which NIC or disk it is for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct PartFault {
+    fault: Fault,
+    index: usize,
+}
+
+impl From<Fault> for PartFault {
+    fn from(fault: Fault) -> Self {
+        fault.of(0)
+    }
+}
+
 impl Bmc<'_> {
     /// Sets one fault, and leaves the others as they are. The BMC's faults never hold up this call.
-    pub async fn set_fault(&self, fault: Fault) -> Result<()> {
-        let parameters = match fault {
+    pub async fn set_fault(&self, fault: impl Into<PartFault>) -> Result<()> {
+        let PartFault { fault, index } = fault.into();
+        let mut parameters = match fault {
             Fault::CablePulled(pulled) => json!({"CablePulled": pulled}),
             Fault::FrameLossPercent(percent) => json!({"FrameLossPercent": percent}),
             Fault::DiskFailed(failed) => json!({"DiskFailed": failed}),
@@ -46,6 +67,9 @@ impl Bmc<'_> {
             }
             Fault::BmcUnavailable { calls } => json!({"BmcUnavailableCalls": calls}),
         };
+        if index > 0 {
+            parameters[if matches!(fault, Fault::DiskFailed(_)) { "Disk" } else { "Nic" }] = index.into();
+        }
         self.write(Method::POST, oem::SET_FAULTS, parameters).await
     }
 

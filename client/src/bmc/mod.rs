@@ -2,11 +2,13 @@
 //!
 //! Start at [`Bmc`].
 
+mod boot_options;
 mod faults;
 mod media;
 mod redfish;
 
 pub use self::{
-    faults::Fault,
+    faults::{Fault, PartFault},
+    media::Drive,
     redfish::{Bmc, BootMode, BootSource, LogEntry, Reset},
 };

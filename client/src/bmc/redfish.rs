@@ -11,6 +11,7 @@ use http::{
 use playpen_api::{
     Allocation, Redfish,
     console::{MARKS_HEADER, MARKS_QUERY},
+    lab::HardwareInfo,
     oem,
 };
 use playpen_https::Connector;
@@ -25,7 +26,7 @@ use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest};
 
 use crate::{
     Console, Error, Refused, Result,
-    answer::{ALLOC_VARIABLE, pick},
+    answer::{ALLOC_VARIABLE, find_machine, machine_names},
     console::{Scope, Stream, Transport},
     error::printable,
 };
@@ -69,12 +70,14 @@ pub enum BootSource {
     Pxe,
     /// The disk.
     Hdd,
-    /// The virtual CD: see [`Bmc::insert_media`].
+    /// The virtual CD: see [`Bmc::cd`].
     Cd,
     /// The firmware's own menu.
     BiosSetup,
     /// The network, by HTTP: see [`Bmc::set_http_boot_uri`].
     UefiHttp,
+    /// The virtual USB stick: see [`Bmc::usb`].
+    Usb,
 }
 
 /// The kind of firmware.
@@ -110,25 +113,35 @@ pub struct Bmc<'a> {
     authorization: HeaderValue,
     system_path: String,
     console_path: String,
+    hardware: HardwareInfo,
 }
 
 impl Bmc<'static> {
-    /// The BMC of a machine, counting from 0, for a process that was started in its namespace, as by `playpen run`.
-    pub fn from_environment(machine: usize) -> Result<Self> {
+    /// The BMC of a machine, by its name or counting from 0, for a process that was started in its namespace, as by
+    /// `playpen run`.
+    pub fn from_environment(machine: impl ToString) -> Result<Self> {
         let outside = || {
             Error::Bmc("there is no machine here: run this inside `playpen run` or `playpen connect`".into())
         };
         let path = env::var_os(ALLOC_VARIABLE).filter(|path| !path.is_empty()).ok_or_else(outside)?;
         let answer = serde_json::from_slice::<Allocation>(&fs::read(&path).map_err(Error::file(&path))?);
-        let machines =
-            answer.ok().map(|answer| answer.all_machines()).filter(|machines| !machines.is_empty());
-        let machines = machines.ok_or("it is not a machine's alloc answer").map_err(Error::file(&path))?;
-        Self::new(&pick(&machines, machine)?.access.redfish, None)
+        let answer = answer.ok().filter(|answer| answer.access.is_some());
+        let answer = answer.ok_or("it is not a machine's alloc answer").map_err(Error::file(&path))?;
+        let index = find_machine(&machine_names(&answer), &machine.to_string())?;
+        Self::new(
+            &answer.all_machines()[index].access.redfish,
+            answer.all_hardware().swap_remove(index),
+            None,
+        )
     }
 }
 
 impl<'a> Bmc<'a> {
-    pub(crate) fn new(redfish: &Redfish, namespace: Option<&'a Namespace>) -> Result<Self> {
+    pub(crate) fn new(
+        redfish: &Redfish,
+        hardware: HardwareInfo,
+        namespace: Option<&'a Namespace>,
+    ) -> Result<Self> {
         let bad_url = || Error::Answer(format!("{:?} is not the URL of a BMC", redfish.system_url));
         let url: Uri = redfish.system_url.parse().map_err(|_| bad_url())?;
         let ip = url.host().and_then(|host| host.parse().ok()).ok_or_else(bad_url)?;
@@ -144,7 +157,13 @@ impl<'a> Bmc<'a> {
             authorization,
             system_path: url.path().to_owned(),
             console_path: redfish.serial_console_stream_uri.clone(),
+            hardware,
         })
+    }
+
+    /// What the claim's answer says of the machine.
+    pub fn hardware(&self) -> &HardwareInfo {
+        &self.hardware
     }
 
     /// Whether the machine is on.
@@ -192,7 +211,7 @@ impl<'a> Bmc<'a> {
         self.write(Method::PATCH, "/SecureBoot", json!({"SecureBootEnable": enabled})).await
     }
 
-    async fn change_boot(&self, boot: Value) -> Result<()> {
+    pub(super) async fn change_boot(&self, boot: Value) -> Result<()> {
         self.write(Method::PATCH, "", json!({"Boot": boot})).await
     }
 

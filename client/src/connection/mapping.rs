@@ -14,7 +14,8 @@ pub struct PortMapping {
     pub address: Option<IpAddr>,
     /// The port to listen on. 0 takes a free one.
     pub port: u16,
-    /// Where connections go. The default is `localhost`. Inside, the only other names are `guest` and `bmc`.
+    /// Where connections go. The default is `localhost`. Inside, the other names are `guest` and `bmc` for the
+    /// first machine, and `NAME`, `NAME.NIC` and `bmc.NAME` for any. `NIC` is a network's name or a number from 0.
     pub to_host: String,
     /// The port there.
     pub to_port: u16,

@@ -1,6 +1,5 @@
 //! A network namespace with the cables and the BMCs of a claim's machines in it. Start at [`Connection::open`].
 
-mod cable;
 mod control_plane;
 mod egress;
 pub(crate) mod endpoint;
@@ -10,6 +9,8 @@ mod metadata;
 mod options;
 mod ports;
 mod preparation;
+mod recording;
+mod tunnel;
 
 use std::{ffi::OsStr, net::SocketAddr, process::Command, sync::Arc, time::Duration};
 
@@ -22,25 +23,29 @@ use playpen_api::{Allocation, PrivateKey};
 use playpen_netlink::Namespace;
 
 pub(crate) use self::preparation::Preparation;
-use self::{cable::Cable, egress::Egress, environment::Environment, ports::Ports};
+use self::{
+    egress::Egress, environment::Environment, ports::Ports, recording::Recording, tunnel::MachineTunnel,
+};
 pub use self::{endpoint::EndpointOverride, mapping::PortMapping, options::ConnectOptions};
 use crate::{
     Bmc, Error, Result,
-    answer::{machine_of, pick},
+    answer::{Wiring, find_machine, machine_names, pick},
 };
 
 /// How long processes in the namespace have between SIGTERM and SIGKILL.
 const EXIT_GRACE: Duration = Duration::from_secs(3);
 
 /// A live tunnel to each machine of a claim, ending in a network namespace of its own that has no other way out
-/// unless asked. Several machines share one Ethernet segment there.
+/// unless asked. Each of the claim's networks is a link there.
 ///
 /// It changes nothing of the host's network. Dropping it kills whatever runs in the namespace, and so does the
 /// death of this process.
 #[derive(Debug)]
 pub struct Connection {
     namespace: Arc<Namespace>,
-    cables: Vec<Cable>,
+    tunnels: Vec<MachineTunnel>,
+    wiring: Wiring,
+    recordings: Vec<Recording>,
     environment: Environment,
     egress: Option<Egress>,
     forwarded: Vec<SocketAddr>,
@@ -52,7 +57,7 @@ impl Connection {
     /// Connects to the machines of an answer from [`Client::alloc`](crate::Client::alloc), with the private key whose
     /// public half was in the request. If no handshake comes, the error is [`Error::Handshake`].
     pub async fn open(allocation: &Allocation, key: &PrivateKey, options: &ConnectOptions) -> Result<Self> {
-        let preparation = Preparation::new(options).await?;
+        let preparation = Preparation::new(options, &machine_names(allocation)).await?;
         Self::establish(preparation, allocation, options.control_plane.as_ref(), key).await
     }
 
@@ -63,34 +68,45 @@ impl Connection {
         control_plane: Option<&Allocation>,
         key: &PrivateKey,
     ) -> Result<Self> {
-        let first = machine_of(allocation)?;
-        let cables = preparation.plug_cables(allocation, key).await?;
+        let wiring = Wiring::of(allocation)?;
+        let tunnels = preparation.start_tunnels(allocation, &wiring, key).await?;
         // The rest is done while the handshakes are under way.
-        preparation.make_segment(first, &cables).await?;
+        let recordings = preparation.start_recordings(&tunnels).await?;
+        preparation.make_networks(&wiring, &tunnels).await?;
+        let api_server = control_plane
+            .map(|plane| control_plane::port(plane, &preparation.options.endpoint))
+            .transpose()?;
+        if let Some(address) = api_server.as_ref().and_then(|port| port.address) {
+            preparation.take_address(&wiring, address).await?;
+            preparation.environment.api_server = Some(address);
+        }
         let Preparation {
             options, namespace, mut environment, mut ports, forwarded, published, egress, ..
         } = preparation;
         environment.write_files(allocation, control_plane)?;
-        if let Some(plane) = control_plane {
-            ports.forward(&namespace, &control_plane::port(plane, &options.endpoint)?)?;
+        if let Some(port) = &api_server {
+            ports.forward(&namespace, port)?;
         }
         let forwarded = forwarded
             .into_iter()
             .zip(&options.forward)
             .map(|(open, port)| open.map_or_else(|| ports.forward(&namespace, port), Ok))
             .collect::<Result<_>>()?;
-        try_join_all(cables.iter().map(Cable::handshake)).await?;
+        try_join_all(tunnels.iter().map(MachineTunnel::handshake)).await?;
         let namespace = Arc::new(namespace);
-        let published = published.into_iter().map(|port| ports.publish(port, &namespace, first)).collect();
-        Ok(Self { namespace, cables, environment, egress, forwarded, published, ports })
+        let published = published
+            .into_iter()
+            .map(|port| ports.publish(port, &namespace, allocation))
+            .collect::<Result<_>>()?;
+        Ok(Self { namespace, tunnels, wiring, recordings, environment, egress, forwarded, published, ports })
     }
 
     /// A command that will run in the namespace, with the `PLAYPEN_…` variables that describe the machines.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         self.namespace.enter(&mut command);
-        self.environment
-            .apply(&mut command, &self.cables.iter().map(|cable| &cable.access).collect::<Vec<_>>());
+        let accesses = Vec::from_iter(self.tunnels.iter().map(|tunnel| &tunnel.access));
+        self.environment.apply(&mut command, &accesses, &self.wiring);
         if let Some(egress) = &self.egress {
             egress.set_name_server(&mut command);
         }
@@ -104,7 +120,14 @@ impl Connection {
 
     /// The BMC of one of the answer's `machines`, counting from 0.
     pub fn bmc_of(&self, machine: usize) -> Result<Bmc<'_>> {
-        Bmc::new(&pick(&self.cables, machine)?.access.redfish, Some(&self.namespace))
+        let redfish = &pick(&self.tunnels, machine)?.access.redfish;
+        Bmc::new(redfish, self.wiring.machines[machine].clone(), Some(&self.namespace))
+    }
+
+    /// The BMC of the machine that the lab gives this name.
+    pub fn bmc_named(&self, name: &str) -> Result<Bmc<'_>> {
+        let names = Vec::from_iter(self.wiring.machines.iter().map(|machine| machine.name.clone()));
+        self.bmc_of(find_machine(&names, name)?)
     }
 
     /// The namespace, for a harness that opens sockets of its own on the machine's link.
@@ -125,7 +148,7 @@ impl Connection {
     /// Resolves if a tunnel or the way out stops for good. A silent machine is not that.
     pub async fn failed(&self) -> Error {
         let mut tunnels: FuturesUnordered<_> =
-            self.cables.iter().map(|cable| cable.tunnel.failed()).collect();
+            self.tunnels.iter().map(|machine| machine.tunnel.failed()).collect();
         tokio::select! {
             error = tunnels.select_next_some() => error.into(),
             Some(error) = OptionFuture::from(self.egress.as_ref().map(Egress::failed)) => error,
@@ -139,6 +162,6 @@ impl Connection {
     pub async fn close(self) {
         self.namespace.end_processes(EXIT_GRACE).await;
         self.ports.close(EXIT_GRACE).await;
-        join_all(self.cables.into_iter().map(Cable::unplug)).await;
+        join_all(self.recordings.into_iter().map(Recording::finish)).await;
     }
 }

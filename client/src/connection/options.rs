@@ -15,7 +15,7 @@ pub struct ConnectOptions {
     /// every machine's, and the control plane's.
     pub endpoint: EndpointOverride,
     /// The most that a packet in the tunnel may be, in place of what the two ends' routes allow. The tunnel
-    /// sends less if the path takes less, and the guest's link carries 1500 bytes whatever this is.
+    /// sends less if the path takes less, and the guests' links carry full frames whatever this is.
     pub mtu: Option<u16>,
     /// Ports in the namespace that lead out of it.
     pub forward: Vec<PortMapping>,
@@ -24,8 +24,8 @@ pub struct ConnectOptions {
     /// Gives commands, the guest and the BMC this host's IPv4 access and DNS, but for its loopback, link-local
     /// addresses and clouds' metadata services. It needs slirp4netns.
     pub egress: bool,
-    /// A file to record the guest's link in, for Wireshark. Further machines each get a file beside it: machine 1
-    /// of `lab.pcap` is in `lab.1.pcap`.
+    /// A file to record the first NIC's cable in, for Wireshark. Every other NIC gets a file beside it: with
+    /// `lab.pcap`, machine 1 is in `lab.1.pcap`, and its NIC 2 in `lab.1-2.pcap`.
     pub pcap: Option<PathBuf>,
     /// The answer for a control plane, to which its `guestAPIServerURL` is then carried.
     pub control_plane: Option<Allocation>,
@@ -36,7 +36,7 @@ impl ConnectOptions {
     pub const MTUS: RangeInclusive<u16> = 576..=1420;
 
     /// Fails if these cannot serve this many machines.
-    pub(crate) fn check_for(&self, count: u32) -> Result<()> {
+    pub(crate) fn check_for(&self, count: usize) -> Result<()> {
         if count > 1 && self.endpoint.has_port() {
             return Err(Error::Option(
                 "each machine has a port of its own: give the endpoint only a host".into(),

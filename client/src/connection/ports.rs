@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use playpen_api::Access;
+use playpen_api::Allocation;
 use playpen_netlink::Namespace;
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -17,7 +17,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::mapping::PortMapping;
-use crate::{Error, Result};
+use crate::{Error, Result, answer::pick};
 
 /// The work of every port. Dropping it resets their connections.
 #[derive(Debug, Default)]
@@ -40,12 +40,20 @@ impl Ports {
     }
 
     /// The namespace is held weakly, since dropping it is what ends its processes.
-    pub fn publish(&mut self, port: Published, namespace: &Arc<Namespace>, access: &Access) -> SocketAddr {
-        let (first, second) = match port.target {
+    pub fn publish(
+        &mut self,
+        port: Published,
+        namespace: &Arc<Namespace>,
+        machines: &Allocation,
+    ) -> Result<SocketAddr> {
+        let (first, second) = match &port.target {
             Inside::Loopback => (Ipv4Addr::LOCALHOST.into(), Some(Ipv6Addr::LOCALHOST.into())),
-            Inside::Guest => (access.network.guest_ipv4.into(), None),
-            Inside::Bmc => (access.wire_guard.server_address.addr().into(), None),
-            Inside::Address(address) => (address, None::<IpAddr>),
+            Inside::Guest(machine, nic) => (guest_address(machines, *machine, nic.as_deref())?, None),
+            Inside::Bmc(machine) => (
+                pick(&machines.all_machines(), *machine)?.access.wire_guard.server_address.addr().into(),
+                None,
+            ),
+            Inside::Address(address) => (*address, None::<IpAddr>),
         };
         let namespace = Arc::downgrade(namespace);
         let to_port = port.mapping.to_port;
@@ -60,7 +68,7 @@ impl Ports {
                 }
             }
         });
-        port.address
+        Ok(port.address)
     }
 
     /// Gives the connections `grace` to finish. A program may end while what it sent is still on its way.
@@ -88,27 +96,50 @@ pub(super) struct Published {
 
 enum Inside {
     Loopback,
-    Guest,
-    Bmc,
+    /// A machine by its index, and one of its NICs as `--nic` names it.
+    Guest(usize, Option<String>),
+    Bmc(usize),
     Address(IpAddr),
 }
 
 impl Published {
-    pub fn open(mapping: &PortMapping) -> Result<Self> {
-        let target = match mapping.to_host.as_str() {
-            "localhost" => Inside::Loopback,
-            "guest" => Inside::Guest,
-            "bmc" => Inside::Bmc,
-            host => Inside::Address(host.parse().map_err(|_| {
+    /// `machines` are the names of the claim's machines.
+    pub fn open(mapping: &PortMapping, machines: &[String]) -> Result<Self> {
+        let host = mapping.to_host.as_str();
+        let machine = |name: &str| {
+            let found = machines.iter().position(|own| own == name).or((name == "guest").then_some(0));
+            found.ok_or_else(|| {
                 Error::Option(format!(
-                    "cannot publish a port of {host:?}: use guest, bmc, localhost or an IP address"
+                    "cannot publish a port of {host:?}: use guest, bmc, localhost or an IP address, or NAME, NAME.NIC \
+                     or bmc.NAME for one of {}",
+                    machines.join(", ")
                 ))
-            })?),
+            })
+        };
+        let target = match (host.parse(), host.split_once('.')) {
+            (Ok(address), _) => Inside::Address(address),
+            _ if host == "localhost" => Inside::Loopback,
+            _ if host == "bmc" => Inside::Bmc(0),
+            (_, Some(("bmc", name))) => Inside::Bmc(machine(name)?),
+            (_, Some((name, nic))) => Inside::Guest(machine(name)?, Some(nic.into())),
+            (_, None) => Inside::Guest(machine(host)?, None),
         };
         let address = (mapping.address.unwrap_or(Ipv4Addr::LOCALHOST.into()), mapping.port).into();
         let (address, listener) = listen(&Namespace::current(), address, "on this host")?;
         Ok(Self { address, listener, mapping: mapping.clone(), target })
     }
+}
+
+/// Without `nic`, that of its first NIC that has one.
+fn guest_address(machines: &Allocation, machine: usize, nic: Option<&str>) -> Result<IpAddr> {
+    let all = machines.all_hardware();
+    let machine = pick(&all, machine)?;
+    let cannot = |cause: String| Error::Option(format!("cannot publish a port of {}: {cause}", machine.name));
+    let address = match nic {
+        Some(nic) => machine.nics[machine.find_nic(nic).map_err(|error| cannot(error.to_string()))?].address,
+        None => machine.nics.iter().find_map(|nic| nic.address),
+    };
+    address.ok_or_else(|| cannot("it has no address there; give the one that the guest has".into()))
 }
 
 async fn dial(namespace: &Weak<Namespace>, address: SocketAddr) -> io::Result<TcpStream> {

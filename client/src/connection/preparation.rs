@@ -1,18 +1,24 @@
 //! The first half of connecting, so that what is wrong with this host shows before a machine is claimed.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
-use playpen_api::{Access, Allocation, PrivateKey};
+use ipnet::{IpNet, Ipv6Net};
+use playpen_api::{Allocation, PrivateKey, lab::NetworkInfo};
 use playpen_netlink::{Links, Namespace};
+use playpen_tunnel::TAP_MTU;
 
 use super::{
-    cable::{Cable, Names, Recording},
     egress::Egress,
     environment::Environment,
     options::ConnectOptions,
     ports::{Ports, Published},
+    recording::{Recording, RecordingFile},
+    tunnel::MachineTunnel,
 };
-use crate::{Result, answer::gateway};
+use crate::{Result, answer::Wiring};
+
+/// The job's on a network with IPv6. One of the kernel's own making would come seconds after a DHCP server has looked for it.
+const LINK_LOCAL: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1), 64);
 
 /// All of a connection that does not depend on the machine.
 pub(crate) struct Preparation<'a> {
@@ -25,16 +31,19 @@ pub(crate) struct Preparation<'a> {
     pub(super) forwarded: Vec<Option<SocketAddr>>,
     pub(super) published: Vec<Published>,
     pub(super) egress: Option<Egress>,
-    /// The first machine's.
-    recording: Option<Recording>,
+    /// That of the first machine's first NIC.
+    recording: Option<RecordingFile>,
 }
 
 impl<'a> Preparation<'a> {
-    pub async fn new(options: &'a ConnectOptions) -> Result<Self> {
+    /// `machines` are the names that the claim's machines have, or will have.
+    pub async fn new(options: &'a ConnectOptions, machines: &[String]) -> Result<Self> {
+        options.check_for(machines.len())?;
         options.checked_mtu()?;
         options.endpoint.check().await?;
         playpen_netlink::check_tun()?;
-        let published = options.publish.iter().map(Published::open).collect::<Result<_>>()?;
+        let published =
+            options.publish.iter().map(|port| Published::open(port, machines)).collect::<Result<_>>()?;
         let namespace = Namespace::create()?.swept()?;
         let links = namespace.links()?;
         links.set_up("lo").await?;
@@ -52,51 +61,97 @@ impl<'a> Preparation<'a> {
             None
         };
         let recording = match &options.pcap {
-            Some(path) => Some(Recording::open(path, 0).await?),
+            Some(path) => Some(RecordingFile::open(path, 0, 0).await?),
             None => None,
         };
         Ok(Self { options, namespace, links, environment, ports, forwarded, published, egress, recording })
     }
 
-    pub(super) async fn plug_cables(
-        &mut self,
+    pub(super) async fn start_tunnels(
+        &self,
         allocation: &Allocation,
+        wiring: &Wiring,
         key: &PrivateKey,
-    ) -> Result<Vec<Cable>> {
-        let machines = allocation.all_machines();
-        let mut cables = Vec::new();
-        let count = machines.len();
-        self.options.check_for(count.try_into().unwrap_or(u32::MAX))?;
-        for (index, machine) in machines.into_iter().enumerate() {
-            let names = Names::of(&machine.access, index, count);
-            let mut cable =
-                Cable::plug(&self.namespace, &self.links, machine, names, key, self.options).await?;
-            match (self.recording.take(), &self.options.pcap) {
-                (Some(recording), _) => cable.record(recording)?,
-                (None, Some(path)) => cable.record(Recording::open(path, index).await?)?,
-                (None, None) => {}
-            }
-            cables.push(cable);
+    ) -> Result<Vec<MachineTunnel>> {
+        let mut tunnels = Vec::new();
+        for (index, machine) in allocation.all_machines().into_iter().enumerate() {
+            let cables =
+                Vec::from_iter((0..wiring.machines[index].nics.len()).map(|nic| wiring.link(index, nic)));
+            let tunnel = MachineTunnel::start(
+                &self.namespace,
+                &self.links,
+                machine,
+                index,
+                &cables,
+                key,
+                self.options,
+            );
+            tunnels.push(tunnel.await?);
         }
-        Ok(cables)
+        Ok(tunnels)
     }
 
-    /// Puts the gateway's address on the guests' link, which for several machines is a switch.
-    pub(super) async fn make_segment(&self, first: &Access, cables: &[Cable]) -> Result<()> {
-        let links = &self.links;
-        let segment = &first.vxlan.interface;
-        let gateway = gateway(&first.network)?;
-        if cables.len() > 1 {
-            let ports: Vec<_> = cables.iter().map(|cable| cable.names.ethernet.as_str()).collect();
-            links.add_switch(segment, &ports).await?;
+    pub(super) async fn start_recordings(&mut self, tunnels: &[MachineTunnel]) -> Result<Vec<Recording>> {
+        let mut recordings = Vec::new();
+        let Some(path) = &self.options.pcap else { return Ok(recordings) };
+        if let Some(pipe) = self.recording.take_if(|file| file.is_a_pipe()) {
+            let first = tunnels.iter().find_map(|tunnel| tunnel.tunnel.cables().first());
+            return Ok(Vec::from_iter(first.map(|cable| pipe.record(cable)).transpose()?));
         }
-        links.add_address(segment, gateway).await?;
-        links.set_up(segment).await?;
-        if let Some(egress) = &self.egress {
-            egress.share(links, segment, gateway).await?;
-            for Cable { names, access, .. } in cables {
-                egress.share(links, &names.ip, access.wire_guard.server_address).await?;
+        for (machine, tunnel) in tunnels.iter().enumerate() {
+            for (nic, cable) in tunnel.tunnel.cables().iter().enumerate() {
+                let file = match self.recording.take_if(|_| machine == 0) {
+                    Some(file) => file,
+                    None => RecordingFile::open(path, machine, nic).await?,
+                };
+                recordings.push(file.record(cable)?);
             }
+        }
+        Ok(recordings)
+    }
+
+    /// Gives each network its link, with the job's addresses on it.
+    pub(super) async fn make_networks(&self, wiring: &Wiring, tunnels: &[MachineTunnel]) -> Result<()> {
+        let links = &self.links;
+        for network @ NetworkInfo { name, gateways, mtu, .. } in &wiring.networks {
+            if !wiring.is_direct {
+                let ports = wiring.ports(network);
+                links.add_switch(name, &Vec::from_iter(ports.iter().map(String::as_str)), TAP_MTU).await?;
+            }
+            // After the ports, whose MTU a switch takes until it is given one.
+            links.set_mtu(name, (*mtu).into()).await?;
+            let has_ipv6 = gateways.iter().any(|gateway| gateway.addr().is_ipv6());
+            if gateways.is_empty() || has_ipv6 {
+                links.disable_ipv6_autoconfiguration(name).await?;
+            }
+            if has_ipv6 {
+                links.add_address(name, LINK_LOCAL.into()).await?;
+            }
+            if wiring.networks.len() > 1 {
+                // A new namespace has the host's setting, by which it might route between the networks.
+                links.disable_forwarding(name).await?;
+            }
+            for gateway in gateways {
+                links.add_address(name, *gateway).await?;
+                if let (Some(egress), IpNet::V4(subnet)) = (&self.egress, gateway) {
+                    egress.share(links, name, *subnet).await?;
+                }
+            }
+            links.set_up(name).await?;
+            links.settle(name).await?;
+        }
+        let Some(egress) = &self.egress else { return Ok(()) };
+        for MachineTunnel { bmc_link, access, .. } in tunnels {
+            egress.share(links, bmc_link, access.wire_guard.server_address).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes an address the job's, for guests to reach by their gateway, unless it is that of a network already.
+    pub(super) async fn take_address(&self, wiring: &Wiring, address: IpAddr) -> Result<()> {
+        let mut gateways = wiring.networks.iter().flat_map(|network| &network.gateways);
+        if gateways.all(|gateway| gateway.addr() != address) {
+            self.links.add_address("lo", address.into()).await?;
         }
         Ok(())
     }

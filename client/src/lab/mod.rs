@@ -1,9 +1,9 @@
-//! Machines on one wire, and a control plane for them to join. Start at [`Client::claim_lab`].
+//! Machines, the networks between them, and a control plane for them to join. Start at [`Client::claim_lab`].
 
 mod options;
 
 use futures::future::OptionFuture;
-use playpen_api::{AllocRequest, Allocation};
+use playpen_api::{AllocRequest, Allocation, IdempotencyKey};
 use tokio::time::Instant;
 
 pub use self::options::{ClaimOptions, ControlPlaneVersion, LabOptions};
@@ -13,7 +13,7 @@ use crate::{
     connection::{Connection, Preparation},
 };
 
-/// Machines that are claimed and connected to one Ethernet segment, with their control plane if they have one.
+/// Machines that are claimed and connected to their networks, with their control plane if they have one.
 /// One machine is a lab too.
 ///
 /// Dropping it closes the connection and stops renewing, so all goes back when the lease runs out.
@@ -34,14 +34,25 @@ struct Attempts {
 }
 
 impl Attempts {
-    async fn begin(client: &Client, options: &LabOptions) -> Result<Self> {
-        let public_key = options.claim.private_key.public_key();
-        let machines = Attempt::begin(client, &options.claim.key, Some(public_key)).await?;
-        let control_plane = match options.control_plane {
-            Some(_) => Some(Attempt::begin(client, &options.control_plane_key()?, None).await?),
-            None => None,
+    async fn begin(client: &Client, request: &AllocRequest, has_control_plane: bool) -> Result<Self> {
+        let key = &request.idempotency_key;
+        let machines = Attempt::begin(client, key, request.wire_guard_public_key).await?;
+        let control_plane = match has_control_plane {
+            true => Some(Attempt::begin(client, &control_plane_key(key)?, None).await?),
+            false => None,
         };
         Ok(Self { client: client.clone(), machines, control_plane })
+    }
+
+    async fn withdraw_unless_ok<T>(&self, outcome: Result<T>) -> Result<T> {
+        if outcome.is_err()
+            && let Err(error) = self.withdraw().await
+        {
+            tracing::warn!(
+                "what was claimed goes back when its lease runs out, as it cannot be released: {error}"
+            );
+        }
+        outcome
     }
 
     async fn withdraw(&self) -> Result<()> {
@@ -58,8 +69,8 @@ impl Client {
         let started = Instant::now();
         options.check()?;
         let prepare = async {
-            let preparation = Preparation::new(&options.connect).await?;
-            let attempts = Attempts::begin(self, options).await?;
+            let preparation = Preparation::new(&options.connect, &options.machine_names()).await?;
+            let attempts = Attempts::begin(self, &options.request(), options.control_plane.is_some()).await?;
             Ok::<_, Error>((preparation, attempts))
         };
         let (preparation, attempts) = tokio::select! {
@@ -70,14 +81,7 @@ impl Client {
             outcome = self.claim_and_connect(options, preparation, &attempts, started) => outcome,
             () = options.cancel.cancelled() => Err(Error::Cancelled),
         };
-        if outcome.is_err()
-            && let Err(error) = attempts.withdraw().await
-        {
-            tracing::warn!(
-                "what was claimed goes back when its lease runs out, as it cannot be released: {error}"
-            );
-        }
-        outcome
+        attempts.withdraw_unless_ok(outcome).await
     }
 
     /// Claims a lab of one machine, with the default connection.
@@ -93,20 +97,21 @@ impl Client {
         started: Instant,
     ) -> Result<Lab> {
         let claim = &options.claim;
-        let mut request = AllocRequest::runner(claim.key.clone(), claim.private_key.public_key());
-        request.architecture = claim.architecture;
-        request.pool = claim.pool.clone();
-        // Other servers of this protocol do not know the field.
-        request.count = Some(options.count).filter(|count| *count != 1);
+        let mut request = options.request();
+
+        request.wait_seconds = Some(seconds(claim.wait));
+        request.ttl_seconds = Some(seconds(claim.lease).max(1));
 
         // Every job takes the two in this order, so none holds machines while it waits for a control plane.
         let control_plane = match &options.control_plane {
-            Some(version) => Some(self.claim_control_plane(version, options, &request).await?),
+            Some(version) => {
+                let mut plane = self.control_plane_for(&request, version).await?;
+                plane.pool.clone_from(&options.control_plane_pool);
+                Some(self.alloc_and_renew(&plane).await.map_err(blame_added_key)?)
+            }
             None => None,
         };
-        let left = seconds(claim.wait.saturating_sub(started.elapsed())).max((!claim.wait.is_zero()).into());
-        request.wait_seconds = Some(left);
-        request.ttl_seconds = Some(seconds(claim.lease).max(1));
+        request.wait_seconds = Some(wait_left(seconds(claim.wait), started));
         let machines = self.alloc_and_renew(&request).await?;
         let plane =
             control_plane.as_ref().map(HeldClaim::allocation).or(options.connect.control_plane.as_ref());
@@ -115,14 +120,35 @@ impl Client {
         Ok(Lab { machines, control_plane, connection, attempts: attempts.clone() })
     }
 
-    async fn claim_control_plane(
+    /// Allocs a control plane under the key `KEY/control-plane` and then the machines, and answers with the machines
+    /// first. If it fails, what it has claimed goes back. Neither is renewed afterwards.
+    pub async fn alloc_with_control_plane(
         &self,
-        version: &ControlPlaneVersion,
-        options: &LabOptions,
         machines: &AllocRequest,
-    ) -> Result<HeldClaim> {
-        let claim = &options.claim;
-        let key = options.control_plane_key()?;
+        version: &ControlPlaneVersion,
+    ) -> Result<(Allocation, Allocation)> {
+        let started = Instant::now();
+        let request = self.control_plane_for(machines, version).await?;
+        let attempts = Attempts::begin(self, machines, true).await?;
+        let both = async {
+            let control_plane = self.alloc(&request).await.map_err(blame_added_key)?;
+            let mut machines = machines.clone();
+            machines.wait_seconds = machines.wait_seconds.map(|wait| wait_left(wait, started));
+            tokio::select! {
+                machines = self.alloc(&machines) => Ok((machines?, control_plane.clone())),
+                error = self.keep_alive(&request.idempotency_key, &control_plane) => Err(error),
+            }
+        };
+        attempts.withdraw_unless_ok(both.await).await
+    }
+
+    /// The request for the control plane of these machines, with their times.
+    async fn control_plane_for(
+        &self,
+        machines: &AllocRequest,
+        version: &ControlPlaneVersion,
+    ) -> Result<AllocRequest> {
+        let key = control_plane_key(&machines.idempotency_key)?;
         // No control plane is waited for, or spent, for machines that will be refused.
         if let Err(error) = self.dry_run(machines).await
             && matches!(error.code(), None | Some(400 | 403 | 409))
@@ -130,16 +156,29 @@ impl Client {
             return Err(error);
         }
         let mut request = AllocRequest::control_plane(key, version.as_requested().map(str::to_owned));
-        request.pool.clone_from(&options.control_plane_pool);
-        request.wait_seconds = Some(seconds(claim.wait));
-        request.ttl_seconds = Some(seconds(claim.lease).max(1));
-        self.alloc_and_renew(&request).await.map_err(|error| match error {
-            Error::Refused(mut refused) if matches!(refused.code, 409 | 410) => {
-                refused.message = format!("the key with /control-plane added: {}", refused.message);
-                Error::Refused(refused)
-            }
-            other => other,
-        })
+        request.wait_seconds = machines.wait_seconds;
+        request.ttl_seconds = machines.ttl_seconds;
+        Ok(request)
+    }
+}
+
+/// A request that was to wait at all still does, since otherwise it would not join the queue.
+fn wait_left(wait_seconds: u32, started: Instant) -> u32 {
+    let spent = started.elapsed().as_secs().try_into().unwrap_or(u32::MAX);
+    wait_seconds.saturating_sub(spent).max(wait_seconds.min(1))
+}
+
+fn control_plane_key(key: &IdempotencyKey) -> Result<IdempotencyKey> {
+    key.for_control_plane().map_err(|invalid| Error::Option(invalid.to_string()))
+}
+
+fn blame_added_key(error: Error) -> Error {
+    match error {
+        Error::Refused(mut refused) if matches!(refused.code, 409 | 410) => {
+            refused.message = format!("the key with /control-plane added: {}", refused.message);
+            Error::Refused(refused)
+        }
+        other => other,
     }
 }
 
@@ -154,7 +193,7 @@ impl Lab {
         self.control_plane.as_ref().map(HeldClaim::allocation)
     }
 
-    /// The way to the machines' segment and their BMCs.
+    /// The way to the machines' networks and their BMCs.
     pub fn connection(&self) -> &Connection {
         &self.connection
     }

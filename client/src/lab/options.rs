@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use playpen_api::{Architecture, IdempotencyKey, PrivateKey};
+use playpen_api::{
+    AllocRequest, Architecture, IdempotencyKey, PrivateKey,
+    lab::{ControlPlaneSpec, LabSpec, MachineSpec, NetworkSpec},
+    runner::MAX_MEMBERS,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{ConnectOptions, Error, Result, claims::DEFAULT_LEASE};
@@ -44,8 +48,12 @@ impl Default for ClaimOptions {
 pub struct LabOptions {
     /// The machines. Its times hold for the whole lab.
     pub claim: ClaimOptions,
-    /// How many of them, up to 16.
+    /// How many of them, up to 16, unless `machines` says.
     pub count: u32,
+    /// The networks between them, as in a lab file. Without any, they share one.
+    pub networks: Vec<NetworkSpec>,
+    /// What they are made of, as in a lab file. The architecture and the pool of `claim` are their defaults.
+    pub machines: Vec<MachineSpec>,
     /// A control plane too, which is claimed first, under the key `KEY/control-plane`.
     pub control_plane: Option<ControlPlaneVersion>,
     /// The pool to take that control plane from, if not the one that the server chooses.
@@ -61,6 +69,8 @@ impl Default for LabOptions {
         Self {
             claim: ClaimOptions::default(),
             count: 1,
+            networks: Vec::new(),
+            machines: Vec::new(),
             control_plane: None,
             control_plane_pool: None,
             connect: ConnectOptions::default(),
@@ -69,9 +79,39 @@ impl Default for LabOptions {
     }
 }
 
+/// The options for a lab file, which [`LabSpec::read`] reads.
+impl From<LabSpec> for LabOptions {
+    fn from(LabSpec { networks, machines, control_plane, .. }: LabSpec) -> Self {
+        let control_plane = match control_plane {
+            Some(ControlPlaneSpec::Version(version)) => Some(ControlPlaneVersion::Of(version)),
+            Some(ControlPlaneSpec::Wanted(true)) => Some(ControlPlaneVersion::Newest),
+            Some(ControlPlaneSpec::Wanted(false)) | None => None,
+        };
+        Self { networks, machines, control_plane, ..Self::default() }
+    }
+}
+
 impl LabOptions {
+    /// The request for its machines, without the times.
+    pub fn request(&self) -> AllocRequest {
+        let mut request = AllocRequest::runner(self.claim.key.clone(), self.claim.private_key.public_key());
+        request.architecture = self.claim.architecture;
+        request.pool.clone_from(&self.claim.pool);
+        // Other servers of this protocol do not know the field.
+        request.count = Some(self.count).filter(|count| *count != 1);
+        request.networks.clone_from(&self.networks);
+        request.machines.clone_from(&self.machines);
+        request
+    }
+
+    /// The names that its machines will have.
+    pub fn machine_names(&self) -> Vec<String> {
+        let unnamed =
+            || (0..self.count.min(MAX_MEMBERS.into())).map(|index| format!("machine{index}")).collect();
+        self.request().lab().map_or_else(unnamed, |lab| lab.machine_names())
+    }
+
     pub(super) fn check(&self) -> Result<()> {
-        self.connect.check_for(self.count)?;
         if self.control_plane.is_some() && self.connect.control_plane.is_some() {
             return Err(Error::Option(
                 "a lab has one control plane: claim one or give one, and not both".into(),
@@ -81,10 +121,6 @@ impl LabOptions {
             return Err(Error::Option("a pool is named for a control plane, and none is asked for".into()));
         }
         Ok(())
-    }
-
-    pub(super) fn control_plane_key(&self) -> Result<IdempotencyKey> {
-        self.claim.key.for_control_plane().map_err(|invalid| Error::Option(invalid.to_string()))
     }
 }
 

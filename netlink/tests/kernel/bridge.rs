@@ -39,7 +39,7 @@ impl Pod {
         links.set_up("lo").await.unwrap();
         for (name, address) in [("eth0", POD_ADDRESS), ("wg0", TUNNEL_ADDRESS)] {
             links.disable_ipv6_autoconfiguration(name).await.unwrap();
-            links.add_address(name, ipnet::Ipv4Net::new(address, 24).unwrap()).await.unwrap();
+            links.add_address(name, ipnet::Ipv4Net::new(address, 24).unwrap().into()).await.unwrap();
             links.set_up(name).await.unwrap();
         }
         links.add_route("eth0", "0.0.0.0/0".parse().unwrap()).await.unwrap();

@@ -34,7 +34,7 @@ async fn an_equal_route_may_be_added_again_but_not_a_rival_one() {
     links.set_up("a").await.unwrap();
     links.set_up("b").await.unwrap();
     let subnet = "10.0.0.1/24".parse().unwrap();
-    links.add_address("a", subnet).await.unwrap();
+    links.add_address("a", ipnet::IpNet::V4(subnet)).await.unwrap();
 
     links.add_route("a", subnet).await.unwrap();
     links.add_route("a", subnet).await.unwrap();

@@ -40,7 +40,7 @@ use crate::{
     Config, Refusal, RefusalKind,
     backend::{BackendError, BackendResult},
     index::{Place, Reservation},
-    model::{Claim, ClaimSpec, Pool, after},
+    model::{Claim, ClaimSpec, Need, Pool, after},
     refusal::Decision,
     runners::RunnerControl,
     store::Store,
@@ -139,13 +139,16 @@ impl Allocator {
         self.create_locks[hash as usize % CREATE_LOCKS].lock().await
     }
 
-    /// The pool of a claim that exists, unless that has since been deleted or become too small for it.
-    fn pool_of(&self, spec: &ClaimSpec) -> Result<Pool, Invalid> {
-        let pools = self.store.indexes.pools.all();
-        let pool = pools.iter().find(|pool| pool.name == spec.pool && pool.kind == spec.kind());
-        let pool = pool.ok_or_else(|| Invalid::new(format!("{} has been deleted", spec.pool)).at("pool"))?;
-        check_size(pool, spec.size(), self.store.indexes.inventory.node_count(), &self.config)?;
-        Ok(pool.clone())
+    /// The pools of a claim that exists, unless one has since been deleted or become too small for it.
+    fn pools_of(&self, spec: &ClaimSpec) -> Result<Vec<Pool>, Invalid> {
+        let all = self.store.indexes.pools.all();
+        let find = |Need { pool: name, kind, .. }| {
+            let pool = all.iter().find(|pool| pool.name == name && pool.kind == kind);
+            pool.cloned().ok_or_else(|| Invalid::new(format!("{name} has been deleted")).at("pool"))
+        };
+        let pools: Vec<_> = spec.needs().into_iter().map(find).collect::<Result<_, _>>()?;
+        check_size(&pools, spec, self.store.indexes.inventory.node_count(), &self.config)?;
+        Ok(pools)
     }
 }
 
@@ -203,7 +206,7 @@ impl Attempt<'_> {
         match claim.status.phase {
             Phase::Pending => self.advance(claim).await,
             Phase::Bound if !claim.status.members.is_empty() => {
-                Ok(match self.allocator.binder.replay(&claim).await? {
+                Ok(match self.allocator.binder.replay(&claim, self.admitted.layout()).await? {
                     Replay::Answer(allocation) => Step::Granted(allocation),
                     Replay::Changed(claim) => Step::Again(Some(claim)),
                 })
@@ -214,7 +217,7 @@ impl Attempt<'_> {
 
     async fn create(&mut self) -> BackendResult<Step> {
         let Self { allocator, admitted, store, .. } = *self;
-        let NewClaim { pool, spec } = match &admitted.new_claim {
+        let NewClaim { pools, spec } = match &admitted.new_claim {
             Ok(new_claim) => new_claim,
             Err(refusal) => return self.unless_claimed(|| refusal.clone()).await,
         };
@@ -234,12 +237,12 @@ impl Attempt<'_> {
             State::Undone => (Some(self.place()), usize::MAX),
             _ => (None, allocator.config.max_waiting),
         };
-        let reserved = inventory.reserve(pool, spec.size(), place.as_ref(), store.now());
+        let reserved = inventory.reserve(pools, spec, place.as_ref(), store.now());
         let is_to_queue = reserved.is_none() && self.hold_until.is_some();
         let slot = is_to_queue.then(|| inventory.join_queue(spec, limit, store.now())).flatten();
         if reserved.is_none() && slot.is_none() {
             drop((accounts, creating));
-            return self.unless_claimed(|| self.turn_away(pool, spec)).await;
+            return self.unless_claimed(|| self.turn_away(pools, spec)).await;
         }
         let claim = store.create_claim(&admitted.name, spec, &self.pending(reserved.as_ref())).await?;
         drop((reserved, slot));
@@ -257,14 +260,15 @@ impl Attempt<'_> {
     }
 
     /// For a newcomer that gets neither pods nor a place in the queue.
-    fn turn_away(&self, pool: &Pool, spec: &ClaimSpec) -> Refusal {
+    fn turn_away(&self, pools: &[Pool], spec: &ClaimSpec) -> Refusal {
         match self.hold_until {
             None => self
-                .not_ready(pool, spec, "set waitSeconds, or --wait, to join the queue")
+                .not_ready(pools, spec, "set waitSeconds, or --wait, to join the queue")
                 .with(Cause::NoMachineReady),
             Some(_) => RefusalKind::TooManyRequests.because(format!(
                 "the queue of pool {} is full, at {}; repeat the request later",
-                pool.name, self.allocator.config.max_waiting
+                Vec::from_iter(pools.iter().map(|pool| pool.name.as_str())).join(" or "),
+                self.allocator.config.max_waiting
             )),
         }
     }
@@ -281,10 +285,14 @@ impl Attempt<'_> {
         if claim.status.is_waiting() {
             return self.wait(&claim).await;
         }
-        match self.allocator.binder.bind(&claim).await? {
+        match self.allocator.binder.bind(&claim, self.admitted.layout()).await? {
             Binding::Bound(allocation) => Ok(Step::Granted(allocation)),
             Binding::PodTaken => self.choose_again(&claim).await,
             Binding::Failed => self.undo(&claim).await,
+            Binding::Impossible(cause) => {
+                self.store.delete_claim(&claim).await?;
+                Ok(Step::Refused(RefusalKind::BadRequest.because(cause)))
+            }
         }
     }
 
@@ -301,15 +309,15 @@ impl Attempt<'_> {
         let draining = &self.allocator.draining;
         let mut changes = inventory.subscribe_to_waiter(&claim.meta.name);
         loop {
-            let pool = match self.allocator.pool_of(&claim.spec) {
-                Ok(pool) => pool,
+            let pools = match self.allocator.pools_of(&claim.spec) {
+                Ok(pools) => pools,
                 // It would hold up the queue for ever.
                 Err(problem) => {
                     return self.store.delete_claim(claim).await.map(|()| Step::Refused(problem.into()));
                 }
             };
             let now = self.store.now();
-            let reserved = inventory.reserve(&pool, claim.spec.size(), Some(&self.place()), now);
+            let reserved = inventory.reserve(&pools, &claim.spec, Some(&self.place()), now);
             let is_lapsing =
                 claim.status.pending_until.is_none_or(|until| until <= after(now, PENDING_GRACE / 2));
             if reserved.is_some() || is_lapsing {
@@ -319,11 +327,12 @@ impl Attempt<'_> {
             let may_go_on =
                 |end: &Instant| Instant::now() < *end && !draining.is_cancelled() && (self.may_hold)();
             let Some(hold_until) = self.hold_until.filter(may_go_on) else {
-                let position = inventory.position(&pool.name, &self.place(), now);
+                let positions = pools.iter().map(|pool| inventory.position(&pool.name, &self.place(), now));
+                let position = positions.max().unwrap_or(1);
                 let remedy =
                     format!("this request is number {position} in the queue; repeat it to keep its place");
                 return Ok(Step::Refused(
-                    self.not_ready(&pool, &claim.spec, &remedy).with(Cause::Queued { position }),
+                    self.not_ready(&pools, &claim.spec, &remedy).with(Cause::Queued { position }),
                 ));
             };
             tokio::select! {
@@ -341,10 +350,10 @@ impl Attempt<'_> {
 
     async fn choose_again(&mut self, claim: &Claim) -> BackendResult<Step> {
         let store = self.store;
-        let reserve = |pool| {
-            store.indexes.inventory.reserve(&pool, claim.spec.size(), Some(&self.place()), store.now())
+        let reserve = |pools: Vec<_>| {
+            store.indexes.inventory.reserve(&pools, &claim.spec, Some(&self.place()), store.now())
         };
-        let reserved = self.allocator.pool_of(&claim.spec).ok().and_then(reserve);
+        let reserved = self.allocator.pools_of(&claim.spec).ok().and_then(reserve);
         if reserved.is_none() && self.hold_until.is_none() {
             return self.undo(claim).await;
         }
@@ -368,7 +377,16 @@ impl Attempt<'_> {
         ClaimStatus::pending(members, self.queued_at, after(self.store.now(), PENDING_GRACE))
     }
 
-    fn not_ready(&self, pool: &Pool, spec: &ClaimSpec, remedy: &str) -> Refusal {
-        not_ready(pool, self.store.indexes.inventory.capacity(pool, self.store.now()), spec.size(), remedy)
+    /// It speaks of the pool that lacks the most.
+    fn not_ready(&self, pools: &[Pool], spec: &ClaimSpec, remedy: &str) -> Refusal {
+        let now = self.store.now();
+        let facts = pools
+            .iter()
+            .map(|pool| (pool, self.store.indexes.inventory.capacity(pool, now), spec.need_of(&pool.name)));
+        match facts.max_by_key(|(_, capacity, size)| (size.saturating_sub(capacity.ready), capacity.waiting))
+        {
+            Some((pool, capacity, size)) => not_ready(pool, capacity, size, remedy),
+            None => RefusalKind::ServiceUnavailable.because(remedy),
+        }
     }
 }

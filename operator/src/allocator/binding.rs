@@ -4,20 +4,24 @@
 //! over in its old place. So two cannot deadlock with half each. Pods are taken in the order of their names, so of
 //! two claims that name the same ones, one gets them all and the other none.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use futures::future::try_join_all;
 use playpen_api::{
     Allocation, ClaimInfo, Endpoint, KubernetesVersion, MachineInfo, PodInfo, PublicKey,
     claim::{Member, Phase},
+    lab::Layout,
 };
-use playpen_protocol::{Bind, control_plane};
+use playpen_protocol::{Bind, Bound, Order, control_plane};
 
 use super::limits::{Lifetimes, MAX_ATTEMPTS};
 use crate::{
     Config,
     backend::{BackendError, BackendResult, with_deadline},
-    model::{Claim, Contents, Pod, PodState},
+    model::{Claim, Contents, Kind, Pod, PodState},
     runners::RunnerControl,
     store::Store,
 };
@@ -35,6 +39,8 @@ pub(super) enum Binding {
     PodTaken,
     /// The claim may have taken pods that it cannot use, and must be undone.
     Failed,
+    /// The same, and other pods would do no better.
+    Impossible(String),
 }
 
 /// What came of asking a Bound claim's runners again.
@@ -45,19 +51,23 @@ pub(super) enum Replay {
 }
 
 impl Binder {
-    /// Makes the claim's pods name it, tells their runners, and records it as Bound.
-    pub async fn bind(&self, claim: &Claim) -> BackendResult<Binding> {
-        let mut pods = Vec::new();
-        for member in &claim.status.members {
+    /// Makes the claim's pods name it, tells their runners, and records it as Bound. Only the request has the
+    /// claim's lab, since that may hold a password.
+    pub async fn bind(&self, claim: &Claim, lab: Option<&Layout>) -> BackendResult<Binding> {
+        let mut members = Vec::from_iter(claim.status.members.iter().enumerate());
+        members.sort_by_key(|(_, member)| &member.pod_name);
+        let mut pods = BTreeMap::new();
+        for (index, member) in members {
             match self.assign(claim, member).await? {
-                Some(pod) if claim.owns(&pod) && self.is_fit(&pod, member) => pods.push(pod),
+                Some(pod) if claim.owns(&pod) && self.is_fit(&pod, member) => drop(pods.insert(index, pod)),
                 Some(pod) if claim.owns(&pod) || pod.owner.is_none() => return Ok(Binding::Failed),
                 _ if claim.status.members.len() > 1 => return Ok(Binding::Failed),
                 _ => return Ok(Binding::PodTaken),
             }
         }
-        let mut allocation = match self.tell_runners(claim, &pods).await {
+        let mut allocation = match self.tell_runners(claim, &Vec::from_iter(pods.into_values()), lab).await {
             Ok(allocation) => allocation,
+            Err(BackendError::Impossible(cause)) => return Ok(Binding::Impossible(cause)),
             Err(error) => {
                 tracing::warn!(%error, "giving up on a runner");
                 return Ok(Binding::Failed);
@@ -97,24 +107,29 @@ impl Binder {
         Err(BackendError::Conflict)
     }
 
-    pub async fn replay(&self, claim: &Arc<Claim>) -> BackendResult<Replay> {
+    pub async fn replay(&self, claim: &Arc<Claim>, lab: Option<&Layout>) -> BackendResult<Replay> {
         let checked = self.store.check_claim(claim.clone()).await?;
         let pods = try_join_all(claim.status.members.iter().map(|member| self.store.pod_of(member))).await?;
         match pods.into_iter().collect::<Option<Vec<_>>>() {
             Some(pods) if checked.status.phase == Phase::Bound => {
-                Ok(Replay::Answer(Box::new(self.tell_runners(claim, &pods).await?)))
+                Ok(Replay::Answer(Box::new(self.tell_runners(claim, &pods, lab).await?)))
             }
             _ => Ok(Replay::Changed(checked)),
         }
     }
 
     /// `pods` are those of the claim's members, and all name it.
-    async fn tell_runners(&self, claim: &Claim, pods: &[Arc<Pod>]) -> BackendResult<Allocation> {
+    async fn tell_runners(
+        &self,
+        claim: &Claim,
+        pods: &[Arc<Pod>],
+        lab: Option<&Layout>,
+    ) -> BackendResult<Allocation> {
         let info = ClaimInfo::new(claim.meta.name.clone(), claim.meta.uid.clone(), claim.status.expires_at);
         let members = Vec::from_iter(claim.status.members.iter().zip(pods.iter().map(Arc::as_ref)));
         match claim.spec.contents {
             Contents::Machines { client_key, .. } => {
-                self.tell_machines(claim, &members, client_key, info).await
+                self.tell_machines(claim, &members, client_key, lab, info).await
             }
             Contents::ControlPlane { version, .. } => {
                 self.tell_control_plane(claim, *members.first().ok_or_else(has_no_pod)?, version, info).await
@@ -127,23 +142,47 @@ impl Binder {
         claim: &Claim,
         members: &[(&Member, &Pod)],
         client_key: PublicKey,
+        lab: Option<&Layout>,
         info: ClaimInfo,
     ) -> BackendResult<Allocation> {
         let told = members.iter().zip(0..=u8::MAX).map(|(&(member, pod), index)| async move {
-            let bind = Bind::new(claim.meta.uid.clone(), client_key, index);
-            let access = call(pod, self.runners.bind_machine(pod, &bind)).await?;
-            let place = self.locate(claim, member);
+            let mut bind = Bind::new(claim.meta.uid.clone(), client_key, index);
+            bind.order = lab.and_then(|lab| {
+                Some(Order {
+                    machine: lab.machines.get(usize::from(index))?.clone(),
+                    networks: lab.networks.clone(),
+                })
+            });
+            let Bound { access, hardware, networks } =
+                call(pod, self.runners.bind_machine(pod, &bind)).await?;
+            if lab.is_some() && hardware.is_none() {
+                let pool = &pod.pool;
+                return Err(BackendError::Impossible(format!(
+                    "pool {pool} has an image from before machines could be described; an administrator can upgrade it"
+                )));
+            }
+            let place = self.locate(member, pod.kind);
             let endpoint = Endpoint::host_port(place.node_public_ip.clone(), member.port);
-            Ok(MachineInfo::new(place, endpoint, access))
+            let mut machine = MachineInfo::new(place, endpoint, access);
+            machine.hardware = hardware;
+            Ok((machine, networks))
         });
-        let machines = try_join_all(Vec::from_iter(told)).await?;
+        let mut told = try_join_all(Vec::from_iter(told)).await?.into_iter();
+        let (first, networks) = told.next().ok_or_else(has_no_pod)?;
+        let mut allocation = Allocation::machines(first, told.map(|(machine, _)| machine), info);
+        allocation.networks = networks;
+
         // Each runner has drawn its own.
-        let macs: HashSet<_> = machines.iter().map(|machine| machine.access.network.guest_mac).collect();
-        if macs.len() < machines.len() {
-            return Err(BackendError::Failed("two machines have the same MAC address".into()));
+        let mut macs = HashSet::new();
+        match allocation
+            .all_hardware()
+            .iter()
+            .flat_map(|machine| &machine.nics)
+            .all(|nic| macs.insert(nic.mac))
+        {
+            true => Ok(allocation),
+            false => Err(BackendError::Failed("two NICs have the same MAC address".into())),
         }
-        let mut machines = machines.into_iter();
-        Ok(Allocation::machines(machines.next().ok_or_else(has_no_pod)?, machines, info))
     }
 
     async fn tell_control_plane(
@@ -155,16 +194,16 @@ impl Binder {
     ) -> BackendResult<Allocation> {
         let bind = control_plane::Bind::new(claim.meta.uid.clone());
         let login = call(pod, self.runners.bind_control_plane(pod, &bind)).await?;
-        let place = self.locate(claim, member);
+        let place = self.locate(member, pod.kind);
         let endpoint = Endpoint::api_server(place.node_public_ip.clone(), member.port);
         let plane = login.describe(version, &endpoint);
         Ok(Allocation::control_plane(place, endpoint, plane, info))
     }
 
-    fn locate(&self, claim: &Claim, member: &Member) -> PodInfo {
+    fn locate(&self, member: &Member, kind: Kind) -> PodInfo {
         // A node's address can change during a claim, and the old one is of no use to anybody.
         let address = self.store.indexes.inventory.node(&member.node_name).and_then(|node| node.address);
-        let (resource_type, architecture, version) = claim.spec.kind().to_fields();
+        let (resource_type, architecture, version) = kind.to_fields();
         let mut pod = PodInfo::default();
         pod.namespace.clone_from(&self.config.runner_namespace);
         pod.name.clone_from(&member.pod_name);
@@ -184,5 +223,8 @@ fn has_no_pod() -> BackendError {
 /// A call to one of a claim's runners. Its error says which.
 async fn call<T>(pod: &Pod, call: impl Future<Output = BackendResult<T>>) -> BackendResult<T> {
     let result = with_deadline("reach the runner", call).await;
-    result.map_err(|error| BackendError::Failed(format!("pod {}: {error}", pod.meta.name)))
+    result.map_err(|error| match error {
+        BackendError::Impossible(cause) => BackendError::Impossible(format!("{cause} (pool {})", pod.pool)),
+        error => BackendError::Failed(format!("pod {}: {error}", pod.meta.name)),
+    })
 }

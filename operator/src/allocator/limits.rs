@@ -7,7 +7,7 @@ use playpen_api::{Cause, Invalid};
 
 use crate::{
     Config, Refusal,
-    model::{Pool, after},
+    model::{ClaimSpec, Pool, after},
 };
 
 /// How often one request starts over after losing a race, before it leaves that to its caller.
@@ -19,22 +19,30 @@ pub(crate) const MAX_HOLD: Duration = Duration::from_secs(40);
 /// How long a Pending claim outlives the last sign of its caller.
 pub(crate) const PENDING_GRACE: Duration = Duration::from_secs(20);
 
-/// Refuses a claim of `size` pods that no amount of waiting would fill.
-pub(crate) fn check_size(pool: &Pool, size: usize, nodes: usize, config: &Config) -> Result<(), Invalid> {
+/// Refuses a claim that no amount of waiting would fill. `pools` are its own.
+pub(crate) fn check_size(
+    pools: &[Pool],
+    spec: &ClaimSpec,
+    nodes: usize,
+    config: &Config,
+) -> Result<(), Invalid> {
+    let size = spec.size();
     let ports = config.host_ports.as_ref().map(|ports| ports.len() * nodes.max(1));
     let addresses = (1..=u8::MAX).take(size - 1).find(|index| config.runner.for_member(*index).is_err());
-    let limits = [
-        (pool.maximum, "its maximum"),
+    let shared = [
         (ports, "the host ports of its nodes"),
         (addresses.map(usize::from), "the addresses that are set for guests and tunnels"),
     ];
-    match limits.into_iter().filter_map(|(most, cause)| Some((most?, cause))).min() {
-        Some((most, cause)) if most < size => Err(Invalid::new(format!(
-            "{size} can never fit: pool {} is limited to {most} by {cause}",
-            pool.name
-        ))
-        .at("count")),
-        _ => Ok(()),
+    let shared = shared.into_iter().filter_map(|(most, cause)| Some((most?, cause, size, &spec.pool)));
+    let own = pools
+        .iter()
+        .filter_map(|pool| Some((pool.maximum?, "its maximum", spec.need_of(&pool.name), &pool.name)));
+    match shared.chain(own).filter(|(most, _, asked, _)| most < asked).min() {
+        Some((most, cause, asked, pool)) => {
+            Err(Invalid::new(format!("{asked} can never fit: pool {pool} is limited to {most} by {cause}"))
+                .at("count"))
+        }
+        None => Ok(()),
     }
 }
 

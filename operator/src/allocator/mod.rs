@@ -16,5 +16,5 @@ pub(crate) use self::{
     alloc::{Allocator, MayHold},
     leases::Leases,
     limits::{Lifetimes, MAX_HOLD, check_size},
-    request::{AdmittedAlloc, NewClaim},
+    request::{AdmittedAlloc, AdmittedLab, NewClaim},
 };

@@ -25,9 +25,11 @@ pub(super) fn not_ready(pool: &Pool, capacity: PoolCapacity, size: usize, remedy
 
 /// The 410 for a claim that has ended.
 pub(super) fn gone(claim: &Claim) -> Refusal {
-    let (lost, new) = match claim.spec.contents {
+    let (lost, new) = match &claim.spec.contents {
         Contents::ControlPlane { .. } => ("the control plane was lost", "a blank control plane"),
-        Contents::Machines { count: 1, .. } => ("the machine was lost", "a blank machine"),
+        Contents::Machines { origins, .. } if origins.len() == 1 => {
+            ("the machine was lost", "a blank machine")
+        }
         Contents::Machines { .. } => ("a machine was lost, and with it the others", "blank machines"),
     };
     let what = match claim.status.phase {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::table::Table;
-use crate::model::Claim;
+use crate::model::{Claim, Need};
 
 #[derive(Default)]
 pub(super) struct ClaimIndex {
@@ -20,7 +20,9 @@ pub(super) struct ClaimIndex {
 impl ClaimIndex {
     pub fn add(&mut self, claim: &Claim) {
         self.by_caller.entry(claim.spec.caller.clone()).or_default().insert(claim.meta.name.clone());
-        *self.demand.entry(claim.spec.pool.clone()).or_default() += claim.held_members().len();
+        for need in held(claim) {
+            *self.demand.entry(need.pool).or_default() += need.count;
+        }
     }
 
     pub fn remove(&mut self, claim: &Claim) {
@@ -29,8 +31,10 @@ impl ClaimIndex {
         if names.is_empty() {
             self.by_caller.remove(&claim.spec.caller);
         }
-        let demand = self.demand.entry(claim.spec.pool.clone()).or_default();
-        *demand = demand.saturating_sub(claim.held_members().len());
+        for need in held(claim) {
+            let demand = self.demand.entry(need.pool).or_default();
+            *demand = demand.saturating_sub(need.count);
+        }
     }
 
     pub fn of_caller(&self, caller: &str) -> Vec<Arc<Claim>> {
@@ -41,4 +45,9 @@ impl ClaimIndex {
     pub fn demand(&self, pool: &str) -> usize {
         self.demand.get(pool).copied().unwrap_or_default()
     }
+}
+
+/// A claim holds all that it needs, or nothing.
+fn held(claim: &Claim) -> Vec<Need> {
+    if claim.held_members().is_empty() { Vec::new() } else { claim.spec.needs() }
 }

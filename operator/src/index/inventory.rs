@@ -1,6 +1,6 @@
 //! The indexes that must agree for a pod to be reserved, under one lock.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -18,7 +18,7 @@ use super::{
     views::{PoolFacts, Snapshot},
     waiters::{Place, WaiterIndex},
 };
-use crate::model::{Change, Claim, ClaimSpec, Meta, Node, Pod, Pool, PoolFailures};
+use crate::model::{Change, Claim, ClaimSpec, Contents, Meta, Need, Node, Pod, Pool, PoolFailures};
 
 pub(crate) struct Inventory {
     state: Mutex<State>,
@@ -38,7 +38,7 @@ struct State {
 /// Pods that no other request of this replica will choose while this lives.
 pub(crate) struct Reservation<'a> {
     inventory: &'a Inventory,
-    /// Ordered by name.
+    /// In the order of the claim's machines.
     pub members: Vec<Member>,
     waiter: Option<String>,
 }
@@ -57,12 +57,12 @@ impl Drop for Reservation<'_> {
 /// Room in a queue, held while the claim that will fill it is being written.
 pub(crate) struct QueueSlot<'a> {
     inventory: &'a Inventory,
-    spec: &'a ClaimSpec,
+    needs: Arc<[Need]>,
 }
 
 impl Drop for QueueSlot<'_> {
     fn drop(&mut self) {
-        self.inventory.state.lock().waiters.queue(&self.spec.pool).end_joining(self.spec.size());
+        self.inventory.state.lock().waiters.end_joining(&self.needs);
     }
 }
 
@@ -154,30 +154,32 @@ impl Inventory {
     }
 
     /// Takes all the pods that the waiter at `place` needs, or a newcomer, if enough are left for those ahead.
+    /// `pools` are those of `spec`.
     pub fn reserve(
         &self,
-        pool: &Pool,
-        size: usize,
+        pools: &[Pool],
+        spec: &ClaimSpec,
         place: Option<&Place>,
         now: Timestamp,
     ) -> Option<Reservation<'_>> {
         let state = &mut *self.state.lock();
-        let members = state.draw(pool, size, place, now)?;
+        let mut drawn = BTreeMap::new();
+        for pool in pools {
+            drawn.insert(pool.name.as_str(), state.draw(pool, spec, place, now)?.into_iter());
+        }
+        let members = spec.places().into_iter().map(|(pool, _)| drawn.get_mut(pool)?.next());
+        let members: Vec<_> = members.collect::<Option<_>>()?;
         members.iter().for_each(|member| state.pods.choose(&member.pod_name, &state.nodes));
         let waiter = place.map(|(_, name)| name.clone());
         state.waiters.served.extend(waiter.clone());
         Some(Reservation { inventory: self, members, waiter })
     }
 
-    /// Makes room for a newcomer in its pool's queue, unless `limit` are there already.
-    pub fn join_queue<'a>(
-        &'a self,
-        spec: &'a ClaimSpec,
-        limit: usize,
-        now: Timestamp,
-    ) -> Option<QueueSlot<'a>> {
-        let has_room = self.state.lock().waiters.queue(&spec.pool).begin_joining(spec.size(), limit, now);
-        has_room.then(|| QueueSlot { inventory: self, spec })
+    /// Makes room for a newcomer in the queue of each of its pools, unless one has `limit` already.
+    pub fn join_queue(&self, spec: &ClaimSpec, limit: usize, now: Timestamp) -> Option<QueueSlot<'_>> {
+        let needs = spec.needs().into();
+        let has_room = self.state.lock().waiters.begin_joining(&needs, limit, now);
+        has_room.then(|| QueueSlot { inventory: self, needs })
     }
 }
 
@@ -288,12 +290,23 @@ impl State {
         }
     }
 
+    /// One pool that cannot grow to a request's size spares all its pools from keeping pods for it. So do nodes that have
+    /// never had room for all its parts together.
+    fn is_in_reach(&self, needs: &[Need]) -> bool {
+        let total: usize = needs.iter().map(|need| need.count).sum();
+        needs.iter().all(|Need { pool, count, .. }| {
+            self.pods.of_pool(pool).is_none_or(|pods| {
+                *count <= pods.largest_request(self.failures.contains_key(pool))
+                    && (total <= self.pods.most_placed || !pods.is_full())
+            })
+        })
+    }
+
     fn wake_next_in_line(&self) {
         for (pool, queue) in &self.waiters.queues {
             let Some(pods) = self.pods.of_pool(pool) else { continue };
-            let largest = pods.largest_request(self.failures.contains_key(pool));
             queue
-                .next_in_line(pods.available.len(), largest)
+                .next_in_line(pods.available.len(), &|needs| self.is_in_reach(needs))
                 .for_each(|claim| self.waiters.signals.wake(claim));
         }
     }
@@ -301,23 +314,36 @@ impl State {
     fn draw(
         &mut self,
         pool: &Pool,
-        size: usize,
+        spec: &ClaimSpec,
         place: Option<&Place>,
         now: Timestamp,
     ) -> Option<Vec<Member>> {
+        let size = spec.need_of(&pool.name);
         let pods = self.pods.of_pool(&pool.name)?;
         let spare = pods.available.len().checked_sub(size)?;
         // A pool that is rolling has a pod more than its maximum.
         let fits = pool.maximum.is_none_or(|most| pods.claimed() + size <= most);
-        let largest = pods.largest_request(self.failures.contains_key(&pool.name));
         let queue = self.waiters.queues.get(&pool.name);
-        if !fits || queue.is_some_and(|queue| !queue.is_covered(spare, largest, place, now)) {
+        if !fits
+            || queue
+                .is_some_and(|queue| !queue.is_covered(spare, &|needs| self.is_in_reach(needs), place, now))
+        {
             return None;
         }
+        // A lab has been measured against these templates. A pod of an earlier one may be smaller.
+        let is_measured = |name: &&String| {
+            let mut templates = [pool].into_iter().chain(pool.proven.as_deref()).map(|pool| &pool.template);
+            self.pods.table.get(name).is_some_and(|pod| templates.any(|template| *template == pod.template))
+        };
+        let is_lab = matches!(spec.contents, Contents::Machines { lab_digest: Some(_), .. });
+        let measured = is_lab.then(|| Vec::from_iter(pods.available.iter().filter(is_measured)));
+        let choices =
+            Some(measured.as_ref().map_or(pods.available.len(), Vec::len)).filter(|count| *count >= size)?;
+        let name = |at| measured.as_ref().map_or_else(|| &pods.available[at], |measured| measured[at]);
         // Replicas that went by any fixed order would all reach for the same pod.
-        let drawn = sample(&mut self.random, pods.available.len(), size);
+        let drawn = sample(&mut self.random, choices, size);
         let mut members: Vec<_> =
-            drawn.iter().map(|at| self.member(&pods.available[at], pool)).collect::<Option<_>>()?;
+            drawn.iter().map(|at| self.member(name(at), pool)).collect::<Option<_>>()?;
         members.sort_by(|a, b| a.pod_name.cmp(&b.pod_name));
         Some(members)
     }

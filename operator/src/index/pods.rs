@@ -16,6 +16,8 @@ pub(super) struct PodIndex {
     /// How many live claims, and requests of this replica, have chosen each pod.
     chosen: BTreeMap<String, usize>,
     pools: BTreeMap<String, PoolPods>,
+    /// The most pods of all pools that have had a node together.
+    pub most_placed: usize,
 }
 
 struct Listing {
@@ -33,6 +35,8 @@ pub(super) struct PoolPods {
     /// How many pods have a node that is open, and the most that ever had one together.
     placed: usize,
     most_placed: usize,
+    /// Whether any has been ready since that record began.
+    has_worked: bool,
 }
 
 impl PodIndex {
@@ -60,6 +64,11 @@ impl PodIndex {
         };
         self.pools.entry(pod.pool.clone()).or_default().add(name, &listing);
         self.listings.insert(name.to_owned(), listing);
+        self.most_placed = self.most_placed.max(self.placed());
+    }
+
+    fn placed(&self) -> usize {
+        self.pools.values().map(|pods| pods.placed).sum()
     }
 
     pub fn sort_all(&mut self, nodes: &NodeIndex) {
@@ -86,7 +95,9 @@ impl PodIndex {
     pub fn forget_sizes(&mut self, is_meant: impl Fn(&str) -> bool) {
         for (_, pods) in self.pools.iter_mut().filter(|(pool, _)| is_meant(pool)) {
             pods.most_placed = pods.placed;
+            pods.has_worked = !pods.available.is_empty();
         }
+        self.most_placed = self.placed();
     }
 }
 
@@ -94,6 +105,7 @@ impl PoolPods {
     fn add(&mut self, pod: &str, Listing { availability, has_node, .. }: &Listing) {
         if *availability == Availability::Available {
             self.available.insert(pod.to_owned());
+            self.has_worked = true;
         }
         *self.counts.entry(availability.clone()).or_default() += 1;
         self.placed += usize::from(*has_node);
@@ -113,13 +125,21 @@ impl PoolPods {
         self.counts.get(&Availability::Claimed).copied().unwrap_or_default()
     }
 
+    /// Whether the nodes have no room for one of them.
+    pub fn is_full(&self) -> bool {
+        self.counts.keys().any(|availability| matches!(availability, Availability::Unschedulable(_)))
+    }
+
     /// The size of the largest request that pods are kept for when it is ahead in the queue.
     ///
     /// While the pool cannot grow, none are kept for a request that is larger than it has ever been: that one needs
     /// a new node or a larger quota, and until then it would stop the whole pool.
     pub fn largest_request(&self, is_failing: bool) -> usize {
-        let is_full =
-            self.counts.keys().any(|availability| matches!(availability, Availability::Unschedulable(_)));
-        if is_failing || is_full { self.most_placed } else { usize::MAX }
+        match is_failing {
+            // Its pods have found room, and then crashed.
+            true if !self.has_worked => 0,
+            false if !self.is_full() => usize::MAX,
+            _ => self.most_placed,
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use playpen_api::{
     Alloc, Architecture, KubernetesVersion, PublicKey,
-    claim::{self, ClaimStatus, Member},
+    claim::{self, ClaimStatus, Member, Origin},
 };
 
 use super::{Kind, Meta, Node, Owner, Pod, PodState, after};
@@ -14,6 +14,7 @@ use super::{Kind, Meta, Node, Owner, Pod, PodState, after};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct ClaimSpec {
     pub caller: String,
+    /// That of its first member.
     pub pool: String,
     /// The lifetime that was asked for, if any.
     pub ttl_seconds: Option<u32>,
@@ -21,25 +22,73 @@ pub(crate) struct ClaimSpec {
 }
 
 /// What a claim holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Contents {
-    Machines { architecture: Architecture, count: u8, client_key: PublicKey },
-    ControlPlane { architecture: Architecture, version: KubernetesVersion },
+    Machines {
+        /// One for each machine, in order. Never empty.
+        origins: Vec<Origin>,
+        client_key: PublicKey,
+        /// Of the networks and the machines that were asked for, if any were.
+        lab_digest: Option<String>,
+    },
+    ControlPlane {
+        architecture: Architecture,
+        version: KubernetesVersion,
+    },
+}
+
+/// How many pods a claim takes from one pool.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Need {
+    pub pool: String,
+    pub kind: Kind,
+    pub count: usize,
 }
 
 impl ClaimSpec {
-    pub fn kind(&self) -> Kind {
-        match self.contents {
-            Contents::Machines { architecture, .. } => Kind::Machine { architecture },
-            Contents::ControlPlane { architecture, version } => Kind::ControlPlane { architecture, version },
+    /// The pool and the kind of each member, in order.
+    pub fn places(&self) -> Vec<(&str, Kind)> {
+        match &self.contents {
+            Contents::Machines { origins, .. } => origins
+                .iter()
+                .map(|origin| (&*origin.pool, Kind::Machine { architecture: origin.architecture }))
+                .collect(),
+            &Contents::ControlPlane { architecture, version } => {
+                vec![(&self.pool, Kind::ControlPlane { architecture, version })]
+            }
         }
+    }
+
+    /// That of its first member.
+    pub fn kind(&self) -> Kind {
+        self.places().first().map(|(_, kind)| *kind).unwrap_or_default()
     }
 
     /// How many pods it needs.
     pub fn size(&self) -> usize {
-        match self.contents {
-            Contents::Machines { count, .. } => count.into(),
+        match &self.contents {
+            Contents::Machines { origins, .. } => origins.len(),
             Contents::ControlPlane { .. } => 1,
+        }
+    }
+
+    /// One for each of its pools.
+    pub fn needs(&self) -> Vec<Need> {
+        let mut needs: Vec<Need> = Vec::new();
+        for (pool, kind) in self.places() {
+            match needs.iter_mut().find(|need| need.pool == pool) {
+                Some(need) => need.count += 1,
+                None => needs.push(Need { pool: pool.into(), kind, count: 1 }),
+            }
+        }
+        needs
+    }
+
+    /// How many pods it needs of one pool.
+    pub fn need_of(&self, pool: &str) -> usize {
+        match &self.contents {
+            Contents::Machines { origins, .. } => origins.iter().filter(|origin| origin.pool == pool).count(),
+            Contents::ControlPlane { .. } => (self.pool == pool).into(),
         }
     }
 
@@ -47,9 +96,12 @@ impl ClaimSpec {
         let contents =
             match Kind::from_fields(stored.resource_type, stored.architecture, stored.kubernetes_version)? {
                 Kind::Machine { architecture } => Contents::Machines {
-                    architecture,
-                    count: stored.count.unwrap_or(1).max(1),
+                    origins: match stored.origins.is_empty() {
+                        true => vec![Origin::new(stored.pool.clone(), architecture); stored.size()],
+                        false => stored.origins,
+                    },
                     client_key: stored.wire_guard_public_key?,
+                    lab_digest: stored.lab_digest,
                 },
                 Kind::ControlPlane { architecture, version } => {
                     Contents::ControlPlane { architecture, version }
@@ -64,9 +116,13 @@ impl ClaimSpec {
             claim::ClaimSpec::new(self.caller.clone(), resource_type, self.pool.clone(), architecture);
         stored.kubernetes_version = version;
         stored.ttl_seconds = self.ttl_seconds;
-        if let Contents::Machines { count, client_key, .. } = self.contents {
-            stored.count = (count > 1).then_some(count);
-            stored.wire_guard_public_key = Some(client_key);
+        if let Contents::Machines { origins, client_key, lab_digest } = &self.contents {
+            stored.count = origins.len().try_into().ok().filter(|count| *count > 1);
+            stored.wire_guard_public_key = Some(*client_key);
+            stored.lab_digest.clone_from(lab_digest);
+            if origins.iter().any(|origin| origin.pool != self.pool) {
+                stored.origins.clone_from(origins);
+            }
         }
         stored
     }
@@ -75,7 +131,8 @@ impl ClaimSpec {
     #[cfg(test)]
     pub fn example(caller: &str, pool: &str) -> Self {
         let client_key = playpen_api::PrivateKey::generate().public_key();
-        let contents = Contents::Machines { architecture: Architecture::Amd64, count: 1, client_key };
+        let origins = vec![Origin::new(pool.into(), Architecture::Amd64)];
+        let contents = Contents::Machines { origins, client_key, lab_digest: None };
         Self { caller: caller.into(), pool: pool.into(), ttl_seconds: None, contents }
     }
 }

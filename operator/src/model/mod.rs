@@ -9,7 +9,7 @@ mod pod;
 mod pool;
 
 pub(crate) use self::{
-    claim::{Claim, ClaimSpec, Contents, NODE_GRACE, loss},
+    claim::{Claim, ClaimSpec, Contents, NODE_GRACE, Need, loss},
     event::{Change, Event, JOBS_NOTE, Note},
     kind::Kind,
     meta::{Meta, after},

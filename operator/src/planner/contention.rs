@@ -1,14 +1,12 @@
-//! Breaks the one deadlock that queues cannot: labs of two pools that share nodes, each with part of the room.
+//! Breaks the one deadlock that queues cannot: labs whose pools share nodes, each with part of the room.
 //!
 //! Which pools share nodes is known only to the scheduler. So the younger lab gives way for a part of each minute: that
 //! is enough if they do compete, and costs it little if they do not.
 
-use std::time::Duration;
-
-use jiff::Timestamp;
+use std::{collections::BTreeSet, time::Duration};
 
 use super::{Inputs, Plan};
-use crate::model::{Availability, Pool, after};
+use crate::model::{Availability, Claim, Pool, after};
 
 const ROUND_SECONDS: i64 = 60;
 
@@ -18,36 +16,37 @@ const YIELD_SECONDS: i64 = 25;
 /// How long a lab has waited before it is taken to be stuck.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Since when the pool's oldest lab has been waiting.
-fn oldest_lab(pool: &Pool, inputs: &Inputs<'_>) -> Option<Timestamp> {
-    let waiting = inputs
-        .snapshot
-        .claims
-        .iter()
-        .filter(|claim| claim.spec.pool == pool.name && claim.status.is_waiting());
-    waiting.filter(|claim| claim.spec.size() > 1).map(|claim| claim.status.since).min()
+/// Whether some of the idle pods of the lab's pools have found room, and some have not.
+fn is_half_placed(lab: &Claim, inputs: &Inputs<'_>) -> bool {
+    let of_its_pools = || inputs.snapshot.pods.iter().filter(|(pod, _)| lab.spec.need_of(&pod.pool) > 0);
+    of_its_pools().any(|(_, availability)| matches!(availability, Availability::Unschedulable(_)))
+        && of_its_pools().any(|(_, availability)| *availability == Availability::Available)
 }
 
-/// Whether some of the pool's idle pods have found room, and some have not.
-fn is_half_placed(pool: &Pool, inputs: &Inputs<'_>) -> bool {
-    let availabilities =
-        || inputs.snapshot.pods.iter().filter(|(pod, _)| pool.has(pod)).map(|(_, availability)| availability);
-    availabilities().any(|availability| *availability == Availability::Available)
-        && availabilities().any(|availability| matches!(availability, Availability::Unschedulable(_)))
-}
+/// If the pool should for now keep no spares, and no pods for the labs behind one that is stuck: how many that lab and those ahead need.
+pub(super) fn gives_way(pool: &Pool, inputs: &Inputs<'_>, plan: &mut Plan) -> Option<usize> {
+    let now = inputs.now;
+    let mut queue = Vec::from_iter(inputs.snapshot.claims.iter().filter(|claim| claim.status.is_waiting()));
+    queue.sort_by_key(|claim| (claim.status.since, &claim.meta.name));
+    let is_lab_here = |claim: &Claim| claim.spec.size() > 1 && claim.spec.need_of(&pool.name) > 0;
+    let youngest = queue.iter().rposition(|claim| is_lab_here(claim))?;
 
-/// Whether the pool should keep no more than its target for now.
-pub(super) fn gives_way(pool: &Pool, inputs: &Inputs<'_>, plan: &mut Plan) -> bool {
-    let (Some(since), now) = (oldest_lab(pool, inputs), inputs.now) else { return false };
-    let is_senior = |other: &&Pool| {
-        oldest_lab(other, inputs).is_some_and(|time| (time, &other.name) < (since, &pool.name))
-    };
-    let is_stuck = inputs.pools.iter().filter(is_senior).any(|other| is_half_placed(other, inputs));
-    if !is_stuck || !plan.is_due(after(since, PATIENCE), now) {
-        return false;
+    // Labs that need the same pools are stuck alike, so only the oldest of them is looked at.
+    let mut seen = BTreeSet::new();
+    let stuck = queue[..=youngest].iter().position(|lab| {
+        let needs_another_pool = lab.spec.size() > lab.spec.need_of(&pool.name).max(1);
+        needs_another_pool
+            && seen.insert(BTreeSet::from_iter(lab.spec.places().into_iter().map(|(pool, _)| pool)))
+            && is_half_placed(lab, inputs)
+    })?;
+    let (served, behind) = queue.split_at(stuck + 1);
+    // With none behind it, a lab may still be stuck on the spare pods that one of its own pools has made beside its own.
+    let junior = behind.iter().chain(served.last()).find(|claim| is_lab_here(claim))?;
+    if !plan.is_due(after(junior.status.since, PATIENCE), now) {
+        return None;
     }
     let second = now.as_second().rem_euclid(ROUND_SECONDS);
     let left = if second < YIELD_SECONDS { YIELD_SECONDS } else { ROUND_SECONDS } - second;
     plan.is_due(after(now, Duration::from_secs(left.unsigned_abs())), now);
-    second < YIELD_SECONDS
+    (second < YIELD_SECONDS).then(|| served.iter().map(|claim| claim.spec.need_of(&pool.name)).sum())
 }

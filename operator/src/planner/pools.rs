@@ -55,8 +55,8 @@ fn shares<'a>(pool: &'a Pool, pods: IdlePods<'a>, inputs: &Inputs<'_>, plan: &mu
 
 /// How many idle pods the pool should have, if its maximum allows.
 fn wanted(pool: &Pool, claimed: usize, inputs: &Inputs<'_>, plan: &mut Plan) -> usize {
-    if contention::gives_way(pool, inputs, plan) {
-        return pool.target;
+    if let Some(kept) = contention::gives_way(pool, inputs, plan) {
+        return pool.target.max(kept);
     }
     (pool.target + waiting(pool, inputs.snapshot)).max(pool.hold.saturating_sub(claimed))
 }
@@ -67,10 +67,12 @@ fn waiting(pool: &Pool, snapshot: &Snapshot) -> usize {
     let owners = LazyCell::new(|| {
         BTreeSet::from_iter(snapshot.pods.iter().filter_map(|(pod, _)| Some(&pod.owner.as_ref()?.uid)))
     });
-    let queue =
-        snapshot.claims.iter().filter(|claim| claim.spec.pool == pool.name && claim.status.is_waiting());
+    let queue = snapshot
+        .claims
+        .iter()
+        .filter(|claim| claim.status.is_waiting() && claim.spec.need_of(&pool.name) > 0);
     queue
         .filter(|claim| !snapshot.served.contains(&claim.meta.name) && !owners.contains(&claim.meta.uid))
-        .map(|claim| claim.spec.size())
+        .map(|claim| claim.spec.need_of(&pool.name))
         .sum()
 }

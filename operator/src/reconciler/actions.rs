@@ -40,7 +40,7 @@ pub(super) async fn act(
             store.read_claim(&name).await.is_ok()
         }
         (Err(BackendError::Conflict), _) => store.read_pod(&name).await.is_ok(),
-        (Err(BackendError::Failed(_)), _) => false,
+        (Err(_), _) => false,
     };
     if !refreshed {
         sleep(RETRY_DELAY).await;

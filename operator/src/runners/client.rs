@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use axum::body::Bytes;
-use http::{Method, Request, header::CONTENT_TYPE};
-use playpen_api::{Access, urls::server_url};
+use http::{Method, Request, StatusCode, header::CONTENT_TYPE};
+use playpen_api::{text::one_line, urls::server_url};
 use playpen_https::Connector;
 use playpen_protocol::{
-    Bind, CLAIM_PATH, IDENTITY_PATH, Identity,
+    Bind, Bound, CLAIM_PATH, IDENTITY_PATH, Identity,
     control_plane::{self, AdminLogin},
 };
 use serde::de::DeserializeOwned;
@@ -56,7 +56,7 @@ impl RunnerControl for RunnerClient {
         Ok(Pinned { certificate, identity })
     }
 
-    async fn bind_machine(&self, pod: &Pod, bind: &Bind) -> BackendResult<Access> {
+    async fn bind_machine(&self, pod: &Pod, bind: &Bind) -> BackendResult<Bound> {
         let mut body = json!(bind);
         // A claim outlasts an upgrade, and a runner of 0.1.0 refuses a bind without this, though it never reads it.
         body["endpointHost"] = "".into();
@@ -100,7 +100,10 @@ async fn call<T: DeserializeOwned>(
     let answer = connector.send(stream, request).await.map_err(BackendError::from_error)?;
     if !answer.status().is_success() {
         let text: String = String::from_utf8_lossy(answer.body()).chars().take(MAX_REFUSAL_CHARS).collect();
-        return Err(BackendError::Failed(format!("it answered {}: {text:?}", answer.status())));
+        return Err(match answer.status() {
+            StatusCode::UNPROCESSABLE_ENTITY => BackendError::Impossible(one_line(&text, MAX_REFUSAL_CHARS)),
+            status => BackendError::Failed(format!("it answered {status}: {text:?}")),
+        });
     }
     // serde's message could repeat a part of the answer, which holds a password.
     serde_json::from_slice(answer.body())

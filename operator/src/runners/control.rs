@@ -1,9 +1,8 @@
 //! What can be asked of a runner.
 
 use async_trait::async_trait;
-use playpen_api::Access;
 use playpen_protocol::{
-    Bind,
+    Bind, Bound,
     control_plane::{self, AdminLogin},
 };
 
@@ -17,6 +16,6 @@ use crate::{
 pub(crate) trait RunnerControl: Send + Sync {
     /// Asks a Ready pod's runner who it is. `host` is where callers reach its node.
     async fn identify(&self, pod: &Pod, host: &str) -> BackendResult<Pinned>;
-    async fn bind_machine(&self, pod: &Pod, bind: &Bind) -> BackendResult<Access>;
+    async fn bind_machine(&self, pod: &Pod, bind: &Bind) -> BackendResult<Bound>;
     async fn bind_control_plane(&self, pod: &Pod, bind: &control_plane::Bind) -> BackendResult<AdminLogin>;
 }

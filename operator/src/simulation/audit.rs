@@ -123,9 +123,9 @@ impl Audit {
     }
 
     pub fn claim_proposed(&mut self, name: &str, spec: &ClaimSpec, status: &ClaimStatus) {
-        if status.is_waiting() {
-            let most = self.waiters.entry(spec.pool.clone()).or_default().entry(name.to_owned()).or_default();
-            *most = spec.size().max(*most);
+        for need in spec.needs().into_iter().filter(|_| status.is_waiting()) {
+            let most = self.waiters.entry(need.pool).or_default().entry(name.to_owned()).or_default();
+            *most = need.count.max(*most);
         }
         for member in &status.members {
             self.excuse(&member.pod_name);
@@ -197,6 +197,14 @@ impl Audit {
         let pods = cluster.objects.pods.values().filter(|pod| pod.owner == after.owner).count();
         require!(pods <= self.sizes[uid], "invariant 1: claim {uid} gets a pod too many, {name}");
         let claim = cluster.objects.claims.values().find(|claim| claim.meta.uid == *uid);
+        let place = claim.and_then(|claim| {
+            Some(claim.spec.places()[claim.status.members.iter().position(|member| after.is(member))?])
+        });
+        let is_of_its_pool = place.is_none_or(|place| place == (&after.pool, after.kind));
+        require!(
+            is_of_its_pool,
+            "invariant 1: claim {uid} gets pod {name} of another pool than it asked for"
+        );
         let waits = claim.is_some_and(|claim| claim.status.is_waiting());
         require!(!waits, "invariant 1: claim {uid} holds pod {name} while it waits");
         self.owners.insert(after.meta.name.clone(), uid.clone());

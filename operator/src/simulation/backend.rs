@@ -5,7 +5,7 @@ use std::{future::pending, time::Duration};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use playpen_api::{Access, Invalid, claim::ClaimStatus, pool::PoolStatus};
-use playpen_protocol::{Bind, control_plane};
+use playpen_protocol::{Bind, Bound, control_plane};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -339,7 +339,7 @@ impl RunnerControl for Faulty {
         self.call(Call::Identify, &pod.meta.name, |state, name, _| state.cluster.identify(name)).await
     }
 
-    async fn bind_machine(&self, pod: &Pod, bind: &Bind) -> BackendResult<Access> {
+    async fn bind_machine(&self, pod: &Pod, bind: &Bind) -> BackendResult<Bound> {
         let bind = bind.clone();
         self.call(Call::BindRunner, &pod.meta.name, move |state, name, _| {
             let outcome = state.cluster.bind_runner(name, &bind);
@@ -357,7 +357,7 @@ impl RunnerControl for Faulty {
         bind: &control_plane::Bind,
     ) -> BackendResult<control_plane::AdminLogin> {
         let bind = Bind::new(bind.claim_uid.clone(), PUBLIC_KEYS[0], 0);
-        let Access { network, redfish, .. } = self.bind_machine(pod, &bind).await?;
+        let Access { network, redfish, .. } = self.bind_machine(pod, &bind).await?.access;
         let cluster = control_plane::Cluster::new(String::new(), network.gateway_ipv4);
         Ok(control_plane::AdminLogin::new(
             cluster,

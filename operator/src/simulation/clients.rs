@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::{AbortHandle, Abortable};
-use playpen_api::{AllocRequest, Allocation, RenewRequest, Renewal};
+use playpen_api::{AllocRequest, Allocation, Architecture, RenewRequest, Renewal, lab::MachineSpec};
 
 use super::{
     audit::{Audit, Author, Moment, Verdict},
@@ -46,6 +46,18 @@ impl World {
 }
 
 impl Client {
+    /// Asks for a lab with one machine of each of these.
+    pub fn of_machines(mut self, architectures: &[Architecture]) -> Self {
+        let machine = |architecture: &Architecture| {
+            let mut machine = MachineSpec::default();
+            machine.architecture = Some(*architecture);
+            machine
+        };
+        self.request.machines = architectures.iter().map(machine).collect();
+        self.request.count = Some(architectures.len() as u32);
+        self
+    }
+
     pub async fn alloc(&self, replica: usize) -> Answer<Allocation> {
         let work = |service: Arc<Service>| async move {
             let caller = Caller::named(CALLER);

@@ -5,8 +5,8 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use playpen_api::{Access, PrivateKey, PublicKey};
-use playpen_protocol::Bind;
+use playpen_api::{Access, PrivateKey, PublicKey, lab::HardwareInfo};
+use playpen_protocol::{Bind, Bound};
 use serde_json::json;
 use tokio::sync::Notify;
 
@@ -51,6 +51,8 @@ pub struct Cluster {
     pub held_ports: BTreeSet<u16>,
     /// Whether every runner has drawn the same MAC address.
     pub shares_macs: bool,
+    /// Whether they pass over the machine that they are asked for.
+    pub runners_are_old: bool,
     /// Pods that a kubelet is stopping.
     pub stopping: BTreeSet<String>,
     pub pod_log: Log<Pod>,
@@ -104,7 +106,7 @@ impl Cluster {
     }
 
     /// The answer's user name is the pod's, so that a client can tell whose credentials it has.
-    pub fn bind_runner(&mut self, pod: &str, bind: &Bind) -> BackendResult<Access> {
+    pub fn bind_runner(&mut self, pod: &str, bind: &Bind) -> BackendResult<Bound> {
         self.reach_runner(pod)?;
         if self.runners.entry(pod.to_owned()).or_insert_with(|| bind.clone()) != bind {
             return Err(BackendError::Failed("it belongs to another claim".into()));
@@ -113,7 +115,12 @@ impl Cluster {
         access.redfish.username = pod.to_owned();
         let place = if self.shares_macs { 0 } else { bind.member_index };
         access.network.guest_mac = format!("02:00:00:00:00:{place:02x}").parse().unwrap();
-        Ok(access)
+        let hardware = bind.order.as_ref().filter(|_| !self.runners_are_old).map(|order| {
+            let mut hardware = HardwareInfo::default();
+            hardware.name.clone_from(&order.machine.name);
+            hardware
+        });
+        Ok(Bound { access, hardware, networks: Vec::new() })
     }
 }
 

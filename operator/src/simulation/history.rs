@@ -85,6 +85,11 @@ fn start_job(world: &World, counts: &[u32]) -> oneshot::Receiver<()> {
     if key == 2 && config.arm64_count > 0 {
         client.request.architecture = Some(Architecture::Arm64);
     }
+    if key == 1 && config.arm64_count > 0 {
+        client = client.of_machines(
+            &[Architecture::Amd64, Architecture::Arm64, Architecture::Amd64][..counts[key] as usize],
+        );
+    }
     if dice.percent(10) {
         client.request.wire_guard_public_key = Some(PUBLIC_KEYS[1]);
     }

@@ -40,7 +40,8 @@ impl World {
         let indexes = Arc::new(Indexes::new(state.dice.seed(), state.pools()));
         let store = Store { backend: backend.clone(), indexes };
         let config = Arc::new(state.config.clone());
-        let service = Service::new(config.clone(), store.clone(), backend.clone(), backend.clone());
+        let service =
+            Service::new(config.clone(), store.clone(), backend.clone(), backend.clone(), b"secret");
         let (failures, published) = watch::channel(PoolFailures::new());
         let reconciler =
             Reconciler::new(store.clone(), backend, config.clone(), service.metrics.clone(), failures);

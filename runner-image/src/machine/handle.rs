@@ -2,10 +2,11 @@
 
 use tokio::sync::{mpsc, oneshot, watch};
 
+use super::boot_order::Slot;
 use super::console::Screen;
 use super::error::MachineError;
 use super::setup::Setup;
-use super::state::{Disc, Input, Reset, Status};
+use super::state::{Disc, Input, PartFaultChange, Reset, Status};
 use super::supervisor::{Reply, Request};
 
 /// A request that is dropped while it is in the queue is never carried out. One that has begun is finished.
@@ -30,22 +31,17 @@ impl Handle {
 
     /// Fails with [`MachineError::Changed`] unless the status is still `expected`.
     pub async fn replace_setup(&self, setup: Setup, expected: Status) -> Result<(), MachineError> {
-        self.send(Input::Configure(setup), Some(expected)).await
+        self.send(Input::Configure(setup), Some(expected.into())).await
     }
 
-    /// Breaks or mends the parts that are named.
-    pub async fn set_faults(
-        &self,
-        cable_pulled: Option<bool>,
-        disk_failed: Option<bool>,
-    ) -> Result<(), MachineError> {
-        self.send(Input::Faults { cable_pulled, disk_failed }, None).await
+    pub async fn change_faults(&self, change: PartFaultChange) -> Result<(), MachineError> {
+        self.send(Input::Faults(change), None).await
     }
 
     /// Never [`MachineError::Busy`]: a boot may be waiting for this, and the drive asks one thing at a time.
-    pub async fn change_disc(&self, disc: Disc) -> Result<(), MachineError> {
+    pub async fn change_disc(&self, slot: Slot, disc: Disc) -> Result<(), MachineError> {
         let (reply, answer) = oneshot::channel();
-        let request = Request::Input { input: Input::Disc(disc), only_if: None, reply };
+        let request = Request::Input { input: Input::Disc(slot, disc), only_if: None, reply };
         self.requests.send(request).await.map_err(|_| MachineError::Stopping)?;
         answer.await.unwrap_or(Err(MachineError::Stopping))
     }
@@ -54,7 +50,7 @@ impl Handle {
         self.request(Request::Screen).await
     }
 
-    async fn send(&self, input: Input, only_if: Option<Status>) -> Result<(), MachineError> {
+    async fn send(&self, input: Input, only_if: Option<Box<Status>>) -> Result<(), MachineError> {
         self.request(|reply| Request::Input { input, only_if, reply }).await
     }
 

@@ -1,87 +1,142 @@
 //! What a machine is made of. The hypervisor's devices, SMBIOS, the BMC's inventory and the claim's answer all derive
 //! from one [`Hardware`], so they agree.
 
-use playpen_api::runner::{NicModel, RunnerSettings};
-use playpen_api::{Architecture, MacAddress};
+use playpen_api::lab::{
+    DiskBus, DiskInfo, DiskSpec, HardwareInfo, MachinePlan, NicInfo, NicModel, Size, Wwn,
+};
+use playpen_api::runner::RunnerSettings;
+use playpen_api::{Architecture, ByteSize, MacAddress};
 use uuid::Uuid;
 
-use super::setup::BootMode;
+use super::bios::BootMode;
 use super::state::Reset;
+
+/// What a host gives every machine, whatever its claim says.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Board {
+    pub architecture: Architecture,
+    /// Whether its firmware can enforce it.
+    pub has_secure_boot: bool,
+    /// The most that SMBIOS shows in one memory module.
+    pub largest_module_mib: u64,
+}
+
+impl Board {
+    /// One with no Secure Boot, and modules of 16 GiB.
+    pub fn basic(architecture: Architecture) -> Self {
+        Self { architecture, has_secure_boot: false, largest_module_mib: 16 << 10 }
+    }
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Hardware {
-    pub architecture: Architecture,
+    pub board: Board,
+    /// What its lab calls it.
+    pub name: String,
     /// The cores of its one processor.
     pub cores: u16,
     pub memory_mib: u64,
-    /// Never empty. The machine boots from the first, whose cable is the one that can be pulled.
-    pub nics: Vec<Nic>,
-    /// The machine boots from the first, which is the one that can be made to fail.
-    pub disks: Vec<Disk>,
+    pub nics: Vec<NicInfo>,
+    pub disks: Vec<DiskInfo>,
+    pub identity: Identity,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Identity {
+    pub manufacturer: String,
+    pub model: String,
+    pub serial_number: String,
     pub uuid: Uuid,
-    pub serial_number: String,
-    /// Whether its firmware can enforce it.
-    pub has_secure_boot: bool,
+    pub sku: Option<String>,
+    pub asset_tag: Option<String>,
 }
 
-#[derive(Debug, Clone)]
-pub(crate) struct Nic {
-    pub model: NicModel,
-    pub mac: MacAddress,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Disk {
-    /// A whole number of sectors.
-    pub bytes: u64,
-    pub serial_number: String,
-}
-
-impl Disk {
-    pub const SECTOR_BYTES: u64 = 512;
+/// Why a runner cannot make what a lab asks for.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Unfit {
+    /// Its pool has grown since the runner started.
+    #[error("the machine needs {needed}, and this runner has {lent}")]
+    TooLarge { needed: Size, lent: Size },
+    #[error(
+        "secureBoot: its host has no firmware with Secure Boot and its default keys, or has a KVM that cannot run it \
+         and a --runner-accelerator other than auto"
+    )]
+    NoSecureBoot,
 }
 
 impl Hardware {
+    /// Of the BMC, the firmware and the parts, and of a machine whose lab names no other.
     pub const MANUFACTURER: &str = "Playpen";
-    pub const MODEL: &str = "Playpen Virtual Server";
     pub const PROCESSOR: &str = "Playpen Virtual Processor";
     pub const FIRMWARE_VERSION: &str = env!("CARGO_PKG_VERSION");
+    /// Of a SCSI or SATA disk, and of one that spins.
+    pub const DISK_MODEL: &str = "Virtual Disk";
+    pub const DISK_RPM: u16 = 7200;
 
-    /// A machine of this shape, with identifiers that no other has.
-    pub fn generate(architecture: Architecture, settings: &RunnerSettings, has_secure_boot: bool) -> Self {
-        let serial_number = format!("PP{:012X}", rand::random::<u64>() >> 16);
-        let disks = settings.disks().enumerate().map(|(index, size)| Disk {
-            bytes: size.0.next_multiple_of(Disk::SECTOR_BYTES),
-            serial_number: match index {
-                0 => serial_number.clone(),
-                _ => format!("{serial_number}-{}", index + 1),
-            },
-        });
+    /// The machine of these settings, with identifiers that no other has.
+    pub fn plain(board: Board, settings: &RunnerSettings) -> Self {
+        Self::complete(board, settings, &MachinePlan::plain(settings, 0))
+    }
+
+    /// The machine of a plan. It gets what the plan leaves out from the settings, and never more than they have.
+    pub fn of_plan(board: Board, settings: &RunnerSettings, plan: &MachinePlan) -> Result<Self, Unfit> {
+        let needed = plan.spec.needs();
+        let lent = settings.size();
+        if !lent.holds(needed) {
+            return Err(Unfit::TooLarge { needed, lent });
+        }
+        if plan.spec.secure_boot && !board.has_secure_boot {
+            return Err(Unfit::NoSecureBoot);
+        }
+        Ok(Self::complete(board, settings, plan))
+    }
+
+    fn complete(board: Board, settings: &RunnerSettings, plan: &MachinePlan) -> Self {
+        let drawn_serial = format!("PP{:012X}", rand::random::<u64>() >> 16);
+        let given = plan.spec.identity.clone();
         Self {
-            architecture,
-            cores: settings.cpus,
-            memory_mib: settings.memory.to_mib(),
-            nics: vec![Nic { model: settings.nic_model, mac: settings.guest_mac.generate() }],
-            disks: disks.collect(),
-            uuid: Uuid::new_v4(),
-            serial_number,
-            has_secure_boot,
+            board,
+            name: plan.name.clone(),
+            cores: plan.spec.cpus.unwrap_or(settings.cpus),
+            memory_mib: plan.spec.memory.unwrap_or(settings.memory).to_mib(),
+            nics: make_nics(settings, plan),
+            disks: make_disks(settings, plan.spec.disks.as_deref(), &drawn_serial),
+            identity: Identity {
+                manufacturer: given.manufacturer.unwrap_or_else(|| Self::MANUFACTURER.into()),
+                model: given.model.unwrap_or_else(|| "Playpen Virtual Server".into()),
+                serial_number: given.serial.unwrap_or(drawn_serial),
+                uuid: given.uuid.unwrap_or_else(Uuid::new_v4),
+                sku: given.sku,
+                asset_tag: given.asset_tag,
+            },
         }
     }
 
-    pub fn boot_nic(&self) -> &Nic {
-        &self.nics[0]
+    pub fn speed_mbps(model: NicModel) -> u32 {
+        if model == NicModel::Virtio { 10_000 } else { 1000 }
+    }
+
+    /// As the claim's answer has it.
+    pub fn info(&self) -> HardwareInfo {
+        let mut info = HardwareInfo::default();
+        info.name.clone_from(&self.name);
+        info.cpus = self.cores;
+        info.memory_bytes = ByteSize::mib(self.memory_mib).0;
+        info.nics.clone_from(&self.nics);
+        info.disks.clone_from(&self.disks);
+        info
     }
 
     /// Inventories want one for the BMC, though its link is the tunnel and has none. It is locally administered,
-    /// and never the machine's own.
+    /// and never the first NIC's.
     pub fn bmc_mac(&self) -> MacAddress {
-        let [first, b, c, d, e, f] = self.boot_nic().mac.0;
+        let [.., a, b, c, d, e, f] = self.identity.uuid.into_bytes();
+        let [first, b, c, d, e, f] = self.nics.first().map_or([a & !1, b, c, d, e, f], |nic| nic.mac.0);
         MacAddress([(first | 0b10) ^ 0b100, b, c, d, e, f])
     }
 
     pub fn boot_modes(&self) -> &'static [BootMode] {
-        match self.architecture {
+        match self.board.architecture {
             Architecture::Amd64 => &[BootMode::Uefi, BootMode::LegacyBios],
             Architecture::Arm64 => &[BootMode::Uefi],
         }
@@ -91,15 +146,94 @@ impl Hardware {
     pub fn resets(&self) -> Vec<Reset> {
         Reset::ALL
             .into_iter()
-            .filter(|reset| *reset != Reset::Nmi || self.architecture == Architecture::Amd64)
+            .filter(|reset| *reset != Reset::Nmi || self.board.architecture == Architecture::Amd64)
             .collect()
     }
 
     /// The size in MiB of each memory module, as SMBIOS shows them to the guest.
     pub fn memory_modules(&self) -> impl Iterator<Item = u64> {
-        const LARGEST_MIB: u64 = 16 << 10;
+        let largest = self.board.largest_module_mib;
         (0..self.memory_mib)
-            .step_by(LARGEST_MIB as usize)
-            .map(|start| (self.memory_mib - start).min(LARGEST_MIB))
+            .step_by(largest as usize)
+            .map(move |start| (self.memory_mib - start).min(largest))
+    }
+}
+
+fn make_nics(settings: &RunnerSettings, plan: &MachinePlan) -> Vec<NicInfo> {
+    let nics = plan.nics.iter().zip(settings.vxlan_vni..).map(|(nic, vni)| {
+        // The operator sees to it that no two are the same.
+        let mac = nic.mac.unwrap_or_else(|| settings.guest_mac.generate());
+        NicInfo::new(
+            nic.network.clone(),
+            nic.model.unwrap_or(settings.nic_model),
+            mac,
+            vni,
+            nic.addresses.clone(),
+        )
+    });
+    nics.collect()
+}
+
+fn make_disks(settings: &RunnerSettings, asked: Option<&[DiskSpec]>, serial: &str) -> Vec<DiskInfo> {
+    let of_pool = Vec::from_iter(settings.disks().map(|size| {
+        let mut disk = DiskSpec::default();
+        disk.size = Some(size);
+        disk
+    }));
+    let asked = asked.unwrap_or(&of_pool);
+    let taken: ByteSize = asked.iter().filter_map(|disk| disk.size).sum();
+    let sharers = asked.iter().filter(|disk| disk.size.is_none()).count() as u64;
+    let share = ByteSize::mib((settings.size().disk.0.saturating_sub(taken.0) / sharers.max(1)) >> 20);
+
+    let disks = asked.iter().enumerate().map(|(index, spec)| {
+        let drawn_serial = || if index == 0 { serial.to_owned() } else { format!("{serial}-{}", index + 1) };
+        let sector_size = spec.sector_size.unwrap_or(512);
+        let bytes = spec.size.unwrap_or(share).0.next_multiple_of(sector_size.into());
+        let mut disk =
+            DiskInfo::new(bytes, spec.effective_bus(), spec.serial.clone().unwrap_or_else(drawn_serial));
+        disk.sector_size = sector_size;
+        disk.rotational = spec.rotational.unwrap_or(disk.rotational);
+        // In the form that disks have, with QEMU's prefix of MAC addresses for its maker.
+        let drawn_wwn = Wwn(0x5525_4000_0000_0000 | rand::random::<u64>() >> 28);
+        // Linux would not show one of an NVMe disk, as it trusts no identifier of QEMU's controller.
+        disk.wwn = spec.wwn.or(matches!(disk.bus, DiskBus::Scsi | DiskBus::Sata).then_some(drawn_wwn));
+        disk
+    });
+    disks.collect()
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use playpen_api::lab::{LabSpec, Layout};
+
+    use super::*;
+
+    /// The first machine of a lab file, on a runner with the default settings.
+    pub fn of_lab(lab: &str) -> Result<Hardware, Unfit> {
+        let settings = RunnerSettings::default();
+        let layout = Layout::of(&LabSpec::read(lab.as_bytes()).unwrap(), &settings).unwrap();
+        Hardware::of_plan(Board::basic(Architecture::Amd64), &settings, &layout.machines[0])
+    }
+
+    #[test]
+    fn a_machine_never_gets_more_than_its_runner_has() {
+        assert!(of_lab("machines: [{cpus: 2, memory: 4Gi, disks: [{size: 19Gi}, {size: 1Gi}]}]").is_ok());
+        assert!(
+            of_lab("machines: [{disks: [{size: 20G}, {size: 1474836480}]}]").is_ok(),
+            "that is 20Gi exactly"
+        );
+        for more in ["cpus: 3", "memory: 4097Mi", "disks: [{size: 20Gi}, {}]", "bios: {ActiveCores: 3}"] {
+            assert!(
+                matches!(of_lab(&format!("machines: [{{{more}}}]")), Err(Unfit::TooLarge { .. })),
+                "{more}"
+            );
+        }
+        assert_eq!(of_lab("machines: [{secureBoot: true}]").unwrap_err(), Unfit::NoSecureBoot);
+    }
+
+    #[test]
+    fn disks_without_a_size_share_what_is_left() {
+        let hardware = of_lab("machines: [{disks: [{}, {size: 4Gi}, {bus: nvme}]}]").unwrap();
+        assert_eq!(Vec::from_iter(hardware.disks.iter().map(|disk| disk.size_bytes >> 30)), [8, 4, 8]);
     }
 }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use playpen_https::CertificateDer;
 
+use super::boot_order::{BootOrder, Slot};
 use super::console::{Console, Screen};
 use super::error::MachineError;
-use super::setup::{BootPlan, SecureBoot};
+use super::plan::BootPlan;
+use super::setup::SecureBoot;
 use super::state::{Devices, FailedPart};
 
 /// Runs one machine, a boot at a time. It decides nothing, and only the supervisor calls it.
@@ -20,8 +22,11 @@ pub(crate) trait Hypervisor {
     /// What the firmware's variables say before the first boot.
     fn initial_secure_boot(&self) -> SecureBoot;
 
-    /// The file that the CD drive reads while it has a disc.
-    fn disc_path(&self) -> PathBuf;
+    /// The file that a drive reads while it has an image.
+    fn disc_path(&self, slot: Slot) -> PathBuf;
+
+    /// The firmware's lasting order, if that may have changed since the last call. It begins as [`BootOrder::factory`].
+    async fn changed_boot_order(&mut self) -> Option<BootOrder>;
 
     /// Tells the firmware what the next boot is to be, and whom to trust for HTTPS. The machine is off.
     async fn prepare_firmware(

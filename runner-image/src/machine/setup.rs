@@ -1,6 +1,9 @@
-//! All that the BMC's user can choose, and the boot that follows from it.
+//! All that the BMC's user can choose.
 
 use serde::Serialize;
+
+use super::bios::{Bios, BootMode, IpVersion};
+use super::boot_order::{BootOption, BootOrder};
 
 /// What an override boots from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -11,10 +14,22 @@ pub(crate) enum BootTarget {
     Cd,
     BiosSetup,
     UefiHttp,
+    Usb,
+    /// The one option that [`Setup::boot_next`] is.
+    UefiBootNext,
 }
 
 impl BootTarget {
-    pub const ALL: [Self; 6] = [Self::None, Self::Pxe, Self::Hdd, Self::Cd, Self::BiosSetup, Self::UefiHttp];
+    pub const ALL: [Self; 8] = [
+        Self::None,
+        Self::Pxe,
+        Self::Hdd,
+        Self::Cd,
+        Self::BiosSetup,
+        Self::UefiHttp,
+        Self::Usb,
+        Self::UefiBootNext,
+    ];
 }
 
 /// How many boots an override applies to.
@@ -27,59 +42,6 @@ pub(crate) enum BootEnabled {
 
 impl BootEnabled {
     pub const ALL: [Self; 3] = [Self::Disabled, Self::Once, Self::Continuous];
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub(crate) enum BootDevice {
-    Hdd,
-    Pxe,
-    Cd,
-}
-
-impl BootDevice {
-    /// In the order in which a new machine tries them.
-    pub const ALL: [Self; 3] = [Self::Hdd, Self::Pxe, Self::Cd];
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub(crate) enum BootMode {
-    Uefi,
-    LegacyBios,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub(crate) enum IpVersion {
-    IPv4,
-    IPv6,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub(crate) enum Switch {
-    Enabled,
-    Disabled,
-}
-
-/// The firmware's settings. As JSON, these are the attributes that users name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "PascalCase")]
-pub(crate) struct Bios {
-    pub boot_mode: BootMode,
-    pub first_boot_device: BootDevice,
-    pub network_boot_protocol: IpVersion,
-    pub tpm_state: Switch,
-    pub active_cores: u16,
-}
-
-impl Bios {
-    pub fn factory(cores: u16) -> Self {
-        Self {
-            boot_mode: BootMode::Uefi,
-            first_boot_device: BootDevice::Hdd,
-            network_boot_protocol: IpVersion::IPv4,
-            tpm_state: Switch::Enabled,
-            active_cores: cores,
-        }
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -119,6 +81,8 @@ pub(crate) struct Setup {
     pub enabled: BootEnabled,
     /// Without one, HTTP boot takes it from DHCP.
     pub http_boot_uri: Option<String>,
+    pub boot_next: Option<BootOption>,
+    pub boot_order: BootOrder,
     pub bios: Bios,
     pub secure_boot: SecureBoot,
     /// Whether it has been turned off since the last boot. That wins over a key that the guest enrols meanwhile.
@@ -137,6 +101,10 @@ pub(crate) enum SetupError {
     NoSecureBoot,
     #[error("Secure Boot has no platform key")]
     NoPlatformKey,
+    #[error("UefiBootNext names no boot option")]
+    NoBootNext,
+    #[error("a NIC has neither DHCP nor a static address")]
+    NoAddress,
 }
 
 /// What has been asked of a legacy BIOS, which lacks it.
@@ -152,47 +120,31 @@ pub(crate) enum UefiFeature {
     Ipv6Boot,
 }
 
-/// What UEFI is to do before it turns to the boot order.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum BootNext {
-    /// Whatever the guest has asked for, by `BootNext` for one.
-    Unchanged,
-    /// Nothing, whatever the guest has asked for.
-    Cleared,
-    Pxe,
-    Http(Option<String>),
-    SetupMenu,
-}
-
-/// One boot.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct BootPlan {
-    /// The override that is in force.
-    pub target: BootTarget,
-    pub bios: Bios,
-    pub boot_next: BootNext,
-    /// The devices that the firmware tries, first to last.
-    pub order: Vec<BootDevice>,
-    pub wants_secure_boot: bool,
-    pub key_resets: Vec<KeyReset>,
-}
-
 impl Setup {
-    pub(super) fn new(bios: Bios, secure_boot: SecureBoot) -> Self {
-        Self {
+    pub(super) fn new(bios: Bios, boot_order: &BootOrder, secure_boot: SecureBoot) -> Self {
+        let mut setup = Self {
             target: BootTarget::None,
             enabled: BootEnabled::Disabled,
             http_boot_uri: None,
+            boot_next: None,
+            boot_order: boot_order.led_by(bios.first_boot_device),
             bios,
             secure_boot,
             declines_secure_boot: false,
             key_resets: Vec::new(),
             indicator: Indicator::Off,
-        }
+        };
+        setup.follow_boot_order();
+        setup
+    }
+
+    pub(super) fn follow_boot_order(&mut self) {
+        self.bios.first_boot_device = self.boot_order.devices().next().unwrap_or(self.bios.first_boot_device);
     }
 
     pub(super) fn spend_once(&mut self) {
         if self.enabled == BootEnabled::Once {
+            self.boot_next.take_if(|_| self.target == BootTarget::UefiBootNext);
             self.target = BootTarget::None;
             self.enabled = BootEnabled::Disabled;
         }
@@ -222,7 +174,11 @@ impl Setup {
     }
 
     pub(super) fn check(&self) -> Result<(), SetupError> {
+        if self.bios.addressing.iter().any(|nic| nic.is_static() && nic.address.is_unspecified()) {
+            return Err(SetupError::NoAddress);
+        }
         let feature = match self.target_in_force() {
+            BootTarget::UefiBootNext if self.boot_next.is_none() => return Err(SetupError::NoBootNext),
             _ if self.bios.boot_mode == BootMode::Uefi => return Ok(()),
             BootTarget::UefiHttp => UefiFeature::HttpBoot,
             BootTarget::BiosSetup => UefiFeature::SetupMenu,
@@ -233,41 +189,8 @@ impl Setup {
         Err(SetupError::NeedsUefi(feature))
     }
 
-    fn target_in_force(&self) -> BootTarget {
+    pub(super) fn target_in_force(&self) -> BootTarget {
         if self.enabled == BootEnabled::Disabled { BootTarget::None } else { self.target }
-    }
-
-    pub(super) fn plan(&self) -> BootPlan {
-        let starting_with = |first| {
-            let rest = BootDevice::ALL.into_iter().filter(|device| *device != first);
-            std::iter::once(first).chain(rest).collect()
-        };
-        // A network loader that has nothing to install exits, and expects the disk to come next. Were the NIC
-        // first in UEFI's order, every other way to boot from the network would be tried before that.
-        let target = self.target_in_force();
-        let (boot_next, order) = match target {
-            BootTarget::None => (BootNext::Unchanged, starting_with(self.bios.first_boot_device)),
-            BootTarget::Hdd => (BootNext::Cleared, vec![BootDevice::Hdd]),
-            BootTarget::Cd => (BootNext::Cleared, starting_with(BootDevice::Cd)),
-            BootTarget::Pxe if self.bios.boot_mode == BootMode::LegacyBios => {
-                (BootNext::Cleared, starting_with(BootDevice::Pxe))
-            }
-            BootTarget::Pxe => (BootNext::Pxe, starting_with(BootDevice::Hdd)),
-            BootTarget::UefiHttp => (
-                BootNext::Http(self.http_boot_uri.as_deref().map(playpen_api::urls::with_plain_scheme)),
-                starting_with(BootDevice::Hdd),
-            ),
-            BootTarget::BiosSetup => (BootNext::SetupMenu, starting_with(self.bios.first_boot_device)),
-        };
-        let wants_secure_boot = self.secure_boot == SecureBoot::Enabled;
-        BootPlan {
-            target,
-            bios: self.bios,
-            boot_next,
-            order,
-            wants_secure_boot,
-            key_resets: self.key_resets.clone(),
-        }
     }
 }
 
@@ -276,12 +199,16 @@ mod tests {
     use super::*;
 
     fn legacy() -> Setup {
-        Setup::new(Bios { boot_mode: BootMode::LegacyBios, ..Bios::factory(1) }, SecureBoot::Disabled)
+        let mut bios = Bios::factory(1, 1);
+        bios.boot_mode = BootMode::LegacyBios;
+        Setup::new(bios, &BootOrder::default(), SecureBoot::Disabled)
     }
 
     #[test]
     fn a_legacy_bios_is_not_asked_for_what_only_uefi_has() {
-        for (target, is_possible) in BootTarget::ALL.into_iter().zip([true, true, true, true, false, false]) {
+        for (target, is_possible) in
+            BootTarget::ALL.into_iter().zip([true, true, true, true, false, false, true])
+        {
             assert_eq!(Setup { target, ..legacy() }.check(), Ok(()), "a disabled override asks for nothing");
             let setup = Setup { target, enabled: BootEnabled::Once, ..legacy() };
             assert_eq!(setup.check().is_ok(), is_possible, "{target:?}");
@@ -292,7 +219,7 @@ mod tests {
 
     #[test]
     fn key_resets_are_kept_in_the_order_that_gives_their_result() {
-        let mut setup = Setup::new(Bios::factory(1), SecureBoot::Enabled);
+        let mut setup = Setup::new(Bios::factory(1, 1), &BootOrder::default(), SecureBoot::Enabled);
         setup.reset_keys(KeyReset::ResetAllKeysToDefault);
         assert_eq!(setup.secure_boot, SecureBoot::Enabled);
         setup.reset_keys(KeyReset::DeletePK);

@@ -1,7 +1,7 @@
 //! Power and boots, as a state machine without I/O.
 //!
 //! ```text
-//!                                 ┌─────────┐ while the CD that it would boot from is being fetched
+//!                                 ┌─────────┐ while the image that it would boot from is being fetched
 //!                  ForceOff  ┌─── │ Waiting │
 //!                            │    └─────────┘
 //!      ┌─────────────────────┘       ▲   │
@@ -22,10 +22,15 @@
 //! `Starting`, the guest's own reboots included, so no boot can miss an override. One that waits has begun: it
 //! spends `Once` then, and a later override is for the boot after it.
 
+use playpen_api::lab::MAX_NICS;
+use playpen_api::runner::MAX_DISKS;
 use serde::Serialize;
 
+use super::bios::Bios;
+use super::boot_order::{BootOrder, Slot, Source};
 use super::console::Mark;
-use super::setup::{Bios, BootDevice, BootEnabled, BootPlan, BootTarget, SecureBoot, Setup};
+use super::plan::BootPlan;
+use super::setup::{BootEnabled, BootTarget, SecureBoot, Setup};
 
 /// What a BMC can do to the power.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -72,7 +77,7 @@ pub(crate) enum Power {
     On,
 }
 
-/// What the CD drive holds.
+/// What a drive holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Disc {
     #[default]
@@ -84,9 +89,32 @@ pub(crate) enum Disc {
 /// What can be changed under a running guest. It lasts through power cycles.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Devices {
-    pub disc: Disc,
-    pub cable_pulled: bool,
-    pub disk_failed: bool,
+    pub(super) discs: [Disc; 2],
+    pub faults: PartFaults,
+}
+
+impl Devices {
+    pub fn disc(&self, slot: Slot) -> Disc {
+        self.discs[slot as usize]
+    }
+
+    pub fn set_disc(&mut self, slot: Slot, disc: Disc) {
+        self.discs[slot as usize] = disc;
+    }
+}
+
+/// By the index of the NIC or the disk.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct PartFaults {
+    pub cable_pulled: [bool; MAX_NICS],
+    pub disk_failed: [bool; MAX_DISKS],
+}
+
+/// Breaks or mends the NIC and the disk that it names, each by its index.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum PartFaultChange {
+    Set { cable_pulled: Option<(usize, bool)>, disk_failed: Option<(usize, bool)> },
+    Clear,
 }
 
 /// What has failed and left the machine off.
@@ -113,11 +141,10 @@ pub(crate) struct Status {
 pub(super) enum Input {
     Reset(Reset),
     Configure(Setup),
-    Disc(Disc),
-    Faults {
-        cable_pulled: Option<bool>,
-        disk_failed: Option<bool>,
-    },
+    Disc(Slot, Disc),
+    Faults(PartFaultChange),
+    /// What the variable store says now. The guest and the firmware write to it.
+    BootOrder(BootOrder),
     /// With what the variable store says.
     Started(SecureBoot),
     StartFailed,
@@ -133,7 +160,7 @@ pub(super) enum Input {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Action {
     /// Start the machine, and report [`Input::Started`] or [`Input::StartFailed`].
-    Start(BootPlan),
+    Start(Box<BootPlan>),
     /// Cut the power, and report [`Input::Stopped`].
     Stop,
     /// The guest decides what follows.
@@ -145,7 +172,7 @@ pub(super) enum Action {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Phase {
     Off,
-    Waiting,
+    Waiting(Slot),
     Starting { has_waited: bool },
     On { is_to_restart: bool },
     Restarting,
@@ -156,16 +183,19 @@ enum Phase {
 pub(super) struct State {
     phase: Phase,
     status: Status,
+    factory_order: BootOrder,
+    /// The order that the BMC's user has chosen since the last boot. It wins over what the guest does meanwhile.
+    chosen_order: Option<BootOrder>,
 }
 
 impl State {
-    pub fn new(bios: Bios, secure_boot: SecureBoot) -> Self {
-        let setup = Setup::new(bios, secure_boot);
+    /// `secure_boot` is what the variable store says.
+    pub fn new(setup: Setup, factory_order: BootOrder, secure_boot: SecureBoot) -> Self {
+        let bios = setup.bios.clone();
+        let chosen_order = Some(setup.boot_order.clone());
         let devices = Devices::default();
-        Self {
-            phase: Phase::Off,
-            status: Status { power: Power::Off, setup, bios, secure_boot, devices, failed_part: None },
-        }
+        let status = Status { power: Power::Off, setup, bios, secure_boot, devices, failed_part: None };
+        Self { phase: Phase::Off, status, factory_order, chosen_order }
     }
 
     pub fn status(&self) -> &Status {
@@ -177,7 +207,7 @@ impl State {
     }
 
     pub fn is_waiting_for_disc(&self) -> bool {
-        self.phase == Phase::Waiting
+        matches!(self.phase, Phase::Waiting(_))
     }
 
     pub fn step(&mut self, input: Input) -> Option<Action> {
@@ -191,11 +221,12 @@ impl State {
                 Phase::Off,
                 Input::Reset(On | ForceOn | ForceRestart | PowerCycle | GracefulRestart | PushPowerButton),
             )
-            | (Phase::Waiting, Input::Reset(ForceRestart | PowerCycle | GracefulRestart))
+            | (Phase::Waiting(_), Input::Reset(ForceRestart | PowerCycle | GracefulRestart))
             | (Phase::Restarting, Input::Stopped(_)) => self.boot(),
-            (Phase::Waiting, Input::Disc(Disc::Present | Disc::Absent)) => {
-                let setup = self.status.setup.clone();
-                let plan = Setup { target: BootTarget::Cd, enabled: BootEnabled::Once, ..setup }.plan();
+            (Phase::Waiting(awaited), Input::Disc(slot, Disc::Present | Disc::Absent)) if slot == awaited => {
+                let target = if slot == Slot::Cd { BootTarget::Cd } else { BootTarget::Usb };
+                let setup = Setup { target, enabled: BootEnabled::Once, ..self.status.setup.clone() };
+                let plan = Box::new(BootPlan::of(&setup, &self.factory_order));
                 (Phase::Starting { has_waited: true }, Some(Action::Start(plan)))
             }
             (Phase::Starting { has_waited }, Input::Started(_)) => {
@@ -205,7 +236,7 @@ impl State {
                 (Phase::On { is_to_restart: false }, None)
             }
             (Phase::On { .. }, Input::ButtonIgnored) => (Phase::On { is_to_restart: false }, None),
-            (Phase::Waiting, Input::Reset(ForceOff | GracefulShutdown | PushPowerButton))
+            (Phase::Waiting(_), Input::Reset(ForceOff | GracefulShutdown | PushPowerButton))
             | (Phase::Starting { .. }, Input::StartFailed)
             | (Phase::Stopping, Input::Stopped(_)) => (Phase::Off, None),
             (Phase::On { .. }, Input::Reset(ForceRestart | PowerCycle) | Input::Rebooted)
@@ -220,9 +251,7 @@ impl State {
                 Input::Reset(reset @ (GracefulShutdown | GracefulRestart | PushPowerButton)),
             ) => (Phase::On { is_to_restart: reset == GracefulRestart }, Some(Action::PressPowerButton)),
             (on @ Phase::On { .. }, Input::Reset(Nmi)) => (on, Some(Action::Interrupt)),
-            (on @ Phase::On { .. }, Input::Disc(_) | Input::Faults { .. }) => {
-                (on, Some(Action::ChangeDevices))
-            }
+            (on @ Phase::On { .. }, Input::Disc(..) | Input::Faults(_)) => (on, Some(Action::ChangeDevices)),
             (phase, _) => (phase, None),
         };
         self.phase = phase;
@@ -231,10 +260,12 @@ impl State {
     }
 
     fn boot(&mut self) -> (Phase, Option<Action>) {
-        let plan = self.status.setup.plan();
-        if plan.order.first() == Some(&BootDevice::Cd) && self.status.devices.disc == Disc::Fetching {
+        let plan = Box::new(BootPlan::of(&self.status.setup, &self.factory_order));
+        if let Some(Source::Media(slot)) = plan.first_source()
+            && self.status.devices.disc(slot) == Disc::Fetching
+        {
             self.status.setup.spend_once();
-            return (Phase::Waiting, None);
+            return (Phase::Waiting(slot), None);
         }
         (Phase::Starting { has_waited: false }, Some(Action::Start(plan)))
     }
@@ -243,11 +274,32 @@ impl State {
     fn update_status(&mut self, input: &Input) {
         let Status { setup, bios, secure_boot, devices, failed_part, .. } = &mut self.status;
         match *input {
-            Input::Configure(ref chosen) => *setup = chosen.clone(),
-            Input::Disc(disc) => devices.disc = disc,
-            Input::Faults { cable_pulled, disk_failed } => {
-                devices.cable_pulled = cable_pulled.unwrap_or(devices.cable_pulled);
-                devices.disk_failed = disk_failed.unwrap_or(devices.disk_failed);
+            Input::Configure(ref chosen) => {
+                let earlier = std::mem::replace(setup, chosen.clone());
+                if setup.bios.first_boot_device != earlier.bios.first_boot_device {
+                    setup.boot_order = setup.boot_order.led_by(setup.bios.first_boot_device);
+                }
+                if setup.boot_order != earlier.boot_order {
+                    self.chosen_order = Some(setup.boot_order.clone());
+                }
+                setup.follow_boot_order();
+            }
+            Input::BootOrder(ref found) => {
+                setup.boot_order = self
+                    .chosen_order
+                    .as_ref()
+                    .map_or_else(|| found.clone(), |chosen| found.overruled_by(chosen));
+                setup.follow_boot_order();
+            }
+            Input::Disc(slot, disc) => devices.set_disc(slot, disc),
+            Input::Faults(PartFaultChange::Clear) => devices.faults = PartFaults::default(),
+            Input::Faults(PartFaultChange::Set { cable_pulled, disk_failed }) => {
+                cable_pulled
+                    .into_iter()
+                    .for_each(|(nic, is_pulled)| devices.faults.cable_pulled[nic] = is_pulled);
+                disk_failed
+                    .into_iter()
+                    .for_each(|(disk, has_failed)| devices.faults.disk_failed[disk] = has_failed);
             }
             Input::Crashed(part) => *failed_part = Some(part),
             Input::StartFailed => *failed_part = Some(FailedPart::Machine),
@@ -257,7 +309,8 @@ impl State {
                 setup.key_resets.clear();
                 setup.secure_boot = found;
                 *secure_boot = found;
-                *bios = setup.bios;
+                bios.clone_from(&setup.bios);
+                self.chosen_order = None;
             }
             // The guest may have enrolled keys. What the BMC's user has asked for since the boot comes first.
             Input::Stopped(Some(found))
@@ -275,14 +328,22 @@ impl State {
 
 #[cfg(test)]
 mod tests {
-    use super::super::setup::{BootMode, BootNext, KeyReset};
     use super::*;
+    use crate::machine::bios::{BootDevice, BootMode};
+    use crate::machine::hardware::tests::of_lab;
+    use crate::machine::setup::KeyReset;
 
     const RESTARTS: [Input; 3] =
         [Input::Reset(Reset::ForceRestart), Input::Reset(Reset::PowerCycle), Input::Rebooted];
 
     fn off() -> State {
-        State::new(Bios::factory(2), SecureBoot::Disabled)
+        with(SecureBoot::Disabled)
+    }
+
+    fn with(secure_boot: SecureBoot) -> State {
+        let order =
+            BootOrder::factory(1, &of_lab("machines: [{nics: [{mac: '02:00:00:00:00:01'}]}]").unwrap().nics);
+        State::new(Setup::new(Bios::factory(2, 1), &order, secure_boot), order, secure_boot)
     }
 
     fn running() -> State {
@@ -303,9 +364,9 @@ mod tests {
     }
 
     /// Where the boot that follows from an input goes first.
-    fn boot_next(state: &mut State, input: Input) -> BootNext {
+    fn boot_next(state: &mut State, input: Input) -> BootTarget {
         match settle(state, input).pop() {
-            Some(Action::Start(plan)) => plan.boot_next,
+            Some(Action::Start(plan)) => plan.target,
             other => panic!("{other:?}"),
         }
     }
@@ -320,7 +381,7 @@ mod tests {
     #[test]
     fn each_reset_does_only_what_is_needed_to_reach_its_state() {
         use Action::{Interrupt, PressPowerButton, Stop};
-        let start = || Action::Start(off().status.setup.plan());
+        let start = || Action::Start(Box::new(BootPlan::of(&off().status.setup, &off().factory_order)));
         for (reset, when_off, when_on, power) in [
             (Reset::On, vec![start()], vec![], (Power::On, Power::On)),
             (Reset::ForceOn, vec![start()], vec![], (Power::On, Power::On)),
@@ -372,9 +433,9 @@ mod tests {
         for restart in RESTARTS {
             let mut state = running();
             set(&mut state, BootTarget::Pxe, BootEnabled::Once);
-            assert_eq!(boot_next(&mut state, restart.clone()), BootNext::Pxe);
+            assert_eq!(boot_next(&mut state, restart.clone()), BootTarget::Pxe);
             assert_eq!(state.status.setup, off().status.setup);
-            assert_eq!(boot_next(&mut state, restart), BootNext::Unchanged);
+            assert_eq!(boot_next(&mut state, restart), BootTarget::None);
         }
     }
 
@@ -386,7 +447,7 @@ mod tests {
         settle(&mut state, Input::Reset(Reset::ForceOff));
         assert!(state.step(Input::Reset(Reset::On)).is_some());
         assert_eq!((state.step(Input::StartFailed), state.status.power), (None, Power::Off));
-        assert_eq!(boot_next(&mut state, Input::Reset(Reset::On)), BootNext::Pxe);
+        assert_eq!(boot_next(&mut state, Input::Reset(Reset::On)), BootTarget::Pxe);
     }
 
     #[test]
@@ -394,18 +455,18 @@ mod tests {
         let mut state = running();
         set(&mut state, BootTarget::Pxe, BootEnabled::Continuous);
         for restart in RESTARTS {
-            assert_eq!(boot_next(&mut state, restart), BootNext::Pxe);
+            assert_eq!(boot_next(&mut state, restart), BootTarget::Pxe);
         }
         set(&mut state, BootTarget::Pxe, BootEnabled::Disabled);
-        assert_eq!(boot_next(&mut state, Input::Rebooted), BootNext::Unchanged);
+        assert_eq!(boot_next(&mut state, Input::Rebooted), BootTarget::None);
     }
 
     #[test]
     fn only_a_boot_from_the_cd_waits_for_a_disc_that_is_on_its_way() {
         for outcome in [Disc::Present, Disc::Absent] {
             let mut state = off();
-            state.step(Input::Disc(Disc::Fetching));
-            assert_eq!(boot_next(&mut state, Input::Reset(Reset::On)), BootNext::Unchanged);
+            state.step(Input::Disc(Slot::Cd, Disc::Fetching));
+            assert_eq!(boot_next(&mut state, Input::Reset(Reset::On)), BootTarget::None);
             set(&mut state, BootTarget::Cd, BootEnabled::Once);
             assert_eq!(
                 (settle(&mut state, Input::Rebooted), state.status.power),
@@ -417,16 +478,38 @@ mod tests {
 
             // A provisioner that has seen `On` goes on to the boot after this one.
             set(&mut state, BootTarget::Pxe, BootEnabled::Once);
-            let actions = settle(&mut state, Input::Disc(outcome));
-            assert!(matches!(&actions[..], [Action::Start(plan)] if plan.order[0] == BootDevice::Cd));
-            assert_eq!(boot_next(&mut state, Input::Rebooted), BootNext::Pxe);
+            assert_eq!(state.step(Input::Disc(Slot::Usb, outcome)), None);
+            let actions = settle(&mut state, Input::Disc(Slot::Cd, outcome));
+            assert!(
+                matches!(&actions[..], [Action::Start(plan)] if plan.devices[0] == Source::Media(Slot::Cd))
+            );
+            assert_eq!(boot_next(&mut state, Input::Rebooted), BootTarget::Pxe);
         }
+    }
+
+    #[test]
+    fn the_guests_boot_order_counts_unless_the_bmc_has_been_given_one_since_the_boot() {
+        let mut state = running();
+        let first_device = |state: &State| state.status.setup.bios.first_boot_device;
+        let guests = state.factory_order.led_by(BootDevice::Pxe);
+        state.step(Input::BootOrder(guests.clone()));
+        assert_eq!((&state.status.setup.boot_order, first_device(&state)), (&guests, BootDevice::Pxe));
+
+        let mut setup = state.status.setup.clone();
+        setup.bios.first_boot_device = BootDevice::Cd;
+        state.step(Input::Configure(setup));
+        state.step(Input::BootOrder(guests.clone()));
+        assert_eq!(state.status.setup.boot_order, guests.led_by(BootDevice::Cd));
+
+        settle(&mut state, Input::Rebooted);
+        state.step(Input::BootOrder(guests));
+        assert_eq!(first_device(&state), BootDevice::Pxe);
     }
 
     #[test]
     fn keys_that_the_guest_enrols_count_unless_the_bmc_has_been_told_otherwise() {
         let after = |edit: fn(&mut Setup)| {
-            let mut state = State::new(Bios::factory(2), SecureBoot::SetupMode);
+            let mut state = with(SecureBoot::SetupMode);
             settle(&mut state, Input::Reset(Reset::On));
             edit(&mut state.status.setup);
             state.step(Input::Reset(Reset::ForceOff));

@@ -5,20 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
+use playpen_tunnel::{Cable, Responder};
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::console::{Console, Mark, Screen};
 use super::error::MachineError;
 use super::events::{self, Boot, Event, EventStream};
 use super::hypervisor::{Crash, Exit, Hypervisor, PreparedFirmware};
-use super::setup::{BootPlan, SecureBoot};
+use super::plan::BootPlan;
+use super::setup::SecureBoot;
 use super::state::{Action, Input, Reset, State, Status};
+use super::static_address;
 use super::trust::TrustStore;
 
 /// How long a shutdown may take and still count as the answer to a `GracefulRestart`.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+
+/// How soon the BMC shows a change that the guest has made to the boot order.
+const BOOT_ORDER_POLL: Duration = Duration::from_millis(100);
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T, MachineError>>;
 
@@ -26,7 +32,7 @@ pub(super) enum Request {
     /// With `only_if`, it is a compare-and-swap.
     Input {
         input: Input,
-        only_if: Option<Status>,
+        only_if: Option<Box<Status>>,
         reply: Reply<()>,
     },
     Screen(Reply<Screen>),
@@ -38,6 +44,8 @@ pub(crate) struct Supervisor<H> {
     pub(super) button_pressed: Option<Instant>,
     pub(super) queue: mpsc::Receiver<Request>,
     pub(super) published: watch::Sender<Status>,
+    /// One for each NIC.
+    pub(super) cables: Vec<Cable>,
     pub(super) console: Arc<Console>,
     pub(super) events: Arc<EventStream>,
     pub(super) boot_trust: Arc<TrustStore>,
@@ -47,6 +55,8 @@ pub(crate) struct Supervisor<H> {
 impl<H: Hypervisor> Supervisor<H> {
     /// Runs until it is told to stop. When it returns, nothing of the machine is left running.
     pub async fn run(mut self) {
+        let mut poll = interval(BOOT_ORDER_POLL);
+        poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let ignored =
                 OptionFuture::from(self.button_pressed.map(|at| sleep_until(at + SHUTDOWN_TIMEOUT)));
@@ -60,16 +70,27 @@ impl<H: Hypervisor> Supervisor<H> {
                     self.state.step(Input::ButtonIgnored);
                 }
                 Some(request) = self.queue.recv() => self.serve(request).await,
+                _ = poll.tick(), if self.state.is_running() => {
+                    if self.read_boot_order().await {
+                        self.published.send_replace(self.state.status().clone());
+                    }
+                }
             }
         }
         self.hypervisor.kill().await;
+    }
+
+    /// Returns whether there was news.
+    async fn read_boot_order(&mut self) -> bool {
+        let order = self.hypervisor.changed_boot_order().await;
+        order.map(|order| self.state.step(Input::BootOrder(order))).is_some()
     }
 
     /// Whoever asked may have given up, before or after.
     async fn serve(&mut self, request: Request) {
         match request {
             Request::Input { reply, .. } if reply.is_closed() => {}
-            Request::Input { only_if: Some(status), reply, .. } if status != *self.state.status() => {
+            Request::Input { only_if: Some(status), reply, .. } if *status != *self.state.status() => {
                 let _ = reply.send(Err(MachineError::Changed));
             }
             Request::Input { input: Input::Reset(Reset::Nmi), reply, .. } if !self.state.is_running() => {
@@ -141,6 +162,7 @@ impl<H: Hypervisor> Supervisor<H> {
                     let secure_boot = self.hypervisor.stop().await;
                     // The guest has gone on printing until now.
                     self.mark_console(mark);
+                    self.read_boot_order().await;
                     next = self.state.step(Input::Stopped(secure_boot));
                 }
                 Action::PressPowerButton => {
@@ -178,6 +200,10 @@ impl<H: Hypervisor> Supervisor<H> {
             self.hypervisor.prepare_firmware(plan, &authorities).await?;
         if let Some(cause) = reset_cause {
             self.events.record(Event::UefiVariablesReset { cause });
+        }
+        for (cable, &addressing) in self.cables.iter().zip(&plan.bios.addressing) {
+            let responder: Responder = Box::new(move |frame| static_address::answer(&addressing, frame));
+            cable.set_responder((addressing.is_static() && plan.has_uri()).then_some(responder));
         }
         self.hypervisor.start(plan, secure_boot, self.state.status().devices, &self.console).await?;
 

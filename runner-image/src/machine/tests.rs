@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 use playpen_api::Architecture;
 use playpen_api::runner::RunnerSettings;
 use playpen_https::CertificateDer;
-use playpen_tunnel::FrameLoss;
+use playpen_tunnel::Cable;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::bios::BootDevice;
 use super::media::Uplink;
 use super::state::{Power, Reset};
 use super::*;
@@ -37,8 +38,12 @@ impl Hypervisor for FakeHypervisor {
         SecureBoot::Disabled
     }
 
-    fn disc_path(&self) -> PathBuf {
+    fn disc_path(&self, _: Slot) -> PathBuf {
         "no-such-disc".into()
+    }
+
+    async fn changed_boot_order(&mut self) -> Option<BootOrder> {
+        None
     }
 
     async fn prepare_firmware(
@@ -111,12 +116,17 @@ impl Fixture {
     fn new() -> Self {
         let settings = RunnerSettings::default();
         let config = MachineConfig {
-            hardware: Hardware::generate(Architecture::Amd64, &settings, true),
+            hardware: Hardware::plain(
+                Board { has_secure_boot: true, ..Board::basic(Architecture::Amd64) },
+                &settings,
+            ),
             username: "admin".into(),
             password: "the-password".to_owned().into(),
             uplink: Uplink::new(&settings),
             media_limit: settings.media_limit,
-            frame_loss: FrameLoss::default(),
+            cables: vec![Cable::default()],
+            attributes: Default::default(),
+            wants_secure_boot: false,
         };
 
         let calls = Arc::default();
@@ -211,9 +221,9 @@ async fn each_setting_that_changes_is_recorded_and_one_that_is_repeated_or_refus
         fixture.messages(),
         [
             "The HTTP boot URI was set to https://host/boot.efi.",
+            "The BIOS setting ActiveCores was set to 1.",
             "The BIOS setting FirstBootDevice was set to Cd.",
             "The BIOS setting NetworkBootProtocol was set to IPv6.",
-            "The BIOS setting ActiveCores was set to 1.",
             "Secure Boot will be on from the next boot.",
             "The indicator LED was set to Lit.",
         ]

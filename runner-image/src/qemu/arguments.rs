@@ -9,7 +9,7 @@ use playpen_api::Architecture;
 
 use super::{devices, storage};
 use crate::host::{Build, Firmware};
-use crate::machine::{Bios, BootDevice, BootMode, Hardware, IpVersion, SecureBoot};
+use crate::machine::{Bios, BootMode, Hardware, SecureBoot, Source};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Accelerator {
@@ -22,8 +22,13 @@ pub(super) enum Accelerator {
 pub(super) struct Run<'a> {
     pub hardware: &'a Hardware,
     pub accelerator: Accelerator,
-    pub bios: Bios,
-    pub order: &'a [BootDevice],
+    pub bios: &'a Bios,
+    /// What a legacy BIOS tries.
+    pub order: &'a [Source],
+    /// Whether UEFI begins with HTTP boot over IPv6.
+    pub needs_link_local: bool,
+    /// Whether the USB stick is plugged in from the start.
+    pub has_stick: bool,
     pub secure_boot: SecureBoot,
 }
 
@@ -36,7 +41,11 @@ pub(super) struct CommandLine<'a> {
 }
 
 /// The firmware of a boot, or `None` for a legacy BIOS.
-pub(super) fn uefi_build(firmware: &Firmware, bios: Bios, secure_boot: SecureBoot) -> Option<&Build> {
+pub(super) fn uefi_build<'a>(
+    firmware: &'a Firmware,
+    bios: &Bios,
+    secure_boot: SecureBoot,
+) -> Option<&'a Build> {
     // Some hosts' KVM cannot run the build that has Secure Boot, so it is used only when it is needed.
     let secure = firmware.secure.as_ref().filter(|_| secure_boot != SecureBoot::Disabled);
     (bios.boot_mode == BootMode::Uefi).then(|| secure.unwrap_or(&firmware.plain))
@@ -57,7 +66,9 @@ impl CommandLine<'_> {
         self.add_board(&mut line);
         self.add_identity(&mut line);
         self.add_firmware(&mut line);
-        for (option, value) in devices::options(self.run.hardware, self.run.bios.boot_mode, self.run.order) {
+        for (option, value) in
+            devices::options(self.run.hardware, self.run.bios.boot_mode, self.run.order, self.run.has_stick)
+        {
             line.add(option, value);
         }
         line.add("-display", "none");
@@ -76,14 +87,14 @@ impl CommandLine<'_> {
         // With a thread for each core, QEMU 7.2 may run code that another core has just rewritten. Linux patches
         // itself as it boots, and then panics.
         const EMULATION: &str = "tcg,thread=single";
-        let (accelerator, cpu) = match (self.run.accelerator, self.run.hardware.architecture) {
+        let (accelerator, cpu) = match (self.run.accelerator, self.run.hardware.board.architecture) {
             (Accelerator::Kvm, _) => ("kvm", "host"),
             (Accelerator::Emulation, Architecture::Amd64) => (EMULATION, "max"),
             // The architected algorithm for pointer authentication is very slow to emulate.
             (Accelerator::Emulation, Architecture::Arm64) => (EMULATION, "max,pauth-impdef=on"),
         };
         line.add("-accel", accelerator);
-        let (display, tpm) = match self.run.hardware.architecture {
+        let (display, tpm) = match self.run.hardware.board.architecture {
             Architecture::Amd64 => {
                 line.add("-cpu", format!("{cpu},model-id={}", Hardware::PROCESSOR));
                 // Without `graphics`, a legacy BIOS shows its screen on the serial port too.
@@ -112,19 +123,23 @@ impl CommandLine<'_> {
     }
 
     fn add_identity(&self, line: &mut Line) {
-        let Hardware { uuid, serial_number: serial, .. } = self.run.hardware;
-        let maker = Hardware::MANUFACTURER;
-        let model = Hardware::MODEL;
+        let identity = &self.run.hardware.identity;
+        let [maker, model, serial] = [&identity.manufacturer, &identity.model, &identity.serial_number]
+            .map(|text| devices::escape(text));
+        let [sku, asset] = [("sku", &identity.sku), ("asset", &identity.asset_tag)].map(|(field, text)| {
+            text.as_ref().map(|text| format!(",{field}={}", devices::escape(text))).unwrap_or_default()
+        });
+        let parts_maker = Hardware::MANUFACTURER;
         let version = Hardware::FIRMWARE_VERSION;
         let is_uefi = if self.run.bios.boot_mode == BootMode::Uefi { "on" } else { "off" };
-        line.add("-uuid", uuid.to_string());
+        line.add("-uuid", identity.uuid.to_string());
         for table in [
-            format!("type=0,vendor={maker},version={version},date=01/01/2026,uefi={is_uefi}"),
-            format!("type=1,manufacturer={maker},product={model},serial={serial}"),
-            format!("type=2,manufacturer={maker},product={model},serial={serial}"),
-            format!("type=3,manufacturer={maker},serial={serial}"),
-            format!("type=4,manufacturer={maker},version={}", Hardware::PROCESSOR),
-            format!("type=17,manufacturer={maker}"),
+            format!("type=0,vendor={parts_maker},version={version},date=01/01/2026,uefi={is_uefi}"),
+            format!("type=1,manufacturer={maker},product={model},serial={serial}{sku}"),
+            format!("type=2,manufacturer={maker},product={model},serial={serial}{asset}"),
+            format!("type=3,manufacturer={maker},serial={serial}{asset}{sku}"),
+            format!("type=4,manufacturer={parts_maker},version={}", Hardware::PROCESSOR),
+            format!("type=17,manufacturer={parts_maker}"),
         ] {
             line.add("-smbios", table);
         }
@@ -135,7 +150,7 @@ impl CommandLine<'_> {
         if build.is_some_and(|build| build.needs_smm) {
             line.add("-machine", "smm=on");
             line.add("-global", "driver=cfi.pflash01,property=secure,value=on");
-        } else if self.run.hardware.architecture == Architecture::Amd64 {
+        } else if self.run.hardware.board.architecture == Architecture::Amd64 {
             // SeaBIOS would use it if it were there, and KVM has not been tried with that.
             line.add("-machine", "smm=off");
         }
@@ -147,11 +162,9 @@ impl CommandLine<'_> {
         line.add("-drive", with_path(&options, &code.path));
         line.add("-drive", format!("if=pflash,unit=1,format=raw,file={}", storage::VARIABLES));
         // UEFI takes its wait for the boot menu from this. Some builds otherwise wait for seconds.
-        line.add("-boot", "menu=on,splash-time=0");
-        // IPv6 comes after IPv4 anyway, so it can stay as a last resort.
-        if self.run.bios.network_boot_protocol == IpVersion::IPv6 {
-            line.add("-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=no");
-        }
+        // Unlike its PXE, its HTTP boot fails if the NIC is still making sure of its link-local address.
+        let milliseconds = if self.run.needs_link_local { 3000 } else { 0 };
+        line.add("-boot", format!("menu=on,splash-time={milliseconds}"));
         line.add("-fw_cfg", format!("name=etc/edk2/https/cacerts,file={}", storage::BOOT_AUTHORITIES));
     }
 }
@@ -168,6 +181,7 @@ mod tests {
 
     use super::*;
     use crate::host::Image;
+    use crate::machine::Board;
 
     fn line(architecture: Architecture, accelerator: Accelerator, secure_boot: SecureBoot) -> String {
         let build = |code: &str, needs_smm| Build {
@@ -177,12 +191,14 @@ mod tests {
         };
         let firmware =
             Firmware { plain: build("/a,b/code.fd", false), secure: Some(build("/secure.fd", true)) };
-        let hardware = Hardware::generate(architecture, &RunnerSettings::default(), true);
+        let hardware = Hardware::plain(Board::basic(architecture), &RunnerSettings::default());
         let run = Run {
+            needs_link_local: false,
             hardware: &hardware,
             accelerator,
-            bios: Bios::factory(2),
-            order: &BootDevice::ALL,
+            bios: &Bios::factory(2, 1),
+            order: &[],
+            has_stick: false,
             secure_boot,
         };
         let qemu = CommandLine { firmware: &firmware, run, qmp: 7, tpm: Some(8) };

@@ -1,128 +1,174 @@
 //! The hardware's lists of devices as QEMU's options: one function for each kind.
-//!
-//! Every PCI slot is fixed for good, since guests name their devices by them: `enp0s1`, `by-path/pci-0000:00:02.0`.
-//! Slots 3 and 5 are the board's.
 
-use playpen_api::runner::NicModel;
+use playpen_api::lab::{DiskBus, DiskInfo, NicInfo, NicModel};
 
-use super::storage;
-use crate::machine::{BootDevice, BootMode, Disk, Hardware, Nic};
-
-/// Boot entries name it.
-pub(super) const BOOT_NIC_SLOT: u8 = 1;
-const BOOT_DISK_SLOT: usize = 2;
-const CD_CONTROLLER_SLOT: usize = 4;
-/// The slots of the second disk and the second NIC. The others follow them.
-const EXTRA_DISK_SLOT: usize = 8;
-const EXTRA_NIC_SLOT: usize = 16;
+use super::{slots, storage};
+use crate::machine::{BootMode, Hardware, IpVersion, Slot, Source};
 
 // What QMP calls the parts that change while the machine runs.
-pub(super) const BOOT_NIC: &str = "nic0";
-pub(super) const BOOT_DISK: &str = "disk0";
 pub(super) const CD_DRIVE: &str = "cd";
-/// The boot disk lies on one of these two block nodes.
-pub(super) const HEALTHY_NODE: &str = "healthy";
-pub(super) const FAILING_NODE: &str = "failing";
+pub(super) const USB_BUS: &str = "usb.0";
+pub(super) const STICK: &str = "stick";
+pub(super) const STICK_NODE: &str = "stick-image";
+
+pub(super) fn nic_id(index: usize) -> String {
+    format!("nic{index}")
+}
+
+pub(super) fn disk_node(index: usize) -> String {
+    format!("disk{index}")
+}
+
+/// A disk lies on one of two block nodes.
+pub(super) fn node_below(index: usize, has_failed: bool) -> String {
+    format!("{}{index}", if has_failed { "failing" } else { "healthy" })
+}
 
 /// Options, each with its value.
 type Options = Vec<(&'static str, String)>;
 
 /// The persistent TAP interface that QEMU opens for a NIC.
 pub(crate) fn tap_name(nic_index: usize) -> String {
-    format!("tap{nic_index}")
+    format!("tap+{nic_index}")
 }
 
-/// `order` is what the firmware is to try, of which a NIC or a disk is the first of its kind.
-pub(super) fn options(hardware: &Hardware, mode: BootMode, order: &[BootDevice]) -> Options {
-    let nics = hardware.nics.iter().enumerate().flat_map(|(index, it)| nic(index, it, mode, order));
-    let disks = hardware.disks.iter().enumerate().flat_map(|(index, it)| disk(index, it, order));
-    nics.chain(disks).chain(cd_drive(order)).collect()
+/// QEMU reads a doubled comma as part of a value.
+pub(super) fn escape(text: &str) -> String {
+    text.replace(',', ",,")
 }
 
-/// UEFI ignores `-boot order`. It does drop the boot entries of a device that has no index.
-fn boot_index(order: &[BootDevice], device: BootDevice) -> String {
-    let index = order.iter().position(|listed| *listed == device);
-    index.map(|index| format!(",bootindex={index}")).unwrap_or_default()
+/// `order` is what a legacy BIOS is to try. UEFI is told none, since it would put that in place of its own.
+pub(super) fn options(hardware: &Hardware, mode: BootMode, order: &[Source], has_stick: bool) -> Options {
+    let boot = |source: Source| {
+        let index =
+            order.iter().position(|listed| *listed == source).filter(|_| mode == BootMode::LegacyBios);
+        index.map(|index| format!(",bootindex={index}")).unwrap_or_default()
+    };
+    let nics = hardware.nics.iter().enumerate();
+    let nics = nics.flat_map(|(index, it)| nic(index, it, mode, &boot(Source::Pxe(index, IpVersion::IPv4))));
+    let disks =
+        hardware.disks.iter().enumerate().flat_map(|(index, it)| disk(index, it, &boot(Source::Disk(index))));
+    let [cd, usb] = Slot::ALL.map(|slot| boot(Source::Media(slot)));
+    nics.chain(disks).chain(cd_drive(&cd)).chain(usb_port(has_stick, &usb)).collect()
 }
 
-fn nic(index: usize, Nic { model, mac }: &Nic, mode: BootMode, order: &[BootDevice]) -> Options {
+fn nic(index: usize, NicInfo { model, mac, .. }: &NicInfo, mode: BootMode, boot: &str) -> Options {
+    // Linux sends no LACP from a card whose speed it does not know.
+    let virtio = format!("virtio-net-pci,speed={},duplex=full", Hardware::speed_mbps(NicModel::Virtio));
     let card = match (model, mode) {
-        (NicModel::E1000, _) => "e1000",
-        (NicModel::E1000e, _) => "e1000e",
+        (NicModel::E1000, _) => "e1000".into(),
+        (NicModel::E1000e, _) => "e1000e".into(),
         // Without an option ROM, UEFI's own PXE runs, as on a server, and not iPXE. It has no driver for the
         // other cards, and a legacy BIOS has none at all.
-        (_, BootMode::Uefi) => "virtio-net-pci,romfile=",
-        _ => "virtio-net-pci",
+        (_, BootMode::Uefi) => virtio + ",romfile=",
+        _ => virtio,
     };
-    let (slot, boot) = match index {
-        0 => (BOOT_NIC_SLOT.into(), boot_index(order, BootDevice::Pxe)),
-        _ => (EXTRA_NIC_SLOT + index - 1, String::new()),
-    };
+    let id = nic_id(index);
+    let slot = slots::NICS[index];
     vec![
         ("-netdev", format!("tap,id=cable{index},ifname={},script=no,downscript=no", tap_name(index))),
-        ("-device", format!("{card},id=nic{index},addr={slot:x},netdev=cable{index},mac={mac}{boot}")),
+        ("-device", format!("{card},id={id},addr={slot:x},netdev=cable{index},mac={mac}{boot}")),
     ]
 }
 
-fn disk(index: usize, Disk { serial_number, .. }: &Disk, order: &[BootDevice]) -> Options {
-    let file = |node: &str| format!("file,node-name={node},discard=unmap,filename={}", storage::disk(index));
-    let device =
-        |slot: usize| format!("virtio-blk-pci,addr={slot:x},drive=disk{index},serial={serial_number}");
-    if index > 0 {
-        return vec![
-            ("-blockdev", file(&format!("disk{index}"))),
-            ("-device", device(EXTRA_DISK_SLOT + index - 1)),
-        ];
+fn disk(index: usize, disk: &DiskInfo, boot: &str) -> Options {
+    let node = disk_node(index);
+    let [healthy, failing] = [false, true].map(|has_failed| node_below(index, has_failed));
+    let mut options = vec![
+        ("-blockdev", format!("file,node-name={healthy},discard=unmap,filename={}", storage::disk(index))),
+        // This event comes once, at the start. Those of reads and writes would let a discard through before them.
+        (
+            "-blockdev",
+            format!("blkdebug,node-name={failing},discard=unmap,image={healthy},inject-error.0.event=none"),
+        ),
+        ("-blockdev", format!("raw,node-name={node},discard=unmap,file={healthy}")),
+    ];
+
+    let slot = format!("id=controller{index},addr={:x}", slots::DISKS[index]);
+    let serial = format!("serial={}", escape(&disk.serial));
+    let sector = disk.sector_size;
+    let medium = format!("drive={node},logical_block_size={sector},physical_block_size={sector}{boot}");
+    let wwn = disk.wwn.map_or(0, |wwn| wwn.0);
+    // To both standards, a rate of 1 means solid state.
+    let rate = if disk.rotational { Hardware::DISK_RPM } else { 1 };
+    let unit = format!("bus=controller{index}.0,{serial},wwn={wwn:#x},rotation_rate={rate},{medium}");
+    let maker = Hardware::MANUFACTURER;
+    let model = Hardware::DISK_MODEL;
+    let devices = match disk.bus {
+        DiskBus::Virtio => vec![format!("virtio-blk-pci,{slot},{serial},{medium}")],
+        DiskBus::Scsi => {
+            vec![format!("virtio-scsi-pci,{slot}"), format!("scsi-hd,vendor={maker},product={model},{unit}")]
+        }
+        DiskBus::Sata => vec![format!("ich9-ahci,{slot}"), format!("ide-hd,model={model},{unit}")],
+        DiskBus::Nvme => {
+            vec![
+                format!("nvme,{slot},{serial}"),
+                format!("nvme-ns,bus=controller{index},nsid=1,eui64={wwn:#x},{medium}"),
+            ]
+        }
+    };
+    options.extend(devices.into_iter().map(|device| ("-device", device)));
+    options
+}
+
+fn cd_drive(boot: &str) -> Options {
+    vec![
+        ("-device", format!("virtio-scsi-pci,id=cd-controller,addr={:x}", slots::CD_CONTROLLER)),
+        ("-device", format!("scsi-cd,bus=cd-controller.0,id={CD_DRIVE}{boot}")),
+    ]
+}
+
+/// An empty stick would take the name `/dev/sda`, so one is plugged in only while there is an image for it.
+fn usb_port(has_stick: bool, boot: &str) -> Options {
+    let mut options =
+        vec![("-device", format!("qemu-xhci,id=usb,addr={:x},p2=1,p3=1", slots::USB_CONTROLLER))];
+    if has_stick {
+        let file = storage::image(Slot::Usb);
+        options.push(("-blockdev", format!("file,node-name={STICK_NODE},read-only=on,filename={file}")));
+        options.push((
+            "-device",
+            format!("usb-storage,bus={USB_BUS},id={STICK},drive={STICK_NODE},removable=on{boot}"),
+        ));
     }
-    // This event comes once, at the start. Those of reads and writes would let a discard through before them.
-    let failing = format!(
-        "blkdebug,node-name={FAILING_NODE},discard=unmap,image={HEALTHY_NODE},inject-error.0.event=none"
-    );
-    vec![
-        ("-blockdev", file(HEALTHY_NODE)),
-        ("-blockdev", failing),
-        ("-blockdev", format!("raw,node-name={BOOT_DISK},discard=unmap,file={HEALTHY_NODE}")),
-        ("-device", device(BOOT_DISK_SLOT) + &boot_index(order, BootDevice::Hdd)),
-    ]
-}
-
-fn cd_drive(order: &[BootDevice]) -> Options {
-    vec![
-        ("-device", format!("virtio-scsi-pci,addr={CD_CONTROLLER_SLOT:x}")),
-        ("-device", format!("scsi-cd,id={CD_DRIVE}{}", boot_index(order, BootDevice::Cd))),
-    ]
+    options
 }
 
 #[cfg(test)]
 mod tests {
-    use playpen_api::runner::RunnerSettings;
-    use playpen_api::{Architecture, ByteSize, MacAddress};
-
     use super::*;
+    use crate::machine::hardware::tests::of_lab;
+
+    fn devices(lab: &str, mode: BootMode, order: &[Source]) -> Vec<String> {
+        let options = options(&of_lab(lab).unwrap(), mode, order, true).into_iter();
+        options.filter(|(option, _)| *option == "-device").map(|(_, value)| value).collect()
+    }
 
     #[test]
-    fn each_device_has_its_own_slot_and_only_the_first_of_a_kind_boots() {
-        let mut settings = RunnerSettings::default();
-        settings.extra_disks = vec![ByteSize::mib(1); 2];
-        let mut hardware = Hardware::generate(Architecture::Amd64, &settings, false);
-        hardware.nics.push(Nic { model: NicModel::E1000, mac: MacAddress([2, 0, 0, 0, 0, 1]) });
-        let options = options(&hardware, BootMode::Uefi, &BootDevice::ALL);
-        let devices =
-            options.iter().filter(|(option, _)| *option == "-device").map(|(_, value)| value.as_str());
+    fn each_device_of_the_largest_machine_has_its_own_slot() {
+        let lab = "machines: [{nics: [{},{},{},{},{},{},{},{}], disks: [{},{bus: scsi},{bus: sata},{bus: nvme},{},{},{},{}]}]";
+        let devices = devices(lab, BootMode::Uefi, &[]);
+        let slots =
+            devices.iter().filter_map(|device| device.split(',').find_map(|part| part.strip_prefix("addr=")));
+        assert_eq!(Vec::from_iter(slots).join(" "), "1 10 11 12 13 14 15 16 2 8 9 a b c d e 4 6");
+    }
 
-        let mac = hardware.boot_nic().mac;
-        let serial = &hardware.serial_number;
-        assert_eq!(
-            Vec::from_iter(devices),
-            [
-                &format!("virtio-net-pci,romfile=,id={BOOT_NIC},addr=1,netdev=cable0,mac={mac},bootindex=1"),
-                "e1000,id=nic1,addr=10,netdev=cable1,mac=02:00:00:00:00:01",
-                &format!("virtio-blk-pci,addr=2,drive={BOOT_DISK},serial={serial},bootindex=0"),
-                &format!("virtio-blk-pci,addr=8,drive=disk1,serial={serial}-2"),
-                &format!("virtio-blk-pci,addr=9,drive=disk2,serial={serial}-3"),
-                "virtio-scsi-pci,addr=4",
-                "scsi-cd,id=cd,bootindex=2",
-            ]
-        );
+    #[test]
+    fn only_a_legacy_bios_is_told_the_order() {
+        let order = [Source::Disk(1), Source::Pxe(0, IpVersion::IPv4)];
+        let indexes = |mode| {
+            let devices = devices("machines: [{disks: [{}, {bus: nvme}]}]", mode, &order);
+            let index = |device: &String| {
+                Some(format!("{} {}", device.split(',').next()?, device.split_once("bootindex=")?.1))
+            };
+            Vec::from_iter(devices.iter().filter_map(index))
+        };
+        assert_eq!(indexes(BootMode::LegacyBios), ["virtio-net-pci 1", "nvme-ns 0"]);
+        assert_eq!(indexes(BootMode::Uefi), [""; 0]);
+    }
+
+    #[test]
+    fn a_serial_number_cannot_add_an_option() {
+        let devices = devices("machines: [{disks: [{serial: 'a,drive=x'}]}]", BootMode::Uefi, &[]);
+        assert!(devices[1].contains(",serial=a,,drive=x,drive=disk0"), "{devices:?}");
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use playpen_https::CertificateDer;
 
@@ -12,22 +13,27 @@ use super::qmp::Ending;
 use super::warm_up::WarmHost;
 use super::{screen, storage, uefi};
 use crate::machine::{
-    BootPlan, Console, Crash, Devices, Exit, FailedPart, Hardware, Hypervisor, MachineError,
-    PreparedFirmware, Screen, SecureBoot,
+    BootOrder, BootPlan, Console, Crash, Devices, Disc, Exit, FailedPart, Hardware, Hypervisor, IpVersion,
+    MachineError, PreparedFirmware, Screen, SecureBoot, Slot, Source,
 };
+
+/// How long the firmware must have left its variables alone before they are read while it runs.
+const VARIABLES_QUIET: Duration = Duration::from_millis(50);
 
 pub(crate) struct Qemu {
     host: WarmHost,
     hardware: Hardware,
     /// The boot that is in progress.
     instance: Option<Instance>,
+    /// When the variables had last been written, as of the last time that the boot order was read from them.
+    variables_read: Option<SystemTime>,
 }
 
 impl Qemu {
     /// Gives a warm host its hardware. A bind waits for this, which only makes the disks' sparse files.
     pub async fn new(host: WarmHost, hardware: Hardware) -> Result<Self, QemuError> {
         storage::create_disks(&host.environment.work_dir, &hardware.disks).await?;
-        Ok(Self { host, hardware, instance: None })
+        Ok(Self { host, hardware, instance: None, variables_read: None })
     }
 
     async fn with_instance<T>(
@@ -47,8 +53,20 @@ impl Hypervisor for Qemu {
         self.host.secure_boot
     }
 
-    fn disc_path(&self) -> PathBuf {
-        self.host.environment.work_dir.join(storage::DISC)
+    fn disc_path(&self, slot: Slot) -> PathBuf {
+        self.host.environment.work_dir.join(storage::image(slot))
+    }
+
+    async fn changed_boot_order(&mut self) -> Option<BootOrder> {
+        if self.instance.is_some() {
+            let file = tokio::fs::metadata(self.host.environment.work_dir.join(storage::VARIABLES)).await;
+            let written = file.ok()?.modified().ok()?;
+            let is_being_written = written.elapsed().is_ok_and(|age| age < VARIABLES_QUIET);
+            if is_being_written || self.variables_read.replace(written) == Some(written) {
+                return None;
+            }
+        }
+        uefi::boot_order(&self.host.environment).await
     }
 
     async fn prepare_firmware(
@@ -56,7 +74,7 @@ impl Hypervisor for Qemu {
         plan: &BootPlan,
         authorities: &[CertificateDer<'static>],
     ) -> Result<PreparedFirmware, MachineError> {
-        Ok(uefi::prepare(&self.host.environment, plan, self.hardware.boot_nic().mac, authorities).await?)
+        Ok(uefi::prepare(&self.host.environment, plan, &self.hardware, authorities).await?)
     }
 
     async fn start(
@@ -68,9 +86,11 @@ impl Hypervisor for Qemu {
     ) -> Result<(), MachineError> {
         let run = Run {
             hardware: &self.hardware,
-            accelerator: self.host.accelerator_for(plan.bios, secure_boot),
-            bios: plan.bios,
-            order: &plan.order,
+            accelerator: self.host.accelerator_for(&plan.bios, secure_boot),
+            bios: &plan.bios,
+            needs_link_local: matches!(plan.first_source(), Some(Source::Http(_, IpVersion::IPv6))),
+            order: &plan.devices,
+            has_stick: devices.disc(Slot::Usb) == Disc::Present,
             secure_boot,
         };
         self.instance = Some(Instance::start(&self.host.environment, run, devices, console).await?);
@@ -98,7 +118,7 @@ impl Hypervisor for Qemu {
             instance.pause_between_flash_writes(&self.host.environment.work_dir).await;
         }
         self.kill().await;
-        uefi::secure_boot(&self.host.environment).await
+        uefi::after_boot(&self.host.environment, &self.hardware).await
     }
 
     async fn kill(&mut self) {

@@ -12,13 +12,13 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::arguments::{CommandLine, Run};
-use super::devices::{BOOT_DISK, BOOT_NIC, CD_DRIVE, FAILING_NODE, HEALTHY_NODE};
+use super::devices::{self, CD_DRIVE, STICK, STICK_NODE, USB_BUS};
 use super::environment::Environment;
 use super::error::QemuError;
 use super::qmp::{Ending, Qmp, QmpError};
 use super::storage;
 use super::tpm::Tpm;
-use crate::machine::{Console, Crash, Devices, Disc, FailedPart, Switch};
+use crate::machine::{Console, Crash, Devices, Disc, FailedPart, Slot, Switch};
 use crate::process::{DRAIN_TIMEOUT, Process, Spawn};
 
 /// Longer than the firmware is likely to go without a core in the middle of a write.
@@ -110,8 +110,9 @@ impl Instance {
         };
         let serial = Arc::clone(console).attach(channels.serial_output, channels.serial_input);
         let serial = AbortOnDropHandle::new(tokio::spawn(serial));
-        let mut instance =
-            Self { qmp: Qmp::new(channels.qmp), qemu, tpm, devices: Devices::default(), serial };
+        let mut devices = Devices::default();
+        devices.set_disc(Slot::Usb, if run.has_stick { Disc::Present } else { Disc::Absent });
+        let mut instance = Self { qmp: Qmp::new(channels.qmp), qemu, tpm, devices, serial };
         let negotiated = environment.stop.run_until_cancelled(instance.qmp.negotiate()).await;
         instance.keep_if(negotiated).await
     }
@@ -159,21 +160,29 @@ impl Instance {
     }
 
     pub async fn change_devices(&mut self, wanted: Devices) -> Result<(), QmpError> {
-        let Self { qmp, devices, .. } = self;
-        match (devices.disc == Disc::Present, wanted.disc == Disc::Present) {
-            (false, true) => qmp.insert_disc(CD_DRIVE, storage::DISC).await?,
-            (true, false) => qmp.eject_disc(CD_DRIVE).await?,
-            _ => {}
+        let Self { qmp, devices: have, .. } = self;
+        for slot in Slot::ALL {
+            let image = storage::image(slot);
+            match (slot, have.disc(slot) == Disc::Present, wanted.disc(slot) == Disc::Present) {
+                (Slot::Cd, false, true) => qmp.insert_disc(CD_DRIVE, image).await?,
+                (Slot::Cd, true, false) => qmp.eject_disc(CD_DRIVE).await?,
+                (Slot::Usb, false, true) => qmp.plug_stick(USB_BUS, STICK, STICK_NODE, image).await?,
+                (Slot::Usb, true, false) => qmp.unplug_stick(STICK, STICK_NODE).await?,
+                _ => {}
+            }
+            have.set_disc(slot, wanted.disc(slot));
         }
-        devices.disc = wanted.disc;
-        if devices.cable_pulled != wanted.cable_pulled {
-            qmp.set_link(BOOT_NIC, !wanted.cable_pulled).await?;
-            devices.cable_pulled = wanted.cable_pulled;
+        for (nic, is_pulled) in wanted.faults.cable_pulled.into_iter().enumerate() {
+            if have.faults.cable_pulled[nic] != is_pulled {
+                qmp.set_link(&devices::nic_id(nic), !is_pulled).await?;
+                have.faults.cable_pulled[nic] = is_pulled;
+            }
         }
-        if devices.disk_failed != wanted.disk_failed {
-            let node = if wanted.disk_failed { FAILING_NODE } else { HEALTHY_NODE };
-            qmp.move_disk(BOOT_DISK, node).await?;
-            devices.disk_failed = wanted.disk_failed;
+        for (disk, has_failed) in wanted.faults.disk_failed.into_iter().enumerate() {
+            if have.faults.disk_failed[disk] != has_failed {
+                qmp.move_disk(&devices::disk_node(disk), &devices::node_below(disk, has_failed)).await?;
+                have.faults.disk_failed[disk] = has_failed;
+            }
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ mod error;
 mod instance;
 mod qmp;
 mod screen;
+mod slots;
 mod storage;
 mod tpm;
 mod uefi;

@@ -119,6 +119,39 @@ impl Qmp {
         self.command("eject", json!({"id": drive, "force": true})).await
     }
 
+    /// The file is used as it is, whatever its first bytes say.
+    pub async fn plug_stick(&mut self, bus: &str, id: &str, node: &str, file: &str) -> Result<(), QmpError> {
+        let image = json!({"driver": "file", "node-name": node, "read-only": true, "filename": file});
+        self.command("blockdev-add", image).await?;
+        let stick = json!({"driver": "usb-storage", "bus": bus, "id": id, "drive": node, "removable": true});
+        let plugged = self.command("device_add", stick).await;
+        if plugged.is_err() {
+            self.command("blockdev-del", json!({"node-name": node})).await?;
+        }
+        plugged
+    }
+
+    pub async fn unplug_stick(&mut self, id: &str, node: &str) -> Result<(), QmpError> {
+        self.command("device_del", json!({"id": id})).await?;
+        // The guest is not asked, but QEMU frees the device a moment later, and until then it holds the node.
+        let deadline = tokio::time::Instant::now() + COMMAND_TIMEOUT;
+        loop {
+            match self.command("blockdev-del", json!({"node-name": node})).await {
+                Err(QmpError::Refused(..)) if tokio::time::Instant::now() < deadline => {
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// QEMU's major and minor version.
+    pub async fn version(&mut self) -> Result<(u64, u64), QmpError> {
+        let answer: Value = self.execute("query-version", json!({})).await?;
+        let part = |name: &str| answer["qemu"][name].as_u64().unwrap_or_default();
+        Ok((part("major"), part("minor")))
+    }
+
     /// Puts another block node under a raw one.
     pub async fn move_disk(&mut self, disk: &str, onto: &str) -> Result<(), QmpError> {
         let options = json!({"driver": "raw", "node-name": disk, "discard": "unmap", "file": onto});

@@ -3,34 +3,41 @@
 use std::io;
 use std::path::Path;
 
+use playpen_api::lab::DiskInfo;
 use tokio::fs;
 
 use super::error::QemuError;
-use crate::machine::Disk;
+use crate::machine::Slot;
 
 // These last through power cycles.
 pub(super) const VARIABLES: &str = "uefi-variables.fd";
 pub(super) const TPM: &str = "tpm";
-pub(super) const DISC: &str = "disc.iso";
 
 // These only pass between us and QEMU.
 pub(super) const BOOT_AUTHORITIES: &str = "boot-authorities.esl";
 pub(super) const SCREEN: &str = "screen.ppm";
+
+pub(super) fn image(slot: Slot) -> &'static str {
+    match slot {
+        Slot::Cd => "disc.iso",
+        Slot::Usb => "stick.img",
+    }
+}
 
 pub(super) fn disk(index: usize) -> String {
     if index == 0 { "disk.raw".into() } else { format!("disk-{}.raw", index + 1) }
 }
 
 /// Makes blank sparse disks, replacing any others.
-pub(super) async fn create_disks(folder: &Path, disks: &[Disk]) -> Result<(), QemuError> {
-    for (index, Disk { bytes, .. }) in disks.iter().enumerate() {
+pub(super) async fn create_disks(folder: &Path, disks: &[DiskInfo]) -> Result<(), QemuError> {
+    for (index, DiskInfo { size_bytes, .. }) in disks.iter().enumerate() {
         let path = folder.join(disk(index));
-        make_sparse(&path, *bytes).await.map_err(failed(&path))?;
+        make_sparse(&path, *size_bytes).await.map_err(failed(&path))?;
     }
     Ok(())
 }
 
-pub(super) async fn remove_disks(folder: &Path, disks: &[Disk]) -> Result<(), QemuError> {
+pub(super) async fn remove_disks(folder: &Path, disks: &[DiskInfo]) -> Result<(), QemuError> {
     for index in 0..disks.len() {
         let path = folder.join(disk(index));
         fs::remove_file(&path).await.map_err(failed(&path))?;

@@ -13,7 +13,7 @@ use super::error::QemuError;
 use super::instance::Instance;
 use super::qmp::Ending;
 use super::{storage, uefi};
-use crate::machine::{Bios, BootDevice, Console, Devices, Hardware, SecureBoot};
+use crate::machine::{Bios, Board, Console, Devices, Hardware, SecureBoot};
 
 /// How long firmware may stay silent under KVM. It needs about a second, and a KVM that cannot run it
 /// usually says so at once, so only a hang waits this long.
@@ -27,14 +27,21 @@ pub(crate) struct WarmHost {
     accelerator: Accelerator,
     /// Some nested KVM runs everything but System Management Mode.
     smm_accelerator: Accelerator,
+    qemu_version: (u64, u64),
 }
 
 impl WarmHost {
-    pub fn has_secure_boot(&self) -> bool {
-        self.environment.host.firmware.secure.is_some()
+    pub fn board(&self) -> Board {
+        let mut board = Board::basic(self.environment.architecture);
+        board.has_secure_boot = self.environment.host.firmware.secure.is_some();
+        if self.qemu_version >= (9, 1) {
+            // It puts all of any machine's memory in one.
+            board.largest_module_mib = 1 << 30;
+        }
+        board
     }
 
-    pub(super) fn accelerator_for(&self, bios: Bios, secure_boot: SecureBoot) -> Accelerator {
+    pub(super) fn accelerator_for(&self, bios: &Bios, secure_boot: SecureBoot) -> Accelerator {
         let build = uefi_build(&self.environment.host.firmware, bios, secure_boot);
         if build.is_some_and(|build| build.needs_smm) { self.smm_accelerator } else { self.accelerator }
     }
@@ -47,8 +54,7 @@ pub(crate) async fn warm_up(
     settings: &RunnerSettings,
 ) -> Result<WarmHost, QemuError> {
     uefi::unpack_templates(&mut environment).await?;
-    let has_secure_boot = environment.host.firmware.secure.is_some();
-    let hardware = Hardware::generate(environment.architecture, settings, has_secure_boot);
+    let hardware = Hardware::plain(Board::basic(environment.architecture), settings);
     storage::create_disks(&environment.work_dir, &hardware.disks).await?;
 
     let preference = settings.accelerator();
@@ -61,8 +67,14 @@ pub(crate) async fn warm_up(
     let accelerator = if obstacle.is_none() { Accelerator::Kvm } else { Accelerator::Emulation };
     // A failure that has nothing to do with KVM shows here too, and must not be blamed on KVM.
     reset_to_factory(&environment).await?;
-    let run = trial(&hardware, accelerator, SecureBoot::Disabled);
-    Instance::start_paused(&environment, run, &Console::new()).await?.stop().await;
+    let bios = Bios::factory(hardware.cores, 1);
+    let run = trial(&hardware, &bios, accelerator, SecureBoot::Disabled);
+    let mut instance = Instance::start_paused(&environment, run, &Console::new()).await?;
+    let qemu_version = match instance.qmp.version().await {
+        Ok(version) => version,
+        Err(cause) => return Err(instance.fail(cause).await),
+    };
+    instance.stop().await;
     let smm_accelerator = match obstacle {
         None => {
             tracing::info!("the machine runs under KVM");
@@ -77,7 +89,7 @@ pub(crate) async fn warm_up(
 
     storage::remove_disks(&environment.work_dir, &hardware.disks).await?;
     let secure_boot = reset_to_factory(&environment).await?;
-    Ok(WarmHost { environment, secure_boot, accelerator, smm_accelerator })
+    Ok(WarmHost { environment, secure_boot, accelerator, smm_accelerator, qemu_version })
 }
 
 /// KVM must have run the plain build.
@@ -107,9 +119,13 @@ async fn reset_to_factory(environment: &Environment) -> Result<SecureBoot, QemuE
     uefi::reset_to_factory(environment).await
 }
 
-/// Not from the network: the holder must not find requests from a machine that has never been on.
-fn trial(hardware: &Hardware, accelerator: Accelerator, secure_boot: SecureBoot) -> Run<'_> {
-    Run { hardware, accelerator, bios: Bios::factory(hardware.cores), order: &[BootDevice::Hdd], secure_boot }
+fn trial<'a>(
+    hardware: &'a Hardware,
+    bios: &'a Bios,
+    accelerator: Accelerator,
+    secure_boot: SecureBoot,
+) -> Run<'a> {
+    Run { hardware, accelerator, bios, order: &[], needs_link_local: false, has_stick: false, secure_boot }
 }
 
 async fn obstacle_to_kvm(
@@ -138,8 +154,12 @@ async fn try_kvm(
     device.map_err(|cause| format!("cannot open {kvm}: {cause}"))?;
 
     let console = Console::new();
-    let run = trial(hardware, Accelerator::Kvm, secure_boot);
-    let started = Instance::start(environment, run, Devices::default(), &console).await;
+    let bios = Bios::factory(hardware.cores, 1);
+    // The holder must not find requests from a machine that has never been on.
+    let mut devices = Devices::default();
+    devices.faults.cable_pulled[0] = true;
+    let run = trial(hardware, &bios, Accelerator::Kvm, secure_boot);
+    let started = Instance::start(environment, run, devices, &console).await;
     let mut instance = started.map_err(|error| error.to_string())?;
     let outcome = tokio::select! {
         () = console.first_output() => Ok(()),

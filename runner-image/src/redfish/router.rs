@@ -18,7 +18,8 @@ use super::protocol::middleware;
 use super::root;
 use super::service::{Routes, Service};
 use super::system::{
-    bios, boot, computer_system, faults, inventory, nic, screenshot, secure_boot, serial, storage,
+    bios, boot, boot_options, computer_system, faults, inventory, nic, screenshot, secure_boot, serial,
+    storage,
 };
 use crate::machine::Machine;
 
@@ -31,6 +32,7 @@ pub(crate) fn router(machine: Arc<Machine>, settings: RunnerSettings, stop: Canc
         bmc::routes(),
         computer_system::routes(system),
         bios::routes(system),
+        boot_options::routes(system),
         secure_boot::routes(system),
         inventory::routes(system),
         nic::routes(system),

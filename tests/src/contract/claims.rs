@@ -54,6 +54,19 @@ pub async fn the_answer_has_every_field_of_the_protocol(site: &impl Site) {
     }
     let sections = ["pod", "endpoint", "wireGuard", "vxlan", "network", "redfish"];
     expected["machines"] = json!([Value::from_iter(sections.map(|name| (name, expected[name].clone())))]);
+    expected["networks"] = json!([{"name": "vxlan0", "gateways": ["192.168.200.1/24"], "mtu": 1500}]);
+    let hardware = json!({
+        "name": "machine0", "cpus": 1, "memoryBytes": 512 << 20,
+        "nics": [{
+            "network": "vxlan0", "model": "virtio", "mac": text("/network/guestMAC"), "vni": 12001,
+            "address": "192.168.200.10", "addresses": ["192.168.200.10"],
+        }],
+        "disks": [{
+            "sizeBytes": number("/machines/0/disks/0/sizeBytes"), "bus": "virtio",
+            "serial": text("/machines/0/disks/0/serial"), "sectorSize": 512, "rotational": true,
+        }],
+    });
+    expected["machines"][0].as_object_mut().unwrap().extend(hardware.as_object().unwrap().clone());
     assert_eq!(answer, expected);
     assert!(text("/network/guestMAC").starts_with("52:54:00:"));
     assert!(text("/redfish/certPEM").starts_with("-----BEGIN CERTIFICATE-----"));

@@ -25,6 +25,8 @@ macro_rules! contract_tests {
             claims::claims_are_listed_and_watched_without_secrets,
             labs::each_machine_of_a_claim_has_addresses_of_its_own,
             labs::run_reaches_each_machine_and_ends_if_any_is_lost,
+            labs::a_request_gets_the_hardware_that_it_describes_and_never_more_than_its_pool_has,
+            labs::run_gives_each_network_a_bridge_and_names_every_machine_and_nic,
             requests::requests_as_people_type_them_mean_the_same,
             requests::bad_requests_are_refused_with_their_cause,
             requests::a_dry_run_claims_nothing,

@@ -73,7 +73,9 @@ pub async fn bad_requests_are_refused_with_their_cause(site: &impl Site) {
     }
     let send = async |body: String| caller.send(Method::POST, "allocs", &[], body).await;
     send("{\"idempotencyKey\": ".into()).await.refused(400, &["not a JSON object", "line 1"]);
-    send(format!("{{\"pool\": {}", "[".repeat(60_000))).await.refused(400, &["recursion limit"]);
+    send(format!("{{\"pool\": {}{}}}", "[".repeat(30_000), "]".repeat(30_000)))
+        .await
+        .refused(400, &["recursion limit"]);
     for size in [64 << 10, 2 << 20] {
         send(request("big").to_string() + &" ".repeat(size)).await.refused(413, &["64 KiB"]);
     }

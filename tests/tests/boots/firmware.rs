@@ -64,7 +64,7 @@ async fn a_guest_can_enrol_its_own_key_once_the_keys_are_deleted(architecture: A
         folder.path().display()
     );
     claimed.script(&make_key).await.success();
-    claimed.bmc().insert_media_file(&folder.path().join("variable"), |_| {}).await.unwrap();
+    claimed.bmc().cd().insert_file(&folder.path().join("variable"), |_| {}).await.unwrap();
     let size = std::fs::read_to_string(folder.path().join("size")).unwrap();
     let key = format!("{VARIABLES}/PK-8be4df61-93ca-11d2-aa0d-00e098032b8c");
     assert_eq!(
@@ -85,9 +85,9 @@ async fn bios_settings_apply_at_the_next_boot_and_can_be_reset(architecture: Arc
     let rig = Rig::new(architecture, &["--runner-cpus=2"]).await;
     let claimed = &rig.claimed;
     let factory = claimed.get("/Bios").await["Attributes"].take();
-    let chosen = json!({
-        "BootMode": "Uefi", "FirstBootDevice": "Cd", "NetworkBootProtocol": "IPv6", "TpmState": "Disabled", "ActiveCores": 1,
-    });
+    let change = json!({"FirstBootDevice": "Cd", "NetworkBootProtocol": "IPv6", "TpmState": "Disabled", "ActiveCores": 1});
+    let mut chosen = factory.clone();
+    chosen.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
     claimed.send(Method::PATCH, "/Bios/Settings", json!({"Attributes": chosen})).await.unwrap();
     assert_eq!(claimed.get("/Bios").await["Attributes"], factory);
 
@@ -114,21 +114,25 @@ async fn a_cut_of_power_while_the_firmware_writes_loses_no_variable(architecture
     let pod = &rig.claimed.lab.allocation().pod.name;
     let chip = rig.server.shell.path(&format!("state/machines/{pod}/uefi-variables.fd"));
     let written = || chip.metadata().unwrap().modified().unwrap();
-    let read = || {
+    let has_keys = || {
         let mut store = vec![0; 128 << 10];
         std::fs::File::open(&chip).unwrap().read_exact(&mut store).unwrap();
-        store
+        store.windows(8).any(|name| name == b"K\0E\0K\0\0\0")
     };
+    // Its entries are the last in the store, and the firmware would not make them again in this order.
+    let order = async || rig.claimed.get("").await["Boot"]["BootOrder"].as_array().unwrap().clone();
+    let chosen = Vec::from_iter(order().await.into_iter().rev());
+    rig.claimed.send(Method::PATCH, "", json!({"Boot": {"BootOrder": chosen}})).await.unwrap();
     for _ in 0..4 {
         bmc.reset(Reset::On).await.unwrap();
         let before = written();
-        let size = read().iter().rposition(|byte| *byte != 0xff);
         // More often than `eventually` looks, so as to land within the write.
         for _ in (0..100_000).take_while(|_| written() == before) {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         bmc.reset(Reset::ForceOff).await.unwrap();
-        assert!(read().iter().rposition(|byte| *byte != 0xff) > size, "the log of variables did not grow");
+        assert!(has_keys());
+        assert_eq!(order().await[..chosen.len()], chosen);
     }
 }
 

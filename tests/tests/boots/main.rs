@@ -51,7 +51,7 @@ impl Rig {
     }
 
     async fn insert_iso(&self) {
-        self.claimed.bmc().insert_media_file(&self.media.join("boot.iso"), |_| {}).await.unwrap();
+        self.claimed.bmc().cd().insert_file(&self.media.join("boot.iso"), |_| {}).await.unwrap();
     }
 
     /// Cuts the power if it is on, and boots once from `source`.
@@ -63,10 +63,7 @@ impl Rig {
 
     /// The quickest way to a shell.
     async fn boot_iso(&self) -> Terminal {
-        self.insert_iso().await;
-        let mut terminal = self.boot(BootSource::Cd).await;
-        terminal.booted_from("cd").await;
-        terminal
+        self.claimed.boot_iso("0", &self.media).await
     }
 
     async fn turns_off(&self) {

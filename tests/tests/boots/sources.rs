@@ -4,7 +4,7 @@ use http::Method;
 use playpen_api::Architecture;
 use playpen_client::{BootMode, BootSource, Reset};
 use playpen_https::Authority;
-use playpen_tests::{GATEWAY, Program, repository};
+use playpen_tests::GATEWAY;
 use serde_json::json;
 
 use crate::{Rig, on_both};
@@ -76,7 +76,7 @@ async fn an_iso_boots_only_when_asked_and_can_be_changed_under_the_guest(archite
     let other = folder.path().join("a b%,é.iso");
     // QEMU must not take it for what its first bytes say.
     std::fs::write(&other, [&b"QFI\xfb\0\0\0\x03another disc"[..], &[0; 1 << 20]].concat()).unwrap();
-    claimed.bmc().insert_media_file(&other, |_| {}).await.unwrap();
+    claimed.bmc().cd().insert_file(&other, |_| {}).await.unwrap();
     assert_eq!(claimed.get("/VirtualMedia/Cd").await["ImageName"], "a b%,é.iso");
     assert_eq!(terminal.run("head -c 20 /dev/sr0 | tail -c 12").await, "another disc");
 
@@ -84,19 +84,10 @@ async fn an_iso_boots_only_when_asked_and_can_be_changed_under_the_guest(archite
     assert!(terminal.run("head -c 1 /dev/sr0").await.contains("No medium"));
 }
 
-/// Serves the boot media with these arguments of `serve_files.py`.
-async fn serve_to_firmware(rig: &Rig, arguments: &[&str]) -> Program {
-    let script = repository("tests/tests/boots/serve_files.py");
-    let words = ["python3", script.to_str().unwrap(), rig.media.to_str().unwrap()];
-    let mut server = rig.claimed.start(&[&words, arguments].concat());
-    server.printed("listening").await;
-    server
-}
-
 async fn http_boot_takes_the_uri_from_the_bmc_or_else_from_dhcp(architecture: Architecture) {
     let rig = Rig::new(architecture, &[]).await;
     let claimed = &rig.claimed;
-    let _web = serve_to_firmware(&rig, &["80"]).await;
+    let _web = claimed.serve_to_firmware(&rig.media, &["80"]).await;
     let dnsmasq = claimed.dnsmasq(&rig.media, &[]).await;
     claimed
         .script(&format!("playpen boot http --uri http://{GATEWAY}/boot.efi; playpen power on"))
@@ -128,7 +119,7 @@ async fn https_boot_trusts_only_the_certificates_that_the_bmc_was_given(architec
         let name = "-addext subjectAltName=DNS:images.test";
         claimed.script(&format!("{make} {name} -keyout '{key}' -out '{certificate}'")).await.success();
     }
-    let _web = serve_to_firmware(&rig, &["8443", &own, &key]).await;
+    let _web = claimed.serve_to_firmware(&rig.media, &["8443", &own, &key]).await;
     bmc.set_http_boot_uri(Some("https://images.test:8443/boot.efi")).await.unwrap();
 
     let trust = async |certificate: &str| {

@@ -40,7 +40,7 @@ async fn a_media_url_on_the_pods_network_is_not_reached_and_the_bmc_does_not_ans
     // The pod itself does reach it, so only the BMC's own care stands in the way.
     assert!(connects(&cluster, &pod, &neighbour, 8000).await);
     for url in [format!("http://{neighbour}:8000/image.iso"), format!("http://{pod_address}:8080/healthz")] {
-        let refused = refusal(claimed.bmc().insert_media(&url, |_| {}).await.unwrap_err());
+        let refused = refusal(claimed.bmc().cd().insert(&url, |_| {}).await.unwrap_err());
         assert!(refused.message.contains("cannot connect"), "{refused}");
     }
 
@@ -50,7 +50,8 @@ async fn a_media_url_on_the_pods_network_is_not_reached_and_the_bmc_does_not_ans
     claimed.script(&pose).await.success();
     claimed
         .bmc()
-        .insert_media(&format!("http://{neighbour}:{}/image.iso", images.port), |_| {})
+        .cd()
+        .insert(&format!("http://{neighbour}:{}/image.iso", images.port), |_| {})
         .await
         .unwrap();
     let log = cluster.kubectl("logs neighbour").await;

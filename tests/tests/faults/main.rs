@@ -57,6 +57,8 @@ async fn machines_go_to_the_node_that_has_kvm() {
     for (with, without) in [("node1", "node2"), ("node2", "node1")] {
         cluster.set_kvm(with, true).await;
         cluster.set_kvm(without, false).await;
+        // That restarted the other node's plugin too, and its kubelet may have reported the gap.
+        cluster.offers(with, playpen_api::host::Device::Kvm, true).await;
         cluster.kubectl("delete pods --selector=app.kubernetes.io/name=playpen-runner").await;
         let placed = async || {
             Vec::from_iter(cluster.runners().await.iter().map(|pod| pod["spec"]["nodeName"].clone()))

@@ -6,6 +6,7 @@ mod doctor;
 mod embedded;
 mod keys;
 mod kubeconfigs;
+mod lab_files;
 mod manual;
 mod observing;
 mod pools;

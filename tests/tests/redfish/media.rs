@@ -52,7 +52,7 @@ async fn assert_holds(claimed: &Claimed, image: Option<&str>) {
 
 /// Checks that an insert is refused with this status and these words, and leaves the drive empty.
 async fn assert_refused(claimed: &Claimed, url: &str, code: u16, words: &str) {
-    let refused = refusal(claimed.bmc().insert_media(url, |_| {}).await.unwrap_err());
+    let refused = refusal(claimed.bmc().cd().insert(url, |_| {}).await.unwrap_err());
     assert!(refused.code == code && refused.message.contains(words), "{url}: {refused}");
     assert_holds(claimed, None).await;
 }
@@ -148,7 +148,7 @@ async fn a_url_of_any_ordinary_form_is_fetched_and_reads_back_as_it_was_sent() {
         "http://me:p@ss%2F@images.test:PORT/a.iso",
     ] {
         let url = form.replace("PORT", &web.port.to_string());
-        claimed.bmc().insert_media(&url, |_| {}).await.unwrap_or_else(|error| panic!("{url}: {error}"));
+        claimed.bmc().cd().insert(&url, |_| {}).await.unwrap_or_else(|error| panic!("{url}: {error}"));
         assert_holds(&claimed, Some(&url)).await;
     }
 
@@ -173,7 +173,7 @@ async fn an_encoded_image_is_decoded_within_the_limit_or_refused() {
     };
     let web = claimed.serve(Router::new().route("/{encoding}/{file}", get(send)), None);
     for path in ["/gzip/gzip", "/X-GZIP/gzip", "/deflate/zlib", "/identity/plain"] {
-        claimed.bmc().insert_media(&web.url(path), |_| {}).await.unwrap();
+        claimed.bmc().cd().insert(&web.url(path), |_| {}).await.unwrap();
         server.shell.script("cmp plain state/machines/*/*.iso").await.success();
     }
     for (path, words) in [
@@ -218,7 +218,7 @@ async fn an_image_that_cannot_be_had_is_refused_with_the_reason_and_leaves_the_d
         (format!("http://{GATEWAY}:1/a.iso"), 503, "Connection refused"),
         ("http://images.test/a.iso".into(), 503, "cannot look up images.test"),
     ] {
-        claimed.bmc().insert_media(&web.url("/good.iso"), |_| {}).await.unwrap();
+        claimed.bmc().cd().insert(&web.url("/good.iso"), |_| {}).await.unwrap();
         assert_refused(&claimed, &url, code, words).await;
         assert!(claimed.bmc().log().await.unwrap().last().unwrap().message.contains(words));
     }
@@ -234,7 +234,7 @@ async fn a_full_disk_is_named_and_gets_its_room_back() {
     for path in ["/large.iso", "/endless.iso", "/just-fits.iso"] {
         assert_refused(&claimed, &web.url(path), 503, "disk is full").await;
     }
-    claimed.bmc().insert_media(&web.url("/good.iso"), |_| {}).await.unwrap();
+    claimed.bmc().cd().insert(&web.url("/good.iso"), |_| {}).await.unwrap();
     claimed.bmc().reset(Reset::On).await.unwrap();
 }
 
@@ -245,7 +245,7 @@ async fn https_is_checked_only_on_request_and_then_against_the_drives_certificat
     let credentials = authority.issue_server("images", &[GATEWAY.into()], Duration::from_secs(3600)).unwrap();
     let web = claimed.serve(images(), Some(credentials));
     let url = web.url("/good.iso").replace("http:", "https:");
-    claimed.bmc().insert_media(&url, |_| {}).await.unwrap();
+    claimed.bmc().cd().insert(&url, |_| {}).await.unwrap();
 
     claimed.send(Method::PATCH, DRIVE, json!({"VerifyCertificate": true})).await.unwrap();
     assert_holds(&claimed, Some(&url)).await;
@@ -253,7 +253,7 @@ async fn https_is_checked_only_on_request_and_then_against_the_drives_certificat
 
     let certificate = json!({"CertificateType": "PEM", "CertificateString": authority.certificate_pem()});
     claimed.send(Method::POST, &format!("{DRIVE}/Certificates"), certificate).await.unwrap();
-    claimed.bmc().insert_media(&url, |_| {}).await.unwrap();
+    claimed.bmc().cd().insert(&url, |_| {}).await.unwrap();
     assert_refused(&claimed, &url.replace(GATEWAY, "10.88.0.2"), 400, "not valid for name").await;
 
     claimed.send(Method::DELETE, &format!("{DRIVE}/Certificates/1"), Value::Null).await.unwrap();
@@ -310,7 +310,7 @@ async fn a_slow_download_becomes_a_task_that_holds_up_nothing_and_reports_its_en
     assert_holds(&claimed, None).await;
 
     let (task, mut stream) = begin().await;
-    bmc.eject_media().await.unwrap();
+    bmc.cd().eject().await.unwrap();
     ends_as(&task, "Cancelled").await;
     assert_eq!(stream.read(&mut [0]).await.unwrap_or_default(), 0, "the download went on");
     assert_holds(&claimed, None).await;

@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use http::Method;
-use playpen_api::Architecture;
 use playpen_client::Reset;
-use playpen_tests::{Claimed, LocalServer, repository};
+use playpen_tests::{Claimed, LocalServer, example_lab, repository};
 use serde_json::json;
 
 use crate::python_tool;
@@ -17,7 +16,7 @@ fn published_data(name: &str) -> PathBuf {
     Path::new(&folder).join(name)
 }
 
-/// Runs a validator against a new machine of each architecture, and again once every collection has members.
+/// Runs a validator against a new machine, one whose every collection has members, and one with many parts.
 async fn validate(name: &str, arguments: &str, check: fn(&str)) {
     let folder = tempfile::tempdir().unwrap();
     let script = format!(
@@ -26,8 +25,9 @@ async fn validate(name: &str, arguments: &str, check: fn(&str)) {
         folder.path().display(),
         python_tool(name)
     );
-    for (architecture, is_used) in [(Architecture::Amd64, true), (Architecture::Arm64, false)] {
-        let (_server, claimed) = LocalServer::lend(architecture, &[]).await;
+    let many_parts = example_lab("storage-server");
+    for (lab, is_used) in [("", true), ("machines: [{architecture: arm64}]", false), (&many_parts, true)] {
+        let (_server, claimed) = LocalServer::lend_lab(lab).await;
         if is_used {
             use_everything(&claimed).await;
         }
@@ -37,8 +37,12 @@ async fn validate(name: &str, arguments: &str, check: fn(&str)) {
 
 async fn use_everything(claimed: &Claimed) {
     let bmc = claimed.bmc();
-    bmc.insert_media("http://10.88.0.2:1/refused.iso", |_| {}).await.unwrap_err();
-    bmc.insert_media_file(&repository("LICENSE"), |_| {}).await.unwrap();
+    bmc.cd().insert("http://10.88.0.2:1/refused.iso", |_| {}).await.unwrap_err();
+    bmc.cd().insert_file(&repository("LICENSE"), |_| {}).await.unwrap();
+    bmc.usb().insert_file(&repository("LICENSE"), |_| {}).await.unwrap();
+    let address =
+        json!({"IPv4StaticAddresses": [{"Address": "192.168.200.9", "SubnetMask": "255.255.255.0"}]});
+    claimed.send(Method::PATCH, "/EthernetInterfaces/1", address).await.unwrap();
     let make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout /dev/null -subj /CN=images";
     let certificate = json!({"CertificateString": claimed.script(make).await.success()});
     for collection in ["/Boot/Certificates", "/VirtualMedia/Cd/Certificates"] {

@@ -2,7 +2,7 @@
 
 use playpen_api::{Allocation, PrivateKey};
 use playpen_client::{ConnectOptions, Connection, wg_quick};
-use playpen_tests::{LocalServer, Program, Shell, repository};
+use playpen_tests::{LocalServer, Program, Shell, example_lab, repository};
 use serde_json::json;
 
 use crate::{guest, path::Path};
@@ -39,6 +39,27 @@ async fn a_stock_client_made_from_the_answer_reaches_the_bmc_and_boots_the_machi
     for wanted in [r#""PowerState":"Off""#, "1480 bytes from", "reached the gateway", "left: lo\n"] {
         assert!(said.contains(wanted), "no {wanted} in {said}");
     }
+}
+
+#[tokio::test]
+async fn a_stock_client_carries_every_cable_of_a_lab() {
+    let server = LocalServer::start_in(Shell::isolated().await, &[]).await;
+    std::fs::write(server.shell.path("lab.yaml"), example_lab("bonded-pair")).unwrap();
+    let script = r#"umask 077
+        playpen alloc --key stock --lab lab.yaml -o wg-quick >stock.conf
+        playpen alloc --key stock --lab lab.yaml >answer.json
+        wg-quick up ./stock.conf
+        export PLAYPEN_ALLOC=$PWD/answer.json
+        heard() {
+            mac=$(jq --raw-output ".machines[$1].nics[$2].mac" answer.json)
+            tcpdump -Z root -c 1 --immediate-mode -i "$3" ether src "$mac" >/dev/null &
+            playpen boot pxe --nic "$2" --machine "$1"; playpen power restart --machine "$1"
+            wait $!
+        }
+        heard 0 0 provision; heard 1 2 data
+        wg-quick down ./stock.conf
+        ip -brief link | cut -d' ' -f1"#;
+    assert_eq!(start(&server.shell, script).wait().await.success(), "lo\n");
 }
 
 fn answer(server_key: &PrivateKey) -> serde_json::Value {

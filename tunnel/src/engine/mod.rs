@@ -7,8 +7,7 @@ use std::net::Ipv4Addr;
 use std::time::Instant;
 
 use crate::Config;
-use crate::capture::Recorder;
-use crate::loss::FrameLoss;
+use crate::cable::Cable;
 use crate::mtu::MtuSearch;
 use crate::outbox::{Outbox, Path};
 use crate::packet::coalesce::Coalescer;
@@ -23,10 +22,10 @@ use crate::session::{Plaintext, Session};
 /// The spare bytes that [`Engine::send_frame`] needs in front of a frame.
 pub(crate) const HEADROOM: usize = vxlan::OVERHEAD;
 
-/// This end's two interfaces.
+/// This end's interfaces.
 pub(crate) trait Host {
     fn deliver_packet(&mut self, packet: &[u8]);
-    fn deliver_frame(&mut self, offload: Offload, frame: &[u8]);
+    fn deliver_frame(&mut self, cable: usize, offload: Offload, frame: &[u8]);
 }
 
 pub(crate) struct Engine {
@@ -39,6 +38,8 @@ pub(crate) struct Engine {
     vxlan: Vxlan,
     session: Session,
     next_id: u16,
+    /// Whether a frame has been too large for VXLAN, which is said only once.
+    has_met_giant: bool,
     plaintext: Plaintext,
     reassembler: Reassembler,
     demultiplexer: Demultiplexer,
@@ -46,7 +47,7 @@ pub(crate) struct Engine {
 
 impl Engine {
     /// `config` must have been checked. Unless `host_has_offload`, every frame is delivered on its own.
-    pub(crate) fn new(config: &Config, host_has_offload: bool, now: Instant) -> Self {
+    pub(crate) fn new(config: &Config, cables: usize, host_has_offload: bool, now: Instant) -> Self {
         let vxlan = Vxlan { port: config.vxlan_port, vni: config.vni };
         Self {
             local: config.local_address,
@@ -57,23 +58,20 @@ impl Engine {
             vxlan,
             session: Session::new(config, now),
             next_id: 0,
+            has_met_giant: false,
             plaintext: Plaintext::new(),
             reassembler: Reassembler::default(),
             demultiplexer: Demultiplexer {
                 vxlan,
                 coalescer: host_has_offload.then(Coalescer::new),
-                loss: FrameLoss::default(),
-                recorder: Recorder::default(),
+                cables: std::iter::repeat_with(Cable::default).take(cables).collect(),
+                held_for: 0,
             },
         }
     }
 
-    pub(crate) fn frame_loss(&self) -> FrameLoss {
-        self.demultiplexer.loss.clone()
-    }
-
-    pub(crate) fn recorder(&self) -> Recorder {
-        self.demultiplexer.recorder.clone()
+    pub(crate) fn cables(&self) -> &[Cable] {
+        &self.demultiplexer.cables
     }
 
     pub(crate) fn session(&self) -> &Session {
@@ -135,19 +133,32 @@ impl Engine {
         fragment(header, &mut packet[start..end], self.mtu(), |piece| self.session.send(piece, outbox));
     }
 
-    /// Sends an Ethernet frame, first doing the work that `offload` says is left.
+    /// Sends an Ethernet frame into a cable, first doing the work that `offload` says is left.
     ///
     /// `buffer` is [`HEADROOM`] spare bytes and then the frame. It is used up.
-    pub(crate) fn send_frame(&mut self, offload: Offload, buffer: &mut [u8], outbox: &mut Outbox) {
+    pub(crate) fn send_frame(
+        &mut self,
+        cable: usize,
+        offload: Offload,
+        buffer: &mut [u8],
+        outbox: &mut Outbox,
+    ) {
         let mtu = self.mtu();
         let length = buffer.len();
         self.mtu.note_sent(length);
+        let Cable { loss, recorder, .. } = &self.demultiplexer.cables[cable];
         let sent = segment(buffer, HEADROOM, offload, mtu - HEADROOM, |packet| {
-            self.demultiplexer.recorder.record(&packet[HEADROOM..]);
-            if packet.len() > MAX_PACKET || self.demultiplexer.loss.drops_next() {
+            recorder.record(&packet[HEADROOM..]);
+            if packet.len() > MAX_PACKET && !std::mem::replace(&mut self.has_met_giant, true) {
+                tracing::warn!(
+                    "frames of over {} bytes are lost, as VXLAN cannot carry them: lower the link's MTU",
+                    MAX_PACKET - HEADROOM
+                );
+            }
+            if packet.len() > MAX_PACKET || loss.drops_next() {
                 return;
             }
-            self.vxlan.write(&mut packet[ipv4::HEADER_LEN..]);
+            self.vxlan.write(cable, &mut packet[ipv4::HEADER_LEN..]);
             self.next_id = self.next_id.wrapping_add(1);
             let header = ipv4::Header::new(self.local, self.peer, ipv4::UDP, self.next_id);
             fragment(header, packet, mtu, |piece| self.session.send(piece, outbox));
@@ -195,20 +206,20 @@ impl Engine {
 
     /// Delivers the frame that was held in case more of it came, and sends what was waiting for a handshake.
     pub(crate) fn finish_receiving(&mut self, now: Instant, outbox: &mut Outbox, host: &mut impl Host) {
-        if let Some(coalescer) = &mut self.demultiplexer.coalescer {
-            coalescer.flush(|offload, frame| host.deliver_frame(offload, frame));
-        }
+        self.demultiplexer.flush(host);
         self.session.send_held(outbox);
         self.probe(now, outbox);
     }
 }
 
-/// Sorts the peer's UDP between the two interfaces.
+/// Sorts the peer's UDP between the interfaces.
 struct Demultiplexer {
     vxlan: Vxlan,
+    cables: Vec<Cable>,
+    /// One serves all the cables, since a burst arrives in one piece.
     coalescer: Option<Coalescer>,
-    loss: FrameLoss,
-    recorder: Recorder,
+    /// The cable of the frame that it holds.
+    held_for: usize,
 }
 
 impl Demultiplexer {
@@ -216,16 +227,29 @@ impl Demultiplexer {
         if !self.vxlan.claims(datagram) {
             return host.deliver_packet(packet);
         }
-        if self.loss.drops_next() {
-            return;
-        }
-        let Some(frame) = self.vxlan.parse(datagram) else {
+        let Some((cable, frame)) = self.vxlan.parse(datagram).filter(|(cable, _)| *cable < self.cables.len())
+        else {
             return tracing::trace!("dropped VXLAN that is malformed or of another network");
         };
-        self.recorder.record(frame);
+        if self.cables[cable].loss.drops_next() {
+            return;
+        }
+        self.cables[cable].recorder.record(frame);
+        if cable != self.held_for {
+            self.flush(host);
+            self.held_for = cable;
+        }
         match &mut self.coalescer {
-            Some(coalescer) => coalescer.push(frame, |offload, frame| host.deliver_frame(offload, frame)),
-            None => host.deliver_frame(Offload::default(), frame),
+            Some(coalescer) => {
+                coalescer.push(frame, |offload, frame| host.deliver_frame(cable, offload, frame))
+            }
+            None => host.deliver_frame(cable, Offload::default(), frame),
+        }
+    }
+
+    fn flush(&mut self, host: &mut impl Host) {
+        if let Some(coalescer) = &mut self.coalescer {
+            coalescer.flush(|offload, frame| host.deliver_frame(self.held_for, offload, frame));
         }
     }
 }

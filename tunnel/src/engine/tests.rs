@@ -11,6 +11,8 @@ const ACK: u8 = 0x10;
 struct Delivered {
     packets: Vec<Vec<u8>>,
     frames: Vec<(Offload, Vec<u8>)>,
+    /// That of each frame.
+    cables: Vec<usize>,
 }
 
 impl Host for Delivered {
@@ -18,7 +20,8 @@ impl Host for Delivered {
         self.packets.push(packet.to_vec());
     }
 
-    fn deliver_frame(&mut self, offload: Offload, frame: &[u8]) {
+    fn deliver_frame(&mut self, cable: usize, offload: Offload, frame: &[u8]) {
+        self.cables.push(cable);
         self.frames.push((offload, frame.to_vec()));
     }
 }
@@ -35,7 +38,7 @@ impl Link {
     fn new(mtu: u16, offload: bool) -> Self {
         let now = Instant::now();
         let [client, server] = Config::pair(([192, 0, 2, 1], 51820).into())
-            .map(|config| Engine::new(&Config { mtu, ..config }, offload, now));
+            .map(|config| Engine::new(&Config { mtu, ..config }, 2, offload, now));
         let mut link = Self { client, server, outbox: Outbox::new(), now };
         link.client.handle_timeout(now, &mut link.outbox);
         carry(&mut link.outbox, &mut link.server, now);
@@ -47,7 +50,7 @@ impl Link {
     }
 
     fn send_frame(&mut self, offload: Offload, frame: &[u8]) {
-        self.client.send_frame(offload, &mut [&[0; HEADROOM], frame].concat(), &mut self.outbox);
+        self.client.send_frame(0, offload, &mut [&[0; HEADROOM], frame].concat(), &mut self.outbox);
     }
 
     fn arrivals(&mut self) -> Delivered {
@@ -89,8 +92,31 @@ fn the_server_may_talk_to_any_address_behind_the_client_but_has_only_its_own() {
 }
 
 #[test]
+fn each_cable_keeps_its_frames_and_its_loss_to_itself() {
+    let mut link = Link::new(1370, true);
+    // Together they would be one TCP frame.
+    let send_on_each = |link: &mut Link| {
+        for (cable, sequence) in [(0, 0), (1, 100), (1, 200), (0, 300)] {
+            let mut buffer = [&[0; HEADROOM][..], &Flow::default().frame(sequence, ACK, &[7; 100])].concat();
+            link.client.send_frame(cable, Offload::default(), &mut buffer, &mut link.outbox);
+        }
+        let mut cables = link.arrivals().cables;
+        cables.dedup();
+        cables
+    };
+    assert_eq!(send_on_each(&mut link), [0, 1, 0]);
+    link.server.cables()[1].loss.set(1.0);
+    assert_eq!(send_on_each(&mut link), [0]);
+    link.server.demultiplexer.cables.truncate(0);
+    assert_eq!(send_on_each(&mut link), [0; 0]);
+}
+
+#[test]
 fn loss_at_either_end_takes_frames_and_spares_ip() {
-    for lossy in [|link: &Link| link.client.frame_loss(), |link: &Link| link.server.frame_loss()] {
+    for lossy in [
+        |link: &Link| link.client.cables()[0].loss.clone(),
+        |link: &Link| link.server.cables()[0].loss.clone(),
+    ] {
         let mut link = Link::new(1370, false);
         for (share, arrive) in [(1.0, 0..1), (0.5, 50..150), (0.0, 200..201)] {
             lossy(&link).set(share);
@@ -200,7 +226,7 @@ proptest! {
         let mut link = Link::new(1370, true);
         let frame = Flow::default().frame(0, ACK, b"data");
         let mut datagram = [&[0; 16], &frame[..]].concat();
-        link.client.vxlan.write(&mut datagram);
+        link.client.vxlan.write(0, &mut datagram);
         for damage in damages {
             link.client
                 .session

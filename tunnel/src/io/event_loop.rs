@@ -1,4 +1,4 @@
-//! Waits for the socket and the two devices, and gives each a bounded turn.
+//! Waits for the socket and the devices, and gives each a bounded turn.
 //!
 //! While the socket cannot take more, the devices are not read. Their queues then fill, which slows the
 //! senders behind them, instead of our dropping what we have just paid to encrypt.
@@ -11,13 +11,16 @@ use playpen_netlink::Device;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use super::interfaces::Interfaces;
+use super::interfaces::{self, Interfaces};
 use super::socket::Socket;
-use crate::engine::Engine;
+use crate::engine::{Engine, HEADROOM};
 use crate::outbox::Outbox;
 use crate::packet::MAX_PACKET;
+use crate::packet::virtio::Offload;
 use crate::{Config, Diagnostics, Error, Result};
 
+/// The most cables in a tunnel, so that a wait allocates nothing.
+pub(super) const MAX_CABLES: usize = 8;
 /// A source's turn ends after this many bytes, so that a bulk transfer cannot starve its own acknowledgements
 /// or the other interface.
 const TURN_BYTES: usize = 256 * 1024;
@@ -43,12 +46,13 @@ pub(super) struct EventLoop {
     buffer: Box<[u8]>,
     last_bulk: Instant,
     awake_until: Instant,
+    first_cable: usize,
 }
 
 #[derive(Clone, Copy)]
 enum Side {
     Ip,
-    Ethernet,
+    Cable(usize),
 }
 
 #[derive(Default, PartialEq)]
@@ -57,13 +61,18 @@ struct Ready {
     socket: bool,
     socket_error: bool,
     ip: bool,
-    ethernet: bool,
+    cables: [bool; MAX_CABLES],
 }
 
 impl EventLoop {
     pub(super) fn new(config: &Config, socket: Socket, interfaces: Interfaces) -> Self {
         let now = Instant::now();
-        let engine = Engine::new(config, interfaces.ethernet.has_offload(), now);
+        let engine = Engine::new(
+            config,
+            interfaces.ethernet.len(),
+            interfaces.ethernet.iter().all(Device::has_offload),
+            now,
+        );
         Self {
             engine,
             socket,
@@ -72,6 +81,7 @@ impl EventLoop {
             buffer: vec![0; READ_BYTES].into(),
             last_bulk: now,
             awake_until: now,
+            first_cable: 0,
         }
     }
 
@@ -118,8 +128,12 @@ impl EventLoop {
             if ready.ip {
                 self.send_from(Side::Ip, now)?;
             }
-            if ready.ethernet {
-                self.send_from(Side::Ethernet, now)?;
+            // A full socket ends the round early, so no cable may always come first.
+            self.first_cable = (self.first_cable + 1) % MAX_CABLES;
+            for cable in (self.first_cable..MAX_CABLES).chain(0..self.first_cable) {
+                if ready.cables[cable] {
+                    self.send_from(Side::Cable(cable), now)?;
+                }
             }
             if !established && self.engine.session().is_established() {
                 self.socket.ignore_errors();
@@ -135,25 +149,30 @@ impl EventLoop {
             0 => (PollFlags::IN, PollFlags::IN),
             _ => (PollFlags::IN | PollFlags::OUT, PollFlags::empty()),
         };
-        let mut sources = [
-            PollFd::new(stop, PollFlags::IN),
-            PollFd::new(&self.socket, socket_events),
-            PollFd::new(ip, device_events),
-            PollFd::new(ethernet, device_events),
-        ];
+        let mut sources: [_; 3 + MAX_CABLES] = std::array::from_fn(|index| match index {
+            0 => PollFd::new(stop, PollFlags::IN),
+            1 => PollFd::new(&self.socket, socket_events),
+            2 => PollFd::new(ip, device_events),
+            _ => PollFd::new(ethernet.get(index - 3).unwrap_or(ip), device_events),
+        });
         let timeout = timeout.map(|timeout| Timespec::try_from(timeout).unwrap_or_default());
-        match poll(&mut sources, timeout.as_ref()) {
+        match poll(&mut sources[..3 + ethernet.len()], timeout.as_ref()) {
             Ok(_) => {}
             Err(Errno::INTR) => return Ok(Ready::default()),
             Err(errno) => return Err(Error::io("wait for packets", errno)),
         }
-        let [stop_events, socket_events, ip_events, ethernet_events] = sources.map(|source| source.revents());
+        let [stop_events, socket_events, ip_events, cable_events @ ..] =
+            sources.map(|source| source.revents());
+        let mut cables = [false; MAX_CABLES];
+        for (index, tap) in ethernet.iter().enumerate() {
+            cables[index] = is_readable(tap, cable_events[index])?;
+        }
         Ok(Ready {
             stop: !stop_events.is_empty(),
             socket: socket_events.intersects(PollFlags::IN | PollFlags::ERR),
             socket_error: socket_events.contains(PollFlags::ERR),
             ip: is_readable(ip, ip_events)?,
-            ethernet: is_readable(ethernet, ethernet_events)?,
+            cables,
         })
     }
 
@@ -177,7 +196,9 @@ impl EventLoop {
         let Self { engine, socket, interfaces, outbox, buffer, .. } = self;
         let (device, offset) = match side {
             Side::Ip => (&interfaces.ip, 0),
-            Side::Ethernet => (&interfaces.ethernet, interfaces.read_offset()),
+            Side::Cable(cable) => {
+                (&interfaces.ethernet[cable], interfaces::read_offset(&interfaces.ethernet[cable]))
+            }
         };
         let mut bytes = 0;
         for _ in 0..TURN_CALLS {
@@ -197,9 +218,13 @@ impl EventLoop {
             bytes += read.len();
             match side {
                 Side::Ip => engine.send_packet(read, outbox),
-                Side::Ethernet => {
-                    if let Some(offload) = interfaces.offload(read) {
-                        engine.send_frame(offload, read, outbox);
+                Side::Cable(cable) => {
+                    if let Some(answer) =
+                        read.get(HEADROOM..).and_then(|frame| engine.cables()[cable].answer(frame))
+                    {
+                        interfaces::write_frame(device, Offload::default(), &answer);
+                    } else if let Some(offload) = interfaces::offload(device, read) {
+                        engine.send_frame(cable, offload, read, outbox);
                     }
                 }
             }

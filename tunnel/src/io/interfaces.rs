@@ -1,4 +1,4 @@
-//! The TUN and the TAP, as the engine sees them.
+//! The TUN and the TAPs, as the engine sees them.
 
 use std::io::{self, IoSlice};
 
@@ -9,22 +9,30 @@ use crate::packet::virtio::{self, Offload};
 
 pub(super) struct Interfaces {
     pub(super) ip: Device,
-    pub(super) ethernet: Device,
+    /// One for each cable.
+    pub(super) ethernet: Vec<Device>,
 }
 
-impl Interfaces {
-    /// Where in a buffer to read the TAP to, so that the frame starts at [`HEADROOM`].
-    pub(super) fn read_offset(&self) -> usize {
-        if self.ethernet.has_offload() { HEADROOM - virtio::HEADER_LEN } else { HEADROOM }
-    }
+/// Where in a buffer to read a TAP to, so that the frame starts at [`HEADROOM`].
+pub(super) fn read_offset(tap: &Device) -> usize {
+    if tap.has_offload() { HEADROOM - virtio::HEADER_LEN } else { HEADROOM }
+}
 
-    /// The work that is left on the frame that was read there.
-    pub(super) fn offload(&self, buffer: &[u8]) -> Option<Offload> {
-        match self.ethernet.has_offload() {
-            true => Offload::parse(buffer.get(..HEADROOM)?.last_chunk()?),
-            false => Some(Offload::default()),
-        }
+/// The work that is left on the frame that was read there.
+pub(super) fn offload(tap: &Device, buffer: &[u8]) -> Option<Offload> {
+    match tap.has_offload() {
+        true => Offload::parse(buffer.get(..HEADROOM)?.last_chunk()?),
+        false => Some(Offload::default()),
     }
+}
+
+pub(super) fn write_frame(tap: &Device, offload: Offload, frame: &[u8]) {
+    let written = if tap.has_offload() {
+        tap.write_vectored(&[IoSlice::new(&offload.to_bytes()), IoSlice::new(frame)])
+    } else {
+        tap.write(frame)
+    };
+    note_loss(tap, written);
 }
 
 impl Host for Interfaces {
@@ -32,13 +40,8 @@ impl Host for Interfaces {
         note_loss(&self.ip, self.ip.write(packet));
     }
 
-    fn deliver_frame(&mut self, offload: Offload, frame: &[u8]) {
-        let written = if self.ethernet.has_offload() {
-            self.ethernet.write_vectored(&[IoSlice::new(&offload.to_bytes()), IoSlice::new(frame)])
-        } else {
-            self.ethernet.write(frame)
-        };
-        note_loss(&self.ethernet, written);
+    fn deliver_frame(&mut self, cable: usize, offload: Offload, frame: &[u8]) {
+        write_frame(&self.ethernet[cable], offload, frame);
     }
 }
 

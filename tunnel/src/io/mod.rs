@@ -5,7 +5,6 @@ mod interfaces;
 mod options;
 mod socket;
 
-use std::io::Write;
 use std::net::UdpSocket;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -15,12 +14,11 @@ use playpen_netlink::Device;
 use rustix::event::{EventfdFlags, eventfd};
 use tokio::sync::watch;
 
-use self::event_loop::EventLoop;
+use self::event_loop::{EventLoop, MAX_CABLES};
 use self::interfaces::Interfaces;
 use self::socket::Socket;
 pub use self::socket::path_mtu;
-use crate::capture::Recorder;
-use crate::{Capture, Config, Diagnostics, Error, FrameLoss, Result};
+use crate::{Cable, Config, Diagnostics, Error, Result};
 
 /// A running tunnel. Dropping it stops its thread, and closes its socket and devices.
 ///
@@ -28,8 +26,7 @@ use crate::{Capture, Config, Diagnostics, Error, FrameLoss, Result};
 #[derive(Debug)]
 pub struct Tunnel {
     status: watch::Receiver<Status>,
-    frame_loss: FrameLoss,
-    recorder: Recorder,
+    cables: Vec<Cable>,
     stop: Arc<OwnedFd>,
     thread: Option<JoinHandle<()>>,
 }
@@ -41,16 +38,21 @@ struct Status {
 }
 
 impl Tunnel {
-    /// Starts carrying the packets of `ip`, a TUN, and the frames of `ethernet`, a TAP, over `socket`.
+    /// Starts carrying the packets of `ip`, a TUN, and the frames of `ethernet`, up to 8 TAPs, over `socket`.
     ///
     /// The socket must be bound. It may be IPv4, IPv6 or both, and in another network
     /// namespace than the devices. The caller gives those their addresses and MTUs, and brings them up.
-    pub fn start(config: Config, socket: UdpSocket, ip: Device, ethernet: Device) -> Result<Self> {
-        config.check()?;
+    pub fn start(config: Config, socket: UdpSocket, ip: Device, ethernet: Vec<Device>) -> Result<Self> {
+        config.check(ethernet.len())?;
+        if ethernet.len() > MAX_CABLES {
+            return Err(Error::Config(format!(
+                "it has {} cables, and may have {MAX_CABLES}",
+                ethernet.len()
+            )));
+        }
         let socket = Socket::new(socket, config.endpoint)?;
         let event_loop = EventLoop::new(&config, socket, Interfaces { ip, ethernet });
-        let frame_loss = event_loop.engine().frame_loss();
-        let recorder = event_loop.engine().recorder();
+        let cables = event_loop.engine().cables().to_vec();
 
         let stop =
             Arc::new(eventfd(0, EventfdFlags::CLOEXEC).map_err(|errno| Error::io("open an eventfd", errno))?);
@@ -76,20 +78,12 @@ impl Tunnel {
             .name("tunnel".to_owned())
             .spawn(run)
             .map_err(|cause| Error::io("start its thread", cause))?;
-        Ok(Self { status, frame_loss, recorder, stop, thread: Some(thread) })
+        Ok(Self { status, cables, stop, thread: Some(thread) })
     }
 
-    /// The means to make the cable lose frames.
-    pub fn frame_loss(&self) -> FrameLoss {
-        self.frame_loss.clone()
-    }
-
-    /// Records the cable's frames, both ways, into `writer` as a pcap file, until the result is dropped.
-    ///
-    /// They are as a wire would carry them: cut to size, with finished checksums. A thread of its own does
-    /// the writing, and frames that it cannot keep up with are left out and counted.
-    pub fn capture(&self, writer: impl Write + Send + 'static) -> Result<Capture> {
-        self.recorder.start(writer).map_err(|cause| Error::io("start the thread of a capture", cause))
+    /// Its cables, in the order of their TAPs.
+    pub fn cables(&self) -> &[Cable] {
+        &self.cables
     }
 
     /// What the tunnel knows of its path and its peer.

@@ -18,18 +18,19 @@ const LENGTH: usize = 4;
 const FLAGS: usize = UDP_HEADER_LEN;
 const VNI: usize = UDP_HEADER_LEN + 4;
 
-/// One VXLAN network.
+/// A run of VXLAN networks, one for each cable.
 ///
 /// The UDP checksum is neither set nor checked: WireGuard has authenticated every byte already.
 #[derive(Clone, Copy)]
 pub(crate) struct Vxlan {
     pub(crate) port: u16,
+    /// That of the first cable.
     pub(crate) vni: u32,
 }
 
 impl Vxlan {
     /// Writes the UDP and VXLAN headers over the start of `datagram`. The frame is the rest.
-    pub(crate) fn write(self, datagram: &mut [u8]) {
+    pub(crate) fn write(self, cable: usize, datagram: &mut [u8]) {
         let length = datagram.len() as u16;
         let header = &mut datagram[..HEADER_LEN];
         header.fill(0);
@@ -37,7 +38,7 @@ impl Vxlan {
         put_u16(header, DESTINATION_PORT, self.port);
         put_u16(header, LENGTH, length);
         header[FLAGS] = HAS_VNI;
-        header[VNI..].copy_from_slice(&(self.vni << 8).to_be_bytes());
+        header[VNI..].copy_from_slice(&((self.vni + cable as u32) << 8).to_be_bytes());
     }
 
     /// Whether a UDP datagram is addressed to the VXLAN port.
@@ -45,12 +46,12 @@ impl Vxlan {
         get_u16(datagram, DESTINATION_PORT) == Some(self.port)
     }
 
-    /// The frame in a UDP datagram, if it is well formed and of this network.
-    pub(crate) fn parse(self, datagram: &[u8]) -> Option<&[u8]> {
+    /// The cable that a well-formed UDP datagram is for, which there may not be, and its frame.
+    pub(crate) fn parse(self, datagram: &[u8]) -> Option<(usize, &[u8])> {
         let frame = datagram.get(HEADER_LEN..usize::from(get_u16(datagram, LENGTH)?))?;
         let vni = u32::from_be_bytes(array(datagram, VNI)?) >> 8;
-        (datagram[FLAGS] & HAS_VNI != 0 && vni == self.vni && frame.len() >= ETHERNET_HEADER_LEN)
-            .then_some(frame)
+        let cable = vni.checked_sub(self.vni)? as usize;
+        (datagram[FLAGS] & HAS_VNI != 0 && frame.len() >= ETHERNET_HEADER_LEN).then_some((cable, frame))
     }
 }
 
@@ -63,7 +64,7 @@ mod tests {
 
     fn wrap(vxlan: Vxlan, frame: &[u8]) -> Vec<u8> {
         let mut datagram = [&[0xaa; HEADER_LEN], frame].concat();
-        vxlan.write(&mut datagram);
+        vxlan.write(0, &mut datagram);
         datagram
     }
 
@@ -82,8 +83,8 @@ mod tests {
             let other = Vxlan { port: !port, vni: vni ^ 1 };
             let datagram = wrap(ours, &frame);
             prop_assert!(ours.claims(&datagram) && !other.claims(&datagram));
-            prop_assert_eq!(ours.parse(&datagram), Some(&frame[..]));
-            prop_assert_eq!(other.parse(&datagram), None);
+            prop_assert_eq!(ours.parse(&datagram), Some((0, &frame[..])));
+            prop_assert_ne!(other.parse(&datagram), ours.parse(&datagram));
         }
 
         #[test]

@@ -120,7 +120,7 @@ async fn vlan_tags_survive_on_full_frames_and_on_every_segment_of_a_large_one() 
 async fn a_capture_holds_both_directions_as_finished_wire_frames() {
     let (client, server) = Underlay::new(1450).await.connect().await;
     let (mut reader, writer) = std::io::pipe().unwrap();
-    let capture = client.tunnel.capture(writer).unwrap();
+    let capture = client.tunnel.cables()[0].capture(writer).unwrap();
     // Nobody reads the pipe yet, and the cable does not care.
     assert_tcp_echoes(&client.namespace, &server.namespace, SERVER_LAN, MIB);
     let reader = std::thread::spawn(move || {

@@ -248,8 +248,8 @@ async fn an_ipv6_endpoint_needs_an_ipv6_socket() {
     let namespace = Namespace::create().unwrap();
     let ip = namespace.open_tun("wg0").unwrap();
     let ethernet = namespace.open_tap("vxlan0").unwrap();
-    let error =
-        Tunnel::start(client_config("[::1]:51820"), underlay.bind("0.0.0.0:0"), ip, ethernet).unwrap_err();
+    let error = Tunnel::start(client_config("[::1]:51820"), underlay.bind("0.0.0.0:0"), ip, vec![ethernet])
+        .unwrap_err();
     assert!(error.to_string().contains("bind it to [::]"), "{error}");
 }
 

@@ -103,7 +103,7 @@ impl End {
             links.add_address(name, format!("{subnet}.{host}/24").parse().unwrap()).await.unwrap();
             links.set_up(name).await.unwrap();
         }
-        Self { tunnel: Tunnel::start(config, socket, ip, ethernet).unwrap(), namespace }
+        Self { tunnel: Tunnel::start(config, socket, ip, vec![ethernet]).unwrap(), namespace }
     }
 
     pub async fn established(&self) {

@@ -21,7 +21,7 @@ impl World {
     }
 
     /// Boots with room for four pods, as each of the two nodes has two ports.
-    async fn warm_with_room_for_four(&self, target: usize) {
+    pub(super) async fn warm_with_room_for_four(&self, target: usize) {
         self.lock().config.host_ports = Some(1..=2);
         self.warm(target).await;
     }
@@ -29,7 +29,7 @@ impl World {
 
 impl Client {
     /// Asks again for as long as it is told to, as a real client does, but only for ten minutes.
-    async fn persist(&self, replica: usize) -> Allocation {
+    pub(super) async fn persist(&self, replica: usize) -> Allocation {
         let asking = async {
             loop {
                 match self.alloc(replica).await {

@@ -5,6 +5,7 @@ mod control_planes;
 mod declared;
 mod histories;
 mod labs;
+mod mixed_labs;
 mod nodes;
 mod pools;
 mod queue;

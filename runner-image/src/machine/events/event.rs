@@ -2,13 +2,13 @@
 
 use std::fmt;
 
+use playpen_api::lab::bios;
 use playpen_api::oem::Faults;
 use serde::Serialize;
 
+use crate::machine::bios::{Addressing, BootMode};
 use crate::machine::role::Role;
-use crate::machine::setup::{
-    BootDevice, BootEnabled, BootMode, BootTarget, Indicator, IpVersion, KeyReset, SecureBoot, Switch,
-};
+use crate::machine::setup::{BootEnabled, BootTarget, Indicator, KeyReset, SecureBoot};
 use crate::machine::state::Reset;
 
 /// Of an event and of a part's health alike.
@@ -43,7 +43,19 @@ pub(crate) enum Event {
     },
     HttpBootUriSet(Option<String>),
     BootModeSet(BootMode),
-    BiosSet(BiosSetting),
+    /// Each is the reference of a boot option.
+    BootNextSet(Option<String>),
+    BootOrderSet(Vec<String>),
+    /// An attribute other than the boot mode.
+    BiosSet {
+        name: String,
+        value: bios::Value,
+    },
+    /// Of a NIC other than the first, which has attributes for it.
+    AddressingSet {
+        nic: usize,
+        addressing: Addressing,
+    },
     SecureBootSet(SecureBoot),
     KeyResetRequested(KeyReset),
     UefiVariablesReset {
@@ -105,15 +117,6 @@ pub(crate) struct Boot {
     pub target: BootTarget,
 }
 
-/// A firmware setting other than the boot mode, with its new value.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum BiosSetting {
-    FirstBootDevice(BootDevice),
-    NetworkBootProtocol(IpVersion),
-    TpmState(Switch),
-    ActiveCores(u16),
-}
-
 impl Event {
     pub fn severity(&self) -> Severity {
         match self {
@@ -146,7 +149,15 @@ impl fmt::Display for Event {
                 write!(f, "The HTTP boot URI was cleared, and will come from DHCP.")
             }
             Self::BootModeSet(mode) => write!(f, "The boot mode was set to {}.", mode_name(*mode)),
-            Self::BiosSet(setting) => write!(f, "The BIOS setting {setting}."),
+            Self::BootNextSet(option) => {
+                write!(f, "BootNext was set to {}.", option.as_deref().unwrap_or("nothing"))
+            }
+            Self::BootOrderSet(order) => write!(f, "The boot order was set to {}.", order.join(", ")),
+            Self::BiosSet { name, value } => write!(f, "The BIOS setting {name} was set to {value}."),
+            Self::AddressingSet { nic, addressing } if addressing.is_static() => {
+                write!(f, "NIC {nic} was set to boot over HTTP as {}.", addressing.address)
+            }
+            Self::AddressingSet { nic, .. } => write!(f, "NIC {nic} was set to boot over HTTP with DHCP."),
             Self::SecureBootSet(state) => {
                 write!(f, "Secure Boot will be {} from the next boot.", secure_boot_name(*state))
             }
@@ -197,17 +208,6 @@ impl fmt::Display for Boot {
         match self.target {
             BootTarget::None => write!(f, "no boot override"),
             target => write!(f, "boot override {target:?}"),
-        }
-    }
-}
-
-impl fmt::Display for BiosSetting {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::FirstBootDevice(device) => write!(f, "FirstBootDevice was set to {device:?}"),
-            Self::NetworkBootProtocol(version) => write!(f, "NetworkBootProtocol was set to {version:?}"),
-            Self::TpmState(state) => write!(f, "TpmState was set to {state:?}"),
-            Self::ActiveCores(cores) => write!(f, "ActiveCores was set to {cores}"),
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use url::{Position, Url};
 
-use super::event::{BiosSetting, Event};
-use crate::machine::setup::{Bios, Setup};
+use super::event::Event;
+use crate::machine::boot_order::BootOption;
+use crate::machine::setup::Setup;
 
 /// None for a setting that is written with the value that it had.
 pub(in crate::machine) fn of_setup_change(before: &Setup, after: &Setup) -> Vec<Event> {
@@ -12,13 +13,14 @@ pub(in crate::machine) fn of_setup_change(before: &Setup, after: &Setup) -> Vec<
         target,
         enabled,
         ref http_boot_uri,
-        bios,
+        ref boot_next,
+        ref boot_order,
+        ref bios,
         secure_boot,
         declines_secure_boot: _,
         ref key_resets,
         indicator,
     } = *after;
-    let Bios { boot_mode, first_boot_device, network_boot_protocol, tpm_state, active_cores } = bios;
 
     let mut events = Vec::new();
     if target != before.target || enabled != before.enabled {
@@ -27,20 +29,26 @@ pub(in crate::machine) fn of_setup_change(before: &Setup, after: &Setup) -> Vec<
     if *http_boot_uri != before.http_boot_uri {
         events.push(Event::HttpBootUriSet(http_boot_uri.as_deref().map(without_secrets)));
     }
-    if boot_mode != before.bios.boot_mode {
-        events.push(Event::BootModeSet(boot_mode));
+    if *boot_next != before.boot_next {
+        events.push(Event::BootNextSet(boot_next.as_ref().map(BootOption::reference)));
     }
-    if first_boot_device != before.bios.first_boot_device {
-        events.push(Event::BiosSet(BiosSetting::FirstBootDevice(first_boot_device)));
+    if *boot_order != before.boot_order {
+        events.push(Event::BootOrderSet(boot_order.0.iter().map(BootOption::reference).collect()));
     }
-    if network_boot_protocol != before.bios.network_boot_protocol {
-        events.push(Event::BiosSet(BiosSetting::NetworkBootProtocol(network_boot_protocol)));
+    let earlier = before.bios.attributes();
+    for (name, value) in
+        bios.attributes().into_iter().filter(|(name, value)| earlier.get(name) != Some(value))
+    {
+        events.push(if name == "BootMode" {
+            Event::BootModeSet(bios.boot_mode)
+        } else {
+            Event::BiosSet { name, value }
+        });
     }
-    if tpm_state != before.bios.tpm_state {
-        events.push(Event::BiosSet(BiosSetting::TpmState(tpm_state)));
-    }
-    if active_cores != before.bios.active_cores {
-        events.push(Event::BiosSet(BiosSetting::ActiveCores(active_cores)));
+    for (nic, &addressing) in bios.addressing.iter().enumerate().skip(1) {
+        if before.bios.addressing.get(nic) != Some(&addressing) {
+            events.push(Event::AddressingSet { nic, addressing });
+        }
     }
     if *key_resets != before.key_resets {
         events.extend(key_resets.last().copied().map(Event::KeyResetRequested));

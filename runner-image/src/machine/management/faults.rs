@@ -4,17 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use playpen_api::oem::Faults;
-use playpen_tunnel::FrameLoss;
+use playpen_api::oem::{DiskFaults, Faults, NicFaults};
+use playpen_tunnel::Cable;
 use tokio_util::sync::CancellationToken;
 
 use crate::machine::error::MachineError;
 use crate::machine::events::{Event, EventStream};
 use crate::machine::handle::Handle;
+use crate::machine::state::PartFaultChange;
 
 /// The faults to set or mend. The rest stay.
 #[derive(Debug, Default)]
 pub(crate) struct FaultChange {
+    /// The index of the NIC and of the disk that are meant. The machine must have them, if a fault of theirs is named.
+    pub nic: usize,
+    pub disk: usize,
     pub cable_pulled: Option<bool>,
     pub disk_failed: Option<bool>,
     pub frame_loss_percent: Option<f64>,
@@ -55,7 +59,9 @@ impl BmcFaults {
 pub(crate) struct FaultInjector {
     supervisor: Handle,
     events: Arc<EventStream>,
-    frame_loss: FrameLoss,
+    /// One for each NIC.
+    cables: Vec<Cable>,
+    disks: usize,
     bmc: Mutex<BmcFaults>,
     /// Cuts a delay short.
     stop: CancellationToken,
@@ -65,20 +71,22 @@ impl FaultInjector {
     pub(in crate::machine) fn new(
         supervisor: Handle,
         events: Arc<EventStream>,
-        frame_loss: FrameLoss,
+        cables: Vec<Cable>,
+        disks: usize,
         stop: CancellationToken,
     ) -> Self {
-        Self { supervisor, events, frame_loss, bmc: Mutex::default(), stop }
+        Self { supervisor, events, cables, disks, bmc: Mutex::default(), stop }
     }
 
     pub fn current(&self) -> Faults {
-        let devices = self.supervisor.status().devices;
+        let parts = self.supervisor.status().devices.faults;
         let bmc = *self.bmc.lock();
-        let mut faults = Faults::default();
-        faults.cable_pulled = devices.cable_pulled;
-        faults.disk_failed = devices.disk_failed;
-        // To a millionth of a percent, so that it reads back as it was written.
-        faults.frame_loss_percent = (self.frame_loss.get() * 1e8).round() / 1e6;
+        let nics = self.cables.iter().zip(parts.cable_pulled).map(|(cable, is_pulled)| {
+            // To a millionth of a percent, so that it reads back as it was written.
+            NicFaults::new(is_pulled, (cable.loss.get() * 1e8).round() / 1e6)
+        });
+        let disks = parts.disk_failed.into_iter().take(self.disks).map(DiskFaults::new);
+        let mut faults = Faults::of_parts(nics.collect(), disks.collect());
         faults.bmc_delay_milliseconds = bmc.delay.milliseconds;
         faults.bmc_delayed_calls = bmc.delay.calls;
         faults.bmc_unavailable_calls = bmc.unavailable_calls;
@@ -86,9 +94,11 @@ impl FaultInjector {
     }
 
     pub async fn set(&self, change: FaultChange) -> Result<(), MachineError> {
-        self.supervisor.set_faults(change.cable_pulled, change.disk_failed).await?;
+        let cable_pulled = change.cable_pulled.map(|is_pulled| (change.nic, is_pulled));
+        let disk_failed = change.disk_failed.map(|has_failed| (change.disk, has_failed));
+        self.supervisor.change_faults(PartFaultChange::Set { cable_pulled, disk_failed }).await?;
         if let Some(percent) = change.frame_loss_percent {
-            self.frame_loss.set(percent / 100.0);
+            self.cables[change.nic].loss.set(percent / 100.0);
         }
         if let Some(delay) = change.bmc_delay {
             self.bmc.lock().delay = delay;
@@ -101,8 +111,8 @@ impl FaultInjector {
     }
 
     pub async fn clear(&self) -> Result<(), MachineError> {
-        self.supervisor.set_faults(Some(false), Some(false)).await?;
-        self.frame_loss.set(0.0);
+        self.supervisor.change_faults(PartFaultChange::Clear).await?;
+        self.cables.iter().for_each(|cable| cable.loss.set(0.0));
         *self.bmc.lock() = BmcFaults::default();
         self.events.record(Event::FaultsCleared);
         Ok(())

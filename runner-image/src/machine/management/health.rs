@@ -6,7 +6,7 @@ use crate::machine::events::Severity;
 use crate::machine::state::FailedPart;
 
 /// The health of every part at one moment.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct Health {
     faults: Faults,
     failed_part: Option<FailedPart>,
@@ -17,22 +17,21 @@ impl Health {
         Self { faults, failed_part }
     }
 
-    /// Only the first disk can be made to fail.
     pub fn disk(&self, index: usize) -> Severity {
-        critical_if(index == 0 && self.faults.disk_failed)
+        critical_if(self.faults.disks.get(index).is_some_and(|disk| disk.disk_failed))
     }
 
     pub fn storage(&self) -> Severity {
-        self.disk(0)
+        critical_if(self.faults.disks.iter().any(|disk| disk.disk_failed))
     }
 
-    /// Only the first NIC's cable can be pulled.
     pub fn has_link(&self, index: usize) -> bool {
-        index != 0 || !self.faults.cable_pulled
+        self.faults.nics.get(index).is_some_and(|nic| !nic.cable_pulled)
     }
 
     pub fn nic(&self, index: usize) -> Severity {
-        critical_if(!self.has_link(index)).max(warning_if(self.faults.frame_loss_percent > 0.0))
+        let is_lossy = self.faults.nics.get(index).is_some_and(|nic| nic.frame_loss_percent > 0.0);
+        critical_if(!self.has_link(index)).max(warning_if(is_lossy))
     }
 
     pub fn tpm(&self) -> Severity {
@@ -40,7 +39,8 @@ impl Health {
     }
 
     pub fn system(&self) -> Severity {
-        critical_if(self.failed_part.is_some()).max(self.storage()).max(self.nic(0))
+        let nics = (0..self.faults.nics.len()).map(|index| self.nic(index));
+        nics.fold(critical_if(self.failed_part.is_some()).max(self.storage()), Severity::max)
     }
 
     pub fn bmc(&self) -> Severity {

@@ -1,4 +1,4 @@
-//! The virtual CD drive.
+//! A drive for virtual media: the CD drive, or the USB stick.
 //!
 //! One task owns the drive and its one download. It fetches a whole image before the guest sees any of it,
 //! so a boot never depends on the server again. Everybody else holds a [`Drive`], and only ever waits for that task
@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
@@ -16,6 +17,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::download::{Download, DownloadError};
 use super::source::Source;
 use super::uplink::Uplink;
+use crate::machine::boot_order::Slot;
 use crate::machine::error::MachineError;
 use crate::machine::events::{Event, EventStream};
 use crate::machine::handle::Handle;
@@ -65,6 +67,18 @@ pub(crate) struct Change {
 
 type Request = (Change, oneshot::Sender<Result<Option<u64>, MachineError>>);
 
+/// What a machine's drives share.
+#[derive(Clone)]
+pub(in crate::machine) struct DriveConfig {
+    pub supervisor: Handle,
+    pub events: Arc<EventStream>,
+    pub uplink: Uplink,
+    /// Bounds each image.
+    pub limit: ByteSize,
+    /// The id that was given last.
+    pub last_transfer: Arc<AtomicU64>,
+}
+
 pub(crate) struct Drive {
     /// The authorities of HTTPS servers, if [`DriveStatus::verifies_certificate`].
     pub trust: Arc<TrustStore>,
@@ -75,18 +89,15 @@ pub(crate) struct Drive {
 
 impl Drive {
     /// An empty drive that keeps its image at `path`, and the task that it needs.
-    pub(in crate::machine) fn new(
-        supervisor: Handle,
-        events: Arc<EventStream>,
-        path: PathBuf,
-        uplink: Uplink,
-        limit: ByteSize,
-    ) -> (Self, DriveTask) {
+    pub(in crate::machine) fn new(slot: Slot, path: PathBuf, config: DriveConfig) -> (Self, DriveTask) {
+        let DriveConfig { supervisor, events, uplink, limit, last_transfer } = config;
         let (requests, queue) = mpsc::channel(QUEUE);
         let (published, status) = watch::channel(DriveStatus::default());
         let trust = Arc::new(TrustStore::new("virtual media", Arc::clone(&events)));
         let drive = Self { trust: Arc::clone(&trust), uplink: uplink.clone(), requests, status };
         let task = DriveTask {
+            slot,
+            last_transfer,
             queue,
             supervisor,
             events,
@@ -121,6 +132,8 @@ impl Drive {
 }
 
 pub(crate) struct DriveTask {
+    slot: Slot,
+    last_transfer: Arc<AtomicU64>,
     queue: mpsc::Receiver<Request>,
     supervisor: Handle,
     events: Arc<EventStream>,
@@ -202,7 +215,7 @@ impl DriveTask {
 
     /// Drops the image, or its download, and tells the machine to expect `next`.
     async fn empty(&mut self, next: Disc) -> Result<(), MachineError> {
-        let emptied = self.supervisor.change_disc(next).await;
+        let emptied = self.supervisor.change_disc(self.slot, next).await;
         if self.download.take().is_some() {
             self.record(Err(DownloadError::Cancelled));
         }
@@ -220,7 +233,7 @@ impl DriveTask {
     }
 
     fn begin(&mut self, source: Source, is_inserted: bool) -> u64 {
-        let id = self.status.borrow().transfers.back().map_or(1, |last| last.id + 1);
+        let id = self.last_transfer.fetch_add(1, Ordering::Relaxed) + 1;
         self.status.send_modify(|status| {
             if status.transfers.len() == MAX_TRANSFERS {
                 status.transfers.pop_front();
@@ -274,7 +287,7 @@ impl DriveTask {
             (true, Some(_)) => Disc::Fetching,
             (true, None) => Disc::Present,
         };
-        self.supervisor.change_disc(disc).await
+        self.supervisor.change_disc(self.slot, disc).await
     }
 
     /// The guest must no longer see the disc.

@@ -8,6 +8,7 @@ mod source;
 mod uplink;
 
 pub(crate) use self::download::DownloadError;
+pub(super) use self::drive::DriveConfig;
 pub(crate) use self::drive::{Change, Drive, DriveTask, Transfer};
 pub(crate) use self::source::{Login, Protocol, Source};
 pub(crate) use self::uplink::Uplink;

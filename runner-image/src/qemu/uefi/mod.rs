@@ -1,45 +1,35 @@
 //! Tells UEFI what the next boot is to be, by editing its variables while the machine is off.
 
 mod boot_entry;
+mod order;
 mod store;
 mod templates;
 
 use std::io;
 use std::path::Path;
 
-use playpen_api::{Architecture, MacAddress};
+use playpen_api::Architecture;
 use playpen_https::CertificateDer;
 use tokio::fs;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use uuid::{Uuid, uuid};
 
-use self::store::{Name, Store, Variable};
+use self::store::{FOR_FIRMWARE, GLOBAL, Name, Store, Variable};
 pub(super) use self::templates::unpack_templates;
 use super::environment::Environment;
 use super::error::QemuError;
 use super::storage;
-use crate::machine::{BootMode, BootNext, BootPlan, KeyReset, PreparedFirmware, SecureBoot};
+use crate::machine::{BootMode, BootOrder, BootPlan, Hardware, KeyReset, PreparedFirmware, SecureBoot};
 
 /// Bounds what is read of a chip. arm64's has 64 MiB, of which the firmware uses the first 768 KiB.
 const USED_BYTES: u64 = 1 << 20;
 
-const GLOBAL: Uuid = uuid!("8be4df61-93ca-11d2-aa0d-00e098032b8c");
 const IMAGE_SECURITY: Uuid = uuid!("d719b2cb-3d3a-4596-a3bc-dad00e67656f");
 
-const PLATFORM_KEY: Name = Name("PK", GLOBAL);
-const KEYS: [Name; 4] =
+const PLATFORM_KEY: Name<'_> = Name("PK", GLOBAL);
+const KEYS: [Name<'_>; 4] =
     [PLATFORM_KEY, Name("KEK", GLOBAL), Name("db", IMAGE_SECURITY), Name("dbx", IMAGE_SECURITY)];
-const SECURE_BOOT_ENABLE: Name = Name("SecureBootEnable", uuid!("f0a30bc7-af08-4556-99c4-001009c93a44"));
-const BOOT_NEXT: Name = Name("BootNext", GLOBAL);
-const OS_INDICATIONS: Name = Name("OsIndications", GLOBAL);
-const BOOT_TO_SETUP_MENU: u64 = 1;
-
-/// Far above the numbers that firmware and installers choose, which are the lowest free ones.
-const OUR_ENTRY: (Name, u16) = (Name("BootFFF0", GLOBAL), 0xfff0);
-
-/// Attributes of a variable that is kept in flash, and that the operating system sees too.
-const FOR_FIRMWARE: u32 = 0b011;
-const FOR_ALL: u32 = 0b111;
+const SECURE_BOOT_ENABLE: Name<'_> = Name("SecureBootEnable", uuid!("f0a30bc7-af08-4556-99c4-001009c93a44"));
 
 /// Makes the chip as it leaves the factory: with the default keys if the host has any, and Secure Boot off.
 pub(super) async fn reset_to_factory(environment: &Environment) -> Result<SecureBoot, QemuError> {
@@ -60,23 +50,33 @@ pub(super) async fn reset_to_factory(environment: &Environment) -> Result<Secure
     save(&path, &store).await.map(|()| secure_boot)
 }
 
-/// What the chip says now, if it can be read.
-pub(super) async fn secure_boot(environment: &Environment) -> Option<SecureBoot> {
-    load(&environment.work_dir.join(storage::VARIABLES)).await.ok().as_ref().map(read_secure_boot)
+/// Tidies the chip of a machine that has just stopped, and returns what it says, if it can be read.
+pub(super) async fn after_boot(environment: &Environment, hardware: &Hardware) -> Option<SecureBoot> {
+    let path = environment.work_dir.join(storage::VARIABLES);
+    let mut store = load(&path).await.ok()?;
+    order::tidy(&mut store, hardware);
+    // The next boot meets the same failure, and has somebody to tell.
+    let _ = save(&path, &store).await;
+    Some(read_secure_boot(&store))
 }
 
-/// Readies the firmware's files for a boot, which is from the NIC with `mac` if it is from the network.
+/// The lasting order that the chip has now, if it can be read.
+pub(super) async fn boot_order(environment: &Environment) -> Option<BootOrder> {
+    Some(order::read(&load(&environment.work_dir.join(storage::VARIABLES)).await.ok()?).unwrap_or_default())
+}
+
+/// Readies the firmware's files for a boot.
 pub(super) async fn prepare(
     environment: &Environment,
     plan: &BootPlan,
-    mac: MacAddress,
+    hardware: &Hardware,
     authorities: &[CertificateDer<'static>],
 ) -> Result<PreparedFirmware, QemuError> {
-    let prepared = match apply(environment, plan, mac).await {
+    let prepared = match apply(environment, plan, hardware).await {
         // The guest has spoilt the store, or left no room in it.
         Err(error @ QemuError::Variables { .. }) => {
             reset_to_factory(environment).await?;
-            let secure_boot = apply(environment, plan, mac).await?;
+            let secure_boot = apply(environment, plan, hardware).await?;
             PreparedFirmware { secure_boot, reset_cause: Some(error.to_string()) }
         }
         outcome => PreparedFirmware { secure_boot: outcome?, reset_cause: None },
@@ -88,42 +88,22 @@ pub(super) async fn prepare(
     Ok(prepared)
 }
 
-async fn apply(environment: &Environment, plan: &BootPlan, mac: MacAddress) -> Result<SecureBoot, QemuError> {
+async fn apply(
+    environment: &Environment,
+    plan: &BootPlan,
+    hardware: &Hardware,
+) -> Result<SecureBoot, QemuError> {
     let path = environment.work_dir.join(storage::VARIABLES);
     let mut store = load(&path).await?;
     for reset in &plan.key_resets {
         reset_keys(environment, &mut store, *reset).await?;
     }
     let secure_boot = set_secure_boot(&mut store, plan.wants_secure_boot);
+    let lasting = order::write_lasting(&mut store, plan, hardware);
     if plan.bios.boot_mode == BootMode::Uefi {
-        set_boot_next(&mut store, plan, mac);
+        order::write_override(&mut store, plan, &lasting, hardware);
     }
     save(&path, &store).await.map(|()| secure_boot)
-}
-
-fn set_boot_next(store: &mut Store, plan: &BootPlan, mac: MacAddress) {
-    let (our_entry, our_number) = OUR_ENTRY;
-    store.remove(our_entry);
-    // The firmware takes these back as it acts on them, but a run may have ended before that.
-    let is_left_over = store.get(BOOT_NEXT).is_some_and(|next| next.data == our_number.to_le_bytes());
-    if plan.boot_next != BootNext::Unchanged || is_left_over {
-        store.remove(BOOT_NEXT);
-        store.remove(OS_INDICATIONS);
-    }
-    let entry = match &plan.boot_next {
-        BootNext::Unchanged | BootNext::Cleared => return,
-        BootNext::Pxe => Some(boot_entry::pxe(mac, plan.bios.network_boot_protocol)),
-        BootNext::Http(uri) => {
-            Some(boot_entry::http(mac, plan.bios.network_boot_protocol, uri.as_deref().unwrap_or_default()))
-        }
-        BootNext::SetupMenu => None,
-    };
-    store.set(match entry {
-        Some(entry) => Variable::new(our_entry, FOR_ALL, entry),
-        None => Variable::new(OS_INDICATIONS, FOR_ALL, BOOT_TO_SETUP_MENU.to_le_bytes().into()),
-    });
-    // For the menu this names no entry, and only marks the request as ours.
-    store.set(Variable::new(BOOT_NEXT, FOR_ALL, our_number.to_le_bytes().into()));
 }
 
 async fn reset_keys(environment: &Environment, store: &mut Store, reset: KeyReset) -> Result<(), QemuError> {

@@ -3,6 +3,8 @@
 //! A firmware volume holds a store, which is a log of records, and then the blocks in which the firmware
 //! makes its own rewrites safe. The guest can write the whole chip, so nothing in it is trusted.
 
+use std::collections::HashSet;
+
 use uuid::{Uuid, uuid};
 
 const VOLUME_KIND: Uuid = uuid!("fff12b8d-7696-4c8b-a985-2747075b4f50");
@@ -15,6 +17,13 @@ const RECORD_HEADER_BYTES: usize = 60;
 const ADDED: u8 = 0x3f;
 const BEING_REPLACED: u8 = 0x3e;
 const ERASED: u8 = 0xff;
+
+/// The vendor of the variables that the specification defines.
+pub(super) const GLOBAL: Uuid = uuid!("8be4df61-93ca-11d2-aa0d-00e098032b8c");
+
+/// Attributes of a variable that is kept in flash, and that the operating system sees too.
+pub(super) const FOR_FIRMWARE: u32 = 0b011;
+pub(super) const FOR_ALL: u32 = 0b111;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum StoreError {
@@ -37,19 +46,23 @@ pub(super) struct Variable {
 
 /// A variable's name and vendor.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Name(pub &'static str, pub Uuid);
+pub(super) struct Name<'a>(pub &'a str, pub Uuid);
 
 pub(super) fn utf16(text: &str) -> Vec<u8> {
-    text.encode_utf16().chain([0]).flat_map(u16::to_le_bytes).collect()
+    utf16_bytes(text).collect()
+}
+
+fn utf16_bytes(text: &str) -> impl Iterator<Item = u8> {
+    text.encode_utf16().chain([0]).flat_map(u16::to_le_bytes)
 }
 
 impl Variable {
-    pub fn new(Name(name, vendor): Name, attributes: u32, data: Vec<u8>) -> Self {
+    pub fn new(Name(name, vendor): Name<'_>, attributes: u32, data: Vec<u8>) -> Self {
         Self { name: utf16(name), vendor: vendor.to_bytes_le(), attributes, authentication: [0; 28], data }
     }
 
-    fn is(&self, Name(name, vendor): Name) -> bool {
-        self.vendor == vendor.to_bytes_le() && self.name == utf16(name)
+    fn is(&self, Name(name, vendor): Name<'_>) -> bool {
+        self.vendor == vendor.to_bytes_le() && self.name.iter().copied().eq(utf16_bytes(name))
     }
 
     /// A record's state, its variable, and its length.
@@ -105,10 +118,15 @@ impl Store {
         while let Some((state, variable, length)) = Variable::parse(log) {
             // Its replacement, if that was finished, comes later.
             if matches!(state, ADDED | BEING_REPLACED) {
-                store.set(variable);
+                store.variables.push(variable);
             }
             log = log.get(length..).unwrap_or_default();
         }
+        // A guest can write thousands of records, so none is compared with every other.
+        let mut seen = HashSet::new();
+        store.variables.reverse();
+        store.variables.retain(|variable| seen.insert((variable.name.clone(), variable.vendor)));
+        store.variables.reverse();
         Ok(store)
     }
 
@@ -152,7 +170,7 @@ impl Store {
         Self { headers, capacity: store_bytes as usize - STORE_HEADER_BYTES, variables: Vec::new() }
     }
 
-    pub fn get(&self, name: Name) -> Option<&Variable> {
+    pub fn get(&self, name: Name<'_>) -> Option<&Variable> {
         self.variables.iter().find(|variable| variable.is(name))
     }
 
@@ -161,7 +179,7 @@ impl Store {
         self.variables.push(variable);
     }
 
-    pub fn remove(&mut self, name: Name) {
+    pub fn remove(&mut self, name: Name<'_>) {
         self.variables.retain(|variable| !variable.is(name));
     }
 
@@ -184,7 +202,7 @@ mod tests {
 
     use super::*;
 
-    const NAME: Name = Name("Name", VOLUME_KIND);
+    const NAME: Name<'_> = Name("Name", VOLUME_KIND);
 
     fn flash_with(records: &[(u8, &[u8])]) -> Vec<u8> {
         let mut flash = Store::for_blank_arm64_flash().to_bytes().unwrap();

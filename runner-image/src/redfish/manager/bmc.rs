@@ -8,7 +8,7 @@ use playpen_api::runner::REDFISH_PORT;
 use serde_json::json;
 
 use super::{log, media};
-use crate::machine::{Hardware, Principal, Role};
+use crate::machine::{Hardware, Principal, Role, Slot};
 use crate::redfish::paths::{CHASSIS, MANAGER, MANAGERS};
 use crate::redfish::protocol::body::Body;
 use crate::redfish::protocol::error::RedfishError;
@@ -95,7 +95,7 @@ async fn read_nic(State(service): Shared) -> Resource {
             "Gateway": holder.addr(),
             "AddressOrigin": "Static",
         }],
-        "NameServers": service.machine.drive.uplink.name_servers,
+        "NameServers": service.machine.drive(Slot::Cd).uplink.name_servers,
     });
     Resource::new(NIC, "EthernetInterface", properties)
 }

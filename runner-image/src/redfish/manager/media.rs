@@ -1,4 +1,4 @@
-//! Virtual media. Clients look for it under the System or under the Manager, so the one drive is under both.
+//! Virtual media. Clients look for it under the System or under the Manager, so each drive is under both.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{certificates, tasks};
 use crate::machine::media::{Change, DownloadError, Login, Protocol, Source};
-use crate::machine::{Principal, Role};
+use crate::machine::{Principal, Role, Slot, TrustStore};
 use crate::redfish::protocol::body::{Body, Member};
 use crate::redfish::protocol::error::RedfishError;
 use crate::redfish::protocol::resource::{Resource, healthy, link};
@@ -20,7 +20,6 @@ use crate::redfish::service::{Routes, Service, Shared};
 
 // Below the owner's path.
 pub(crate) const DRIVES: &str = "/VirtualMedia";
-const DRIVE_ID: &str = "Cd";
 
 // Below the drive's.
 const INSERT: &str = "/Actions/VirtualMedia.InsertMedia";
@@ -33,35 +32,57 @@ const INSERT_WAIT: Duration = Duration::from_secs(8);
 /// The guest cannot tell them apart, so an image is uploaded whichever is asked for.
 const METHODS: [&str; 2] = ["Stream", "Upload"];
 
-pub(crate) fn routes(owner: &str) -> Routes {
-    let drive = format!("{owner}{DRIVES}/{DRIVE_ID}");
-    let list = async |uri: Uri| Resource::collection(uri.path(), "VirtualMedia", "Virtual media", [DRIVE_ID]);
-    Routes::new()
-        .route(&format!("{owner}{DRIVES}"), get(list))
-        .route(&drive, get(read).patch(change))
-        .route(&format!("{drive}{INSERT}"), post(insert))
-        .route(&format!("{drive}{EJECT}"), post(eject))
-        .merge(certificates::routes(
-            &format!("{drive}{CERTIFICATES}"),
-            certificates::Verifier::Bmc,
-            |service| &service.machine.drive.trust,
-        ))
+/// A drive's id, its name and its kinds of media.
+fn describe(slot: Slot) -> (&'static str, &'static str, &'static [&'static str]) {
+    match slot {
+        Slot::Cd => ("Cd", "Virtual CD", &["CD", "DVD"]),
+        Slot::Usb => ("Usb", "Virtual USB stick", &["USBStick"]),
+    }
 }
 
-async fn read(State(service): Shared, Extension(principal): Extension<Principal>, uri: Uri) -> Resource {
-    render(&service, uri.path(), principal.must_have(Role::Operator).is_ok())
+pub(crate) fn routes(owner: &str) -> Routes {
+    let ids = Slot::ALL.map(|slot| describe(slot).0);
+    let list = async move |uri: Uri| Resource::collection(uri.path(), "VirtualMedia", "Virtual media", ids);
+    let drives = Slot::ALL.into_iter().map(|slot| {
+        let drive = format!("{owner}{DRIVES}/{}", describe(slot).0);
+        let trust: fn(&Service) -> &TrustStore = match slot {
+            Slot::Cd => |service| &service.machine.drive(Slot::Cd).trust,
+            Slot::Usb => |service| &service.machine.drive(Slot::Usb).trust,
+        };
+        Routes::new()
+            .route(&drive, get(read).patch(change))
+            .route(&format!("{drive}{INSERT}"), post(insert))
+            .route(&format!("{drive}{EJECT}"), post(eject))
+            .layer(Extension(slot))
+            .merge(certificates::routes(
+                &format!("{drive}{CERTIFICATES}"),
+                certificates::Verifier::Bmc,
+                trust,
+            ))
+    });
+    drives.fold(Routes::new().route(&format!("{owner}{DRIVES}"), get(list)), Routes::merge)
+}
+
+async fn read(
+    State(service): Shared,
+    Extension(slot): Extension<Slot>,
+    Extension(principal): Extension<Principal>,
+    uri: Uri,
+) -> Resource {
+    render(&service, slot, uri.path(), principal.must_have(Role::Operator).is_ok())
 }
 
 /// A client that inserts images compares `Image` with what it sent, password and all. Others are not shown that.
-fn render(service: &Service, path: &str, may_insert: bool) -> Resource {
-    let status = service.machine.drive.status();
+fn render(service: &Service, slot: Slot, path: &str, may_insert: bool) -> Resource {
+    let (id, name, media_types) = describe(slot);
+    let status = service.machine.drive(slot).status();
     let source = status.source.as_ref();
     let image = source.map(|source| source.image.expose());
     let properties = json!({
-        "Id": DRIVE_ID,
-        "Name": "Virtual CD",
+        "Id": id,
+        "Name": name,
         "Status": healthy(),
-        "MediaTypes": ["CD", "DVD"],
+        "MediaTypes": media_types,
         "Image": image.map(|image| if may_insert { image.into() } else { hide_password(image) }),
         "ImageName": source.map(Source::file_name),
         "Inserted": status.is_inserted,
@@ -98,7 +119,9 @@ fn take_change(body: &mut Body) -> Result<Change, RedfishError> {
     let protocol =
         body.take("TransferProtocolType", |value| value.or_none(|value| value.one_of(&Protocol::ALL)))?;
     body.take("TransferMethod", |value| value.or_none(|value| value.one_of(&METHODS)))?;
-    body.take("WriteProtected", |value| value.exactly(&json!(true), "true, as the drive is a CD-ROM"))?;
+    body.take("WriteProtected", |value| {
+        value.exactly(&json!(true), "true, as the drive is a CD-ROM or a locked stick")
+    })?;
 
     let describes_an_image = login.is_some() || protocol.flatten().is_some();
     let parse = |text: &str| Source::parse(text, protocol.flatten(), login);
@@ -109,32 +132,45 @@ fn take_change(body: &mut Body) -> Result<Change, RedfishError> {
     Ok(Change { source, is_inserted: body.take("Inserted", Member::boolean)?, verifies_certificate: None })
 }
 
-async fn insert(State(service): Shared, body: Body) -> Result<Response, RedfishError> {
+async fn insert(
+    State(service): Shared,
+    Extension(slot): Extension<Slot>,
+    body: Body,
+) -> Result<Response, RedfishError> {
     let mut body = body.of_action("VirtualMedia.InsertMedia");
     let change = take_change(&mut body)?;
     let missing = RedfishError::Missing(body.field("Image"));
     body.finish()?;
-    if matches!(change.source, Some(Some(_))) { carry_out(&service, change).await } else { Err(missing) }
+    if matches!(change.source, Some(Some(_))) {
+        carry_out(&service, slot, change).await
+    } else {
+        Err(missing)
+    }
 }
 
-async fn eject(State(service): Shared, body: Body) -> Result<Response, RedfishError> {
+async fn eject(
+    State(service): Shared,
+    Extension(slot): Extension<Slot>,
+    body: Body,
+) -> Result<Response, RedfishError> {
     body.of_action("VirtualMedia.EjectMedia").finish()?;
-    carry_out(&service, Change { source: Some(None), ..Change::default() }).await
+    carry_out(&service, slot, Change { source: Some(None), ..Change::default() }).await
 }
 
 async fn change(
     State(service): Shared,
+    Extension(slot): Extension<Slot>,
     uri: Uri,
     headers: HeaderMap,
     mut body: Body,
 ) -> Result<Response, RedfishError> {
-    let current = render(&service, uri.path(), true);
+    let current = render(&service, slot, uri.path(), true);
     current.check_if_match(&headers)?;
     let mut change = take_change(&mut body)?;
     // A client that echoes what it read names the image again, without `Password`, and asks for nothing. One that
     // names only the image wants it fetched afresh.
     if body.has("ImageName")
-        && let (Some(Some(named)), Some(held)) = (&change.source, service.machine.drive.status().source)
+        && let (Some(Some(named)), Some(held)) = (&change.source, service.machine.drive(slot).status().source)
         && named.image.expose() == held.image.expose()
         && named.login.iter().all(|login| {
             held.login.as_ref() == Some(login)
@@ -149,19 +185,19 @@ async fn change(
         return Err(RedfishError::Missing(body.field("Image")));
     }
     body.finish_patch(&current.json)?;
-    carry_out(&service, change).await
+    carry_out(&service, slot, change).await
 }
 
-async fn carry_out(service: &Service, change: Change) -> Result<Response, RedfishError> {
+async fn carry_out(service: &Service, slot: Slot, change: Change) -> Result<Response, RedfishError> {
     let source = change.source.clone().flatten();
-    let Some((id, source)) = service.machine.drive.change(change).await?.zip(source) else {
+    let Some((id, source)) = service.machine.drive(slot).change(change).await?.zip(source) else {
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
-    match tokio::time::timeout(INSERT_WAIT, service.machine.drive.outcome(id)).await {
+    match tokio::time::timeout(INSERT_WAIT, service.machine.drive(slot).outcome(id)).await {
         Ok(outcome) => tasks::conclusion(&source, outcome),
         Err(_still_going) => service
             .machine
-            .drive
+            .drive(slot)
             .status()
             .transfer(id)
             .map_or(Err(RedfishError::media(&source, DownloadError::Cancelled)), tasks::progress),

@@ -1,4 +1,4 @@
-//! The `TaskService`. Its tasks are the drive's downloads.
+//! The `TaskService`. Its tasks are the drives' downloads.
 
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
@@ -6,6 +6,7 @@ use axum::routing::get;
 use http::{StatusCode, Uri, header};
 use serde_json::json;
 
+use crate::machine::Slot;
 use crate::machine::media::{DownloadError, Source, Transfer};
 use crate::redfish::paths::TASK_SERVICE;
 use crate::redfish::protocol::error::RedfishError;
@@ -42,16 +43,15 @@ async fn read_service() -> Resource {
 }
 
 async fn list(State(service): Shared) -> Resource {
-    Resource::collection(
-        TASKS,
-        "Task",
-        "Tasks",
-        service.machine.drive.status().transfers.iter().map(|transfer| transfer.id),
-    )
+    Resource::collection(TASKS, "Task", "Tasks", transfers(&service).map(|transfer| transfer.id))
+}
+
+fn transfers(service: &Service) -> impl Iterator<Item = Transfer> {
+    Slot::ALL.into_iter().flat_map(|slot| service.machine.drive(slot).status().transfers)
 }
 
 fn transfer(service: &Service, uri: &Uri) -> Result<Transfer, RedfishError> {
-    find(uri, |id| service.machine.drive.status().transfer(id).cloned()).map(|(_, transfer)| transfer)
+    find(uri, |id| transfers(service).find(|transfer| transfer.id == id)).map(|(_, transfer)| transfer)
 }
 
 fn render(Transfer { id, source, percent, started, ended }: &Transfer) -> Resource {

@@ -189,6 +189,24 @@ impl Member {
         })
     }
 
+    /// Reads a list of at most `most` items.
+    pub fn list<T>(
+        self,
+        most: usize,
+        read: impl Fn(Self) -> Result<T, RedfishError>,
+    ) -> Result<Vec<T>, RedfishError> {
+        let items = self.value.as_array().ok_or_else(|| self.wrong_type("an array"))?;
+        if items.len() > most {
+            return Err(self.invalid(format!("an array of at most {most}")));
+        }
+        items.iter().map(|value| read(Self { field: self.field.clone(), value: value.clone() })).collect()
+    }
+
+    /// Reads a number or a boolean, or its text, as Ironic sends every BIOS setting.
+    pub fn or_its_text<T: std::str::FromStr>(self, must: &'static str) -> Result<T, RedfishError> {
+        text(&self.value).to_ascii_lowercase().parse().map_err(|_| self.wrong_type(must))
+    }
+
     /// For a setting that has only one possible value. `must` says which, and why.
     pub fn exactly(self, only: &Value, must: &str) -> Result<(), RedfishError> {
         if self.value == *only { Ok(()) } else { Err(self.invalid(must.into())) }

@@ -208,6 +208,12 @@ impl From<SetupError> for RedfishError {
                 "This machine's host has no firmware with Secure Boot and its default keys, or has a KVM that \
                  cannot run it and a --runner-accelerator other than auto.",
             ),
+            SetupError::NoBootNext => Self::Missing(Field { name: "Boot/BootNext".into(), action: None }),
+            SetupError::NoAddress => Self::Invalid {
+                field: Field { name: "Dhcpv4".into(), action: None },
+                must: "enabled, as must DHCPv4/DHCPEnabled, unless the NIC has or is given a static address"
+                    .into(),
+            },
             SetupError::NoPlatformKey => Self::Conflict(
                 "Secure Boot has no platform key; use ResetKeys, or reset the machine once its guest has \
                  enrolled one.",

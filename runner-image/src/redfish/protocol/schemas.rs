@@ -7,6 +7,7 @@ const KINDS: &[(&str, &str, bool)] = &[
     ("AccountService", "v1_5_0", false),
     ("AttributeRegistry", "v1_3_6", false),
     ("Bios", "v1_2_0", false),
+    ("BootOption", "v1_0_4", true),
     ("Certificate", "v1_5_0", true),
     ("Chassis", "v1_14_0", true),
     ("ComputerSystem", "v1_14_0", true),

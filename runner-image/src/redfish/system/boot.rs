@@ -3,13 +3,17 @@
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::machine::{BootEnabled, BootMode, BootTarget, Hardware, Setup};
-use crate::redfish::protocol::body::Body;
+use super::boot_options::BOOT_OPTIONS;
+use crate::machine::{BootEnabled, BootMode, BootOption, BootOrder, BootTarget, Hardware, Setup};
+use crate::redfish::protocol::body::{Body, Member};
 use crate::redfish::protocol::error::RedfishError;
 use crate::redfish::protocol::resource::link;
 
 /// Below the System's path: the authorities that the firmware trusts for HTTPS.
 pub(crate) const CERTIFICATES: &str = "/Boot/Certificates";
+
+/// Bounds a `BootOrder` that is sent. No firmware's is longer.
+const MAX_LISTED: usize = 128;
 
 /// Bounds `HttpBootUri`, which goes into a UEFI variable.
 const MAX_URI_BYTES: usize = 1024;
@@ -34,6 +38,9 @@ pub(crate) fn render(system: &str, hardware: &Hardware, setup: &Setup) -> Value 
         "BootSourceOverrideMode": name_of(setup.bios.boot_mode),
         "BootSourceOverrideMode@Redfish.AllowableValues": mode_names(hardware),
         "HttpBootUri": setup.http_boot_uri,
+        "BootOrder": Vec::from_iter(setup.boot_order.0.iter().map(BootOption::reference)),
+        "BootOptions": link(&format!("{system}{BOOT_OPTIONS}")),
+        "BootNext": setup.boot_next.as_ref().map(BootOption::reference),
         "Certificates": link(&format!("{system}{CERTIFICATES}")),
     })
 }
@@ -52,7 +59,21 @@ pub(crate) fn change(
         Ok(if is_uefi { BootMode::Uefi } else { BootMode::LegacyBios })
     })?;
     boot.set("HttpBootUri", &mut setup.http_boot_uri, |value| value.or_none(|value| value.parse(parse_uri)))?;
+    let order = &setup.boot_order;
+    boot.set("BootNext", &mut setup.boot_next, |value| value.or_none(|value| option_in(order, value)))?;
+    // Those that are left out follow, since the firmware would only add them again.
+    if let Some(first) =
+        boot.take("BootOrder", |value| value.list(MAX_LISTED, |value| option_in(order, value)))?
+    {
+        setup.boot_order = order.arranged_as(&BootOrder(first));
+    }
     boot.finish_over(current)
+}
+
+fn option_in(order: &BootOrder, value: Member) -> Result<BootOption, RedfishError> {
+    let references = Vec::from_iter(order.0.iter().map(BootOption::reference));
+    let chosen = value.one_of(&Vec::from_iter(references.iter().map(String::as_str)))?;
+    order.find(chosen).cloned().ok_or_else(|| RedfishError::NotFound(chosen.into()))
 }
 
 /// The firmware gets the text as it is but for the case of its scheme, so it must need no other mending.

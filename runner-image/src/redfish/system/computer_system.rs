@@ -48,18 +48,21 @@ async fn read(State(service): Shared) -> Resource {
 fn render(service: &Service, status: &Status) -> Resource {
     let path = &service.system;
     let hardware = &service.machine.hardware;
+    let identity = &hardware.identity;
     let tpm = (status.bios.tpm_state == Switch::Enabled).then(
         || json!({"InterfaceType": "TPM2_0", "Status": resource::status(service.machine.health().tpm())}),
     );
     let mut properties = json!({
         "Id": service.settings.redfish_device_id,
-        "Name": format!("{} ({})", Hardware::MODEL, hardware.architecture),
+        "Name": format!("{} ({})", identity.model, hardware.board.architecture),
         // Provisioners pass over systems of any other type.
         "SystemType": "Physical",
-        "Manufacturer": Hardware::MANUFACTURER,
-        "Model": Hardware::MODEL,
-        "SerialNumber": hardware.serial_number,
-        "UUID": hardware.uuid.to_string(),
+        "Manufacturer": identity.manufacturer,
+        "Model": identity.model,
+        "SerialNumber": identity.serial_number,
+        "UUID": identity.uuid,
+        "SKU": identity.sku,
+        "AssetTag": identity.asset_tag,
         "BiosVersion": Hardware::FIRMWARE_VERSION,
         "Status": status_with_rollup(service.machine.health().system()),
         "PowerState": status.power,

@@ -49,16 +49,39 @@ async fn set(
     let delay = body.take("BmcDelayMilliseconds", |value| value.integer(0..=MAX_DELAY_MILLISECONDS))?;
     let delayed_calls = body.take("BmcDelayedCalls", |value| value.integer(1..=u32::MAX))?;
     let bmc_unavailable_calls = body.take("BmcUnavailableCalls", |value| value.integer(0..=u32::MAX))?;
+    let hardware = &service.machine.hardware;
+    let nic =
+        part(&mut body, "Nic", hardware.nics.len(), cable_pulled.is_some() || frame_loss_percent.is_some())?;
+    let disk = part(&mut body, "Disk", hardware.disks.len(), disk_failed.is_some())?;
     if delayed_calls.is_some() && delay.is_none() {
         return Err(RedfishError::Missing(body.field("BmcDelayMilliseconds")));
     }
     body.finish_patch(&serde_json::Value::Null)?;
 
     let bmc_delay = delay.map(|milliseconds| Delay { milliseconds, calls: delayed_calls });
-    let change =
-        FaultChange { cable_pulled, disk_failed, frame_loss_percent, bmc_delay, bmc_unavailable_calls };
+    let change = FaultChange {
+        nic,
+        disk,
+        cable_pulled,
+        disk_failed,
+        frame_loss_percent,
+        bmc_delay,
+        bmc_unavailable_calls,
+    };
     service.machine.faults.set(change).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// The index of the part that a fault is for, of which the machine has `count`. It is the first unless `name` says.
+fn part(body: &mut Body, name: &str, count: usize, has_fault: bool) -> Result<usize, RedfishError> {
+    match count.checked_sub(1) {
+        _ if body.has(name) && !has_fault => Err(RedfishError::Invalid {
+            field: body.field(name),
+            must: "given with a fault of that part".into(),
+        }),
+        None if has_fault => Err(RedfishError::Conflict("The machine has no such part to break.")),
+        last => Ok(body.take(name, |value| value.integer(0..=last.unwrap_or(0)))?.unwrap_or(0)),
+    }
 }
 
 async fn clear(

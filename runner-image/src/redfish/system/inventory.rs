@@ -33,14 +33,17 @@ pub(crate) fn routes(system: &str) -> Routes {
 }
 
 fn render_chassis(service: &Service, status: &Status) -> Resource {
+    let identity = &service.machine.hardware.identity;
     let properties = json!({
         "Id": "1",
         "Name": "Chassis",
         "ChassisType": "RackMount",
-        "Manufacturer": Hardware::MANUFACTURER,
-        "Model": Hardware::MODEL,
-        "SerialNumber": service.machine.hardware.serial_number,
-        "UUID": service.machine.hardware.uuid.to_string(),
+        "Manufacturer": identity.manufacturer,
+        "Model": identity.model,
+        "SerialNumber": identity.serial_number,
+        "UUID": identity.uuid,
+        "SKU": identity.sku,
+        "AssetTag": identity.asset_tag,
         "Status": status_with_rollup(service.machine.health().chassis()),
         "PowerState": status.power,
         "IndicatorLED": status.setup.indicator,
@@ -67,7 +70,7 @@ async fn change_chassis(
 }
 
 async fn read_processor(State(service): Shared, uri: Uri) -> Resource {
-    let (architecture, instruction_set) = match service.machine.hardware.architecture {
+    let (architecture, instruction_set) = match service.machine.hardware.board.architecture {
         Architecture::Amd64 => ("x86", "x86-64"),
         Architecture::Arm64 => ("ARM", "ARM-A64"),
     };

@@ -2,6 +2,7 @@
 
 pub(super) mod bios;
 pub(super) mod boot;
+pub(super) mod boot_options;
 pub(super) mod computer_system;
 pub(super) mod faults;
 pub(super) mod inventory;

@@ -41,7 +41,7 @@ async fn change(State(service): Shared, headers: HeaderMap, body: Body) -> Resul
     service
         .patch(&headers, body, render, |body, _, setup| {
             if let Some(is_wanted) = body.take("SecureBootEnable", Member::boolean)? {
-                setup.set_secure_boot(is_wanted, service.machine.hardware.has_secure_boot)?;
+                setup.set_secure_boot(is_wanted, service.machine.hardware.board.has_secure_boot)?;
             }
             Ok(())
         })

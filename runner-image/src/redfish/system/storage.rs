@@ -1,11 +1,14 @@
 //! The machine's disks, in both of Redfish's models. Their controller has no RAID.
 
+use std::collections::BTreeSet;
+
 use axum::extract::State;
 use axum::routing::get;
 use http::Uri;
+use playpen_api::lab::{DiskBus, DiskInfo, Wwn};
 use serde_json::{Value, json};
 
-use crate::machine::{Disk, Severity};
+use crate::machine::{Hardware, Severity};
 use crate::redfish::paths::CHASSIS;
 use crate::redfish::protocol::error::RedfishError;
 use crate::redfish::protocol::resource::{Resource, find, index_of, link, status, status_with_rollup};
@@ -15,7 +18,7 @@ use crate::redfish::service::{Routes, Service, Shared, single};
 // Below the System's path.
 pub(crate) const STORAGE_LIST: &str = "/Storage";
 pub(crate) const SIMPLE_STORAGE_LIST: &str = "/SimpleStorage";
-const DRIVES: &str = "/Storage/1/Drives";
+pub(super) const DRIVES: &str = "/Storage/1/Drives";
 const CONTROLLERS: &str = "/Storage/1/Controllers";
 const VOLUMES: &str = "/Storage/1/Volumes";
 
@@ -43,15 +46,36 @@ pub(crate) fn drive_links(service: &Service) -> Vec<Value> {
 }
 
 /// What both models say of a disk.
-fn describe(service: &Service, index: usize, disk: &Disk) -> Value {
+fn describe(service: &Service, index: usize, disk: &DiskInfo) -> Value {
+    // As Linux has them. All that a virtio or NVMe disk says of its maker is a PCI vendor's ID.
+    let (manufacturer, model) = match disk.bus {
+        DiskBus::Virtio => ("0x1af4", None),
+        DiskBus::Scsi => (Hardware::MANUFACTURER, Some(Hardware::DISK_MODEL)),
+        DiskBus::Sata => ("ATA", Some(Hardware::DISK_MODEL)),
+        DiskBus::Nvme => ("0x1b36", Some("QEMU NVMe Ctrl")),
+    };
     json!({
         "Name": if index == 0 { "Disk".into() } else { format!("Disk {}", index + 1) },
-        // All that a virtio disk tells a guest of its make is this vendor's ID.
-        "Manufacturer": "0x1af4",
-        "Model": null,
-        "CapacityBytes": disk.bytes,
+        "Manufacturer": manufacturer,
+        "Model": model,
+        "CapacityBytes": disk.size_bytes,
         "Status": status(service.machine.health().disk(index)),
     })
+}
+
+fn protocol(bus: DiskBus) -> &'static str {
+    match bus {
+        DiskBus::Virtio => "PCIe",
+        DiskBus::Scsi => "SAS",
+        DiskBus::Sata => "SATA",
+        DiskBus::Nvme => "NVMe",
+    }
+}
+
+fn identifier(Wwn(number): Wwn, bus: DiskBus) -> Value {
+    let octets = number.to_be_bytes().map(|octet| format!("{octet:02X}"));
+    let (format, separator) = if bus == DiskBus::Nvme { ("EUI", ":") } else { ("NAA", "") };
+    json!({"DurableNameFormat": format, "DurableName": octets.join(separator)})
 }
 
 async fn read_storage(State(service): Shared, uri: Uri) -> Resource {
@@ -72,9 +96,10 @@ async fn read_controller(State(service): Shared, uri: Uri) -> Resource {
     status["HealthRollup"] = json!(service.machine.health().storage());
     let properties = json!({
         "Id": "1",
-        "Name": "Virtio controller",
+        "Name": "Storage controller",
         "Status": status,
         "SupportedControllerProtocols": ["PCIe"],
+        "SupportedDeviceProtocols": BTreeSet::from_iter(service.machine.hardware.disks.iter().map(|disk| protocol(disk.bus))),
         "SupportedRAIDTypes": [],
     });
     Resource::new(uri.path(), "StorageController", properties)
@@ -96,11 +121,15 @@ async fn read_disk(State(service): Shared, uri: Uri) -> Result<Resource, Redfish
     let mut properties = describe(&service, index, disk);
     for (name, value) in [
         ("Id", json!(id.to_string())),
-        ("SerialNumber", json!(disk.serial_number)),
-        ("BlockSizeBytes", json!(Disk::SECTOR_BYTES)),
-        // Linux takes a virtio disk for one that spins.
-        ("MediaType", json!("HDD")),
-        ("Protocol", json!("PCIe")),
+        ("SerialNumber", json!(disk.serial)),
+        ("Identifiers", json!(Vec::from_iter(disk.wwn.map(|wwn| identifier(wwn, disk.bus))))),
+        ("BlockSizeBytes", json!(disk.sector_size)),
+        ("MediaType", json!(if disk.rotational { "HDD" } else { "SSD" })),
+        (
+            "RotationSpeedRPM",
+            json!((disk.rotational && disk.bus != DiskBus::Virtio).then_some(Hardware::DISK_RPM)),
+        ),
+        ("Protocol", json!(protocol(disk.bus))),
         ("Links", json!({"Chassis": link(CHASSIS)})),
     ] {
         properties[name] = value;

@@ -20,9 +20,8 @@ fn asked_for_an_address(machine: &Fixture) -> bool {
         let source = &frame[6..12];
         let ether_type = &frame[12..14];
         let ports = &frame[34..38];
-        asked |= source == machine.model.hardware.boot_nic().mac.0
-            && ether_type == [8, 0]
-            && ports == [0, 68, 0, 67];
+        asked |=
+            source == machine.model.hardware.nics[0].mac.0 && ether_type == [8, 0] && ports == [0, 68, 0, 67];
     }
     asked
 }

@@ -20,7 +20,7 @@ use http::{HeaderMap, Request, StatusCode};
 use playpen_api::runner::{Accelerator, RunnerSettings};
 use playpen_api::{Architecture, ByteSize};
 use playpen_netlink::{Device, Namespace};
-use playpen_tunnel::FrameLoss;
+use playpen_tunnel::Cable;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::{TcpSocket, TcpStream};
@@ -127,7 +127,7 @@ impl Fixture {
         let mut settings = settings();
         settings.set_accelerator(accelerator);
         let host = qemu::warm_up(environment, &settings).await?;
-        let hardware = Hardware::generate(architecture, &settings, host.has_secure_boot());
+        let hardware = Hardware::plain(host.board(), &settings);
         let qemu = Qemu::new(host, hardware.clone()).await?;
         let config = MachineConfig {
             hardware,
@@ -135,9 +135,11 @@ impl Fixture {
             password: PASSWORD.to_owned().into(),
             uplink: Uplink::new(&settings),
             media_limit: settings.media_limit,
-            frame_loss: FrameLoss::default(),
+            cables: vec![Cable::default()],
+            attributes: Default::default(),
+            wants_secure_boot: false,
         };
-        let (model, Tasks { supervisor, drive }) = Machine::new(config, qemu, stop.clone());
+        let (model, Tasks { supervisor, drives }) = Machine::new(config, qemu, stop.clone());
         let router = super::router(Arc::clone(&model), settings, stop.clone());
 
         let socket = socket_in(&namespace);
@@ -146,7 +148,9 @@ impl Fixture {
         let address = listener.local_addr().unwrap();
         let mut tasks = JoinSet::new();
         tasks.spawn(supervisor.run());
-        tasks.spawn(stop.clone().run_until_cancelled_owned(drive.run()).map(drop));
+        for drive in drives {
+            tasks.spawn(stop.clone().run_until_cancelled_owned(drive.run()).map(drop));
+        }
         tasks.spawn(playpen_https::serve_plain(listener, router.clone(), stop.clone()));
         Ok(Self { router, model, cable, address, stop, tasks, namespace, work_dir })
     }

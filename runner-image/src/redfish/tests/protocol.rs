@@ -51,9 +51,9 @@ async fn every_link_leads_to_a_resource_and_only_the_root_is_public() {
             assert_eq!(anonymous.status, if path == root { 200 } else { 401 }, "{spelling}");
         }
     }
-    assert_eq!(seen.len(), 54, "{seen:?}");
+    assert_eq!(seen.len(), 63, "{seen:?}");
     let nic = machine.get(&format!("{SYSTEM}/EthernetInterfaces/1")).await.body;
-    assert_eq!(nic["MACAddress"], machine.model.hardware.boot_nic().mac.to_string());
+    assert_eq!(nic["MACAddress"], machine.model.hardware.nics[0].mac.to_string());
     machine.end().await;
 }
 

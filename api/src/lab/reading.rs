@@ -1,0 +1,312 @@
+//! From a lab as people type it to a [`LabSpec`]. What a value may be, given the others, is in `validation.rs`.
+
+use std::{collections::BTreeMap, fmt::Display, str::FromStr};
+
+use ipnet::IpNet;
+
+use super::{
+    bios,
+    layout::Layout,
+    mistake::Mistake,
+    spec::{BmcSpec, ControlPlaneSpec, DiskSpec, IdentitySpec, LabSpec, MachineSpec, NetworkSpec, NicSpec},
+    tree::{Node, Value},
+    values::{NicModel, Subnets},
+};
+use crate::{ByteSize, Invalid, body::decode, runner::RunnerSettings, text};
+
+/// The largest lab file.
+pub const MAX_FILE_BYTES: usize = 256 << 10;
+
+type Read<T> = Result<T, Mistake>;
+
+impl LabSpec {
+    /// Reads and checks a lab file, in YAML or JSON. An error begins with its line, as in `line 3: machines[0].cpus: `.
+    pub fn read(bytes: &[u8]) -> Result<Self, Invalid> {
+        if bytes.len() > MAX_FILE_BYTES {
+            return Err(Invalid::new(format!("it is larger than {} KiB", MAX_FILE_BYTES >> 10)));
+        }
+        let source = decode(bytes).map_err(|encoding| Invalid::new(format!("it is not valid {encoding}")))?;
+        let at_line = |line: u64, error: Invalid| error.at(&format!("line {line}"));
+        let tree = Node::parse(&source)
+            .map_err(|(line, error)| line.into_iter().fold(error, |e, n| at_line(n, e)))?;
+        let read = lab(Field { node: &tree, path: String::new() }).and_then(|lab| {
+            // What depends on the server's own subnets is left for the server to say.
+            Layout::plan(&lab, &RunnerSettings::default(), false)?;
+            Ok(lab)
+        });
+        read.map_err(|mistake| at_line(tree.line_of(&mistake.path), mistake.into()))
+    }
+}
+
+/// Reads the JSON of a request's field of this name.
+pub(crate) fn read_networks(json: &str) -> Result<Vec<NetworkSpec>, Invalid> {
+    read_list("networks", json, network)
+}
+
+/// Reads the JSON of a request's field of this name.
+pub(crate) fn read_machines(json: &str) -> Result<Vec<MachineSpec>, Invalid> {
+    read_list("machines", json, machine)
+}
+
+fn read_list<T>(name: &str, json: &str, item: fn(Field<'_>) -> Read<T>) -> Result<Vec<T>, Invalid> {
+    let tree = Node::parse(json).map_err(|(_, error)| error.at(name))?;
+    Ok(Field { node: &tree, path: name.into() }.list(item)?)
+}
+
+fn lab(field: Field<'_>) -> Read<LabSpec> {
+    let keys = field.map(&["networks", "machines", "controlPlane"])?;
+    Ok(LabSpec {
+        networks: keys.get("networks", |field| field.list(network))?.unwrap_or_default(),
+        machines: keys.get("machines", |field| field.list(machine))?.unwrap_or_default(),
+        control_plane: keys.get("controlPlane", |field| match field.clone().flag() {
+            Ok(is_wanted) => Ok(ControlPlaneSpec::Wanted(is_wanted)),
+            Err(_) => field.text().map(ControlPlaneSpec::Version),
+        })?,
+    })
+}
+
+fn network(field: Field<'_>) -> Read<NetworkSpec> {
+    let keys = field.map(&["name", "subnet", "mtu"])?;
+    Ok(NetworkSpec {
+        name: keys.get("name", Field::text)?,
+        subnet: keys.get("subnet", subnets)?,
+        mtu: keys.get("mtu", Field::count)?,
+    })
+}
+
+fn subnets(field: Field<'_>) -> Read<Subnets> {
+    let subnet = |field: Field<'_>| {
+        field.parse_with(|text| {
+            text.parse::<IpNet>().map_err(|_| {
+                format!(
+                    "{} is not a subnet such as 172.22.0.0/24 or fd00:5::/64, or none",
+                    Invalid::quote(text)
+                )
+            })
+        })
+    };
+    Ok(Subnets(match &field.node.value {
+        Value::List(_) => field.list(subnet)?,
+        Value::Text(text) if text.trim().eq_ignore_ascii_case("none") => Vec::new(),
+        _ => vec![subnet(field)?],
+    }))
+}
+
+fn machine(field: Field<'_>) -> Read<MachineSpec> {
+    let keys = field.map(&[
+        "name",
+        "count",
+        "architecture",
+        "pool",
+        "cpus",
+        "memory",
+        "nics",
+        "disks",
+        "identity",
+        "bios",
+        "secureBoot",
+        "bmc",
+    ])?;
+    Ok(MachineSpec {
+        name: keys.get("name", Field::text)?,
+        count: keys.get("count", Field::count)?.map(|count| count.try_into().unwrap_or(u8::MAX)),
+        architecture: keys.get("architecture", Field::parse)?,
+        pool: keys.get("pool", Field::text)?.map(|name| name.to_ascii_lowercase()),
+        cpus: keys.get("cpus", Field::count)?,
+        memory: keys.get("memory", Field::parse)?,
+        nics: keys.get("nics", |field| field.list(nic))?,
+        disks: keys.get("disks", |field| field.list(disk))?,
+        identity: keys.get("identity", identity)?.unwrap_or_default(),
+        bios: keys.get("bios", attributes)?.unwrap_or_default(),
+        secure_boot: keys.get("secureBoot", Field::flag)?.unwrap_or_default(),
+        bmc: keys.get("bmc", bmc)?.unwrap_or_default(),
+    })
+}
+
+fn nic(field: Field<'_>) -> Read<NicSpec> {
+    let keys = field.map(&["network", "model", "mac"])?;
+    Ok(NicSpec {
+        network: keys.get("network", Field::text)?,
+        model: keys.get("model", |field| field.parse_with(|text| text::choose(text, &NicModel::NAMES)))?,
+        mac: keys.get("mac", Field::parse)?,
+    })
+}
+
+fn disk(field: Field<'_>) -> Read<DiskSpec> {
+    let keys = field.map(&["size", "bus", "wwn", "serial", "sectorSize", "rotational"])?;
+    let sector_size = |text: &str| match text.parse() {
+        Ok(ByteSize(512)) => Ok(512),
+        Ok(ByteSize(4096)) => Ok(4096),
+        // Nobody means 4000 by it.
+        _ if text.eq_ignore_ascii_case("4k") => Ok(4096),
+        _ => Err("must be 512 or 4096"),
+    };
+    Ok(DiskSpec {
+        size: keys.get("size", Field::parse)?,
+        bus: keys.get("bus", Field::parse)?,
+        wwn: keys.get("wwn", Field::parse)?,
+        serial: keys.get("serial", Field::text)?,
+        sector_size: keys.get("sectorSize", |field| field.parse_with(sector_size))?,
+        rotational: keys.get("rotational", Field::flag)?,
+    })
+}
+
+fn identity(field: Field<'_>) -> Read<IdentitySpec> {
+    let keys = field.map(&["manufacturer", "model", "serial", "uuid", "sku", "assetTag"])?;
+    let uuid = |text: &str| {
+        text.parse().map_err(|_| {
+            format!("{} is not a UUID such as 5f0c9c1e-7b0a-4d53-9d0e-3a1f6c2b8e47", Invalid::quote(text))
+        })
+    };
+    Ok(IdentitySpec {
+        manufacturer: keys.get("manufacturer", Field::text)?,
+        model: keys.get("model", Field::text)?,
+        serial: keys.get("serial", Field::text)?,
+        uuid: keys.get("uuid", |field| field.parse_with(uuid))?,
+        sku: keys.get("sku", Field::text)?,
+        asset_tag: keys.get("assetTag", Field::text)?,
+    })
+}
+
+fn attributes(field: Field<'_>) -> Read<BTreeMap<String, bios::Value>> {
+    let attribute = |(name, field): (&str, Field<'_>)| {
+        let text = field.clone().text()?;
+        // `007` and `on` stay as they are typed.
+        let value = match (&field.node.value, text.parse::<i64>(), text.parse()) {
+            (Value::Literal(_), Ok(number), _) if number.to_string() == text => bios::Value::Integer(number),
+            (Value::Literal(_), _, Ok(flag)) => bios::Value::Boolean(flag),
+            _ => bios::Value::Text(text),
+        };
+        bios::normalize(name, &value).map_err(|error| field.mistake(error))
+    };
+    field.entries()?.into_iter().map(attribute).collect()
+}
+
+fn bmc(field: Field<'_>) -> Read<BmcSpec> {
+    const KEYS: [&str; 2] = ["username", "password"];
+    // YAML takes the `b` of `{password: a, b}` for a key, which must not be repeated, and `password: #a` for nothing.
+    for (key, entry) in field.all_entries()? {
+        let problem = match KEYS.iter().any(|known| known.eq_ignore_ascii_case(key)) {
+            false => format!("an unknown key; the nearest known one is {:?}", text::nearest(key, KEYS)),
+            true if matches!(entry.node.value, Value::Blank) => "a key with no value".into(),
+            true => continue,
+        };
+        return Err(
+            field.mistake(format!("has {problem}. Put a space after each colon, and the password in quotes"))
+        );
+    }
+    let keys = field.map(&KEYS)?;
+    Ok(BmcSpec {
+        username: keys.get("username", Field::text)?,
+        password: keys.get("password", Field::text)?.map(Into::into),
+    })
+}
+
+/// A value, and where it is.
+#[derive(Clone)]
+struct Field<'a> {
+    node: &'a Node,
+    path: String,
+}
+
+/// The values of a map, under their proper names.
+struct Keys<'a>(Vec<(&'static str, Field<'a>)>);
+
+impl<'a> Keys<'a> {
+    /// As in a pool file, a key with no value is absent.
+    fn get<T>(&self, name: &str, read: impl FnOnce(Field<'a>) -> Read<T>) -> Read<Option<T>> {
+        self.0.iter().find(|(key, _)| *key == name).map(|(_, field)| read(field.clone())).transpose()
+    }
+}
+
+impl<'a> Field<'a> {
+    fn mistake(&self, message: impl Display) -> Mistake {
+        Mistake::new(&self.path, message)
+    }
+
+    /// Those that have a value.
+    fn entries(&self) -> Read<Vec<(&'a str, Self)>> {
+        let mut entries = self.all_entries()?;
+        entries.retain(|(_, field)| !field.node.value.is_absent());
+        Ok(entries)
+    }
+
+    fn all_entries(&self) -> Read<Vec<(&'a str, Self)>> {
+        let entries = match &self.node.value {
+            Value::Map(entries) => &entries[..],
+            Value::Blank | Value::Null => &[],
+            _ if self.path.is_empty() => {
+                return Err(self.mistake("a lab must be a map, with networks and machines"));
+            }
+            _ => return Err(self.mistake("must be a map of keys and values")),
+        };
+        let mut fields = BTreeMap::new();
+        for (key, node) in entries {
+            // In `password:a`, YAML takes the value for a part of the key.
+            let shown = text::one_line(key.trim().split([':', '=']).next().unwrap_or_default(), 64);
+            let path = if self.path.is_empty() { shown } else { format!("{}.{shown}", self.path) };
+            if let Some((_, earlier)) =
+                fields.insert(key.trim().to_lowercase(), (key.trim(), Self { node, path }))
+            {
+                return Err(earlier.mistake("is given twice"));
+            }
+        }
+        let mut fields = Vec::from_iter(fields.into_values());
+        fields.sort_by_key(|(_, field)| field.node.line);
+        Ok(fields)
+    }
+
+    fn map(&self, known: &[&'static str]) -> Read<Keys<'a>> {
+        let mut keys = Vec::new();
+        for (typed, field) in self.all_entries()? {
+            let Some(name) = known.iter().find(|name| name.eq_ignore_ascii_case(typed)) else {
+                let nearest = text::nearest(typed, known.iter().copied());
+                return Err(field.mistake(format!("is an unknown key; the nearest known one is {nearest:?}")));
+            };
+            let is_empty = matches!(&field.node.value, Value::Text(text) if text.trim().is_empty());
+            if !field.node.value.is_absent() && !is_empty {
+                keys.push((*name, field));
+            }
+        }
+        Ok(Keys(keys))
+    }
+
+    fn list<T>(self, item: impl Fn(Field<'a>) -> Read<T>) -> Read<Vec<T>> {
+        let Value::List(items) = &self.node.value else {
+            return Err(self.mistake("must be a list: begin each entry with `- `, or put them in [ ]"));
+        };
+        let read = |(index, node)| item(Self { node, path: format!("{}[{index}]", self.path) });
+        items.iter().enumerate().map(read).collect()
+    }
+
+    fn text(self) -> Read<String> {
+        match &self.node.value {
+            Value::Text(text) | Value::Literal(text) => Ok(text.trim().into()),
+            _ => Err(self.mistake("must be a single value")),
+        }
+    }
+
+    fn parse_with<T, E: Display>(self, parse: impl FnOnce(&str) -> Result<T, E>) -> Read<T> {
+        parse(&self.clone().text()?).map_err(|error| self.mistake(error))
+    }
+
+    fn parse<T: FromStr<Err: Display>>(self) -> Read<T> {
+        self.parse_with(str::parse)
+    }
+
+    /// A number that is out of range is brought to the nearest end of it, so that validation names the real bounds.
+    fn count(self) -> Read<u16> {
+        self.parse_with(|text| match text.parse::<f64>() {
+            Ok(number) if number.fract() == 0.0 => Ok(number as u16),
+            _ => Err(format!("{} is not a whole number", Invalid::quote(text))),
+        })
+    }
+
+    fn flag(self) -> Read<bool> {
+        self.parse_with(|text| match &*text.to_ascii_lowercase() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" => Ok(false),
+            _ => Err(format!("{} is neither true nor false", Invalid::quote(text))),
+        })
+    }
+}
