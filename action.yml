@@ -6,6 +6,8 @@ inputs:
   run:
     description: The bash script to run. It stops at its first error, and has the variables of `playpen run`
     required: true
+  lab:
+    description: The path of a lab file
   kubeconfig:
     description: The text of a kubeconfig, such as `playpen tokens create` prints. Without one, the machine runs on the runner
   pool:
@@ -26,6 +28,7 @@ runs:
       # The inputs go through variables, so that none is ever read as a part of this script.
       env:
         INPUT_RUN: ${{ inputs.run }}
+        INPUT_LAB: ${{ inputs.lab }}
         INPUT_KUBECONFIG: ${{ inputs.kubeconfig }}
         INPUT_POOL: ${{ inputs.pool }}
         INPUT_ARCHITECTURE: ${{ inputs.architecture }}
@@ -34,4 +37,4 @@ runs:
         INPUT_FLAGS: ${{ inputs.flags }}
         ACTION_REPOSITORY: ${{ github.action_repository }}
         ACTION_REF: ${{ github.action_ref }}
-      run: exec "$GITHUB_ACTION_PATH/hack/action"
+      run: exec "$GITHUB_ACTION_PATH/hack/action" run

@@ -15,6 +15,12 @@ use crate::Invalid;
 #[serde(transparent)]
 pub struct IdempotencyKey(String);
 
+impl<'de> serde::Deserialize<'de> for IdempotencyKey {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
 impl IdempotencyKey {
     /// The longest key, in bytes.
     pub const MAX_BYTES: usize = 256;

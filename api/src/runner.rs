@@ -72,6 +72,10 @@ pub struct RunnerSettings {
     pub require_kvm: bool,
     /// Unless KVM is required, do not try it. It is a field of its own because every runner reads `require_kvm`.
     pub(crate) skip_kvm: bool,
+    /// Be ready without a trial start, and try KVM at the first power-on. It suits a machine that somebody is waiting
+    /// for, and which no other could replace. No flag sets it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skip_trial: bool,
     /// The machine's processors.
     pub cpus: u16,
     /// The machine's memory.
@@ -119,6 +123,7 @@ impl Default for RunnerSettings {
         Self {
             require_kvm: false,
             skip_kvm: false,
+            skip_trial: false,
             cpus: 2,
             memory: ByteSize::mib(4 << 10),
             disk_size: ByteSize::mib(20 << 10),

@@ -27,7 +27,7 @@ use crate::{
     },
 };
 
-/// The exit code of `run` and `connect` when they fail, and not the command that they were given.
+/// The exit code of `run`, `connect` and `exec` when they fail, and not the command that they were given.
 const OWN_FAILURE: u8 = 125;
 
 /// Lends CI jobs servers that have a Redfish BMC, a serial console and a network cable.

@@ -2,7 +2,7 @@
 
 use playpen_api::{
     Access, Allocation,
-    lab::{HardwareInfo, NetworkInfo},
+    lab::{BmcInfo, HardwareInfo, NetworkInfo},
     text,
 };
 
@@ -27,6 +27,19 @@ pub(crate) fn find_machine(names: &[String], asked: &str) -> Result<usize> {
         Err(_) => text::choose(asked, &Vec::from_iter(names.iter().map(String::as_str).zip(0..)))
             .map_err(|error| Error::Option(format!("the machine {error}"))),
     }
+}
+
+/// The answer that a command inside a lab's namespace is given.
+pub(crate) fn of_environment() -> Result<Allocation> {
+    let outside = || {
+        let remedy =
+            "run this inside `playpen run`, `connect` or `exec`, or name a lab that is up with --key";
+        Error::Bmc(format!("there is no machine here: {remedy}"))
+    };
+    let path = std::env::var_os(ALLOC_VARIABLE).filter(|path| !path.is_empty()).ok_or_else(outside)?;
+    let answer = serde_json::from_slice::<Allocation>(&std::fs::read(&path).map_err(Error::file(&path))?);
+    let answer = answer.ok().filter(|answer| answer.access.is_some());
+    answer.ok_or("it is not a machine's alloc answer").map_err(Error::file(&path))
 }
 
 pub(crate) fn machine_names(allocation: &Allocation) -> Vec<String> {
@@ -60,8 +73,9 @@ impl Wiring {
         if let Some(nic) = nics().find(|nic| networks.iter().all(|network| network.name != nic.network)) {
             return Err(Error::Answer(format!("it has a NIC on {:?}, and no such network", nic.network)));
         }
-        let is_direct =
-            nics().count() == 1 && matches!(&networks[..], [only] if only.name == vxlan.interface);
+        let is_direct = nics().count() == 1
+            && machines.iter().all(|machine| machine.bmc.is_none())
+            && matches!(&networks[..], [only] if only.name == vxlan.interface && !only.external);
         Ok(Self { networks, machines, is_direct })
     }
 
@@ -72,6 +86,16 @@ impl Wiring {
             0 => format!("machine{machine}"),
             _ => format!("machine{machine}-{nic}"),
         }
+    }
+
+    /// The BMCs on a network, each with the index of its machine.
+    pub fn bmcs<'a>(&'a self, network: &'a NetworkInfo) -> impl Iterator<Item = (usize, &'a BmcInfo)> {
+        let places = self
+            .machines
+            .iter()
+            .enumerate()
+            .filter_map(|(index, machine)| Some((index, machine.bmc.as_ref()?)));
+        places.filter(|(_, place)| place.network == network.name)
     }
 
     /// The links of the NICs on a network.

@@ -26,6 +26,8 @@
 //! The steps are there one at a time too: [`Client::alloc`], [`Connection::open`], [`Client::keep_alive`] and
 //! [`Client::dealloc`]. A controller that only hands machines on needs just the first and the last.
 //!
+//! [`Inventory`] lists a lab's machines for a provisioner, and [`rig`] reaches a lab that `playpen up` holds.
+//!
 //! [`Client::hosts`], [`Client::tokens`] and [`Client::revoke`] are for administrators.
 //!
 //! Turn on the feature `latest`, unless your program already chooses a version for `k8s-openapi`.
@@ -38,9 +40,11 @@ mod client;
 mod connection;
 mod console;
 mod error;
+mod inventory;
 mod kubeconfig;
 mod lab;
 mod retry;
+pub mod rig;
 mod scratch;
 mod wg_quick;
 
@@ -48,9 +52,10 @@ pub use administration::{DrainOptions, Drained, Host, Hosts, Invite, Tokens};
 pub use bmc::{Bmc, BootMode, BootSource, Drive, Fault, LogEntry, PartFault, Reset};
 pub use claims::{HeldClaim, KeyStatus, KeyStore, StoredKey};
 pub use client::Client;
-pub use connection::{ConnectOptions, Connection, EndpointOverride, PortMapping};
+pub use connection::{ConnectOptions, Connection, EndpointOverride, HostBridge, PortMapping};
 pub use console::Console;
 pub use error::{Error, Refused, Result};
+pub use inventory::Inventory;
 pub use lab::{ClaimOptions, ControlPlaneVersion, Lab, LabOptions};
 /// The types of requests and answers.
 pub use playpen_api as api;

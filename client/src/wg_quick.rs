@@ -25,6 +25,11 @@ pub fn wg_quick(
         return Err(Error::Option("wg-quick takes no option but the endpoint and the MTU".into()));
     }
     let wiring = Wiring::of(allocation)?;
+    if !options.bridges.is_empty() || wiring.machines.iter().any(|machine| machine.bmc.is_some()) {
+        return Err(Error::Option(
+            "wg-quick cannot join a host's bridge or put a BMC on a network; use `playpen up`".into(),
+        ));
+    }
     let machines = allocation.all_machines();
     options.check_for(machines.len())?;
     let mut ports = HashSet::new();
@@ -82,7 +87,7 @@ fn links(wiring: &Wiring, machines: &[MachineInfo]) -> Result<String> {
             }
             up.push(format!("link set dev {name} mtu {mtu}"));
         }
-        for gateway in gateways {
+        for gateway in gateways.iter().filter(|_| !network.external) {
             up.push(format!(
                 "address add {gateway} dev {name}{}",
                 if gateway.addr().is_ipv6() { " nodad" } else { "" }

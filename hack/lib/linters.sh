@@ -13,6 +13,11 @@ ensure_actionlint() {
   rm "$archive"
 }
 
+# It checks the action's JavaScript.
+ensure_deno() {
+  have deno || from_conda_forge deno "$CACHE/bin" deno || die "deno is not installed" "Install it, and run this again."
+}
+
 ensure_promtool() {
   if have promtool; then return; fi
   have apt-get || die "promtool is not installed" "Install Prometheus, and run this again."

@@ -1,15 +1,19 @@
 //! Limits on a child process, set between fork and exec.
 
 use std::ffi::CString;
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use rustix::io::Errno;
+use rustix::fs::CWD;
+use rustix::io::{Errno, FdFlags, fcntl_setfd};
 use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags, set_capabilities, set_no_new_privs};
+
+use crate::directory;
 
 /// Makes the kernel kill the child when its parent dies, however that happens.
 ///
@@ -21,6 +25,24 @@ pub fn die_with_parent(command: &mut Command) {
         set_parent_process_death_signal(Some(Signal::KILL))?;
         // A parent that died before the line above will never cause the signal.
         if getppid() == Some(parent) { Ok(()) } else { Err(Errno::SRCH.into()) }
+    };
+    // SAFETY: the hook makes only system calls, so it is safe between fork and exec.
+    unsafe { command.pre_exec(hook) };
+}
+
+/// Makes the child one that outlives its parent: it has a session of its own, and no descriptor of ours but the three
+/// that it is given. A shell or a CI step would otherwise wait for it to close a pipe.
+pub fn detach(command: &mut Command) {
+    let hook = || {
+        rustix::process::setsid()?;
+        let descriptors = directory::open(CWD, c"/proc/self/fd")?;
+        directory::for_each(&descriptors, |name| {
+            if let Some(number @ 3..) = directory::number(name) {
+                // SAFETY: it is open, as it was just listed and no other thread is left to close it.
+                let _ = fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::CLOEXEC);
+            }
+        });
+        Ok(())
     };
     // SAFETY: the hook makes only system calls, so it is safe between fork and exec.
     unsafe { command.pre_exec(hook) };

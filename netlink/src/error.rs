@@ -61,7 +61,8 @@ impl Error {
     }
 
     /// Whether this is an [`Error::Failed`] with one of these error numbers.
-    pub(crate) fn is_any_of(&self, numbers: &[i32]) -> bool {
+    /// Whether the kernel refused with one of these error numbers.
+    pub fn is_any_of(&self, numbers: &[i32]) -> bool {
         let Self::Failed { cause, .. } = self else { return false };
         cause.raw_os_error().is_some_and(|number| numbers.contains(&number))
     }

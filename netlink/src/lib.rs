@@ -39,8 +39,9 @@ mod namespace;
 mod processes;
 mod sweeper;
 mod unshare;
+mod veth;
 
-pub use child::{confine, die_with_parent, forbid_writing, replace_file};
+pub use child::{confine, detach, die_with_parent, forbid_writing, replace_file};
 pub use device::{Device, check_tun};
 pub use error::{Error, Result};
 pub use links::Links;
@@ -48,3 +49,4 @@ pub use loopback::keep_on_loopback;
 pub use namespace::Namespace;
 pub use sweeper::Sweeper;
 pub use unshare::isolate_process;
+pub use veth::{Bridge, End};

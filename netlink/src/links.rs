@@ -37,6 +37,7 @@ const IFLA_INET_CONF: u16 = 1;
 const IPV4_DEVCONF_FORWARDING: u16 = 1;
 const IPV4_DEVCONF_PROXY_ARP: u16 = 3;
 const IPV4_DEVCONF_RP_FILTER: u16 = 8;
+const IPV4_DEVCONF_ARP_IGNORE: u16 = 19;
 
 /// Configures the interfaces of one [`Namespace`](crate::Namespace), by name.
 ///
@@ -157,6 +158,11 @@ impl Links {
         }
     }
 
+    /// Has an interface answer ARP only for the addresses that are on it (`arp_ignore=1`).
+    pub async fn answer_only_for_own_addresses(&self, name: &str) -> Result<()> {
+        self.configure(name, format!("limit ARP on {name}"), ipv4_setting(IPV4_DEVCONF_ARP_IGNORE, 1)).await
+    }
+
     /// Drops IPv4 packets that arrive on an interface which the answer would not leave by (`rp_filter=1`).
     ///
     /// The kernel prefers a namespace-wide `net.ipv4.conf.all.rp_filter=2` to this, and then asks only for
@@ -260,7 +266,7 @@ fn ipv4_setting(setting: u16, value: u32) -> AfSpecUnspec {
     AfSpecUnspec::Inet(vec![AfSpecInet::Other(DefaultNla::new(IFLA_INET_CONF | NLA_F_NESTED, nested))])
 }
 
-fn mtu_of(link: &LinkMessage) -> Option<u32> {
+pub(crate) fn mtu_of(link: &LinkMessage) -> Option<u32> {
     link.attributes.iter().find_map(|attribute| match attribute {
         LinkAttribute::Mtu(mtu) => Some(*mtu),
         _ => None,

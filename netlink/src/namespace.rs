@@ -9,7 +9,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Mode, OFlags, Stat, fstat, stat};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
@@ -36,7 +36,8 @@ pub struct Namespace {
 #[derive(Debug)]
 struct Created {
     handles: Arc<Handles>,
-    processes: Processes,
+    /// `None` if they are another process's to end.
+    processes: Option<Processes>,
     sweeper: Option<Sweeper>,
 }
 
@@ -81,12 +82,28 @@ impl Namespace {
             .map_err(|errno| Error::failed("open the new namespace in /proc/self/ns", errno))?;
         let processes = Processes::of(handles.network.as_fd())
             .map_err(|errno| Error::failed("identify the new network namespace", errno))?;
-        Ok(Self { created: Some(Created { handles: Arc::new(handles), processes, sweeper: None }) })
+        Ok(Self {
+            created: Some(Created { handles: Arc::new(handles), processes: Some(processes), sweeper: None }),
+        })
+    }
+
+    /// One that another process has made, from its [`descriptors`](Self::descriptors). Closing or dropping it ends
+    /// nothing.
+    pub fn borrowed(network: OwnedFd, user: Option<OwnedFd>) -> Result<Self> {
+        let identify = |stat: Stat| (stat.st_dev, stat.st_ino);
+        let failed = |errno| Error::failed("identify a network namespace", errno);
+        // The kernel lets nobody enter the user namespace that they are in.
+        if identify(fstat(&network).map_err(failed)?) == identify(stat(c"/proc/self/ns/net").map_err(failed)?)
+        {
+            return Ok(Self::current());
+        }
+        let handles = Arc::new(Handles { user, network });
+        Ok(Self { created: Some(Created { handles, processes: None, sweeper: None }) })
     }
 
     /// Has every process inside killed if this one dies without dropping the namespace, as by SIGKILL.
     pub fn swept(mut self) -> Result<Self> {
-        if let Some(Created { handles, processes, sweeper }) = &mut self.created {
+        if let Some(Created { handles, processes: Some(processes), sweeper }) = &mut self.created {
             // SAFETY: `kill` makes only system calls.
             let started = unsafe { Sweeper::start(Some(handles.network.as_fd()), &|| processes.kill() == 0) };
             *sweeper = Some(
@@ -188,8 +205,8 @@ impl Namespace {
 
     /// As [`Namespace::close`], but the namespace stays.
     pub async fn end_processes(&self, grace: Duration) {
-        if let Some(created) = &self.created {
-            created.processes.end(grace).await;
+        if let Some(Created { processes: Some(processes), .. }) = &self.created {
+            processes.end(grace).await;
         }
     }
 
@@ -222,8 +239,8 @@ impl Namespace {
 
 impl Drop for Namespace {
     fn drop(&mut self) {
-        if let Some(created) = &self.created {
-            created.processes.kill_now();
+        if let Some(Created { processes: Some(processes), .. }) = &self.created {
+            processes.kill_now();
         }
     }
 }

@@ -68,12 +68,14 @@ async fn start_and_serve(
     WarmRunner { settings, key, credentials, host, network }.serve(services, binds).await
 }
 
+const BMC_NAME: &str = "Playpen BMC";
+
 /// One certificate for the control API and the BMC. It is published before the claim says which address the
-/// BMC will have, so it names them all.
+/// BMC will have in the tunnel, so it names them all. A BMC that is on a network gets another at the bind.
 fn make_certificate(settings: &RunnerSettings) -> Result<Credentials, RunnerError> {
     let address = |member: RunnerSettings| member.wireguard_server_address.addr().to_string();
     let hosts: Vec<_> = launch::members(settings).map(address).collect();
-    Credentials::self_signed("Playpen BMC", &hosts).map_err(RunnerError::Tls)
+    Credentials::self_signed(BMC_NAME, &hosts).map_err(RunnerError::Tls)
 }
 
 /// A runner that is ready. The first claim consumes it, so there cannot be a second.
@@ -119,6 +121,17 @@ impl WarmRunner {
         services: &mut Services,
     ) -> Result<(Bound, Supervisor<Qemu>), RunnerError> {
         let Self { key, credentials, host, network, .. } = self;
+        let credentials = match &accepted.hardware.bmc_place {
+            Some((_, address)) => {
+                let hosts =
+                    [accepted.member.wireguard_server_address.addr().to_string(), address.addr().to_string()];
+                Credentials::self_signed(&format!("{BMC_NAME} {}", address.addr()), &hosts)
+                    .map_err(RunnerError::Tls)?
+            }
+            None => credentials,
+        };
+        let mut uplink = Uplink::new(&accepted.member);
+        uplink.is_on_a_network = accepted.hardware.bmc_place.is_some();
         let access = accepted.access(key.public_key(), network.mtu, credentials.certificate_pem().into());
         let Accepted { member, order, hardware, password } = accepted;
         let answer = Bound { access, hardware: Some(hardware.info()), networks: order.networks };
@@ -130,7 +143,7 @@ impl WarmRunner {
             hardware,
             username: member.redfish_username.clone(),
             password,
-            uplink: Uplink::new(&member),
+            uplink,
             media_limit: member.media_limit,
             cables: tunnel.cables().to_vec(),
             attributes: order.machine.spec.bios,

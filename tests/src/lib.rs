@@ -9,6 +9,7 @@ mod caller;
 mod claimed;
 mod cluster;
 pub mod contract;
+mod daemons;
 mod local_server;
 mod paths;
 mod program;

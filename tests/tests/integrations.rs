@@ -66,6 +66,32 @@ async fn without_a_kubeconfig_the_action_runs_the_machine_itself_and_fails_as_it
         .failure(1, &["'pool'", "kubeconfig"]);
 }
 
+/// Runs a step of the action `up` with these variables.
+async fn up_step(shell: &Shell, step: &str, variables: &str) -> playpen_tests::Exit {
+    let script = repository("up").join(yaml("up/action.yml")["runs"][step].as_str().unwrap());
+    let files = "GITHUB_STATE=state GITHUB_ENV=variables RUNNER_TEMP=$PWD";
+    shell.script(&format!("env {files} {variables} node '{}' | cat", script.display())).await
+}
+
+#[tokio::test]
+async fn the_action_up_keeps_a_lab_for_later_steps_and_its_last_step_takes_it_down() {
+    let shell = Shell::default();
+    up_step(&shell, "post", "").await.success();
+    let lab = format!(
+        "INPUT_LAB='{}' INPUT_CONTROL-PLANE=false",
+        repository("examples/labs/bonded-pair.yaml").display()
+    );
+    up_step(&shell, "main", &lab).await.success();
+    let later = shell.script("env $(cat variables) playpen inventory | jq -r '.machines[].name'").await;
+    assert_eq!(later.success(), "node-0\nnode-1\n");
+    up_step(&shell, "post", "STATE_$(cat state)").await.success();
+    shell.has_no_lab().await;
+
+    up_step(&shell, "main", "INPUT_CONTROL-PLANE=0.0").await.failure(1, &["0.0"]);
+    up_step(&shell, "post", "STATE_$(tail -n 1 state)").await.success();
+    shell.has_no_lab().await;
+}
+
 #[tokio::test]
 async fn on_a_hosted_runner_kvm_stays_open_when_packages_make_udev_apply_its_rules_again() {
     let mut shell = Shell::isolated().await;

@@ -20,6 +20,9 @@ pub struct NetworkInfo {
     pub gateways: Vec<IpNet>,
     /// That of the job's link.
     pub mtu: u16,
+    /// Whether the gateway is somebody else, so that the job has no address there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub external: bool,
 }
 
 impl NetworkInfo {
@@ -28,7 +31,13 @@ impl NetworkInfo {
 
     /// The one network of a claim that has named none.
     pub fn plain(name: String, gateway: Ipv4Net) -> Self {
-        Self { name, gateways: vec![gateway.into()], mtu: Self::USUAL_MTU }
+        Self { name, gateways: vec![gateway.into()], mtu: Self::USUAL_MTU, external: false }
+    }
+
+    /// The index of the network of this name, or of the first.
+    pub(super) fn find(networks: &[Self], name: Option<&str>) -> Result<usize, Invalid> {
+        let names = Vec::from_iter(networks.iter().map(|network| network.name.as_str()).zip(0..));
+        name.map_or(Ok(0), |name| text::choose(name, &names))
     }
 }
 
@@ -47,6 +56,56 @@ pub struct HardwareInfo {
     pub nics: Vec<NicInfo>,
     /// Its disks, in the order of their PCI slots.
     pub disks: Vec<DiskInfo>,
+    /// How it was set to boot when it was made.
+    #[serde(default)]
+    pub firmware: Firmware,
+    /// Its BMC's place on one of the networks, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bmc: Option<BmcInfo>,
+}
+
+/// How a machine boots.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Firmware {
+    /// UEFI, without Secure Boot.
+    #[default]
+    Uefi,
+    /// UEFI, with it.
+    SecureBoot,
+    /// A legacy BIOS.
+    Legacy,
+}
+
+/// A BMC as a host on a network. The claim's holder puts it there, and carries its traffic through the tunnel.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct BmcInfo {
+    /// The name of the network.
+    pub network: String,
+    /// Its certificate names this.
+    pub address: IpAddr,
+    /// That of the address's subnet.
+    pub prefix_length: u8,
+    /// No NIC of the machine has it.
+    pub mac: MacAddress,
+}
+
+impl BmcInfo {
+    /// Such a BMC dials every server through this TCP port of its holder's address in the tunnel. It sends the line
+    /// `HOST PORT`, and is answered with an empty line or with the reason for a failure.
+    pub const DIAL_PORT: u16 = 62623;
+
+    /// A place from its parts.
+    pub fn new(network: String, address: IpNet, mac: MacAddress) -> Self {
+        Self { network, address: address.addr(), prefix_length: address.prefix_len(), mac }
+    }
+
+    /// Its address with its prefix, unless the two do not go together.
+    pub fn subnet(&self) -> Option<IpNet> {
+        IpNet::new(self.address, self.prefix_length).ok()
+    }
 }
 
 impl HardwareInfo {

@@ -1,22 +1,19 @@
 //! Gives each machine of a lab its name, each network its subnets, and each NIC its addresses.
 
-use std::{
-    collections::HashMap,
-    net::{IpAddr, Ipv4Addr},
-};
+use std::{collections::HashMap, net::Ipv4Addr};
 
 use ipnet::{IpNet, Ipv4Net};
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
     answer::NetworkInfo,
+    bmcs,
     mistake::Mistake,
+    plan::{MachinePlan, NicPlan},
     spec::{LabSpec, MachineSpec, NetworkSpec, NicSpec},
     validation::{self, host},
-    values::NicModel,
 };
-use crate::{Architecture, Invalid, MacAddress, runner::RunnerSettings, text};
+use crate::{Invalid, MacAddress, runner::RunnerSettings};
 
 /// How far into a subnet the first NIC is, where there is room for that.
 const FIRST_NIC: u32 = 10;
@@ -29,55 +26,6 @@ pub struct Layout {
     pub networks: Vec<NetworkInfo>,
     /// One for each machine, in order. Never empty.
     pub machines: Vec<MachinePlan>,
-}
-
-/// What one runner is to make.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct MachinePlan {
-    /// No other machine of the lab has it.
-    pub name: String,
-    /// The index of the entry of `machines` that it comes from.
-    pub entry: usize,
-    /// That entry as it is for this one machine, without its name, its count and its NICs.
-    pub spec: MachineSpec,
-    /// Its NICs.
-    pub nics: Vec<NicPlan>,
-}
-
-/// One NIC of a [`MachinePlan`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct NicPlan {
-    /// The name of its network.
-    pub network: String,
-    /// `None` for its pool's.
-    pub model: Option<NicModel>,
-    /// `None` for a random one.
-    pub mac: Option<MacAddress>,
-    /// One in each subnet of its network.
-    pub addresses: Vec<IpAddr>,
-}
-
-impl MachinePlan {
-    /// The machine that a claim without a lab gets. `member` are the settings of its place, `index`.
-    pub fn plain(member: &RunnerSettings, index: u8) -> Self {
-        let addresses = vec![member.guest_ipv4.into()];
-        let nic = NicPlan { network: member.vxlan_interface.clone(), model: None, mac: None, addresses };
-        Self { name: format!("machine{index}"), entry: 0, spec: MachineSpec::default(), nics: vec![nic] }
-    }
-
-    /// Where an error about it is, as in `machines[0]`.
-    pub fn path(&self) -> String {
-        format!("machines[{}]", self.entry)
-    }
-
-    /// Checks that a machine of this architecture can have its parts.
-    pub fn check_architecture(&self, architecture: Architecture) -> Result<(), Invalid> {
-        let nics = self.nics.iter().map(|nic| NicSpec { model: nic.model, ..NicSpec::default() });
-        let spec = MachineSpec { nics: Some(nics.collect()), ..self.spec.clone() };
-        Ok(validation::check_architecture(&spec, architecture, &self.path())?)
-    }
 }
 
 impl Layout {
@@ -108,6 +56,7 @@ impl Layout {
             plan_networks(&lab.networks, settings, if those_of_the_server { &tunnels } else { &[] })?;
         let mut layout = Self { machines: plan_machines(&lab, &networks)?, networks };
         layout.give_addresses(settings)?;
+        bmcs::place(&lab, &layout.networks, &mut layout.machines)?;
         if those_of_the_server {
             layout.check_links(settings)?;
         }
@@ -163,13 +112,20 @@ fn overlap(a: &IpNet, b: &IpNet) -> bool {
     a.contains(&b.network()) || b.contains(&a.network())
 }
 
+/// The host that it names, or else its first.
+fn gateway_of(subnet: &IpNet) -> Option<IpNet> {
+    let address = if subnet.addr() == subnet.network() { host(*subnet, 1)? } else { subnet.addr() };
+    IpNet::new(address, subnet.prefix_len()).ok()
+}
+
 fn plan_networks(
     specs: &[NetworkSpec],
     settings: &RunnerSettings,
     tunnels: &[IpNet],
 ) -> Result<Vec<NetworkInfo>, Mistake> {
     let mut taken = Vec::from_iter(tunnels.iter().map(|subnet| (*subnet, "the tunnel's".to_owned())));
-    for (index, spec) in specs.iter().enumerate() {
+    // The job has no address on an external network, so nothing there can clash with another.
+    for (index, spec) in specs.iter().enumerate().filter(|(_, spec)| !spec.is_external()) {
         for subnet in spec.subnet.iter().flat_map(|subnets| &subnets.0).map(IpNet::trunc) {
             if let Some((other, whose)) = taken.iter().find(|(other, _)| overlap(other, &subnet)) {
                 let clash = format!("{subnet} overlaps {other}, which is {whose}");
@@ -202,17 +158,19 @@ fn plan_networks(
             format!("{name:?} is the name of another network"),
         )?;
         let mut gateways: Vec<IpNet> = match &spec.subnet {
-            Some(subnets) => subnets
-                .0
-                .iter()
-                .filter_map(|subnet| IpNet::new(host(*subnet, 1)?, subnet.prefix_len()).ok())
-                .collect(),
+            Some(subnets) => subnets.0.iter().filter_map(gateway_of).collect(),
+            None if spec.is_external() => Vec::new(),
             None => vec![
                 free.next().ok_or_else(|| Mistake::new(format!("networks[{index}]"), "needs a subnet"))?,
             ],
         };
         gateways.sort();
-        networks.push(NetworkInfo { name, gateways, mtu: spec.mtu.unwrap_or(NetworkInfo::USUAL_MTU) });
+        networks.push(NetworkInfo {
+            name,
+            gateways,
+            mtu: spec.mtu.unwrap_or(NetworkInfo::USUAL_MTU),
+            external: spec.is_external(),
+        });
     }
     Ok(networks)
 }
@@ -248,18 +206,14 @@ fn plan_machines(lab: &LabSpec, networks: &[NetworkInfo]) -> Result<Vec<MachineP
                     format!("NIC {index} of {name} would have {mac}, as NIC {} of {} does", other.1, other.0);
                 return Err(Mistake::new(at(&format!("nics[{index}].mac")), clash));
             }
-            let network = find_network(nic.network.as_deref(), networks)
+            let network = NetworkInfo::find(networks, nic.network.as_deref())
+                .map(|index| networks[index].name.clone())
                 .map_err(|problem| Mistake::new(at(&format!("nics[{index}].network")), problem))?;
             nics.push(NicPlan { network, model: nic.model, mac, addresses: Vec::new() });
         }
-        machines.push(MachinePlan { name, entry, spec, nics });
+        machines.push(MachinePlan { name, entry, spec, nics, bmc: None });
     }
     Ok(machines)
-}
-
-fn find_network(asked: Option<&str>, networks: &[NetworkInfo]) -> Result<String, Invalid> {
-    let names = Vec::from_iter(networks.iter().map(|network| (network.name.as_str(), &network.name)));
-    text::choose(asked.unwrap_or(names[0].0), &names).cloned()
 }
 
 /// Only the last five bytes count, so that the address stays one card's.

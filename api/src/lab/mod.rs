@@ -14,8 +14,10 @@
 
 mod answer;
 pub mod bios;
+mod bmcs;
 mod layout;
 mod mistake;
+mod plan;
 mod reading;
 mod spec;
 #[cfg(test)]
@@ -26,8 +28,9 @@ mod values;
 
 pub(crate) use self::reading::{read_machines, read_networks};
 pub use self::{
-    answer::{DiskInfo, HardwareInfo, NetworkInfo, NicInfo},
-    layout::{Layout, MachinePlan, NicPlan},
+    answer::{BmcInfo, DiskInfo, Firmware, HardwareInfo, NetworkInfo, NicInfo},
+    layout::Layout,
+    plan::{MachinePlan, NicPlan},
     reading::MAX_FILE_BYTES,
     spec::{
         BmcSpec, ControlPlaneSpec, DiskSpec, IdentitySpec, LabSpec, MAX_MTU, MAX_NETWORKS, MAX_NICS,

@@ -40,7 +40,13 @@ impl LabSpec {
 
 /// Reads the JSON of a request's field of this name.
 pub(crate) fn read_networks(json: &str) -> Result<Vec<NetworkSpec>, Invalid> {
-    read_list("networks", json, network)
+    read_list("networks", json, |field| {
+        let path = format!("{}.bridge", field.path);
+        let network = network(field)?;
+        let remedy =
+            "is only for the client, on whose host it is; send the bridge's subnet, and external: true";
+        Mistake::unless(network.bridge.is_none(), path, remedy).map(|()| network)
+    })
 }
 
 /// Reads the JSON of a request's field of this name.
@@ -66,11 +72,13 @@ fn lab(field: Field<'_>) -> Read<LabSpec> {
 }
 
 fn network(field: Field<'_>) -> Read<NetworkSpec> {
-    let keys = field.map(&["name", "subnet", "mtu"])?;
+    let keys = field.map(&["name", "subnet", "mtu", "bridge", "external"])?;
     Ok(NetworkSpec {
         name: keys.get("name", Field::text)?,
         subnet: keys.get("subnet", subnets)?,
         mtu: keys.get("mtu", Field::count)?,
+        bridge: keys.get("bridge", Field::text)?,
+        external: keys.get("external", Field::flag)?.unwrap_or_default(),
     })
 }
 
@@ -183,7 +191,7 @@ fn attributes(field: Field<'_>) -> Read<BTreeMap<String, bios::Value>> {
 }
 
 fn bmc(field: Field<'_>) -> Read<BmcSpec> {
-    const KEYS: [&str; 2] = ["username", "password"];
+    const KEYS: [&str; 4] = ["username", "password", "network", "address"];
     // YAML takes the `b` of `{password: a, b}` for a key, which must not be repeated, and `password: #a` for nothing.
     for (key, entry) in field.all_entries()? {
         let problem = match KEYS.iter().any(|known| known.eq_ignore_ascii_case(key)) {
@@ -196,9 +204,14 @@ fn bmc(field: Field<'_>) -> Read<BmcSpec> {
         );
     }
     let keys = field.map(&KEYS)?;
+    let address = |text: &str| {
+        text.parse().map_err(|_| format!("{} is not an IP address without a prefix", Invalid::quote(text)))
+    };
     Ok(BmcSpec {
         username: keys.get("username", Field::text)?,
         password: keys.get("password", Field::text)?.map(Into::into),
+        network: keys.get("network", Field::text)?,
+        address: keys.get("address", |field| field.parse_with(address))?,
     })
 }
 

@@ -1,12 +1,13 @@
 //! What a lab file says. The comments of the fields are the text of its JSON Schema.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
+    answer::Firmware,
     bios,
     values::{DiskBus, NicModel, Subnets, Wwn},
 };
@@ -65,6 +66,18 @@ pub struct NetworkSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 576, max = MAX_MTU))]
     pub mtu: Option<u16>,
+    /// A Linux bridge of the caller's host to plug it into, which also gives its subnet and MTU. No server is told of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bridge: Option<String>,
+    /// Whether somebody else has the gateway's address, as with a bridge. The subnet may then name it: 172.22.0.254/24.
+    #[serde(skip_serializing_if = "is_default")]
+    pub external: bool,
+}
+
+impl NetworkSpec {
+    pub(super) fn is_external(&self) -> bool {
+        self.external || self.bridge.is_some()
+    }
 }
 
 /// One machine, or several of one shape.
@@ -110,7 +123,7 @@ pub struct MachineSpec {
     /// Whether it starts with Secure Boot on.
     #[serde(skip_serializing_if = "is_default")]
     pub secure_boot: bool,
-    /// Its BMC's first user.
+    /// Its BMC's first user, and where else the BMC answers.
     #[serde(skip_serializing_if = "is_default")]
     pub bmc: BmcSpec,
 }
@@ -191,7 +204,7 @@ pub struct IdentitySpec {
     pub asset_tag: Option<String>,
 }
 
-/// The login of a BMC.
+/// The login of a BMC, and its place on a network.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(deny_unknown_fields)]
@@ -203,6 +216,12 @@ pub struct BmcSpec {
     /// Defaults to a random one. The server never stores it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub password: Option<Secret>,
+    /// The name of a network on which it is a host too. Defaults to that of its address, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<String>,
+    /// Its address there, which counts up with a count. Defaults to a free one, from the 101st of the subnet on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
 }
 
 /// What a pool lends to each machine, or the least that a machine needs of that.
@@ -275,6 +294,15 @@ impl MachineSpec {
             cpus: self.cpus.or(active_cores.and_then(|cores| cores.try_into().ok())).unwrap_or(0),
             memory_mib: self.memory.map_or(0, ByteSize::to_mib),
             disk: self.disks.iter().flatten().map(|disk| disk.size.unwrap_or(ByteSize::mib(1))).sum(),
+        }
+    }
+
+    /// How it is set to boot.
+    pub fn firmware(&self) -> Firmware {
+        match self.bios.get(bios::BOOT_MODE) {
+            Some(mode) if mode.to_string() == "LegacyBios" => Firmware::Legacy,
+            _ if self.secure_boot => Firmware::SecureBoot,
+            _ => Firmware::Uefi,
         }
     }
 

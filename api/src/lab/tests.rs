@@ -149,7 +149,7 @@ fn a_mistake_is_given_with_its_line_and_what_is_nearest() {
             r#"line 22: machines[0].disks[0].bus: "nvm" is unknown; the nearest of virtio, scsi, sata, nvme is "nvme""#,
         ),
         ("mtu: 9000", "mtu: 90000", "line 7: networks[1].mtu: must be from 1280 to 9216 for IPv6"),
-        ("mtu: 9000", "bridge: br0", "line 7: networks[1].bridge: is an unknown key"),
+        ("mtu: 9000", "bridge: br 0", "line 7: networks[1].bridge: must be an interface's name"),
         ("cpus: 4", "cpus: 4\n    CPUs: 2", "line 16: machines[0].cpus: is given twice"),
         ("cpus: 4", "cpus: -1", "line 15: machines[0].cpus: must be from 1 to 255"),
         ("cpus: 4", "cpus: [", "it is not YAML or JSON"),

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 
 use super::{
+    answer::Firmware,
     bios,
     mistake::Mistake,
     spec::{
@@ -67,17 +68,22 @@ fn check_network(network: &NetworkSpec, path: &str) -> Check {
             format!("{name:?} has another use in the job's namespace; choose another"),
         )?;
     }
+    let is_link = |name: &String| name.len() <= 15 && names::is_plain(name);
+    let remedy = "must be an interface's name: 1 to 15 letters, digits, '-', '_' or '.'";
+    Mistake::unless(network.bridge.as_ref().is_none_or(is_link), format!("{path}.bridge"), remedy)?;
     let subnets = network.subnet.as_ref().map_or(&[][..], |subnets| &subnets.0);
     let (ipv4, ipv6): (Vec<&IpNet>, Vec<_>) = subnets.iter().partition(|subnet| subnet.addr().is_ipv4());
     let remedy = "may have one of IPv4 and one of IPv6";
     Mistake::unless(ipv4.len() <= 1 && ipv6.len() <= 1, format!("{path}.subnet"), remedy)?;
-    subnets.iter().try_for_each(|subnet| check_subnet(*subnet, &format!("{path}.subnet")))?;
+    subnets
+        .iter()
+        .try_for_each(|subnet| check_subnet(*subnet, network.is_external(), &format!("{path}.subnet")))?;
     let (least, why) = if ipv6.is_empty() { (576, "") } else { (IPV6_MTU, " for IPv6") };
     let fits = network.mtu.is_none_or(|mtu| (least..=MAX_MTU).contains(&mtu));
     Mistake::unless(fits, format!("{path}.mtu"), format!("must be from {least} to {MAX_MTU}{why}"))
 }
 
-fn check_subnet(subnet: IpNet, path: &str) -> Check {
+fn check_subnet(subnet: IpNet, may_name_gateway: bool, path: &str) -> Check {
     let (prefixes, is_special) = match subnet.network() {
         IpAddr::V4(start) => (8..=30, matches!(start.octets()[0], 0 | 127 | 224..)),
         IpAddr::V6(start) => {
@@ -94,7 +100,7 @@ fn check_subnet(subnet: IpNet, path: &str) -> Check {
     let is_clear = [0, 1].into_iter().any(|offset| host(subnet, offset) == Some(subnet.addr()));
     let remedy =
         format!("{subnet} names a host, but the job always has the first address; write {}", subnet.trunc());
-    Mistake::unless(is_clear, path, remedy)
+    Mistake::unless(is_clear || may_name_gateway, path, remedy)
 }
 
 /// The address that lies `offset` into a subnet, unless that is its last one or beyond.
@@ -257,7 +263,7 @@ fn check_firmware(machine: &MachineSpec, path: &str) -> Check {
             "is for the first NIC, and there is none",
         )?;
     }
-    if has(machine, bios::BOOT_MODE, "LegacyBios") {
+    if machine.firmware() == Firmware::Legacy {
         Mistake::unless(!machine.secure_boot, format!("{path}.secureBoot"), "needs BootMode Uefi")?;
         let is_ipv6 = has(machine, bios::NETWORK_BOOT_PROTOCOL, "IPv6");
         Mistake::unless(
@@ -283,6 +289,6 @@ pub(super) fn check_architecture(machine: &MachineSpec, architecture: Architectu
             "cannot be sata on arm64, whose firmware does not boot from it; use scsi, nvme or virtio";
         Mistake::unless(disk.bus != Some(DiskBus::Sata), format!("{path}.disks[{index}].bus"), remedy)?;
     }
-    let is_legacy = has(machine, bios::BOOT_MODE, "LegacyBios");
+    let is_legacy = machine.firmware() == Firmware::Legacy;
     Mistake::unless(!is_legacy, format!("{path}.bios.{}", bios::BOOT_MODE), "must be Uefi on arm64")
 }

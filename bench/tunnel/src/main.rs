@@ -1,11 +1,13 @@
 //! The tunnel against stock WireGuard. `hack/bench` runs this; `docs/performance.md` has the method.
 //!
 //! Each round joins two new [`hosts`] by each of the [`stacks`] in turn, and sends [`traffic`] between them.
-//! [`ready`] times the way from a warm pool to the first answer of a BMC, and [`soak`] looks for leaks.
+//! [`ready`] times the way from a warm pool to the first answer of a BMC, [`rig`] that from nothing, and [`soak`]
+//! looks for leaks.
 
 mod hosts;
 mod ready;
 mod report;
+mod rig;
 mod server;
 mod soak;
 mod stacks;
@@ -24,6 +26,7 @@ use crate::stacks::Stack;
 enum Benchmark {
     Tunnel(Settings),
     Ready(ready::Settings),
+    Rig(rig::Settings),
     Soak(soak::Settings),
 }
 
@@ -47,6 +50,7 @@ fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Tunnel(settings) => compare_stacks(settings),
         Benchmark::Ready(settings) => ready::run(&settings),
+        Benchmark::Rig(settings) => rig::run(&settings),
         Benchmark::Soak(settings) => soak::run(&settings),
     }
 }

@@ -72,15 +72,18 @@ pub fn processes() -> Result<Vec<PathBuf>> {
     Ok(fs::read_dir("/proc")?.flatten().filter(is_process).map(|entry| entry.path()).collect())
 }
 
+/// A figure of one of a process's files in `/proc`.
+pub fn status_kib(process: &Path, file: &str, label: &str) -> Option<u32> {
+    let text = fs::read_to_string(process.join(file)).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok())
+}
+
 /// The resident memory of the largest `playpen COMMAND`.
 pub fn largest_mib(command: &str) -> Result<f64> {
     let resident_kib = |process: &PathBuf| {
         let words = fs::read(process.join("cmdline")).ok()?;
         words.split(|byte| *byte == 0).nth(1).filter(|word| *word == command.as_bytes())?;
-        let status = fs::read_to_string(process.join("status")).ok()?;
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<u32>().ok())
+        status_kib(process, "status", "VmRSS:")
     };
     let largest = processes()?.iter().filter_map(resident_kib).max();
     Ok(f64::from(largest.with_context(|| format!("found no playpen {command}"))?) / 1024.0)

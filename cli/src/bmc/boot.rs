@@ -7,7 +7,7 @@ use playpen_client::{Bmc, BootMode, BootSource};
 use super::target::Target;
 use crate::flags::values::within;
 
-/// Choose how the machine boots next. Use it inside `run` or `connect`
+/// Choose how the machine boots next. Use it inside a lab, or with --key
 #[derive(Args)]
 #[command(after_help = "Examples:\n  playpen boot pxe && playpen power on\n  playpen boot pxe --nic 1\n  \
     playpen boot http --uri http://192.168.200.1/shim.efi --secure-boot on")]
@@ -92,7 +92,7 @@ impl Boot {
         );
 
         // In an order that never asks a legacy BIOS for what only UEFI has.
-        let bmc = self.target.bmc()?;
+        let bmc = self.target.bmc().await?;
         let part = self.nic.as_deref().map(|nic| bmc.hardware().find_nic(nic)).transpose()?.or(self.disk);
         if self.mode == Some(Mode::Uefi) {
             bmc.set_boot_mode(BootMode::Uefi).await?;

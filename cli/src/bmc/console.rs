@@ -20,7 +20,7 @@ use crate::{
 /// Ctrl-], as in telnet and virsh.
 const LEAVE_KEY: u8 = 0x1d;
 
-/// Show the machine's serial console, and type on it. Use it inside `run` or `connect`
+/// Show the machine's serial console, and type on it. Use it inside a lab, or with --key
 ///
 /// It starts with what the machine has printed since it was last powered on or reset.
 ///
@@ -44,7 +44,7 @@ pub struct Console {
 
 impl Console {
     pub async fn run(self) -> Result<ExitCode> {
-        let bmc = self.target.bmc()?;
+        let bmc = self.target.bmc().await?;
         let mut console = if self.history { bmc.console_with_history().await } else { bmc.console().await }?;
         let limit = self.timeout.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
         let Some(wanted) = &self.until else {

@@ -9,7 +9,7 @@ use playpen_api::oem::{DiskFaults, Faults, NicFaults};
 use super::target::Target;
 use crate::{flags::values, process::output::Output};
 
-/// Break the machine on purpose, or show what is broken. Use it inside `run` or `connect`
+/// Break the machine on purpose, or show what is broken. Use it inside a lab, or with --key
 ///
 /// A fault lasts through power cycles. Those of the BMC spare this command, `console` and `screenshot`.
 #[derive(Args)]
@@ -100,7 +100,7 @@ enum Disk {
 impl FaultCommand {
     pub async fn run(self) -> Result<()> {
         use playpen_client::Fault::{BmcSlow, BmcUnavailable, CablePulled, DiskFailed, FrameLossPercent};
-        let bmc = self.target.bmc()?;
+        let bmc = self.target.bmc().await?;
         let find = |Nic { nic }| bmc.hardware().find_nic(&nic);
         let fault = match self.change {
             None => {

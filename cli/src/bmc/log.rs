@@ -8,7 +8,7 @@ use serde_json::json;
 use super::target::Target;
 use crate::process::output::Output;
 
-/// Show the BMC's event log: power, boots, settings, media, users and faults. Use it inside `run` or `connect`
+/// Show the BMC's event log: power, boots, settings, media, users and faults. Use it inside a lab, or with --key
 #[derive(Args)]
 #[command(after_help = "Example:\n  playpen log")]
 pub struct Log {
@@ -20,7 +20,7 @@ pub struct Log {
 
 impl Log {
     pub async fn run(self) -> Result<()> {
-        let entries = self.target.bmc()?.log().await?;
+        let entries = self.target.bmc().await?.log().await?;
         let line = |entry: &LogEntry| {
             format!("{}  {:8}  {}", entry.created, entry.severity, entry.message)
                 .replace(char::is_control, " ")

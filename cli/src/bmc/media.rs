@@ -10,7 +10,7 @@ use serde_json::json;
 use super::target::Target;
 use crate::process::output::{self, Output};
 
-/// Put an image in the machine's CD drive or on its USB stick, or take it out. Use it inside `run` or `connect`
+/// Put an image in the machine's CD drive or on its USB stick, or take it out. Use it inside a lab, or with --key
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  playpen media insert installer.iso && playpen boot cd && playpen power on"
@@ -47,7 +47,7 @@ enum Action {
 
 impl Media {
     pub async fn run(self) -> Result<()> {
-        let bmc = self.target.bmc()?;
+        let bmc = self.target.bmc().await?;
         let drive = if self.usb { bmc.usb() } else { bmc.cd() };
         let image = match self.action.unwrap_or(Action::Status) {
             Action::Status => {

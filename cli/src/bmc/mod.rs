@@ -1,4 +1,4 @@
-//! The commands that call a machine's BMC, from inside `run` or `connect`. Start at [`power`], the simplest.
+//! The commands that call a machine's BMC, from inside a lab or by its key. Start at [`power`], the simplest.
 
 mod boot;
 mod console;

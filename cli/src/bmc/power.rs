@@ -8,7 +8,7 @@ use serde_json::json;
 use super::target::Target;
 use crate::process::output::Output;
 
-/// Change or show the machine's power. Use it inside `run` or `connect`
+/// Change or show the machine's power. Use it inside a lab, or with --key
 #[derive(Args)]
 #[command(after_help = "Example:\n  playpen power cycle")]
 pub struct Power {
@@ -47,7 +47,7 @@ enum Action {
 
 impl Power {
     pub async fn run(self) -> Result<()> {
-        let bmc = self.target.bmc()?;
+        let bmc = self.target.bmc().await?;
         let reset = match self.action {
             Action::Status => {
                 let power = if bmc.is_on().await? { "on" } else { "off" };

@@ -11,7 +11,7 @@ use clap::Args;
 use super::target::Target;
 use crate::process::output;
 
-/// Save the machine's screen as a PNG. Use it inside `run` or `connect`
+/// Save the machine's screen as a PNG. Use it inside a lab, or with --key
 #[derive(Args)]
 #[command(after_help = "Example:\n  playpen screenshot panic.png")]
 pub struct Screenshot {
@@ -29,7 +29,7 @@ impl Screenshot {
             !to_stdout || !io::stdout().is_terminal(),
             "stdout is a terminal; name a file, or redirect it"
         );
-        let png = self.target.bmc()?.screenshot().await?;
+        let png = self.target.bmc().await?.screenshot().await?;
         if to_stdout {
             return Ok(io::stdout().write_all(&png).and_then(|()| io::stdout().flush())?);
         }

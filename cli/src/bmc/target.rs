@@ -1,9 +1,10 @@
-//! The flag that every BMC command has.
+//! The flags that every BMC command has.
 
+use anyhow::Result;
 use clap::Args;
 use playpen_client::Bmc;
 
-use crate::flags::values::variable;
+use crate::{flags::values::variable, lab::Outside};
 
 /// Which machine a shortcut is for.
 #[derive(Args)]
@@ -11,10 +12,16 @@ pub struct Target {
     /// Which of the claim's machines: its name, or its number, counting from 0
     #[arg(long, short, env = variable("PLAYPEN_MACHINE"), value_name = "NAME", default_value = "0", global = true)]
     machine: String,
+    #[command(flatten)]
+    lab: Outside,
 }
 
 impl Target {
-    pub fn bmc(&self) -> playpen_client::Result<Bmc<'static>> {
-        Bmc::from_environment(&self.machine)
+    pub async fn bmc(&self) -> Result<Bmc<'static>> {
+        Ok(match self.lab.rig().await? {
+            // It is needed until the program ends.
+            Some(rig) => Box::leak(Box::new(rig)).bmc(&self.machine),
+            None => Bmc::from_environment(&self.machine),
+        }?)
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use playpen_api::{AllocRequest, PublicKey, ResourceType};
+use playpen_api::{AllocRequest, PublicKey, ResourceType, lab::MachineSpec};
 use playpen_client::{ControlPlaneVersion, LabOptions, StoredKey, wg_quick};
 use serde_json::json;
 
@@ -67,7 +67,14 @@ impl Alloc {
             "--endpoint and --mtu need -o wg-quick, or `playpen connect`"
         );
         ensure!(!is_config || self.control_plane.is_none(), "-o wg-quick is for machines");
-        let lab = self.choice.options()?;
+        let mut lab = self.choice.options()?;
+        lab.find_bridges().await?;
+        let is_placed =
+            |machine: &MachineSpec| machine.bmc.network.is_some() || machine.bmc.address.is_some();
+        ensure!(
+            !is_config || lab.connect.bridges.is_empty() && !lab.machines.iter().any(is_placed),
+            "-o wg-quick cannot join a host's bridge or put a BMC on a network; use `playpen up`"
+        );
         let has_control_plane = self.control_plane.is_some() || lab.control_plane.is_some();
         ensure!(
             self.output != AnswerFormat::Kubeconfig || has_control_plane,
@@ -88,6 +95,7 @@ impl Alloc {
         };
         if self.public_key.is_none() {
             stored.save(&allocation)?;
+            stored.save_bridges(&lab.connect.bridges)?;
         }
         match self.output {
             AnswerFormat::Json if allocation.control_plane.is_some() => {

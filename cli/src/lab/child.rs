@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::Args;
-use playpen_client::{Connection, Error};
+use playpen_client::Error;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
     process::{Child, Command},
@@ -58,8 +58,8 @@ impl UserCommand {
     }
 
     /// Starts it, or says why it cannot be started and gives the exit code for that.
-    pub fn start(&self, connection: &Connection) -> Result<Running, ExitCode> {
-        let mut command = connection.command(self.program());
+    pub fn start(&self, inside: impl FnOnce(OsString) -> std::process::Command) -> Result<Running, ExitCode> {
+        let mut command = inside(self.program());
         command.args(self.words.iter().skip(1)).env("PATH", search_path());
         playpen_netlink::die_with_parent(&mut command);
         Command::from(command).spawn().map(Running).map_err(|error| {

@@ -9,7 +9,7 @@ use playpen_client::Connection;
 use super::{
     child::UserCommand,
     claim::{Key, key_store, lock},
-    tunnel::Tunnel,
+    tunnel::{Tunnel, announce},
 };
 use crate::{
     flags::ServerFlags,
@@ -51,6 +51,7 @@ impl Connect {
         let _lock = lock(&stored)?;
         let private_key = stored.private_key()?;
         let mut options = self.tunnel.options();
+        options.bridges = stored.bridges()?;
         if self.control_plane {
             let plane = store.entry_or_saved(&client, &key.for_control_plane()?).await?.allocation()?;
             options.control_plane = Some(plane.context(
@@ -76,8 +77,8 @@ impl Connect {
             connection = Connection::open(&allocation, &private_key, &options) => connection?,
             error = &mut held => return Err(error.into()),
         };
-        self.tunnel.announce(&allocation, options.control_plane.as_ref(), &connection);
-        let outcome = match self.command.start(&connection) {
+        announce(&options, &allocation, options.control_plane.as_ref(), &connection);
+        let outcome = match self.command.start(|program| connection.command(program)) {
             Ok(running) => {
                 let lost = async {
                     tokio::select! {

@@ -1,29 +1,26 @@
 //! `run`: claims machines, runs a command beside their cable, and gives them back.
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, ensure};
-use clap::{ArgMatches, Args, parser::ValueSource};
+use anyhow::{Result, anyhow};
+use clap::{ArgMatches, Args};
 use playpen_api::{IdempotencyKey, claim::Phase};
-use playpen_client::{ClaimOptions, Client, ControlPlaneVersion, Lab, LabOptions, StoredKey};
+use playpen_client::{ClaimOptions, Client, Lab, LabOptions, StoredKey};
 
 use super::{
     child::UserCommand,
-    choice::Choice,
     claim::{key_store, lock},
-    tunnel::Tunnel,
+    tunnel::announce,
+    wanted::Wanted,
 };
 use crate::{
-    flags::{
-        ServerFlags,
-        values::{self, variable},
-    },
+    flags::values::variable,
     process::{
         logging::Log,
         output::{self, progress},
         signals::Signals,
     },
-    servers::{Embedded, Machines},
+    servers::Embedded,
 };
 
 /// Claim machines, run a command beside their cable, and give them back
@@ -45,9 +42,6 @@ use crate::{
   playpen run --memory 8Gi --disk 50Gi,nvme --disk 1Ti,scsi -- ./provision
   playpen run --count 3 --control-plane=1.34 -- ./provision-and-join")]
 pub struct Run {
-    /// Start a private server and its machines on this host
-    #[arg(long, conflicts_with_all = ["kubeconfig", "context", "pool"])]
-    pub local: bool,
     /// The claim's idempotency key [default: random]
     ///
     /// With it, a run that was killed gets its machine back from a shared server while the lease lasts.
@@ -55,69 +49,35 @@ pub struct Run {
     #[arg(long, env = variable("PLAYPEN_KEY"), hide_env_values = true)]
     key: Option<IdempotencyKey>,
     #[command(flatten)]
-    choice: Choice,
-    /// Claim a Kubernetes control plane too [default: the server's newest version]
-    ///
-    /// Guests reach it at port 6443 of PLAYPEN_GATEWAY_IP, and PLAYPEN_KUBECONFIG names its administrator's kubeconfig.
-    /// Its key is KEY/control-plane.
-    #[arg(long, value_name = "VERSION", num_args = 0..=1, require_equals = true, default_missing_value = "")]
-    #[arg(value_parser = values::version)]
-    control_plane: Option<ControlPlaneVersion>,
-    /// The pool to take that control plane from
-    #[arg(long, value_name = "POOL")]
-    control_plane_pool: Option<String>,
-    /// How long the claim outlives this program, if that is killed or cut off from the server
-    #[arg(long, value_name = "TIME", default_value = "3m", value_parser = values::lifetime)]
-    lease: u32,
-    #[command(flatten)]
     command: UserCommand,
     #[command(flatten)]
-    tunnel: Tunnel,
-    #[command(flatten)]
-    server: ServerFlags,
-    #[command(flatten, next_help_heading = "With --local")]
-    machines: Machines,
+    pub wanted: Wanted,
 }
 
 impl Run {
     pub async fn run(self, matches: &ArgMatches, log: &Log) -> Result<ExitCode> {
-        if !self.local {
-            refuse_machine_flags(matches)?;
-        }
-        let options = self.options()?;
+        let mut options = self.wanted.options(matches)?;
+        options.claim.key = self.key.clone().unwrap_or_else(IdempotencyKey::random);
         if let Some(code) = self.command.missing() {
             return Ok(code);
         }
         let mut signals = Signals::catch()?;
-        if self.local {
+        if self.wanted.local {
             self.run_here(options, log, &mut signals).await
         } else {
             self.run_on_server(options, &mut signals).await
         }
     }
 
-    fn options(&self) -> Result<LabOptions> {
-        let mut lab = self.choice.options()?;
-        lab.control_plane = self.control_plane.clone().or(lab.control_plane);
-        ensure!(
-            self.control_plane_pool.is_none() || lab.control_plane.is_some(),
-            "--control-plane-pool needs --control-plane"
-        );
-        lab.control_plane_pool = self.control_plane_pool.clone();
-        lab.connect = self.tunnel.options();
-        lab.claim.lease = Duration::from_secs(self.lease.into());
-        lab.claim.key = self.key.clone().unwrap_or_else(IdempotencyKey::random);
-        Ok(lab)
-    }
-
     async fn run_here(&self, mut options: LabOptions, log: &Log, signals: &mut Signals) -> Result<ExitCode> {
-        ensure!(self.choice.wait > 0, "--wait: cannot be 0 with --local, whose machine has to start");
-        let server = Embedded::start(&mut options, &self.machines, log).await?;
+        let settings = Embedded::plan(&mut options, &self.wanted.machines)?;
+        let server = Embedded::start(settings, options.control_plane.as_ref(), log).await?;
+        let client = Client::from_kubeconfig(Some(&server.kubeconfig), None).await?;
         let is_lab = options.machine_names().len() > 1 || options.control_plane.is_some();
         let what = if is_lab { "lab" } else { "machine" };
         progress(format_args!("starting a {what} on this host"));
         let claimed = tokio::select! {
-            claimed = claim(&server.client, &options, signals) => claimed,
+            claimed = claim(&client, &options, signals) => claimed,
             failure = server.failure() => Err(Err(anyhow!("the {what} did not start: {failure}"))),
         };
         let outcome = match claimed {
@@ -130,7 +90,7 @@ impl Run {
 
     async fn run_on_server(&self, mut options: LabOptions, signals: &mut Signals) -> Result<ExitCode> {
         let find = async {
-            let client = self.server.client().await?;
+            let client = self.wanted.server.client().await?;
             // Nobody can ask for a random key's machine again, so its private key need not be kept.
             let stored = match &self.key {
                 Some(key) => Some(key_store()?.entry(&client, key).await?),
@@ -158,8 +118,8 @@ impl Run {
 
     /// Runs the command and gives the lab back. It says too whether all of that was released.
     async fn run_beside(&self, lab: Lab, signals: &mut Signals) -> (Result<ExitCode>, bool) {
-        self.tunnel.announce(lab.allocation(), lab.control_plane(), lab.connection());
-        let running = match self.command.start(lab.connection()) {
+        announce(&self.wanted.tunnel.options(), lab.allocation(), lab.control_plane(), lab.connection());
+        let running = match self.command.start(|program| lab.connection().command(program)) {
             Ok(running) => running,
             Err(code) => {
                 succeeded(signals.finish(lab.withdraw()).await);
@@ -224,17 +184,4 @@ async fn forget_key(client: &Client, options: &LabOptions, stored: &StoredKey, r
         Ok(_) => {}
         Err(error) => output::warn(error),
     }
-}
-
-/// The variables of the same meaning are let be: they may be meant for a server on this host.
-fn refuse_machine_flags(matches: &ArgMatches) -> Result<()> {
-    let Some((_, matches)) = matches.subcommand() else { return Ok(()) };
-    for id in matches.ids().map(clap::Id::as_str).filter(|id| id.starts_with("runner_")) {
-        ensure!(
-            matches.value_source(id) != Some(ValueSource::CommandLine),
-            "--{} needs --local: a server has its own settings",
-            id.replace('_', "-")
-        );
-    }
-    Ok(())
 }

@@ -5,6 +5,7 @@ use clap::Args;
 use playpen_api::{Alloc, PoolCapacity};
 use serde_json::json;
 
+use super::rig::Listing;
 use crate::{
     flags::ServerFlags,
     process::output::{Output, table, time_left},
@@ -13,7 +14,7 @@ use crate::{
 /// Enough of a claim's name to find it in a log.
 const NAME_CHARS: usize = 12;
 
-/// Show the pools, why any is short, and your claims
+/// Show the pools, why any is short, your claims, and the labs that are up on this host
 #[derive(Args)]
 #[command(after_help = "Example:\n  playpen status -o json | jq '.pools[].ready'")]
 pub struct Status {
@@ -25,6 +26,24 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self) -> Result<()> {
+        let labs = Listing::all().await?;
+        let up = table(Listing::HEADER, labs.iter().map(Listing::row));
+        let asked = match labs.is_empty() || self.server.is_configured() {
+            true => self.ask_server().await.map(Some),
+            false => Ok(None),
+        };
+        match asked {
+            Ok(Some((mut data, text))) => {
+                data["labs"] = json!(labs);
+                self.output.print(data, if labs.is_empty() { text } else { format!("{text}\n\n{up}") })
+            }
+            Err(error) if labs.is_empty() => Err(error),
+            // What is up here is worth knowing whatever is wrong with the server.
+            other => self.output.print(json!({"labs": labs}), up).and(other.map(drop)),
+        }
+    }
+
+    async fn ask_server(&self) -> Result<(serde_json::Value, String)> {
         let client = self.server.client().await?;
         let pools = client.capacity().await?.pools;
         let claims = client.allocs().await?.items;
@@ -36,7 +55,7 @@ impl Status {
             }
         };
         let text = format!("{}\n\n{held}", table(header, pools.iter().map(pool_row)));
-        self.output.print(json!({"pools": pools, "claims": claims}), text)
+        Ok((json!({"pools": pools, "claims": claims}), text))
     }
 }
 

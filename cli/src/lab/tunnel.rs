@@ -76,28 +76,24 @@ impl Tunnel {
         options.pcap = self.pcap.clone();
         options
     }
+}
 
-    pub fn announce(
-        &self,
-        machines: &Allocation,
-        control_plane: Option<&Allocation>,
-        connection: &Connection,
-    ) {
-        for line in control_plane.into_iter().chain([machines]).flat_map(describe) {
-            progress(format_args!("connected to {line}"));
-        }
-        for (address, PortMapping { to_host, to_port, .. }) in
-            connection.forwarded().iter().zip(&self.forward)
-        {
-            progress(format_args!(
-                "port {} inside leads to port {to_port} of {to_host} outside",
-                address.port()
-            ));
-        }
-        for (address, PortMapping { to_host, to_port, .. }) in
-            connection.published().iter().zip(&self.publish)
-        {
-            progress(format_args!("{address} outside leads to port {to_port} of {to_host} inside"));
-        }
+/// Says what a connection that was made with `options` leads to.
+pub fn announce(
+    options: &ConnectOptions,
+    machines: &Allocation,
+    control_plane: Option<&Allocation>,
+    connection: &Connection,
+) {
+    for line in control_plane.into_iter().chain([machines]).flat_map(describe) {
+        progress(format_args!("connected to {line}"));
+    }
+    for (address, PortMapping { to_host, to_port, .. }) in connection.forwarded().iter().zip(&options.forward)
+    {
+        progress(format_args!("port {} inside leads to port {to_port} of {to_host} outside", address.port()));
+    }
+    for (address, PortMapping { to_host, to_port, .. }) in connection.published().iter().zip(&options.publish)
+    {
+        progress(format_args!("{address} outside leads to port {to_port} of {to_host} inside"));
     }
 }

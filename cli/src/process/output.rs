@@ -76,6 +76,10 @@ pub fn set_quiet(quiet: bool) {
     QUIET.store(quiet, Relaxed);
 }
 
+pub fn is_quiet() -> bool {
+    QUIET.load(Relaxed)
+}
+
 pub fn result(text: impl Display) -> Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
 }
@@ -104,7 +108,7 @@ pub fn warn(text: impl Display) {
 }
 
 pub fn progress(text: impl Display) {
-    if !QUIET.load(Relaxed) {
+    if !is_quiet() {
         warn(text);
     }
 }

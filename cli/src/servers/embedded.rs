@@ -1,4 +1,4 @@
-//! The private server of `playpen run --local`.
+//! The private server of `run --local` and `up --local`.
 
 use std::{collections::BTreeSet, env, path::PathBuf, time::Duration};
 
@@ -8,7 +8,7 @@ use playpen_api::{
     lab::{DiskSpec, MachineSpec},
     runner::RunnerSettings,
 };
-use playpen_client::{Client, LabOptions, ScratchFolder};
+use playpen_client::{ControlPlaneVersion, LabOptions, ScratchFolder};
 use playpen_operator::{CancellationToken, Config, Operator};
 use tokio::task::JoinHandle;
 
@@ -19,7 +19,7 @@ use crate::process::{logging::Log, output::progress};
 const STARTS: usize = 3;
 
 pub struct Embedded {
-    pub client: Client,
+    pub kubeconfig: PathBuf,
     operator: Operator,
     stop: CancellationToken,
     task: JoinHandle<Result<(), playpen_operator::Error>>,
@@ -27,23 +27,34 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    /// Starts one that can make `lab`, and fills in what that leaves to a server.
-    pub async fn start(lab: &mut LabOptions, machines: &Machines, log: &Log) -> Result<Self> {
+    /// The settings of one that can make `lab`, in which it fills in what that leaves to a server. It fails if this
+    /// host lacks a program.
+    pub fn plan(lab: &mut LabOptions, machines: &Machines) -> Result<RunnerSettings> {
+        let mut settings = Config::local().runner;
+        machines.apply(&mut settings)?;
+        settings.validate()?;
+        fit(&mut settings, &mut lab.machines);
+        let usual = *lab.claim.architecture.get_or_insert(Architecture::host().unwrap_or_default());
+        let named = lab.machines.iter().map(|machine| machine.architecture.unwrap_or(usual));
+        for architecture in BTreeSet::from_iter(named.chain(lab.machines.is_empty().then_some(usual))) {
+            playpen_runner::check_host(architecture)?;
+        }
+        Ok(settings)
+    }
+
+    pub async fn start(
+        settings: RunnerSettings,
+        control_plane: Option<&ControlPlaneVersion>,
+        log: &Log,
+    ) -> Result<Self> {
         let mut config = Config::local();
         config.listen_addr.set_port(0);
         // The requests start what they need, and no spare follows.
         config.amd64_count = 0;
         config.arm64_count = 0;
         config.ttl = None;
-        machines.apply(&mut config.runner)?;
-        config.validate()?;
-        fit(&mut config.runner, &mut lab.machines);
-        let usual = *lab.claim.architecture.get_or_insert(Architecture::host().unwrap_or_default());
-        let named = lab.machines.iter().map(|machine| machine.architecture.unwrap_or(usual));
-        for architecture in BTreeSet::from_iter(named.chain(lab.machines.is_empty().then_some(usual))) {
-            playpen_runner::check_host(architecture)?;
-        }
-        if let Some(wanted) = &lab.control_plane {
+        config.runner = settings;
+        if let Some(wanted) = control_plane {
             config.control_planes.versions.insert(playpen_runner::find_control_plane(wanted.as_requested())?);
         }
 
@@ -51,9 +62,14 @@ impl Embedded {
         let state = folder.path().join("state");
         let operator = Operator::local(config, local_config(state.clone(), log)?)?;
         let server = operator.listen().await?;
-        let client = Client::from_kubeconfig(Some(&state.join("kubeconfig")), None).await?;
+        let kubeconfig = state.join("kubeconfig");
         let stop = CancellationToken::new();
-        Ok(Self { task: tokio::spawn(server.run(stop.clone())), client, operator, stop, _folder: folder })
+        Ok(Self { task: tokio::spawn(server.run(stop.clone())), kubeconfig, operator, stop, _folder: folder })
+    }
+
+    /// Whether anybody holds a machine, or waits for one.
+    pub fn is_in_use(&self) -> bool {
+        self.operator.all_allocs().items.iter().any(|claim| !claim.status.phase.has_ended())
     }
 
     /// Resolves if the machine keeps failing to start. A shared server would go on trying.

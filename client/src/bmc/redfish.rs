@@ -1,6 +1,6 @@
 //! The BMC itself: how a call reaches it, and those for power, boot, the log and the console.
 
-use std::{env, fs, net::SocketAddrV4, time::Duration};
+use std::{net::SocketAddrV4, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
@@ -26,7 +26,7 @@ use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest};
 
 use crate::{
     Console, Error, Refused, Result,
-    answer::{ALLOC_VARIABLE, find_machine, machine_names},
+    answer::{find_machine, machine_names, of_environment},
     console::{Scope, Stream, Transport},
     error::printable,
 };
@@ -120,23 +120,24 @@ impl Bmc<'static> {
     /// The BMC of a machine, by its name or counting from 0, for a process that was started in its namespace, as by
     /// `playpen run`.
     pub fn from_environment(machine: impl ToString) -> Result<Self> {
-        let outside = || {
-            Error::Bmc("there is no machine here: run this inside `playpen run` or `playpen connect`".into())
-        };
-        let path = env::var_os(ALLOC_VARIABLE).filter(|path| !path.is_empty()).ok_or_else(outside)?;
-        let answer = serde_json::from_slice::<Allocation>(&fs::read(&path).map_err(Error::file(&path))?);
-        let answer = answer.ok().filter(|answer| answer.access.is_some());
-        let answer = answer.ok_or("it is not a machine's alloc answer").map_err(Error::file(&path))?;
-        let index = find_machine(&machine_names(&answer), &machine.to_string())?;
-        Self::new(
-            &answer.all_machines()[index].access.redfish,
-            answer.all_hardware().swap_remove(index),
-            None,
-        )
+        Self::named(&of_environment()?, &machine.to_string(), None)
     }
 }
 
 impl<'a> Bmc<'a> {
+    pub(crate) fn named(
+        answer: &Allocation,
+        machine: &str,
+        namespace: Option<&'a Namespace>,
+    ) -> Result<Self> {
+        let index = find_machine(&machine_names(answer), machine)?;
+        Self::new(
+            &answer.all_machines()[index].access.redfish,
+            answer.all_hardware().swap_remove(index),
+            namespace,
+        )
+    }
+
     pub(crate) fn new(
         redfish: &Redfish,
         hardware: HardwareInfo,

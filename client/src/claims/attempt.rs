@@ -20,6 +20,11 @@ pub(crate) struct Attempt {
 }
 
 impl Attempt {
+    /// One whose claim, if it has any, is to go back whoever made it.
+    pub fn earlier(key: IdempotencyKey, public_key: Option<PublicKey>) -> Self {
+        Self { key, public_key, was_free: true }
+    }
+
     /// Looks at what the key holds now.
     pub async fn begin(client: &Client, key: &IdempotencyKey, public_key: Option<PublicKey>) -> Result<Self> {
         let was_free = client.look_up(key).await?.is_some_and(|status| status.claim.is_none());

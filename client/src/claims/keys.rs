@@ -5,6 +5,7 @@
 //!   CLAIM/              the claim's name, which differs from caller to caller
 //!     private.key       as `wg` writes one
 //!     alloc.json        the last answer
+//!     bridges.json      the host's bridges that its lab file names, if any
 //!     credentials       a digest of those that got it, by which it is found while the server is down
 //! ```
 //!
@@ -12,6 +13,7 @@
 //! once a server shows whose they are.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, DirBuilder, File, TryLockError},
     io::{self, ErrorKind, Write},
     os::unix::fs::DirBuilderExt,
@@ -20,6 +22,7 @@ use std::{
 };
 
 use playpen_api::{Alloc, Allocation, IdempotencyKey, PrivateKey};
+use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use super::status::KeyStatus;
@@ -27,6 +30,7 @@ use crate::{Client, Error, Result};
 
 const KEY_FILE: &str = "private.key";
 const ANSWER_FILE: &str = "alloc.json";
+const BRIDGES_FILE: &str = "bridges.json";
 const CREDENTIALS_FILE: &str = "credentials";
 
 /// A folder of private keys that only its owner can read.
@@ -112,7 +116,24 @@ impl StoredKey {
 
     /// The answer that was saved last.
     pub fn allocation(&self) -> Result<Option<Allocation>> {
-        let path = self.folder.join(ANSWER_FILE);
+        self.read(ANSWER_FILE)
+    }
+
+    /// Remembers [`ConnectOptions::bridges`](crate::ConnectOptions::bridges), of which the answer says nothing.
+    pub fn save_bridges(&self, bridges: &BTreeMap<usize, String>) -> Result<()> {
+        match bridges.is_empty() && !self.folder.join(BRIDGES_FILE).exists() {
+            true => Ok(()),
+            false => self.write(BRIDGES_FILE, &format!("{}\n", serde_json::json!(bridges))),
+        }
+    }
+
+    /// The bridges that were saved last.
+    pub fn bridges(&self) -> Result<BTreeMap<usize, String>> {
+        Ok(self.read(BRIDGES_FILE)?.unwrap_or_default())
+    }
+
+    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let path = self.folder.join(name);
         match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             bytes => serde_json::from_slice(&bytes.map_err(Error::file(&path))?)

@@ -27,12 +27,14 @@ use tokio::{
     time::timeout,
 };
 
-use super::metadata;
+use super::{
+    environment::{Briefing, RESOLV_CONF},
+    metadata,
+};
 use crate::{Error, Result, error::printable};
 
 const PROGRAM: &str = "slirp4netns";
 const INTERFACE: &str = "egress0";
-const RESOLV_CONF: &str = "/etc/resolv.conf";
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// slirp4netns puts its name server at the third address.
@@ -82,10 +84,9 @@ impl Egress {
         let egress = Self { program: Mutex::new(program), log, _exit_pipe: exit_pipe, resolv_conf };
 
         // Tried now, since later it would look like a fault of the user's command.
-        let mut trial = std::process::Command::new(PROGRAM);
-        namespace.enter(trial.arg("--version"));
-        egress.set_name_server(&mut trial);
-        Command::from(trial).output().await.map_err(|cause| {
+        let mut briefing = Briefing::default();
+        egress.name_its_server(&mut briefing);
+        Command::from(briefing.command(namespace, PROGRAM)).arg("--version").output().await.map_err(|cause| {
             Error::Option(format!(
                 "a way out needs its own {RESOLV_CONF}, which cannot be mounted: {cause}. Start a container with \
                  `--security-opt apparmor=unconfined`"
@@ -105,12 +106,9 @@ impl Egress {
         Ok(links.enable_proxy_arp(INTERFACE).await?)
     }
 
-    /// Tells a command, which has been set to enter the namespace, of the name server.
-    pub fn set_name_server(&self, command: &mut std::process::Command) {
-        command.env("PLAYPEN_DNS_IP", EGRESS_DNS.to_string());
-        if let Some(own) = &self.resolv_conf {
-            playpen_netlink::replace_file(command, Path::new(RESOLV_CONF), own);
-        }
+    pub fn name_its_server(&self, briefing: &mut Briefing) {
+        briefing.set("PLAYPEN_DNS_IP", EGRESS_DNS.to_string());
+        briefing.resolv_conf.clone_from(&self.resolv_conf);
     }
 
     pub async fn failed(&self) -> Error {

@@ -10,7 +10,7 @@ use playpen_api::{Endpoint, InternalHost, names};
 use crate::{Error, Result};
 
 /// Replaces the host of an answer's endpoint, its port, or both. It is read from `HOST`, `:PORT` or `HOST:PORT`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct EndpointOverride {
     host: Option<String>,
     port: Option<u16>,

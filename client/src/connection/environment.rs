@@ -1,14 +1,28 @@
 //! What a command in the namespace is told: variables, and the files that they name.
 
-use std::{env, fs, net::IpAddr, path::Path, process::Command};
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+    fs,
+    net::IpAddr,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use playpen_api::{Access, Allocation};
+use playpen_netlink::Namespace;
+use serde::{Deserialize, Serialize};
 
 use super::control_plane;
 use crate::{
     Error, Result, ScratchFolder,
     answer::{ALLOC_VARIABLE, Wiring},
 };
+
+pub(crate) const CA_VARIABLE: &str = "PLAYPEN_REDFISH_CA";
+pub(crate) const CA_FILE: &str = "redfish-ca.pem";
+pub(super) const RESOLV_CONF: &str = "/etc/resolv.conf";
 
 /// Keeps the place in a list of a machine that has no such value.
 const NONE: &str = "-";
@@ -39,9 +53,7 @@ impl Environment {
 
     pub fn write_files(&mut self, machines: &Allocation, control_plane: Option<&Allocation>) -> Result<()> {
         self.write(ALLOC_VARIABLE, "alloc.json", &format!("{:#}\n", serde_json::json!(machines)))?;
-        let certificates: Vec<_> =
-            machines.all_machines().into_iter().map(|one| one.access.redfish.cert_pem).collect();
-        self.write("PLAYPEN_REDFISH_CA", "redfish-ca.pem", &certificates.concat())?;
+        self.write(CA_VARIABLE, CA_FILE, &certificates(machines))?;
         match control_plane {
             Some(plane) => self.write("PLAYPEN_KUBECONFIG", "kubeconfig", &control_plane::kubeconfig(plane)?),
             None => Ok(()),
@@ -55,14 +67,16 @@ impl Environment {
     }
 
     /// The guests' variables describe the first network.
-    pub fn apply(&self, command: &mut Command, machines: &[&Access], wiring: &Wiring) {
+    pub fn briefing(&self, machines: &[&Access], wiring: &Wiring) -> Briefing {
         let network = &wiring.networks[0];
         let gateway = network.gateways.first().map(|gateway| gateway.addr().to_string());
-        command
-            .envs(self.files.iter().map(|(variable, name)| (variable, self.folder().join(name))))
-            .env("PLAYPEN_INTERFACE", &network.name)
-            .env("PLAYPEN_GATEWAY_IP", gateway.unwrap_or_default())
-            .env("PLAYPEN_MACHINE_COUNT", machines.len().to_string());
+        let mut briefing = Briefing::default();
+        for (variable, name) in &self.files {
+            briefing.set(variable, self.folder().join(name));
+        }
+        briefing.set("PLAYPEN_INTERFACE", &network.name);
+        briefing.set("PLAYPEN_GATEWAY_IP", gateway.unwrap_or_default());
+        briefing.set("PLAYPEN_MACHINE_COUNT", machines.len().to_string());
         let each =
             |value: fn(&Access) -> String| Vec::from_iter(machines.iter().map(|access| Some(value(access))));
         let nics =
@@ -79,28 +93,61 @@ impl Environment {
             ("PLAYPEN_REDFISH_PASSWORD", each(|access| access.redfish.password.expose().to_owned())),
         ] {
             let list = Vec::from_iter(values.iter().map(|value| value.as_deref().unwrap_or(NONE))).join(" ");
-            command.env(variable, values[0].as_deref().unwrap_or_default()).env(format!("{variable}S"), list);
+            briefing.set(variable, values[0].as_deref().unwrap_or_default());
+            briefing.set(&format!("{variable}S"), list);
         }
 
-        // No proxy can reach a machine, and curl would send even the BMC's requests to one.
+        let bmcs = machines.iter().map(|access| access.wire_guard.server_address.addr().into());
+        let placed = wiring.machines.iter().filter_map(|machine| Some(machine.bmc.as_ref()?.address));
+        let guests =
+            wiring.machines.iter().flat_map(|machine| &machine.nics).flat_map(|nic| nic.addresses.clone());
+        let gateways =
+            wiring.networks.iter().flat_map(|network| &network.gateways).map(|gateway| gateway.addr());
+        briefing.addresses =
+            bmcs.chain(placed).chain(guests).chain(gateways).chain(self.api_server).collect();
+        briefing
+    }
+}
+
+/// All that a command needs beside the namespace itself. It holds passwords.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Briefing {
+    variables: BTreeMap<String, OsString>,
+    /// Those of the lab, which no proxy can reach. curl would send even the BMC's requests to one.
+    addresses: Vec<IpAddr>,
+    /// What stands in for the host's `resolv.conf`.
+    pub resolv_conf: Option<PathBuf>,
+}
+
+impl std::fmt::Debug for Briefing {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.variables.keys()).finish()
+    }
+}
+
+impl Briefing {
+    pub fn set(&mut self, variable: &str, value: impl Into<OsString>) {
+        self.variables.insert(variable.into(), value.into());
+    }
+
+    pub fn command(&self, namespace: &Namespace, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        namespace.enter(command.envs(&self.variables));
+        if let Some(own) = &self.resolv_conf {
+            playpen_netlink::replace_file(&mut command, Path::new(RESOLV_CONF), own);
+        }
         let is_set = |name: &str| env::var_os(name).or(env::var_os(name.to_uppercase())).is_some();
         let inherited = env::var("no_proxy").or_else(|_| env::var("NO_PROXY")).unwrap_or_default();
         if ["http_proxy", "https_proxy", "all_proxy"].into_iter().any(is_set) && inherited != "*" {
-            let bmcs = machines.iter().map(|access| access.wire_guard.server_address.addr().into());
-            let guests = wiring
-                .machines
-                .iter()
-                .flat_map(|machine| &machine.nics)
-                .flat_map(|nic| nic.addresses.clone());
-            let gateways =
-                wiring.networks.iter().flat_map(|network| &network.gateways).map(|gateway| gateway.addr());
-            let addresses = bmcs
-                .chain(guests)
-                .chain(gateways)
-                .chain(self.api_server)
-                .map(|address: IpAddr| address.to_string());
-            let hosts = Vec::from_iter(addresses.chain([inherited])).join(",");
+            let hosts =
+                Vec::from_iter(self.addresses.iter().map(IpAddr::to_string).chain([inherited])).join(",");
             command.envs(["no_proxy", "NO_PROXY"].map(|name| (name, hosts.trim_end_matches(','))));
         }
+        command
     }
+}
+
+/// The certificate of every BMC, as one file.
+pub(crate) fn certificates(machines: &Allocation) -> String {
+    machines.all_machines().into_iter().map(|one| one.access.redfish.cert_pem).collect()
 }

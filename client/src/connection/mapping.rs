@@ -7,7 +7,8 @@ use super::endpoint::host_name;
 /// A TCP port on one side of the namespace, and where its connections go on the other.
 ///
 /// It is read from `[ADDRESS:]PORT[:HOST]:PORT`, as ssh and Docker write it, or from one `PORT` for both.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PortMapping {
     /// The address to listen on. The default is every one inside the namespace, and 127.0.0.1 outside.

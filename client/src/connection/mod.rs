@@ -1,9 +1,11 @@
 //! A network namespace with the cables and the BMCs of a claim's machines in it. Start at [`Connection::open`].
 
+mod bmc_host;
 mod control_plane;
 mod egress;
 pub(crate) mod endpoint;
-mod environment;
+pub(crate) mod environment;
+mod host_bridge;
 mod mapping;
 mod metadata;
 mod options;
@@ -24,13 +26,24 @@ use playpen_netlink::Namespace;
 
 pub(crate) use self::preparation::Preparation;
 use self::{
-    egress::Egress, environment::Environment, ports::Ports, recording::Recording, tunnel::MachineTunnel,
+    bmc_host::BmcHost,
+    egress::Egress,
+    environment::{Briefing, Environment},
+    host_bridge::Plug,
+    ports::Ports,
+    recording::Recording,
+    tunnel::MachineTunnel,
 };
-pub use self::{endpoint::EndpointOverride, mapping::PortMapping, options::ConnectOptions};
+pub use self::{
+    endpoint::EndpointOverride, host_bridge::HostBridge, mapping::PortMapping, options::ConnectOptions,
+};
 use crate::{
     Bmc, Error, Result,
     answer::{Wiring, find_machine, machine_names, pick},
 };
+
+pub(crate) const CONTROL_PLANE_ON_A_BRIDGE: &str =
+    "guests reach a control plane at your address on the first network, so that cannot be on a bridge";
 
 /// How long processes in the namespace have between SIGTERM and SIGKILL.
 const EXIT_GRACE: Duration = Duration::from_secs(3);
@@ -38,7 +51,7 @@ const EXIT_GRACE: Duration = Duration::from_secs(3);
 /// A live tunnel to each machine of a claim, ending in a network namespace of its own that has no other way out
 /// unless asked. Each of the claim's networks is a link there.
 ///
-/// It changes nothing of the host's network. Dropping it kills whatever runs in the namespace, and so does the
+/// It changes nothing of the host's network, but for a port on each bridge that is named. Dropping it kills whatever runs in the namespace, and so does the
 /// death of this process.
 #[derive(Debug)]
 pub struct Connection {
@@ -46,7 +59,10 @@ pub struct Connection {
     tunnels: Vec<MachineTunnel>,
     wiring: Wiring,
     recordings: Vec<Recording>,
-    environment: Environment,
+    pub(crate) briefing: Briefing,
+    _environment: Environment,
+    _bmc_hosts: Vec<(usize, BmcHost)>,
+    plugs: Vec<Plug>,
     egress: Option<Egress>,
     forwarded: Vec<SocketAddr>,
     published: Vec<SocketAddr>,
@@ -72,16 +88,28 @@ impl Connection {
         let tunnels = preparation.start_tunnels(allocation, &wiring, key).await?;
         // The rest is done while the handshakes are under way.
         let recordings = preparation.start_recordings(&tunnels).await?;
+        let mut bmc_hosts = preparation.make_bmc_hosts(&wiring).await?;
         preparation.make_networks(&wiring, &tunnels).await?;
         let api_server = control_plane
             .map(|plane| control_plane::port(plane, &preparation.options.endpoint))
             .transpose()?;
+        if api_server.is_some() && wiring.networks[0].external {
+            return Err(Error::Option(CONTROL_PLANE_ON_A_BRIDGE.into()));
+        }
         if let Some(address) = api_server.as_ref().and_then(|port| port.address) {
             preparation.take_address(&wiring, address).await?;
             preparation.environment.api_server = Some(address);
         }
         let Preparation {
-            options, namespace, mut environment, mut ports, forwarded, published, egress, ..
+            options,
+            namespace,
+            mut environment,
+            mut ports,
+            forwarded,
+            published,
+            egress,
+            plugs,
+            ..
         } = preparation;
         environment.write_files(allocation, control_plane)?;
         if let Some(port) = &api_server {
@@ -98,19 +126,31 @@ impl Connection {
             .into_iter()
             .map(|port| ports.publish(port, &namespace, allocation))
             .collect::<Result<_>>()?;
-        Ok(Self { namespace, tunnels, wiring, recordings, environment, egress, forwarded, published, ports })
+        for (machine, host) in &mut bmc_hosts {
+            host.open(&namespace, &tunnels[*machine].access, egress.is_some(), &mut ports).await?;
+        }
+        let mut briefing =
+            environment.briefing(&Vec::from_iter(tunnels.iter().map(|tunnel| &tunnel.access)), &wiring);
+        egress.iter().for_each(|egress| egress.name_its_server(&mut briefing));
+        Ok(Self {
+            namespace,
+            tunnels,
+            wiring,
+            recordings,
+            briefing,
+            _environment: environment,
+            _bmc_hosts: bmc_hosts,
+            plugs: plugs.into_values().collect(),
+            egress,
+            forwarded,
+            published,
+            ports,
+        })
     }
 
     /// A command that will run in the namespace, with the `PLAYPEN_…` variables that describe the machines.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
-        self.namespace.enter(&mut command);
-        let accesses = Vec::from_iter(self.tunnels.iter().map(|tunnel| &tunnel.access));
-        self.environment.apply(&mut command, &accesses, &self.wiring);
-        if let Some(egress) = &self.egress {
-            egress.set_name_server(&mut command);
-        }
-        command
+        self.briefing.command(&self.namespace, program)
     }
 
     /// The BMC of the machine, or of the first of several.
@@ -161,7 +201,7 @@ impl Connection {
     /// warning.
     pub async fn close(self) {
         self.namespace.end_processes(EXIT_GRACE).await;
-        self.ports.close(EXIT_GRACE).await;
+        tokio::join!(self.ports.close(EXIT_GRACE), join_all(self.plugs.into_iter().map(Plug::pull)));
         join_all(self.recordings.into_iter().map(Recording::finish)).await;
     }
 }

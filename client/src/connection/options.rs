@@ -1,14 +1,16 @@
 //! What can be asked of a connection.
 
-use std::{ops::RangeInclusive, path::PathBuf};
+use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf};
 
 use playpen_api::Allocation;
+use serde::{Deserialize, Serialize};
 
 use super::{endpoint::EndpointOverride, mapping::PortMapping};
 use crate::{Error, Result};
 
 /// How to connect. By default the answer decides, and the namespace has no way out.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct ConnectOptions {
     /// Where the machine is from here, if a NAT makes that differ from the answer. Its host is taken for
@@ -27,6 +29,8 @@ pub struct ConnectOptions {
     /// A file to record the first NIC's cable in, for Wireshark. Every other NIC gets a file beside it: with
     /// `lab.pcap`, machine 1 is in `lab.1.pcap`, and its NIC 2 in `lab.1-2.pcap`.
     pub pcap: Option<PathBuf>,
+    /// The bridge of this host that a network is plugged into, by the network's index. It needs `CAP_NET_ADMIN`.
+    pub bridges: BTreeMap<usize, String>,
     /// The answer for a control plane, to which its `guestAPIServerURL` is then carried.
     pub control_plane: Option<Allocation>,
 }

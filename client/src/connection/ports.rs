@@ -35,7 +35,7 @@ impl Ports {
             None => on(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| on(Ipv4Addr::UNSPECIFIED.into()))?,
         };
         let target = (mapping.to_host.clone(), mapping.to_port);
-        self.relay(listener, mapping, move || TcpStream::connect(target.clone()));
+        self.relay(listener, target_of(mapping), move || TcpStream::connect(target.clone()));
         Ok(address)
     }
 
@@ -57,7 +57,7 @@ impl Ports {
         };
         let namespace = Arc::downgrade(namespace);
         let to_port = port.mapping.to_port;
-        self.relay(port.listener, &port.mapping, move || {
+        self.relay(port.listener, target_of(&port.mapping), move || {
             let namespace = namespace.clone();
             async move {
                 match (dial(&namespace, (first, to_port).into()).await, second) {
@@ -77,13 +77,17 @@ impl Ports {
         let _ = timeout(grace, self.tasks.join_all()).await;
     }
 
-    fn relay<F>(&mut self, listener: TcpListener, to: &PortMapping, connect: impl Fn() -> F + Send + 'static)
+    /// `name` is what a warning calls the far end.
+    pub fn relay<F>(&mut self, listener: TcpListener, name: String, connect: impl Fn() -> F + Send + 'static)
     where
         F: Future<Output = io::Result<TcpStream>> + Send + 'static,
     {
-        let name = format!("port {} of {}", to.to_port, to.to_host);
         self.tasks.spawn(playpen_https::relay(listener, name, connect, self.closing.clone()));
     }
+}
+
+fn target_of(mapping: &PortMapping) -> String {
+    format!("port {} of {}", mapping.to_port, mapping.to_host)
 }
 
 /// An open port of the host, whose connections wait until there is a machine to lead them to.
@@ -142,12 +146,16 @@ fn guest_address(machines: &Allocation, machine: usize, nic: Option<&str>) -> Re
     address.ok_or_else(|| cannot("it has no address there; give the one that the guest has".into()))
 }
 
-async fn dial(namespace: &Weak<Namespace>, address: SocketAddr) -> io::Result<TcpStream> {
+pub(super) async fn dial(namespace: &Weak<Namespace>, address: SocketAddr) -> io::Result<TcpStream> {
     let socket = namespace.upgrade().ok_or(io::ErrorKind::NotConnected)?.async_tcp_socket(address.ip())?;
     socket.connect(address).await
 }
 
-fn listen(namespace: &Namespace, address: SocketAddr, place: &str) -> Result<(SocketAddr, TcpListener)> {
+pub(super) fn listen(
+    namespace: &Namespace,
+    address: SocketAddr,
+    place: &str,
+) -> Result<(SocketAddr, TcpListener)> {
     let open = || {
         let socket = namespace.async_tcp_socket(address.ip())?;
         socket.set_reuseaddr(true)?;

@@ -1,24 +1,35 @@
 //! The first half of connecting, so that what is wrong with this host shows before a machine is claimed.
 
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv6Addr, SocketAddr},
+};
 
+use futures::future::OptionFuture;
 use ipnet::{IpNet, Ipv6Net};
 use playpen_api::{Allocation, PrivateKey, lab::NetworkInfo};
 use playpen_netlink::{Links, Namespace};
 use playpen_tunnel::TAP_MTU;
 
 use super::{
+    bmc_host::BmcHost,
     egress::Egress,
     environment::Environment,
+    host_bridge::{HostBridge, Plug},
     options::ConnectOptions,
     ports::{Ports, Published},
     recording::{Recording, RecordingFile},
     tunnel::MachineTunnel,
 };
-use crate::{Result, answer::Wiring};
+use crate::{Error, Result, answer::Wiring};
 
 /// The job's on a network with IPv6. One of the kernel's own making would come seconds after a DHCP server has looked for it.
 const LINK_LOCAL: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1), 64);
+
+/// No network may have a `+` in its name.
+fn bmc_port(machine: usize) -> String {
+    format!("bmc+{machine}")
+}
 
 /// All of a connection that does not depend on the machine.
 pub(crate) struct Preparation<'a> {
@@ -33,6 +44,8 @@ pub(crate) struct Preparation<'a> {
     pub(super) egress: Option<Egress>,
     /// That of the first machine's first NIC.
     recording: Option<RecordingFile>,
+    /// By the index of a network.
+    pub(super) plugs: BTreeMap<usize, Plug>,
 }
 
 impl<'a> Preparation<'a> {
@@ -47,6 +60,13 @@ impl<'a> Preparation<'a> {
         let namespace = Namespace::create()?.swept()?;
         let links = namespace.links()?;
         links.set_up("lo").await?;
+        let mut plugs = BTreeMap::new();
+        for (network, bridge) in &options.bridges {
+            plugs.insert(
+                *network,
+                HostBridge::find(bridge).await?.plug(&namespace, format!("host+{network}")).await?,
+            );
+        }
         let mut ports = Ports::default();
         let early = options
             .forward
@@ -64,7 +84,18 @@ impl<'a> Preparation<'a> {
             Some(path) => Some(RecordingFile::open(path, 0, 0).await?),
             None => None,
         };
-        Ok(Self { options, namespace, links, environment, ports, forwarded, published, egress, recording })
+        Ok(Self {
+            options,
+            namespace,
+            links,
+            environment,
+            ports,
+            forwarded,
+            published,
+            egress,
+            recording,
+            plugs,
+        })
     }
 
     pub(super) async fn start_tunnels(
@@ -110,41 +141,80 @@ impl<'a> Preparation<'a> {
         Ok(recordings)
     }
 
+    /// The machines' BMCs that are on a network, each with the index of its machine.
+    pub(super) async fn make_bmc_hosts(&self, wiring: &Wiring) -> Result<Vec<(usize, BmcHost)>> {
+        let mut hosts = Vec::new();
+        for network in &wiring.networks {
+            for (machine, place) in wiring.bmcs(network) {
+                hosts.push((machine, BmcHost::new(&self.links, &bmc_port(machine), place, network).await?));
+            }
+        }
+        Ok(hosts)
+    }
+
     /// Gives each network its link, with the job's addresses on it.
     pub(super) async fn make_networks(&self, wiring: &Wiring, tunnels: &[MachineTunnel]) -> Result<()> {
-        let links = &self.links;
-        for network @ NetworkInfo { name, gateways, mtu, .. } in &wiring.networks {
+        let is_external = |index: &usize| wiring.networks.get(*index).is_some_and(|network| network.external);
+        if let Some(index) = self.plugs.keys().find(|index| !is_external(index)) {
+            return Err(Error::Option(format!(
+                "network {index} has a bridge, but was not claimed as external"
+            )));
+        }
+        for (index, network) in wiring.networks.iter().enumerate() {
             if !wiring.is_direct {
-                let ports = wiring.ports(network);
-                links.add_switch(name, &Vec::from_iter(ports.iter().map(String::as_str)), TAP_MTU).await?;
+                self.make_switch(wiring, network, self.plugs.get(&index)).await?;
             }
-            // After the ports, whose MTU a switch takes until it is given one.
-            links.set_mtu(name, (*mtu).into()).await?;
-            let has_ipv6 = gateways.iter().any(|gateway| gateway.addr().is_ipv6());
-            if gateways.is_empty() || has_ipv6 {
-                links.disable_ipv6_autoconfiguration(name).await?;
-            }
-            if has_ipv6 {
-                links.add_address(name, LINK_LOCAL.into()).await?;
-            }
-            if wiring.networks.len() > 1 {
-                // A new namespace has the host's setting, by which it might route between the networks.
-                links.disable_forwarding(name).await?;
-            }
-            for gateway in gateways {
-                links.add_address(name, *gateway).await?;
-                if let (Some(egress), IpNet::V4(subnet)) = (&self.egress, gateway) {
-                    egress.share(links, name, *subnet).await?;
-                }
-            }
-            links.set_up(name).await?;
-            links.settle(name).await?;
+            self.join(network, wiring.networks.len() > 1).await?;
         }
         let Some(egress) = &self.egress else { return Ok(()) };
         for MachineTunnel { bmc_link, access, .. } in tunnels {
-            egress.share(links, bmc_link, access.wire_guard.server_address).await?;
+            egress.share(&self.links, bmc_link, access.wire_guard.server_address).await?;
         }
         Ok(())
+    }
+
+    async fn make_switch(&self, wiring: &Wiring, network: &NetworkInfo, plug: Option<&Plug>) -> Result<()> {
+        let cables = wiring.ports(network);
+        let bmcs = wiring.bmcs(network).map(|(machine, _)| bmc_port(machine));
+        let veths = Vec::from_iter(bmcs.chain(plug.map(|plug| plug.inner_end.clone())));
+        let ports = Vec::from_iter(cables.iter().chain(&veths).map(String::as_str));
+        self.links.add_switch(&network.name, &ports, TAP_MTU).await?;
+        for veth in &veths {
+            self.links.settle(veth).await?;
+        }
+        OptionFuture::from(plug.map(Plug::settle)).await.unwrap_or(Ok(()))
+    }
+
+    /// Brings up the job's link on a network.
+    async fn join(&self, network: &NetworkInfo, is_one_of_several: bool) -> Result<()> {
+        let NetworkInfo { name, mtu, external, .. } = network;
+        let gateways = if *external { &[][..] } else { &network.gateways };
+        let links = &self.links;
+        // After the ports, whose MTU a switch takes until it is given one.
+        links.set_mtu(name, (*mtu).into()).await?;
+        let has_ipv6 = gateways.iter().any(|gateway| gateway.addr().is_ipv6());
+        if gateways.is_empty() || has_ipv6 {
+            links.disable_ipv6_autoconfiguration(name).await?;
+        }
+        if has_ipv6 {
+            links.add_address(name, LINK_LOCAL.into()).await?;
+        }
+        if is_one_of_several || *external {
+            // A new namespace has the host's setting, by which it might route between the networks.
+            links.disable_forwarding(name).await?;
+        }
+        if *external {
+            // Linux would answer there for the tunnel's addresses, which others on that network may have.
+            links.answer_only_for_own_addresses(name).await?;
+        }
+        for gateway in gateways {
+            links.add_address(name, *gateway).await?;
+            if let (Some(egress), IpNet::V4(subnet)) = (&self.egress, gateway) {
+                egress.share(links, name, *subnet).await?;
+            }
+        }
+        links.set_up(name).await?;
+        Ok(links.settle(name).await?)
     }
 
     /// Makes an address the job's, for guests to reach by their gateway, unless it is that of a network already.

@@ -67,6 +67,9 @@ impl Client {
     /// claimed, and nothing that the keys held before. If it is dropped, the leases run out.
     pub async fn claim_lab(&self, options: &LabOptions) -> Result<Lab> {
         let started = Instant::now();
+        let mut options = options.clone();
+        options.find_bridges().await?;
+        let options = &options;
         options.check()?;
         let prepare = async {
             let preparation = Preparation::new(&options.connect, &options.machine_names()).await?;
@@ -82,6 +85,15 @@ impl Client {
             () = options.cancel.cancelled() => Err(Error::Cancelled),
         };
         attempts.withdraw_unless_ok(outcome).await
+    }
+
+    /// Gives back what [`claim_lab`](Self::claim_lab) has claimed with these options, in this process or another. A claim
+    /// that somebody else has made under the same key stays.
+    pub async fn release_lab(&self, options: &LabOptions) -> Result<()> {
+        let ClaimOptions { key, private_key, .. } = &options.claim;
+        let plane = options.control_plane.as_ref().map(|_| control_plane_key(key)).transpose()?;
+        let plane = plane.map(|key| Attempt::earlier(key, None));
+        Attempt::earlier(key.clone(), Some(private_key.public_key())).withdraw(self, plane.as_ref()).await
     }
 
     /// Claims a lab of one machine, with the default connection.
@@ -214,6 +226,12 @@ impl Lab {
         let (machines, control_plane, ()) =
             tokio::join!(self.machines.release(), control_plane, self.connection.close());
         machines.and(control_plane.unwrap_or(Ok(())))
+    }
+
+    /// Ends whatever still runs in the namespace, and stops renewing. With the same keys, it can be had again while
+    /// its lease lasts.
+    pub async fn disconnect(self) {
+        self.connection.close().await;
     }
 
     /// For a lab that turns out to be of no use: gives back what claiming it made, and leaves what its keys held

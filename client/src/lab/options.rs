@@ -2,14 +2,18 @@
 
 use std::time::Duration;
 
+use ipnet::IpNet;
 use playpen_api::{
     AllocRequest, Architecture, IdempotencyKey, PrivateKey,
-    lab::{ControlPlaneSpec, LabSpec, MachineSpec, NetworkSpec},
+    lab::{ControlPlaneSpec, LabSpec, MAX_MTU, MachineSpec, NetworkSpec, Subnets},
     runner::MAX_MEMBERS,
 };
+use playpen_netlink::Bridge;
 use tokio_util::sync::CancellationToken;
 
-use crate::{ConnectOptions, Error, Result, claims::DEFAULT_LEASE};
+use crate::{
+    ConnectOptions, Error, HostBridge, Result, claims::DEFAULT_LEASE, connection::CONTROL_PLANE_ON_A_BRIDGE,
+};
 
 /// Which machines to claim, and for how long. The default is amd64, under keys made for the occasion.
 #[derive(Debug, Clone)]
@@ -92,6 +96,38 @@ impl From<LabSpec> for LabOptions {
 }
 
 impl LabOptions {
+    /// Takes the `bridge` of each network into [`connect`](Self::connect), and gives that network the bridge's subnets and
+    /// MTU. It fails if this host has no such bridge. [`Client::claim_lab`](crate::Client::claim_lab) does this itself.
+    pub async fn find_bridges(&mut self) -> Result<()> {
+        for (index, network) in self.networks.iter_mut().enumerate() {
+            let Some(name) = network.bridge.take() else { continue };
+            let Bridge { mtu, addresses, .. } = HostBridge::find(&name).await?.settings;
+            let mtu = u16::try_from(mtu).unwrap_or(u16::MAX).min(MAX_MTU);
+            if let Some(wanted) = network.mtu.filter(|wanted| *wanted > mtu) {
+                return Err(Error::Option(format!(
+                    "networks[{index}].mtu is {wanted}, and the bridge {name} carries only {mtu}; raise that, or leave this out"
+                )));
+            }
+            // The host's own address in a subnet is the gateway.
+            let with_gateway =
+                |subnet: IpNet| *addresses.iter().find(|own| own.trunc() == subnet).unwrap_or(&subnet);
+            let first_of = |is_ipv4| addresses.iter().find(|own| own.addr().is_ipv4() == is_ipv4).copied();
+            network.subnet = Some(Subnets(match network.subnet.take() {
+                Some(Subnets(given)) => given.into_iter().map(with_gateway).collect(),
+                None => [true, false].into_iter().filter_map(first_of).collect(),
+            }));
+            network.mtu.get_or_insert(mtu);
+            network.external = true;
+            if self.connect.bridges.values().any(|other| *other == name) {
+                return Err(Error::Option(format!(
+                    "two networks name the bridge {name}, which would make them one"
+                )));
+            }
+            self.connect.bridges.insert(index, name);
+        }
+        Ok(())
+    }
+
     /// The request for its machines, without the times.
     pub fn request(&self) -> AllocRequest {
         let mut request = AllocRequest::runner(self.claim.key.clone(), self.claim.private_key.public_key());
@@ -117,6 +153,9 @@ impl LabOptions {
                 "a lab has one control plane: claim one or give one, and not both".into(),
             ));
         }
+        if self.control_plane.is_some() && self.networks.first().is_some_and(|network| network.external) {
+            return Err(Error::Option(CONTROL_PLANE_ON_A_BRIDGE.into()));
+        }
         if self.control_plane.is_none() && self.control_plane_pool.is_some() {
             return Err(Error::Option("a pool is named for a control plane, and none is asked for".into()));
         }
@@ -125,7 +164,8 @@ impl LabOptions {
 }
 
 /// Which version of Kubernetes to ask for.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum ControlPlaneVersion {
     /// The newest that the server has.

@@ -1,8 +1,9 @@
 //! What a machine is made of. The hypervisor's devices, SMBIOS, the BMC's inventory and the claim's answer all derive
 //! from one [`Hardware`], so they agree.
 
+use ipnet::IpNet;
 use playpen_api::lab::{
-    DiskBus, DiskInfo, DiskSpec, HardwareInfo, MachinePlan, NicInfo, NicModel, Size, Wwn,
+    BmcInfo, DiskBus, DiskInfo, DiskSpec, Firmware, HardwareInfo, MachinePlan, NicInfo, NicModel, Size, Wwn,
 };
 use playpen_api::runner::RunnerSettings;
 use playpen_api::{Architecture, ByteSize, MacAddress};
@@ -39,6 +40,10 @@ pub(crate) struct Hardware {
     pub nics: Vec<NicInfo>,
     pub disks: Vec<DiskInfo>,
     pub identity: Identity,
+    /// As its lab has set it. The BMC's user may change that.
+    pub first_firmware: Firmware,
+    /// The network on which the holder puts the BMC, and its address there.
+    pub bmc_place: Option<(String, IpNet)>,
 }
 
 #[derive(Debug, Clone)]
@@ -101,6 +106,8 @@ impl Hardware {
             memory_mib: plan.spec.memory.unwrap_or(settings.memory).to_mib(),
             nics: make_nics(settings, plan),
             disks: make_disks(settings, plan.spec.disks.as_deref(), &drawn_serial),
+            first_firmware: plan.spec.firmware(),
+            bmc_place: plan.bmc.clone(),
             identity: Identity {
                 manufacturer: given.manufacturer.unwrap_or_else(|| Self::MANUFACTURER.into()),
                 model: given.model.unwrap_or_else(|| "Playpen Virtual Server".into()),
@@ -124,11 +131,13 @@ impl Hardware {
         info.memory_bytes = ByteSize::mib(self.memory_mib).0;
         info.nics.clone_from(&self.nics);
         info.disks.clone_from(&self.disks);
+        info.firmware = self.first_firmware;
+        info.bmc =
+            self.bmc_place.clone().map(|(network, address)| BmcInfo::new(network, address, self.bmc_mac()));
         info
     }
 
-    /// Inventories want one for the BMC, though its link is the tunnel and has none. It is locally administered,
-    /// and never the first NIC's.
+    /// It is locally administered, and never the first NIC's.
     pub fn bmc_mac(&self) -> MacAddress {
         let [.., a, b, c, d, e, f] = self.identity.uuid.into_bytes();
         let [first, b, c, d, e, f] = self.nics.first().map_or([a & !1, b, c, d, e, f], |nic| nic.mac.0);

@@ -74,6 +74,7 @@ impl Hypervisor for Qemu {
         plan: &BootPlan,
         authorities: &[CertificateDer<'static>],
     ) -> Result<PreparedFirmware, MachineError> {
+        self.host.finish_trial().await?;
         Ok(uefi::prepare(&self.host.environment, plan, &self.hardware, authorities).await?)
     }
 

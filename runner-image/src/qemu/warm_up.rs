@@ -27,18 +27,32 @@ pub(crate) struct WarmHost {
     accelerator: Accelerator,
     /// Some nested KVM runs everything but System Management Mode.
     smm_accelerator: Accelerator,
-    qemu_version: (u64, u64),
+    /// Whether SMBIOS shows all of any machine's memory as one module, as from QEMU 9.1.
+    has_one_module: bool,
+    /// The machine with which KVM is still to be tried.
+    untried: Option<Hardware>,
 }
 
 impl WarmHost {
     pub fn board(&self) -> Board {
         let mut board = Board::basic(self.environment.architecture);
         board.has_secure_boot = self.environment.host.firmware.secure.is_some();
-        if self.qemu_version >= (9, 1) {
-            // It puts all of any machine's memory in one.
+        if self.has_one_module {
             board.largest_module_mib = 1 << 30;
         }
         board
+    }
+
+    /// Chooses the accelerators, if the warm-up has left that. No machine may have run yet.
+    pub(super) async fn finish_trial(&mut self) -> Result<(), QemuError> {
+        let Some(hardware) = &self.untried else { return Ok(()) };
+        let obstacle = obstacle_to_kvm(&self.environment, hardware, SecureBoot::Disabled).await?;
+        self.accelerator = if obstacle.is_none() { Accelerator::Kvm } else { Accelerator::Emulation };
+        self.smm_accelerator =
+            choose_for_smm(&mut self.environment, hardware, Preference::Auto, obstacle).await?;
+        reset_to_factory(&self.environment).await?;
+        self.untried = None;
+        Ok(())
     }
 
     pub(super) fn accelerator_for(&self, bios: &Bios, secure_boot: SecureBoot) -> Accelerator {
@@ -54,10 +68,23 @@ pub(crate) async fn warm_up(
     settings: &RunnerSettings,
 ) -> Result<WarmHost, QemuError> {
     uefi::unpack_templates(&mut environment).await?;
-    let hardware = Hardware::plain(Board::basic(environment.architecture), settings);
+    let mut hardware = Hardware::plain(Board::basic(environment.architecture), settings);
+    let preference = settings.accelerator();
+    // Otherwise what a bind must know of the host depends on the trial.
+    if settings.skip_trial && preference != Preference::Kvm && hardware.memory_modules().count() == 1 {
+        // By then they would be the claim's own.
+        hardware.disks.clear();
+        return Ok(WarmHost {
+            secure_boot: reset_to_factory(&environment).await?,
+            environment,
+            accelerator: Accelerator::Emulation,
+            smm_accelerator: Accelerator::Emulation,
+            has_one_module: true,
+            untried: (preference == Preference::Auto).then_some(hardware),
+        });
+    }
     storage::create_disks(&environment.work_dir, &hardware.disks).await?;
 
-    let preference = settings.accelerator();
     let obstacle = match preference {
         Preference::Emulated => Some("its accelerator is set to emulated".into()),
         Preference::Auto | Preference::Kvm => {
@@ -75,21 +102,32 @@ pub(crate) async fn warm_up(
         Err(cause) => return Err(instance.fail(cause).await),
     };
     instance.stop().await;
-    let smm_accelerator = match obstacle {
-        None => {
-            tracing::info!("the machine runs under KVM");
-            choose_for_secure_boot(&mut environment, &hardware, preference).await?
-        }
-        Some(obstacle) if preference == Preference::Kvm => return Err(QemuError::KvmRequired(obstacle)),
-        Some(obstacle) => {
-            tracing::info!("the machine is emulated, which is slower than KVM: {obstacle}");
-            Accelerator::Emulation
-        }
-    };
+    let smm_accelerator = choose_for_smm(&mut environment, &hardware, preference, obstacle).await?;
 
     storage::remove_disks(&environment.work_dir, &hardware.disks).await?;
     let secure_boot = reset_to_factory(&environment).await?;
-    Ok(WarmHost { environment, secure_boot, accelerator, smm_accelerator, qemu_version })
+    let has_one_module = qemu_version >= (9, 1);
+    Ok(WarmHost { environment, secure_boot, accelerator, smm_accelerator, has_one_module, untried: None })
+}
+
+/// `obstacle` is what has kept KVM from running the plain build.
+async fn choose_for_smm(
+    environment: &mut Environment,
+    hardware: &Hardware,
+    preference: Preference,
+    obstacle: Option<String>,
+) -> Result<Accelerator, QemuError> {
+    match obstacle {
+        None => {
+            tracing::info!("the machine runs under KVM");
+            choose_for_secure_boot(environment, hardware, preference).await
+        }
+        Some(obstacle) if preference == Preference::Kvm => Err(QemuError::KvmRequired(obstacle)),
+        Some(obstacle) => {
+            tracing::info!("the machine is emulated, which is slower than KVM: {obstacle}");
+            Ok(Accelerator::Emulation)
+        }
+    }
 }
 
 /// KVM must have run the plain build.

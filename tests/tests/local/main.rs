@@ -10,6 +10,7 @@ mod lab_files;
 mod manual;
 mod observing;
 mod pools;
+mod rigs;
 mod scarcity;
 mod serve;
 mod sharing;

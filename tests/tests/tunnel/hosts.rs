@@ -44,6 +44,17 @@ async fn a_user_without_root_serves_dhcp_boots_a_machine_and_has_every_way_out()
 }
 
 #[tokio::test]
+async fn a_user_without_root_keeps_a_lab_up_whose_bmc_is_on_its_network() {
+    let script = r#"echo 'machines: [{bmc: {address: 192.168.200.50}}]' >lab.yaml
+        playpen up --local --key k --lab lab.yaml --egress
+        playpen power on --key k
+        playpen exec --key k -- sh -ec 'playpen power --key k; grep -c 198.19.254.3 /etc/resolv.conf
+          curl -fsS --cacert "$PLAYPEN_REDFISH_CA" https://192.168.200.50/redfish'
+        playpen down --key k"#;
+    assert_eq!(unprivileged(script).await.success(), "on\n1\n{\"v1\":\"/redfish/v1/\"}");
+}
+
+#[tokio::test]
 async fn a_system_that_forbids_user_namespaces_is_told_how_to_allow_them() {
     // The limit is that of a user namespace of our own, and holds for those below it.
     let limited = "unshare --map-root-user sh -ec 'echo 0 >/proc/sys/user/max_user_namespaces

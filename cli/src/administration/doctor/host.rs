@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use playpen_api::Architecture;
+use playpen_client::HostBridge;
 use playpen_netlink::Namespace;
 use playpen_runner::{Speed, Survey};
 
@@ -20,6 +21,37 @@ pub(super) fn network() -> Vec<Check> {
             Verdict::Failed,
         ),
     ]
+}
+
+/// What plugging a lab into these bridges needs. With none, it only looks for a firewall that may be in the way of any.
+pub(super) async fn bridges(names: &[String]) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for name in names {
+        let tried = async { HostBridge::find(name).await?.check().await }.await;
+        checks.push(Check::of(
+            "bridge",
+            tried.map(|()| format!("a lab can be plugged into {name}")),
+            Verdict::Failed,
+        ));
+    }
+    if names.is_empty() && HostBridge::are_filtered() && drops_forwarded().await {
+        let detail = format!(
+            "br_netfilter sends bridged frames through the FORWARD chain, whose policy is DROP. A lab on a bridge may need \
+             `sudo {}`; `playpen doctor --bridge BRIDGE` tries it",
+            HostBridge::rule("BRIDGE")
+        );
+        checks.push(Check::new("bridges", Verdict::Warning, detail));
+    }
+    checks
+}
+
+/// Only root can tell, and only root can use a bridge.
+async fn drops_forwarded() -> bool {
+    let rules = tokio::process::Command::new("iptables")
+        .args(["--wait", "2", "--list-rules", "FORWARD"])
+        .output()
+        .await;
+    rules.is_ok_and(|rules| rules.stdout.starts_with(b"-P FORWARD DROP"))
 }
 
 /// What running machines here needs.

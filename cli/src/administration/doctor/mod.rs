@@ -37,6 +37,9 @@ pub struct Doctor {
     /// The pool to borrow from
     #[arg(long)]
     pool: Option<String>,
+    /// A bridge of this host that a lab is to be plugged into. It gets two ports for a moment. Repeatable
+    #[arg(long, value_name = "NAME")]
+    bridge: Vec<String>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -57,6 +60,7 @@ impl Doctor {
         let is_local = self.local || (self.pool.is_none() && !self.server.is_configured());
         let mut checks = host::network();
         let can_connect = all_pass(&checks);
+        checks.extend(host::bridges(&self.bridge).await);
         let architecture = self.arch.or(Architecture::host()).unwrap_or_default();
         checks.extend(
             host::machines(

@@ -14,10 +14,11 @@ use playpen_api::ByteSize;
 use playpen_https::{CertificateDer, Connector, with_causes};
 use tokio::fs::File;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
-use url::{Host, Position};
+use url::{Host, Position, Url};
 
 use super::encoding::Encoding;
 use super::source::{Protocol, Source};
@@ -135,11 +136,20 @@ impl Download {
         Err(DownloadError::Unusable(format!("it redirects more than {MAX_REDIRECTS} times")))
     }
 
-    async fn open(&self, source: &Source) -> Result<Opened, DownloadError> {
-        let url = &source.url;
-        let host = source.url.host_str().unwrap_or_default();
+    async fn connect(&self, url: &Url) -> Result<TcpStream, DownloadError> {
+        let host = url.host_str().unwrap_or_default();
+        let port = url.port_or_known_default().unwrap_or_default();
+        let refused = |error| DownloadError::Unreachable(format!("cannot connect to {host}:{port}: {error}"));
+        if self.uplink.is_on_a_network {
+            return self.uplink.dial_through_holder(host, port).await.map_err(refused);
+        }
         let address = match url.host() {
             Some(Host::Ipv4(address)) => address,
+            Some(Host::Ipv6(_)) => {
+                return Err(DownloadError::Unusable(
+                    "the BMC has no IPv6 unless its lab puts it on a network".into(),
+                ));
+            }
             _ => {
                 let found = self.uplink.resolve(host).await;
                 found
@@ -149,10 +159,13 @@ impl Download {
         if let Some(problem) = self.uplink.problem_with(address) {
             return Err(DownloadError::Unusable(problem));
         }
-        let port = url.port_or_known_default().unwrap_or_default();
-        let refused =
-            |error| DownloadError::Unreachable(format!("cannot connect to {address}:{port}: {error}"));
-        let stream = self.uplink.connect(address, port).await.map_err(refused)?;
+        self.uplink.connect(address, port).await.map_err(refused)
+    }
+
+    async fn open(&self, source: &Source) -> Result<Opened, DownloadError> {
+        let url = &source.url;
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let stream = self.connect(url).await?;
 
         let mut request = Request::get(&url[Position::BeforePath..Position::AfterQuery])
             .header(header::HOST, &url[Position::BeforeHost..Position::AfterPort])

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use playpen_api::{Secret, urls};
 use serde::Serialize;
-use url::{Host, Url};
+use url::Url;
 
 /// Bounds a URL, which is kept and shown.
 const MAX_URL_BYTES: usize = 4096;
@@ -71,9 +71,6 @@ impl Source {
         let protocol = protocol.ok_or("an http:// or https:// URL")?;
         if url.as_str().len() > MAX_URL_BYTES {
             return Err(format!("a URL of at most {MAX_URL_BYTES} bytes"));
-        }
-        if let Some(Host::Ipv6(_)) = url.host() {
-            return Err("a URL with a name or an IPv4 address, as the BMC has no IPv6".into());
         }
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let username = decode(url.username());
@@ -140,7 +137,7 @@ mod tests {
     #[test]
     fn only_http_and_https_are_fetched_or_followed() {
         let source = Source::parse("http://host/a.iso", None, None).unwrap();
-        for text in ["file:///etc/passwd", "nfs://host/a.iso", "http://", "http://[::1]/a.iso"] {
+        for text in ["file:///etc/passwd", "nfs://host/a.iso", "http://"] {
             assert!(Source::parse(text, None, None).is_err() && source.redirect(text).is_err(), "{text}");
         }
     }

@@ -1,4 +1,6 @@
 //! The BMC's only way out: sockets that are bound to the tunnel, and a resolver that asks through it.
+//!
+//! A BMC that is on a network has its holder dial for it, from its address there.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -6,14 +8,19 @@ use std::time::Duration;
 
 use futures::future::select_ok;
 use playpen_api::EGRESS_DNS;
+use playpen_api::lab::BmcInfo;
 use playpen_api::runner::RunnerSettings;
+use playpen_api::text::one_line;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, TYPE};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpSocket, TcpStream, UdpSocket};
 use tokio::time::timeout;
 
 /// Bounds each connection attempt. With a name lookup, it stays within what provisioners wait for a call.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+
+const MAX_REASON_BYTES: u64 = 300;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(1);
 const QUERY_TRIES: usize = 3;
@@ -24,6 +31,7 @@ pub(crate) struct Uplink {
     own_address: Ipv4Addr,
     /// The holder's two addresses: in the tunnel, and on the guest's link. Then that of its way out.
     pub name_servers: [Ipv4Addr; 3],
+    pub is_on_a_network: bool,
 }
 
 impl Uplink {
@@ -32,6 +40,7 @@ impl Uplink {
             interface: member.wireguard_interface.clone(),
             own_address: member.wireguard_server_address.addr(),
             name_servers: [member.wireguard_client_address.addr(), member.guest_gateway, EGRESS_DNS],
+            is_on_a_network: false,
         }
     }
 
@@ -52,6 +61,20 @@ impl Uplink {
             ))
         };
         timeout(CONNECT_TIMEOUT, socket.connect((address, port).into())).await.map_err(|_| silent())?
+    }
+
+    /// `host` is a name, or an address as a URL has it.
+    pub(super) async fn dial_through_holder(&self, host: &str, port: u16) -> io::Result<TcpStream> {
+        let mut stream = self.connect(self.name_servers[0], BmcInfo::DIAL_PORT).await?;
+        stream.write_all(format!("{host} {port}\n").as_bytes()).await?;
+        let mut answer = String::new();
+        // A web server says nothing until it is asked, so no more than this line is read.
+        BufReader::new(&mut stream).take(MAX_REASON_BYTES).read_line(&mut answer).await?;
+        match answer.as_str() {
+            "\n" => Ok(stream),
+            "" => Err(io::ErrorKind::UnexpectedEof.into()),
+            reason => Err(io::Error::other(one_line(reason.trim_end(), reason.len()))),
+        }
     }
 
     pub(super) async fn resolve(&self, host: &str) -> io::Result<Ipv4Addr> {

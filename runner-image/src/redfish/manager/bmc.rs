@@ -4,6 +4,7 @@ use axum::Extension;
 use axum::extract::State;
 use axum::routing::{get, post};
 use http::StatusCode;
+use ipnet::IpNet;
 use playpen_api::runner::REDFISH_PORT;
 use serde_json::json;
 
@@ -81,7 +82,7 @@ async fn reset(
 async fn read_nic(State(service): Shared) -> Resource {
     let address = service.settings.wireguard_server_address;
     let holder = service.settings.wireguard_client_address;
-    let properties = json!({
+    let mut properties = json!({
         "Id": "1",
         "Name": "Management interface",
         "Status": healthy(),
@@ -97,6 +98,18 @@ async fn read_nic(State(service): Shared) -> Resource {
         }],
         "NameServers": service.machine.drive(Slot::Cd).uplink.name_servers,
     });
+    match service.machine.hardware.bmc_place {
+        Some((_, IpNet::V4(own))) => {
+            let own = json!({"Address": own.addr(), "SubnetMask": own.netmask(), "AddressOrigin": "Static"});
+            properties["IPv4Addresses"] = json!([own, properties["IPv4Addresses"][0]]);
+        }
+        Some((_, IpNet::V6(own))) => {
+            let own =
+                json!({"Address": own.addr(), "PrefixLength": own.prefix_len(), "AddressOrigin": "Static"});
+            properties["IPv6Addresses"] = json!([own]);
+        }
+        None => {}
+    }
     Resource::new(NIC, "EthernetInterface", properties)
 }
 

@@ -1,0 +1,154 @@
+//! Plugs a network into a bridge of the host.
+//!
+//! The plug is a veth pair with its far end in the namespace, so the kernel removes it with that, however we end.
+
+use std::{fs, io::ErrorKind, time::Duration};
+
+use etherparse::PacketBuilder;
+use playpen_netlink::{Bridge, Device, End, Links, Namespace};
+use tokio::time::{sleep, timeout};
+
+use crate::{Error, Result};
+
+/// Whether bridged IPv4 packets pass the host's firewall.
+const IS_FILTERED: &str = "/proc/sys/net/bridge/bridge-nf-call-iptables";
+
+/// A bridge forwards a frame while it is being written, so this is ample.
+const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// A bridge of this host that a network can be plugged into.
+#[derive(Debug, Clone)]
+pub struct HostBridge {
+    name: String,
+    pub(crate) settings: Bridge,
+}
+
+/// A port of ours on such a bridge.
+#[derive(Debug)]
+pub(super) struct Plug {
+    /// The name of its end in the namespace.
+    pub inner_end: String,
+    outer_end: String,
+}
+
+/// A name and a MAC for a port. A bridge takes the lowest MAC of its ports, so ours is high.
+fn draw_port() -> (String, [u8; 6]) {
+    let [a, b, c, d] = rand::random();
+    (format!("playpen{}", hex::encode([a, b, c, d])), [0xfe, 0xff, a, b, c, d])
+}
+
+impl HostBridge {
+    /// Fails unless it is there and up.
+    pub async fn find(name: &str) -> Result<Self> {
+        let problem = match Namespace::current().links()?.bridge(name).await? {
+            Some(settings) if settings.is_up => return Ok(Self { name: name.into(), settings }),
+            Some(_) => format!("the bridge {name} is down: run `ip link set {name} up`"),
+            None => format!(
+                "this host has no bridge {name}; `ip link show type bridge` lists them. Podman makes a network's \
+                 bridge only when a container starts on it"
+            ),
+        };
+        Err(Error::Option(problem))
+    }
+
+    /// The firewall rule by which the ports of a bridge reach each other.
+    pub fn rule(name: &str) -> String {
+        format!("iptables -I FORWARD -i {name} -o {name} -j ACCEPT")
+    }
+
+    /// Whether the host's firewall sees what its bridges forward.
+    pub fn are_filtered() -> bool {
+        fs::read_to_string(IS_FILTERED).is_ok_and(|setting| setting.trim() == "1")
+    }
+
+    /// Fails if we may not add a port, or if the host's firewall would drop a machine's DHCP request.
+    ///
+    /// Rules come in too many forms to read, so it sends an empty request from one passing port to another.
+    pub async fn check(&self) -> Result<()> {
+        let links = Namespace::current().links()?;
+        // It is up already, so this asks for the right and changes nothing.
+        links.set_up(&self.name).await.map_err(|error| self.explain(error))?;
+        if !Self::are_filtered() || self.settings.has_spanning_tree {
+            return Ok(());
+        }
+        let sender = self.add_tap(&links).await?;
+        let receiver = self.add_tap(&links).await?;
+        if passes_dhcp(&sender, &receiver).await.map_err(Error::system("try the bridge"))? {
+            return Ok(());
+        }
+        Err(Error::Option(format!(
+            "this host's firewall drops what the bridge {} forwards, as br_netfilter sends that through the FORWARD \
+             chain: run `sudo {}`",
+            self.name,
+            Self::rule(&self.name)
+        )))
+    }
+
+    async fn add_tap(&self, links: &Links) -> Result<Device> {
+        let (name, mac) = draw_port();
+        let tap = Namespace::current().open_plain_tap(&name)?;
+        links.set_mac(&name, mac).await?;
+        links.set_mtu(&name, self.settings.mtu).await?;
+        links.join(&name, &self.name).await?;
+        Ok(tap)
+    }
+
+    /// `inner_end` is left down.
+    pub(super) async fn plug(&self, namespace: &Namespace, inner_end: String) -> Result<Plug> {
+        self.check().await?;
+        let links = Namespace::current().links()?;
+        let (outer_end, mac) = draw_port();
+        let outer = End { name: &outer_end, mac: Some(mac) };
+        links.add_veth(outer, End { name: &inner_end, mac: None }, namespace, self.settings.mtu).await?;
+        links.join(&outer_end, &self.name).await?;
+        Ok(Plug { inner_end, outer_end })
+    }
+
+    fn explain(&self, error: playpen_netlink::Error) -> Error {
+        if !error.is_any_of(&[rustix::io::Errno::PERM.raw_os_error()]) {
+            return error.into();
+        }
+        Error::Option(format!(
+            "adding a port to the bridge {} needs CAP_NET_ADMIN: run this with sudo, or in a container with \
+             `--cap-add NET_ADMIN --network host`",
+            self.name
+        ))
+    }
+}
+
+impl Plug {
+    /// Has the bridge forward through it now, and not within the next second. Both its ends must be up.
+    pub async fn settle(&self) -> Result<()> {
+        Ok(Namespace::current().links()?.settle(&self.outer_end).await?)
+    }
+
+    /// The kernel would do it too, but only a moment after the namespace has gone.
+    pub async fn pull(self) {
+        if let Ok(links) = Namespace::current().links() {
+            let _ = links.delete(&self.outer_end).await;
+        }
+    }
+}
+
+/// The request is addressed to the receiver, which the bridge has heard first, so no other port gets it.
+async fn passes_dhcp(sender: &Device, receiver: &Device) -> std::io::Result<bool> {
+    let [from, to] = [draw_port().1, draw_port().1];
+    let mut request = Vec::new();
+    let headers = PacketBuilder::ethernet2(from, to).ipv4([0; 4], [255; 4], 1).udp(68, 67);
+    headers.write(&mut request, &[]).map_err(std::io::Error::other)?;
+    let for_experiments = [0x88, 0xb5];
+    receiver.write(&[&to[..], &to, &for_experiments].concat())?;
+    sender.write(&request)?;
+
+    let hear = async {
+        let mut addresses = [0; 12];
+        while addresses[6..] != from {
+            match receiver.read(&mut addresses) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => sleep(PROBE_TIMEOUT / 50).await,
+                outcome => drop(outcome?),
+            }
+        }
+        Ok(true)
+    };
+    timeout(PROBE_TIMEOUT, hear).await.unwrap_or(Ok(false))
+}

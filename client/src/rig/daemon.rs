@@ -1,0 +1,276 @@
+//! A background process, known by a socket.
+//!
+//! Whoever starts it makes that socket and hands it over as its standard input. So from the first moment to the last, the
+//! socket takes connections exactly if the process lives. No process id is needed, and nothing can be stale.
+//!
+//! A visitor sends one byte. To [`ENTER`], it gets a greeting once the daemon is ready: one byte with some descriptors,
+//! and a line of JSON. It may then stay, and gets one more line when the daemon ends. To [`STOP`], it gets nothing, and
+//! the connection closes when the process has ended.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, IoSlice, IoSliceMut},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::{fs::OpenOptionsExt, net::UnixListener as Listener},
+    },
+    path::PathBuf,
+    process::{Command, Stdio},
+    sync::Arc,
+    time::Duration,
+};
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, recvmsg, sendmsg,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest},
+    net::{UnixListener, UnixStream},
+    sync::watch,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Result};
+
+const ENTER: u8 = b'e';
+const STOP: u8 = b's';
+
+/// A namespace's two.
+const MAX_DESCRIPTORS: usize = 2;
+
+/// Time to give back a claim to a server that is slow, or to stop every machine.
+const STOP_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// How long visitors have to take their last line.
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A background process as others see it. It need not be running.
+#[derive(Debug)]
+pub struct Daemon {
+    folder: PathBuf,
+    name: &'static str,
+    log: PathBuf,
+}
+
+/// A stay with a daemon that was ready.
+#[derive(Debug)]
+pub struct Visit(BufReader<UnixStream>);
+
+impl Daemon {
+    pub(super) fn new(folder: PathBuf, name: &'static str, log: PathBuf) -> Self {
+        Self { folder, name, log }
+    }
+
+    /// A path of its socket, for as long as the file is open. The real one may be longer than a socket's can be.
+    fn socket(&self) -> io::Result<(File, String)> {
+        let folder = File::open(&self.folder)?;
+        let path = format!("/proc/self/fd/{}/{}.socket", folder.as_raw_fd(), self.name);
+        Ok((folder, path))
+    }
+
+    async fn connect(&self) -> Result<Option<UnixStream>> {
+        let connect = async {
+            let (_folder, path) = self.socket()?;
+            loop {
+                match UnixStream::connect(&path).await {
+                    // Its queue is full.
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                        sleep(Duration::from_millis(10)).await
+                    }
+                    outcome => return outcome,
+                }
+            }
+        };
+        match connect.await {
+            Ok(stream) => Ok(Some(stream)),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
+                Ok(None)
+            }
+            Err(error) => Err(self.failed("reach")(error)),
+        }
+    }
+
+    fn failed(&self, verb: &str) -> impl FnOnce(io::Error) -> Error {
+        Error::system(format!("{verb} the lab's {}", self.name))
+    }
+
+    /// Whether it has been started, and has not ended.
+    pub async fn is_alive(&self) -> Result<bool> {
+        Ok(self.connect().await?.is_some())
+    }
+
+    /// Starts a program that opens a [`Door`]. The lab must be locked, and the daemon not alive.
+    pub fn start(&self, mut command: Command) -> Result<()> {
+        let mut start = || {
+            let (_folder, path) = self.socket()?;
+            let _ = fs::remove_file(&path);
+            let door = OwnedFd::from(Listener::bind(&path)?);
+            let log = File::options().create(true).append(true).mode(0o600).open(&self.log)?;
+            playpen_netlink::detach(&mut command);
+            command.stdin(door).stdout(Stdio::null()).stderr(log).spawn().map(drop)
+        };
+        start().map_err(self.failed("start"))
+    }
+
+    /// Waits until it is ready, and returns its greeting. `None` if it is not alive, or ends first.
+    pub async fn enter<T: DeserializeOwned>(&self) -> Result<Option<(Visit, T, Vec<OwnedFd>)>> {
+        let Some(mut stream) = self.connect().await? else { return Ok(None) };
+        let enter = async {
+            stream.write_u8(ENTER).await?;
+            let descriptors = stream.async_io(Interest::READABLE, || receive(&stream)).await?;
+            let mut visit = Visit(BufReader::new(stream));
+            let greeting = visit.line().await.ok_or(ErrorKind::UnexpectedEof)?;
+            io::Result::Ok((visit, greeting, descriptors))
+        };
+        let Ok((visit, greeting, descriptors)) = enter.await else { return Ok(None) };
+        let stranger =
+            |_| Error::Option("another version of playpen holds this lab; take it down, and up again".into());
+        Ok(Some((visit, serde_json::from_str(&greeting).map_err(stranger)?, descriptors)))
+    }
+
+    /// Has it end, and waits until it has. It is fine if it is not alive.
+    pub async fn stop(&self) -> Result<()> {
+        let Some(mut stream) = self.connect().await? else { return Ok(()) };
+        // Either fails only because it has ended.
+        let stop = async { (stream.write_u8(STOP).await, stream.read_u8().await) };
+        timeout(STOP_TIMEOUT, stop).await.map(drop).map_err(|elapsed| self.failed("stop")(elapsed.into()))
+    }
+}
+
+impl Visit {
+    async fn line(&mut self) -> Option<String> {
+        let mut line = String::new();
+        self.0.read_line(&mut line).await.ok()?;
+        line.strip_suffix('\n').map(Into::into)
+    }
+
+    /// Resolves when the daemon ends, with its reason unless it was killed.
+    pub async fn ended(&mut self) -> Option<String> {
+        self.line().await
+    }
+}
+
+fn receive(stream: &UnixStream) -> io::Result<Vec<OwnedFd>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let descriptors = control.drain().filter_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(descriptors) => Some(descriptors),
+        _ => None,
+    });
+    Ok(descriptors.flatten().collect())
+}
+
+fn send(stream: &UnixStream, descriptors: &[OwnedFd]) -> io::Result<usize> {
+    let descriptors = Vec::from_iter(descriptors.iter().map(AsFd::as_fd));
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    Ok(sendmsg(stream, &[IoSlice::new(&[ENTER])], &mut control, SendFlags::NOSIGNAL)?)
+}
+
+#[derive(Clone)]
+enum State {
+    Starting,
+    Ready(Arc<(String, Vec<OwnedFd>)>),
+    Ending(String),
+}
+
+/// A daemon's own side of its socket. Visitors are served until the process ends.
+pub struct Door {
+    state: watch::Sender<State>,
+    stop: CancellationToken,
+}
+
+impl Door {
+    /// Takes the socket that [`Daemon::start`] has handed over.
+    pub fn open() -> Result<Self> {
+        let take = || {
+            let listener = Listener::from(io::stdin().as_fd().try_clone_to_owned()?);
+            listener.local_addr()?;
+            listener.set_nonblocking(true)?;
+            // No child may keep it open.
+            rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+            UnixListener::from_std(listener)
+        };
+        let listener = take().map_err(Error::system("take the socket that `playpen up` hands over"))?;
+        let door = Self { state: watch::Sender::new(State::Starting), stop: CancellationToken::new() };
+        let state = door.state.clone();
+        let stop = door.stop.clone();
+        tokio::spawn(async move {
+            loop {
+                match listener.accept().await {
+                    Ok((stream, _)) => drop(tokio::spawn(serve(stream, state.clone(), stop.clone()))),
+                    Err(_) => sleep(Duration::from_millis(100)).await,
+                }
+            }
+        });
+        Ok(door)
+    }
+
+    /// Greets those who are waiting, and all who come later.
+    pub fn greet(&self, greeting: &impl Serialize, descriptors: Vec<OwnedFd>) -> Result<()> {
+        let line = serde_json::to_string(greeting)
+            .map_err(|error| Error::system("greet a visitor")(error.into()))?;
+        self.state.send_replace(State::Ready(Arc::new((line + "\n", descriptors))));
+        Ok(())
+    }
+
+    /// Whether anybody is staying.
+    pub fn has_visitors(&self) -> bool {
+        self.state.receiver_count() > 0
+    }
+
+    /// Resolves when somebody has asked the daemon to end.
+    pub async fn stopped(&self) {
+        self.stop.cancelled().await;
+    }
+
+    /// Tells those who are staying why the daemon ends.
+    pub async fn close(&self, reason: &str) {
+        self.state.send_replace(State::Ending(reason.replace('\n', " ") + "\n"));
+        let _ = timeout(FAREWELL_TIMEOUT, self.state.closed()).await;
+    }
+}
+
+async fn serve(
+    mut stream: UnixStream,
+    state: watch::Sender<State>,
+    stop: CancellationToken,
+) -> io::Result<()> {
+    if stream.read_u8().await? == STOP {
+        stop.cancel();
+    } else if stay(&mut stream, state.subscribe()).await? {
+        return Ok(());
+    }
+    // The visitor learns from the end of this connection that a new daemon may be started.
+    stream.read_u8().await.map(drop)
+}
+
+/// Returns whether the visitor was let in.
+async fn stay(stream: &mut UnixStream, mut state: watch::Receiver<State>) -> io::Result<bool> {
+    let mut is_inside = false;
+    loop {
+        let now = state.borrow_and_update().clone();
+        match now {
+            State::Starting => {}
+            State::Ready(greeting) => {
+                stream.async_io(Interest::WRITABLE, || send(stream, &greeting.1)).await?;
+                stream.write_all(greeting.0.as_bytes()).await?;
+                is_inside = true;
+            }
+            State::Ending(reason) if is_inside => {
+                return stream.write_all(reason.as_bytes()).await.map(|()| true);
+            }
+            State::Ending(_) => return Ok(false),
+        }
+        tokio::select! {
+            Ok(()) = state.changed() => {}
+            _ = stream.read_u8() => return Ok(true),
+        }
+    }
+}

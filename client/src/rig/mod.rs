@@ -1,0 +1,21 @@
+//! A lab that a background process holds, for other processes to use. Start at [`RigFolder`].
+//!
+//! ```text
+//! HASH/                of the key. It is locked while a daemon is started, and while the lab is taken down
+//!   rig.json           what was asked for, from which any later command can start the daemons again
+//!   alloc.json         the answer, once there is one
+//!   redfish-ca.pem     the BMCs' certificates, at a path that outlasts a holder
+//!   holder.socket      the holder's door. It takes connections exactly as long as the holder lives
+//!   server.socket      the same, for a lab's private server
+//!   log                what the daemons say
+//! ```
+
+mod daemon;
+mod folder;
+mod visit;
+
+pub use self::{
+    daemon::{Daemon, Door, Visit},
+    folder::{RigFolder, RigLock},
+    visit::Rig,
+};

@@ -1,0 +1,21 @@
+# shellcheck shell=bash
+# libvirt and sushy-tools, the peer of `hack/bench rig`. Needs base.sh and apt.sh.
+
+# For a private mount namespace. libvirt gets folders of its own there, and the user that it insists on.
+# shellcheck disable=SC2016,SC2034 # for an inner shell, in the file that sources this one
+LIBVIRT_PREPARATION='
+  for folder in /var/lib /var/log /var/cache; do mount -t tmpfs tmpfs $folder; done
+  mkdir /run/etc /run/work /run/python
+  mount -t overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/work overlay /etc
+  grep -q ^libvirt-qemu: /etc/passwd || echo libvirt-qemu:x:64055:64055::/:/bin/false >>/etc/passwd
+  grep -q ^libvirt-qemu: /etc/group || echo libvirt-qemu:x:64055: >>/etc/group
+  ln -s /usr/lib/python3/dist-packages/libvirt* /run/python
+  export PYTHONPATH=/run/python PATH=$PWD/target/hack/provisioners/bin:$PATH'
+
+# These packages start no service.
+ensure_libvirt() {
+  "$REPO/hack/setup" rigs
+  ensure_program libvirtd libvirt-daemon
+  ensure_program virsh libvirt-clients
+  [[ -e /usr/lib/python3/dist-packages/libvirt.py ]] || apt_install python3-libvirt
+}

@@ -1,0 +1,4 @@
+// @ts-check
+import { step } from "./step.mjs";
+
+step("down");
