@@ -2,6 +2,7 @@
 # libvirt and sushy-tools, the peer of `hack/bench rig`. Needs base.sh and apt.sh.
 
 # For a private mount namespace. libvirt gets folders of its own there, and the user that it insists on.
+# It runs QEMU as root: as a user who cannot open /dev/kvm, it would look into QEMU anew at every call.
 # shellcheck disable=SC2016,SC2034 # for an inner shell, in the file that sources this one
 LIBVIRT_PREPARATION='
   for folder in /var/lib /var/log /var/cache; do mount -t tmpfs tmpfs $folder; done
@@ -9,6 +10,8 @@ LIBVIRT_PREPARATION='
   mount -t overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/work overlay /etc
   grep -q ^libvirt-qemu: /etc/passwd || echo libvirt-qemu:x:64055:64055::/:/bin/false >>/etc/passwd
   grep -q ^libvirt-qemu: /etc/group || echo libvirt-qemu:x:64055: >>/etc/group
+  mkdir -p /etc/libvirt
+  printf "user = \"root\"\ngroup = \"root\"\n" >/etc/libvirt/qemu.conf
   ln -s /usr/lib/python3/dist-packages/libvirt* /run/python
   export PYTHONPATH=/run/python PATH=$PWD/target/hack/provisioners/bin:$PATH'
 

@@ -41,6 +41,8 @@ pub struct Settings {
 pub fn run(settings: &Settings) -> Result<()> {
     let bench = LocalServer::start(&settings.binary, POOL)?;
 
+    // Not before the server has taken its folder, which must be empty.
+    bench.wait_for_rest()?;
     fs::write(bench.folder.path().join("shaped.yaml"), SHAPED)?;
     // So that no way shares the cores with the replacement of another's machine.
     let run = |flags: &[&str]| {

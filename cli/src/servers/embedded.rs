@@ -53,6 +53,8 @@ impl Embedded {
         config.amd64_count = 0;
         config.arm64_count = 0;
         config.ttl = None;
+        // It has few pods, and somebody is waiting for each.
+        config.plan_spacing = Duration::from_millis(1);
         config.runner = settings;
         if let Some(wanted) = control_plane {
             config.control_planes.versions.insert(playpen_runner::find_control_plane(wanted.as_requested())?);

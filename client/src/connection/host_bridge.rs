@@ -5,8 +5,15 @@
 use std::{fs, io::ErrorKind, time::Duration};
 
 use etherparse::PacketBuilder;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, Shared, join_all},
+};
 use playpen_netlink::{Bridge, Device, End, Links, Namespace};
-use tokio::time::{sleep, timeout};
+use tokio::{
+    task::spawn_blocking,
+    time::{sleep, timeout},
+};
 
 use crate::{Error, Result};
 
@@ -29,6 +36,7 @@ pub(super) struct Plug {
     /// The name of its end in the namespace.
     pub inner_end: String,
     outer_end: String,
+    probes_gone: Shared<BoxFuture<'static, ()>>,
 }
 
 /// A name and a MAC for a port. A bridge takes the lowest MAC of its ports, so ours is high.
@@ -65,16 +73,21 @@ impl HostBridge {
     ///
     /// Rules come in too many forms to read, so it sends an empty request from one passing port to another.
     pub async fn check(&self) -> Result<()> {
+        self.probe().await.map(drop)
+    }
+
+    /// Returns the ports that it has made.
+    async fn probe(&self) -> Result<Vec<Device>> {
         let links = Namespace::current().links()?;
         // It is up already, so this asks for the right and changes nothing.
         links.set_up(&self.name).await.map_err(|error| self.explain(error))?;
         if !Self::are_filtered() || self.settings.has_spanning_tree {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let sender = self.add_tap(&links).await?;
         let receiver = self.add_tap(&links).await?;
         if passes_dhcp(&sender, &receiver).await.map_err(Error::system("try the bridge"))? {
-            return Ok(());
+            return Ok(vec![sender, receiver]);
         }
         Err(Error::Option(format!(
             "this host's firewall drops what the bridge {} forwards, as br_netfilter sends that through the FORWARD \
@@ -95,13 +108,15 @@ impl HostBridge {
 
     /// `inner_end` is left down.
     pub(super) async fn plug(&self, namespace: &Namespace, inner_end: String) -> Result<Plug> {
-        self.check().await?;
+        let probes = self.probe().await?;
         let links = Namespace::current().links()?;
         let (outer_end, mac) = draw_port();
         let outer = End { name: &outer_end, mac: Some(mac) };
         links.add_veth(outer, End { name: &inner_end, mac: None }, namespace, self.settings.mtu).await?;
         links.join(&outer_end, &self.name).await?;
-        Ok(Plug { inner_end, outer_end })
+        // The kernel takes tens of milliseconds over each, which the claim need not wait for.
+        let removals = probes.into_iter().map(|tap| spawn_blocking(|| drop(tap)));
+        Ok(Plug { inner_end, outer_end, probes_gone: join_all(removals).map(drop).boxed().shared() })
     }
 
     fn explain(&self, error: playpen_netlink::Error) -> Error {
@@ -119,6 +134,7 @@ impl HostBridge {
 impl Plug {
     /// Has the bridge forward through it now, and not within the next second. Both its ends must be up.
     pub async fn settle(&self) -> Result<()> {
+        self.probes_gone.clone().await;
         Ok(Namespace::current().links()?.settle(&self.outer_end).await?)
     }
 

@@ -29,6 +29,8 @@ pub struct Config {
     pub max_ttl: Option<Duration>,
     /// How often the reconciler looks around when no event has woken it.
     pub reconcile_interval: Duration,
+    /// The least time between two plans, so that a burst of changes costs one. No flag sets it.
+    pub plan_spacing: Duration,
     /// How many requests may wait in one pool's queue.
     pub max_waiting: usize,
     /// How many amd64 machines to keep ready.
@@ -90,6 +92,7 @@ impl Default for Config {
             ttl: Some(Duration::from_secs(60 * 60)),
             max_ttl: None,
             reconcile_interval: Duration::from_secs(30),
+            plan_spacing: Duration::from_millis(25),
             max_waiting: 256,
             amd64_count: 1,
             arm64_count: 1,

@@ -31,9 +31,6 @@ use crate::{
 /// Bounds the actions in flight.
 const MAX_ACTIONS: usize = 64;
 
-/// The least time between two plans, so that a burst of changes costs one.
-const PLAN_SPACING: Duration = Duration::from_millis(25);
-
 pub(crate) struct Reconciler {
     store: Store,
     runners: Arc<dyn RunnerControl>,
@@ -91,8 +88,8 @@ impl Reconciler {
                     changes.mark_unchanged();
                     let (actions, rest) = self.plan();
                     let now = Instant::now();
-                    earliest = now + PLAN_SPACING;
-                    due = now + rest.max(PLAN_SPACING);
+                    earliest = now + self.config.plan_spacing;
+                    due = now + rest.max(self.config.plan_spacing);
                     let room = MAX_ACTIONS - running.len();
                     let started =
                         actions.into_iter().filter_map(|action| Some((self.begin(&action)?, action)));

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use playpen_api::{Allocation, IdempotencyKey};
 use playpen_client::{
@@ -160,14 +160,15 @@ impl Daemon {
         announce(&options.connect, lab.allocation(), lab.control_plane(), lab.connection());
         Rig::offer(&lab, &self.folder, &self.door)?;
 
-        let outcome = tokio::select! {
-            reason = self.dismissed() => Ok(reason),
-            error = lab.lost() => Err(error.to_string()),
-            reason = server_ended => Err(reason),
+        let (reason, is_lost) = tokio::select! {
+            reason = self.dismissed() => (reason.to_owned(), false),
+            error = lab.lost() => (error.to_string(), true),
+            reason = server_ended => (reason, true),
         };
-        self.door.close(outcome.as_ref().map_or_else(String::as_str, |reason| reason)).await;
+        self.door.close(&reason).await;
         lab.disconnect().await;
-        outcome.map(drop).map_err(|reason| anyhow!(reason))
+        ensure!(!is_lost, reason);
+        Ok(())
     }
 }
 
