@@ -111,11 +111,8 @@ impl Inventory {
             },
             "netboot": {"allowPXE": boots, "allowWorkflow": boots},
         });
-        match self.gateway_of(nic).filter(|gateway| gateway.addr().is_ipv4()) {
-            Some(gateway) => {
-                interface["dhcp"]["ip"] = json!({"address": nic.address, "netmask": gateway.netmask(), "gateway": gateway.addr(), "family": 4});
-            }
-            None => interface["disableDhcp"] = true.into(),
+        if let Some(gateway) = self.gateway_of(nic).filter(|gateway| gateway.addr().is_ipv4()) {
+            interface["dhcp"]["ip"] = json!({"address": nic.address, "netmask": gateway.netmask(), "gateway": gateway.addr(), "family": 4});
         }
         interface
     }

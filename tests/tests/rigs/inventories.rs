@@ -96,8 +96,8 @@ async fn metal3_and_tinkerbell_get_their_documented_fields() {
     });
     assert_eq!(hardware["interfaces"][0], expected);
     assert_eq!(
-        json!([hardware["interfaces"][1]["disableDhcp"], hardware["bmcRef"]["name"]]),
-        json!([true, "no"])
+        json!([hardware["interfaces"][1]["netboot"]["allowPXE"], hardware["bmcRef"]["name"]]),
+        json!([false, "no"])
     );
 
     let inside = shell.script("playpen exec -- playpen inventory").await.json();
