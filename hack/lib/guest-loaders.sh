@@ -20,6 +20,8 @@ write_grub_config() {
   cat >"$folder/grub.cfg" <<CONFIG
 set medium=$2
 if regexp ^http "\$root"; then set medium=http; fi
+# Newer builds of Debian's no longer greet, and scripts wait for that.
+echo Welcome to GRUB
 echo Loading Linux
 linux /linux $(kernel_arguments "$1" "\$medium") boot_mac=\$net_default_mac boot_ip=\$net_default_ip
 initrd /initrd.gz

@@ -3,7 +3,7 @@
 mod options;
 
 use futures::future::OptionFuture;
-use playpen_api::{AllocRequest, Allocation, IdempotencyKey};
+use playpen_api::{AllocRequest, Allocation, Cause, IdempotencyKey};
 use tokio::time::Instant;
 
 pub use self::options::{ClaimOptions, ControlPlaneVersion, LabOptions};
@@ -164,6 +164,8 @@ impl Client {
         // No control plane is waited for, or spent, for machines that will be refused.
         if let Err(error) = self.dry_run(machines).await
             && matches!(error.code(), None | Some(400 | 403 | 409))
+            // A lease is shortened to the server's limit when it is claimed.
+            && !matches!(error.refusal_cause(), Some(Cause::TtlOverLimit { .. }))
         {
             return Err(error);
         }

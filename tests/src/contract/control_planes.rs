@@ -244,7 +244,7 @@ pub async fn run_and_connect_bring_it_to_the_guests_link(site: &impl Site) {
     );
     caller.claims(0).await;
 
-    shell.script("playpen alloc --key job").await.success();
+    shell.script("playpen alloc --key job --ttl 3m").await.success();
     let connect = format!("playpen connect --key job --control-plane -- {inside}");
     shell.script(&connect).await.failure(125, &["playpen alloc --control-plane"]);
     let alloc = format!("playpen alloc --key job/control-plane --control-plane {oldest} -o kubeconfig");
@@ -268,4 +268,17 @@ pub async fn run_and_connect_bring_it_to_the_guests_link(site: &impl Site) {
         .await
         .failure(125, &["no arm64 machine"]);
     caller.claims(0).await;
+}
+
+pub async fn a_lab_file_gets_its_control_plane_from_alloc_and_from_up(site: &impl Site) {
+    let script = r#"echo '{controlPlane: true, networks: [{subnet: 172.22.0.0/24}]}' >lab.yaml
+        ready='kubectl --kubeconfig "$PLAYPEN_KUBECONFIG" get --raw /readyz; echo'
+        playpen alloc --key k --lab lab.yaml -o kubeconfig >own; PLAYPEN_KUBECONFIG=own sh -c "$ready"
+        playpen connect --key k --control-plane -- sh -c "$ready"
+        playpen dealloc --key k; playpen dealloc --key k/control-plane
+        playpen up --key k --lab lab.yaml --lease 2h
+        https_proxy=http://127.0.0.1:1 playpen exec --key k -- sh -c "$ready"
+        playpen down --key k"#;
+    assert_eq!(site.shell().script(script).await.success(), "ok\nok\nok\n");
+    site.caller().claims(0).await;
 }

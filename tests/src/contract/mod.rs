@@ -64,6 +64,7 @@ macro_rules! control_plane_tests {
             control_planes::its_administrator_cannot_make_it_dial_out,
             control_planes::the_claim_is_lost_with_any_of_its_programs,
             control_planes::a_wrong_request_is_refused_with_what_there_is,
+            control_planes::a_lab_file_gets_its_control_plane_from_alloc_and_from_up,
             control_planes::run_and_connect_bring_it_to_the_guests_link
         );
     };

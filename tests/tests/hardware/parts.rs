@@ -20,9 +20,11 @@ fn storage_server(architecture: &str) -> String {
     }
 }
 
-/// The guest's name for a disk, found by its size.
+/// The guest's name for a disk, found by its size. With QEMU 10 an NVMe disk has a hidden path too, as nvme0c0n1.
 async fn device(terminal: &mut Terminal, disk: &DiskInfo) -> String {
-    terminal.run(&format!("grep -lx {} /sys/block/*/size | cut -d/ -f4", disk.size_bytes / 512)).await
+    terminal
+        .run(&format!("grep -lx {} /sys/block/*/size | cut -d/ -f4 | grep -v 'c.n'", disk.size_bytes / 512))
+        .await
 }
 
 fn text(value: &Value) -> String {
