@@ -27,6 +27,9 @@ use crate::process::{
 /// How long the command has to clean up after a signal. CI systems kill us about 10 s after theirs.
 const EXIT_GRACE: Duration = Duration::from_secs(5);
 
+/// How long after the command a holder that was killed may be seen to have gone.
+const NEWS_OF_A_KILL: Duration = Duration::from_millis(200);
+
 /// The shell's codes for a command that cannot be run, and for one that is not there.
 const NOT_RUNNABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
@@ -78,16 +81,24 @@ impl Running {
         let mut lost = std::pin::pin!(lost);
         loop {
             tokio::select! {
-                status = child.wait() => return Ok(exit_code(status.context("cannot wait for the command")?)),
+                // A lab's holder ends the command too, whose own exit code must not pass for a result then.
+                biased;
+                error = &mut lost => {
+                    stop(&mut child, libc::SIGTERM, signals).await;
+                    return Err(error.into());
+                }
+                status = child.wait() => {
+                    let status = status.context("cannot wait for the command")?;
+                    if status.signal() == Some(libc::SIGKILL) && let Ok(error) = timeout(NEWS_OF_A_KILL, lost).await {
+                        return Err(error.into());
+                    }
+                    return Ok(exit_code(status));
+                }
                 // What Ctrl-C means is up to the command: an interpreter goes on.
                 signal = signals.next() => if !signal.typed {
                     let status = stop(&mut child, signal.number, signals).await;
                     return Ok(status.map_or(signals::exit_code(signal.number), exit_code));
                 },
-                error = &mut lost => {
-                    stop(&mut child, libc::SIGTERM, signals).await;
-                    return Err(error.into());
-                }
             }
         }
     }
