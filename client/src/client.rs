@@ -26,6 +26,7 @@ use crate::{
     Error, Refused, Result,
     error::{chain, printable},
     kubeconfig,
+    kubeconfig::KubeconfigOrigin,
     retry::Retry,
 };
 
@@ -51,6 +52,7 @@ type Observer = dyn Fn(&Error) + Send + Sync;
 /// been reached: its address is then more likely wrong than down.
 #[derive(Clone)]
 pub struct Client {
+    origin: Option<Arc<KubeconfigOrigin>>,
     kube: kube::Client,
     server: String,
     /// The `cluster` of a kubeconfig for this server.
@@ -79,16 +81,25 @@ impl Client {
 
     /// Like [`infer`](Self::infer), with kubectl's `--kubeconfig` and `--context`.
     pub async fn from_kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        let found = kubeconfig::find(path, context).await?;
-        Self::new(found.config, found.user)
+        Self::new(kubeconfig::find(path, context).await?)
+    }
+
+    /// A client that is found as an earlier one was, given that one's [`origin`](Self::origin).
+    pub async fn from_origin(origin: Option<&KubeconfigOrigin>) -> Result<Self> {
+        Self::new(kubeconfig::find_again(origin).await?)
+    }
+
+    /// `None` unless it comes from a kubeconfig.
+    pub fn origin(&self) -> Option<&KubeconfigOrigin> {
+        self.origin.as_deref()
     }
 
     /// A client for this server and these credentials. Needs a tokio runtime.
     pub fn from_config(config: kube::Config) -> Result<Self> {
-        Self::new(config, None)
+        Self::new(kubeconfig::Found { config, user: None, origin: None })
     }
 
-    fn new(mut config: kube::Config, user: Option<kubeconfig::UserEntry>) -> Result<Self> {
+    fn new(kubeconfig::Found { mut config, user, origin }: kubeconfig::Found) -> Result<Self> {
         config.connect_timeout = Some(config.connect_timeout.unwrap_or(Duration::MAX).min(CONNECT_TIMEOUT));
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let cluster = Arc::new(kubeconfig::cluster(&server, &config));
@@ -96,7 +107,16 @@ impl Client {
         let kube = kubeconfig::connect(config, user)
             .map_err(|error| Error::Config(format!("cannot use the credentials for {server}: {error}")))?;
         let observer = Arc::new(|error: &Error| tracing::debug!(%error, "trying again"));
-        Ok(Self { kube, server, cluster, credentials, patience: None, observer, reached: Arc::default() })
+        Ok(Self {
+            kube,
+            server,
+            origin: origin.map(Arc::new),
+            cluster,
+            credentials,
+            patience: None,
+            observer,
+            reached: Arc::default(),
+        })
     }
 
     /// Sets how long a request is repeated while the server is down. Zero means one try.

@@ -56,6 +56,7 @@ pub use connection::{ConnectOptions, Connection, EndpointOverride, HostBridge, P
 pub use console::Console;
 pub use error::{Error, Refused, Result};
 pub use inventory::Inventory;
+pub use kubeconfig::KubeconfigOrigin;
 pub use lab::{ClaimOptions, ControlPlaneVersion, Lab, LabOptions};
 /// The types of requests and answers.
 pub use playpen_api as api;

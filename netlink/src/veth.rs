@@ -19,6 +19,8 @@ use crate::{Links, Namespace, Result};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Bridge {
+    /// One that has been removed and made again has another.
+    pub index: u32,
     /// Its own, which a new port must have so as not to change it.
     pub mtu: u32,
     /// Those of global scope, each with its prefix.
@@ -61,6 +63,7 @@ impl Links {
         let dump = self.handle.address().get().set_link_index_filter(link.header.index).execute();
         let addresses: Vec<_> = request(format!("list the addresses of {name}"), dump.try_collect()).await?;
         Ok(Some(Bridge {
+            index: link.header.index,
             mtu: mtu_of(&link).unwrap_or_default(),
             addresses: addresses.iter().filter_map(global_address).collect(),
             has_spanning_tree: !settings.contains(&InfoBridge::StpState(BridgeStpState::Disabled)),

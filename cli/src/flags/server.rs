@@ -1,18 +1,14 @@
 //! The flags by which a command finds its server.
 
-use std::{
-    env,
-    path::{PathBuf, absolute},
-};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 use playpen_client::Client;
-use serde::{Deserialize, Serialize};
 
 use crate::process::output;
 
-#[derive(Args, Clone, Serialize, Deserialize)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Server")]
 pub struct ServerFlags {
     /// The kubeconfig of a cluster or of `playpen serve` [default: as kubectl finds it]
@@ -27,17 +23,6 @@ impl ServerFlags {
     pub async fn client(&self) -> Result<Client> {
         let client = Client::from_kubeconfig(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         Ok(client.on_retry(output::retries()))
-    }
-
-    /// Flags that find the same kubeconfig from another folder and another shell, unless `KUBECONFIG` names several.
-    pub fn for_later(&self) -> Result<Self> {
-        let listed = env::var_os("KUBECONFIG").unwrap_or_default();
-        let listed = Vec::from_iter(env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()));
-        let only = listed.first().filter(|_| listed.len() == 1);
-        Ok(Self {
-            kubeconfig: self.kubeconfig.as_ref().or(only).map(absolute).transpose()?,
-            context: self.context.clone(),
-        })
     }
 
     /// Whether there is anything to find a server by, sound or not.

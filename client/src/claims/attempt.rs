@@ -35,10 +35,14 @@ impl Attempt {
     ///
     /// It tries once, as the failure that led here is the one to report soon. The lease covers the rest.
     pub async fn withdraw(&self, client: &Client, companion: Option<&Self>) -> Result<()> {
-        let once = client.clone().with_patience(Duration::ZERO);
+        self.release(&client.clone().with_patience(Duration::ZERO), companion).await
+    }
+
+    /// The same, with the client's own patience.
+    pub async fn release(&self, client: &Client, companion: Option<&Self>) -> Result<()> {
         let mut made = Vec::new();
         for attempt in [self].into_iter().chain(companion) {
-            let Some(status) = once.look_up(&attempt.key).await? else { break };
+            let Some(status) = client.look_up(&attempt.key).await? else { break };
             let Some(claim) = status.claim_for(attempt.public_key) else {
                 // Another job has won the machines, and so uses the control plane too.
                 if status.claim.is_some() {
@@ -52,6 +56,6 @@ impl Attempt {
                 made.push(request);
             }
         }
-        try_join_all(made.iter().map(|request| once.post("deallocs", request))).await.map(drop)
+        try_join_all(made.iter().map(|request| client.post("deallocs", request))).await.map(drop)
     }
 }

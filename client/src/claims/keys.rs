@@ -21,7 +21,7 @@ use std::{
     time::Duration,
 };
 
-use playpen_api::{Alloc, Allocation, IdempotencyKey, PrivateKey};
+use playpen_api::{Alloc, Allocation, IdempotencyKey, PrivateKey, PublicKey};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
@@ -71,6 +71,18 @@ impl KeyStore {
             }
             found => found,
         }
+    }
+
+    /// Removes the private key that has this public one, without asking the server. Its claim must have ended.
+    pub fn forget(&self, server: &str, key: &IdempotencyKey, public_key: PublicKey) -> Result<()> {
+        let shared = self.0.join(key.digest(server));
+        let folders = fs::read_dir(&shared).into_iter().flatten().flatten().map(|entry| entry.path());
+        let has_it = |folder: &PathBuf| {
+            let text = fs::read_to_string(folder.join(KEY_FILE)).unwrap_or_default();
+            text.parse::<PrivateKey>().is_ok_and(|own| own.public_key() == public_key)
+        };
+        let found = folders.chain([shared.clone()]).find(has_it);
+        found.map_or(Ok(()), |folder| StoredKey { shared, folder, credentials: String::new() }.remove())
     }
 
     /// The place where an answer was saved with the client's very credentials.

@@ -142,10 +142,11 @@ impl<'a> Preparation<'a> {
     }
 
     /// The machines' BMCs that are on a network, each with the index of its machine.
-    pub(super) async fn make_bmc_hosts(&self, wiring: &Wiring) -> Result<Vec<(usize, BmcHost)>> {
+    pub(super) async fn make_bmc_hosts(&mut self, wiring: &Wiring) -> Result<Vec<(usize, BmcHost)>> {
         let mut hosts = Vec::new();
-        for network in &wiring.networks {
+        for (index, network) in wiring.networks.iter().enumerate() {
             for (machine, place) in wiring.bmcs(network) {
+                self.plugs.get_mut(&index).map(|plug| plug.reserve(place.address)).transpose()?;
                 hosts.push((machine, BmcHost::new(&self.links, &bmc_port(machine), place, network).await?));
             }
         }

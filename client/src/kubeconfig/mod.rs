@@ -28,6 +28,15 @@ pub(crate) struct Found {
     pub config: Config,
     /// Where its credentials are written, if in a file.
     pub user: Option<UserEntry>,
+    pub origin: Option<KubeconfigOrigin>,
+}
+
+/// The files and the context by which a client found its server. They find it again from any folder or shell, whatever
+/// has become the current context.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+pub struct KubeconfigOrigin {
+    files: Vec<PathBuf>,
+    context: Option<String>,
 }
 
 pub(crate) fn named_paths() -> Option<OsString> {
@@ -54,14 +63,28 @@ pub(crate) async fn find(path: Option<&Path>, context: Option<&str>) -> Result<F
         (Some(path), _) => vec![path.into()],
         (None, Some(paths)) => existing(env::split_paths(&paths).collect()),
         (None, None) if is_at_home() || context.is_some() => Vec::from_iter(at_home()),
-        (None, None) => return Ok(Found { config: in_cluster()?, user: None }),
+        (None, None) => return find_again(None).await,
     };
+    let files = paths
+        .iter()
+        .map(|path| std::path::absolute(path).map_err(Error::file(path)))
+        .collect::<Result<_>>()?;
+    find_again(Some(&KubeconfigOrigin { files, context: context.map(Into::into) })).await
+}
+
+/// Without an origin, by the pod's service account.
+pub(crate) async fn find_again(origin: Option<&KubeconfigOrigin>) -> Result<Found> {
+    let Some(KubeconfigOrigin { files: paths, context }) = origin else {
+        return Ok(Found { config: in_cluster()?, user: None, origin: None });
+    };
+    let context = context.as_deref();
     let files: Vec<_> =
         paths.iter().map(Kubeconfig::read_from).collect::<Result<_, _>>().map_err(unusable)?;
     let merged =
         files.iter().cloned().try_fold(Kubeconfig::default(), Kubeconfig::merge).map_err(unusable)?;
 
     let name = context.or(merged.current_context.as_deref());
+    let origin = Some(KubeconfigOrigin { files: paths.clone(), context: name.map(Into::into) });
     let chosen = merged.contexts.iter().find(|named| Some(named.name.as_str()) == name);
     let chosen = chosen.and_then(|named| named.context.clone()).unwrap_or_default();
     let cluster = merged.clusters.iter().find(|named| named.name == chosen.cluster);
@@ -80,7 +103,7 @@ pub(crate) async fn find(path: Option<&Path>, context: Option<&str>) -> Result<F
     } else if config.cluster_url.host().is_some_and(is_loopback) {
         config.proxy_url = None;
     }
-    Ok(Found { config, user })
+    Ok(Found { config, user, origin })
 }
 
 /// The `cluster` of a kubeconfig that names no file, and so works on any host.

@@ -93,7 +93,7 @@ impl Client {
         let ClaimOptions { key, private_key, .. } = &options.claim;
         let plane = options.control_plane.as_ref().map(|_| control_plane_key(key)).transpose()?;
         let plane = plane.map(|key| Attempt::earlier(key, None));
-        Attempt::earlier(key.clone(), Some(private_key.public_key())).withdraw(self, plane.as_ref()).await
+        Attempt::earlier(key.clone(), Some(private_key.public_key())).release(self, plane.as_ref()).await
     }
 
     /// Claims a lab of one machine, with the default connection.
@@ -162,10 +162,18 @@ impl Client {
     ) -> Result<AllocRequest> {
         let key = control_plane_key(&machines.idempotency_key)?;
         // No control plane is waited for, or spent, for machines that will be refused.
-        if let Err(error) = self.dry_run(machines).await
+        let mut trial = self.dry_run(machines).await;
+        // A lease is shortened to the server's limit when it is claimed.
+        if trial
+            .as_ref()
+            .is_err_and(|error| matches!(error.refusal_cause(), Some(Cause::TtlOverLimit { .. })))
+        {
+            let mut machines = machines.clone();
+            machines.ttl_seconds = None;
+            trial = self.dry_run(&machines).await;
+        }
+        if let Err(error) = trial
             && matches!(error.code(), None | Some(400 | 403 | 409))
-            // A lease is shortened to the server's limit when it is claimed.
-            && !matches!(error.refusal_cause(), Some(Cause::TtlOverLimit { .. }))
         {
             return Err(error);
         }

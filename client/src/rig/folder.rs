@@ -104,6 +104,21 @@ impl RigFolder {
         self.write_json(RECORD_FILE, record)
     }
 
+    /// Something else that has been remembered, under a name of the caller's.
+    pub fn note<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        self.read(&format!("{name}.json"))
+    }
+
+    /// Remembers it.
+    pub fn save_note(&self, name: &str, note: &impl Serialize) -> Result<()> {
+        self.write_json(&format!("{name}.json"), note)
+    }
+
+    /// Whether it is there. One that cannot be looked for is an error.
+    pub fn exists(&self) -> Result<bool> {
+        self.0.try_exists().map_err(Error::file(&self.0))
+    }
+
     /// The answer, once the machines have been claimed.
     pub fn allocation(&self) -> Result<Option<Allocation>> {
         self.read(ANSWER_FILE)

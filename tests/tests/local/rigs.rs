@@ -143,3 +143,38 @@ async fn a_lab_stays_up_while_its_server_does_not_answer() {
     shell.script("playpen down --key k").await.success();
     server.close().await;
 }
+
+#[tokio::test]
+async fn a_lab_finds_its_server_whatever_has_become_the_current_context() {
+    let server = LocalServer::open().await;
+    let shell = &server.shell;
+    let up = "unset KUBECONFIG; mkdir .kube; cp state/kubeconfig .kube/config; playpen up --key k
+        sed -Ei 's/(current-context\"?: \"?)/\\1kind-/' .kube/config; grep -q kind- .kube/config";
+    shell.script(up).await.success();
+    shell.kill_daemon(false, Signal::KILL).await;
+    shell.script("export KUBECONFIG=/dev/null; playpen power --key k; playpen down --key k").await.success();
+    server.close().await;
+}
+
+#[tokio::test]
+async fn a_down_that_cannot_finish_says_so_and_can_be_repeated() {
+    let server = LocalServer::open().await;
+    let shell = &server.shell;
+    shell.script("cp $KUBECONFIG own; playpen up --key k --kubeconfig own").await.success();
+    shell
+        .script("playpen exec --key k -- playpen down --key k")
+        .await
+        .failure(1, &["outside `playpen exec`"]);
+    shell.script("mv own away; playpen down --key k").await.failure(1, &["run this again"]);
+    server.caller.claims(1).await;
+    shell.script("mv away own; playpen down --key k").await.success();
+    server.caller.claims(0).await;
+
+    // Once the lease has run out, there is nothing to give back.
+    shell.script("playpen up --key k --kubeconfig own --lease 2s; rm own").await.success();
+    eventually("it gives up", async || {
+        when(shell.script("playpen down --key k").await.code, |code| *code == 0)
+    })
+    .await;
+    shell.has_no_lab().await;
+}

@@ -134,3 +134,31 @@ async fn what_stands_in_the_way_of_a_bridge_is_told_before_anything_is_claimed()
     connected.printed("connected\n").await;
     shell.script("curl -fsSk https://172.22.0.102/redfish").await.success();
 }
+
+#[tokio::test]
+async fn a_lab_outlasts_changes_to_its_bridge_and_keeps_others_from_its_bmcs_addresses() {
+    let shell = host(LAB).await;
+    shell.script("playpen up --local --lab lab.yaml").await.success();
+    shell
+        .script("playpen up --local --lab lab.yaml --key other")
+        .await
+        .failure(1, &["172.22.0.101", "bmc.address"]);
+
+    let anew = "ip link delete br0; ip link add br0 up type bridge; ip address add 172.22.0.1/24 dev br0
+        ip address add fd00:22::1/64 dev br0 nodad";
+    shell.script(anew).await.success();
+    let reach = async || shell.script("curl -fsSk --max-time 2 https://172.22.0.102/redfish").await.code;
+    eventually("the lab is on the new bridge", async || when(reach().await, |code| *code == 0)).await;
+    shell.kill_daemon(false, Signal::KILL).await;
+    assert_eq!(shell.script("playpen power").await.success(), "off\n");
+    down(&shell).await;
+}
+
+#[tokio::test]
+async fn a_bridge_that_cannot_be_tried_is_not_passed_in_silence() {
+    let shell = host(LAB).await;
+    let script = "ip link set br0 type bridge stp_state 1; sysctl -q net.bridge.bridge-nf-call-iptables=1
+        iptables -P FORWARD DROP; playpen doctor --local --bridge br0; playpen up --local --lab lab.yaml 2>&1";
+    assert_eq!(shell.script(script).await.success().matches("FORWARD -i br0 -o br0").count(), 2);
+    down(&shell).await;
+}

@@ -27,14 +27,21 @@ pub(super) fn network() -> Vec<Check> {
 pub(super) async fn bridges(names: &[String]) -> Vec<Check> {
     let mut checks = Vec::new();
     for name in names {
-        let tried = async { HostBridge::find(name).await?.check().await }.await;
-        checks.push(Check::of(
-            "bridge",
-            tried.map(|()| format!("a lab can be plugged into {name}")),
-            Verdict::Failed,
-        ));
+        let tried = async {
+            let bridge = HostBridge::find(name).await?;
+            bridge.check().await?;
+            Ok::<_, playpen_client::Error>(bridge.doubt().await)
+        };
+        checks.push(match tried.await {
+            Ok(Some(doubt)) => Check::new("bridge", Verdict::Warning, doubt),
+            tried => Check::of(
+                "bridge",
+                tried.map(|_| format!("a lab can be plugged into {name}")),
+                Verdict::Failed,
+            ),
+        });
     }
-    if names.is_empty() && HostBridge::are_filtered() && drops_forwarded().await {
+    if names.is_empty() && HostBridge::may_be_dropped().await {
         let detail = format!(
             "br_netfilter sends bridged frames through the FORWARD chain, whose policy is DROP. A lab on a bridge may need \
              `sudo {}`; `playpen doctor --bridge BRIDGE` tries it",
@@ -43,15 +50,6 @@ pub(super) async fn bridges(names: &[String]) -> Vec<Check> {
         checks.push(Check::new("bridges", Verdict::Warning, detail));
     }
     checks
-}
-
-/// Only root can tell, and only root can use a bridge.
-async fn drops_forwarded() -> bool {
-    let rules = tokio::process::Command::new("iptables")
-        .args(["--wait", "2", "--list-rules", "FORWARD"])
-        .output()
-        .await;
-    rules.is_ok_and(|rules| rules.stdout.starts_with(b"-P FORWARD DROP"))
 }
 
 /// What running machines here needs.

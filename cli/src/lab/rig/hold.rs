@@ -9,14 +9,15 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use playpen_api::{Allocation, IdempotencyKey};
+use playpen_api::{Allocation, IdempotencyKey, lab::LabSpec};
 use playpen_client::{
     Client, LabOptions,
     rig::{Door, Rig, RigFolder},
 };
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::record::{Record, Server, find_again};
+use super::record::{PUBLIC_KEY, Record, STOPPED, Server, find_again};
 use crate::{
     lab::{
         claim::{key_store, lock},
@@ -97,7 +98,8 @@ impl Daemon {
 
     async fn find_server_and_hold(&mut self) -> Result<()> {
         let mut options = self.record.options()?;
-        let Server::Shared { url, flags } = self.record.server.clone() else {
+        settle_bridges(&self.folder, &mut options).await?;
+        let Server::Shared { url, origin } = self.record.server.clone() else {
             let entered = self.folder.server().enter::<PathBuf>().await?;
             let (mut visit, kubeconfig, _) = entered.context("the lab's private server has ended")?;
             let client = Client::from_kubeconfig(Some(&kubeconfig), None).await?;
@@ -105,11 +107,10 @@ impl Daemon {
             return self.hold(&client, options, ended).await;
         };
         // As for `run`, a server that has never answered is soon taken for a wrong address.
-        let client = if self.folder.allocation()?.is_some() {
-            find_again(&url, &flags).await?
-        } else {
-            flags.client().await?
-        };
+        let mut client = find_again(&url, origin.as_ref()).await?;
+        if self.folder.allocation()?.is_some() {
+            client = client.with_patience(Client::PATIENCE);
+        }
         let key = self.record.key.clone();
         let store = key_store()?;
         let stored = tokio::select! {
@@ -119,6 +120,7 @@ impl Daemon {
         let _lock = lock(&stored)?;
         options.claim.private_key = stored.private_key()?;
         let private_key = options.claim.private_key.clone();
+        self.folder.save_note(PUBLIC_KEY, &private_key.public_key())?;
         let outcome = self.hold(&client, options, pending()).await;
         if self.folder.allocation()?.is_none() {
             stored.forget_unless_claimed(&client, &key, &private_key).await?;
@@ -158,6 +160,7 @@ impl Daemon {
             }
         };
         announce(&options.connect, lab.allocation(), lab.control_plane(), lab.connection());
+        self.folder.save_note(STOPPED, &())?;
         Rig::offer(&lab, &self.folder, &self.door)?;
 
         let (reason, is_lost) = tokio::select! {
@@ -170,6 +173,22 @@ impl Daemon {
         ensure!(!is_lost, reason);
         Ok(())
     }
+}
+
+/// Gives the networks what their bridges had when the lab was claimed. The server would take any other for another lab.
+async fn settle_bridges(folder: &RigFolder, options: &mut LabOptions) -> Result<()> {
+    const NOTE: &str = "bridges";
+    match folder.note::<(Value, _)>(NOTE)? {
+        Some((lab, bridges)) if folder.allocation()?.is_some() => {
+            options.networks = LabSpec::read(lab.to_string().as_bytes())?.networks;
+            options.connect.bridges = bridges;
+        }
+        _ => {
+            options.find_bridges().await?;
+            folder.save_note(NOTE, &(json!({"networks": options.networks}), &options.connect.bridges))?;
+        }
+    }
+    Ok(())
 }
 
 /// Otherwise the same request might get new, blank machines.

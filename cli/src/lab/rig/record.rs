@@ -4,11 +4,13 @@ use std::{path::absolute, time::Duration};
 
 use anyhow::{Result, ensure};
 use playpen_api::{Architecture, IdempotencyKey, Secret, lab::LabSpec, runner::RunnerSettings};
-use playpen_client::{Client, ConnectOptions, ControlPlaneVersion, LabOptions, rig::RigFolder};
+use playpen_client::{
+    Client, ConnectOptions, ControlPlaneVersion, KubeconfigOrigin, LabOptions, rig::RigFolder,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::flags::{ServerFlags, values};
+use crate::{flags::values, process::output};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,13 +43,19 @@ pub enum Server {
     /// Its private key is in the key store, as that of `alloc` is.
     Shared {
         url: String,
-        flags: ServerFlags,
+        origin: Option<KubeconfigOrigin>,
     },
     Private {
         settings: Box<RunnerSettings>,
         private_key: Secret,
     },
 }
+
+/// The note of when a `down` that could not release the machines stopped their holder, unless one has started since.
+pub const STOPPED: &str = "stopped";
+
+/// The note of the public half of the holder's key in the key store.
+pub const PUBLIC_KEY: &str = "public-key";
 
 pub fn parent_folder() -> Result<std::path::PathBuf> {
     Ok(values::state_home()?.join("labs"))
@@ -88,6 +96,10 @@ impl Record {
         })
     }
 
+    pub fn lease(&self) -> Duration {
+        Duration::from_secs(self.lease_seconds)
+    }
+
     /// For a shared server, its private key is still to be set.
     pub fn options(&self) -> Result<LabOptions> {
         let Shape { file, count, architecture, pool, control_plane, control_plane_pool } = self.lab.clone();
@@ -100,7 +112,7 @@ impl Record {
         options.claim.architecture = architecture;
         options.claim.pool = pool;
         options.claim.wait = Duration::from_secs(self.wait_seconds);
-        options.claim.lease = Duration::from_secs(self.lease_seconds);
+        options.claim.lease = self.lease();
         if let Server::Private { private_key, .. } = &self.server {
             options.claim.private_key = private_key.expose().parse()?;
         }
@@ -129,9 +141,9 @@ impl Record {
     }
 }
 
-/// A client of the server at `url`, which the flags found when the lab came up.
-pub async fn find_again(url: &str, flags: &ServerFlags) -> Result<Client> {
-    let client = flags.known_client().await?;
+/// A client of the server at `url`, which was found by `origin` when the lab came up.
+pub async fn find_again(url: &str, origin: Option<&KubeconfigOrigin>) -> Result<Client> {
+    let client = Client::from_origin(origin).await?.on_retry(output::retries());
     let found = client.server();
     ensure!(found == url, "this lab is of {url}, and its kubeconfig now leads to {found}");
     Ok(client)

@@ -60,8 +60,8 @@ impl Up {
             settings.skip_trial = true;
             Server::Private { settings, private_key: options.claim.private_key.to_secret() }
         } else {
-            let url = self.wanted.server.client().await?.server().to_owned();
-            Server::Shared { url, flags: self.wanted.server.for_later()? }
+            let client = self.wanted.server.client().await?;
+            Server::Shared { url: client.server().into(), origin: client.origin().cloned() }
         };
         let mut daemon_flags = log.arguments();
         daemon_flags.extend(output::is_quiet().then(|| "--quiet".into()));
