@@ -2,18 +2,27 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Quirk;
+
 /// `GET` gives the screen as a PNG.
 pub const SCREENSHOT: &str = "/Oem/Unbounded/Screenshot";
 
 /// `GET` gives the [`Faults`].
 pub const FAULTS: &str = "/Oem/Unbounded/Faults";
 
-/// `POST` takes any of the properties of [`Faults`], but its lists, and leaves the others as they are. `Nic` and `Disk` say which
-/// part is meant, counting from 0.
+/// `POST` takes any of the properties of [`Faults`], but its lists, and leaves the others as they are. It also takes
+/// `FanFailed` and `SupplyFailed`, and `Quirk` with a `QuirkEnabled` that is true unless it is given. `Nic`, `Disk`, `Fan`
+/// and `Supply` say which part is meant, counting from 0.
 pub const SET_FAULTS: &str = "/Actions/Oem/Unbounded.SetFaults";
 
-/// `POST` ends every fault.
+/// `POST` ends every fault, and leaves the BMC with the quirks of its lab.
 pub const CLEAR_FAULTS: &str = "/Actions/Oem/Unbounded.ClearFaults";
+
+/// How many fans a machine has.
+pub const FANS: usize = 4;
+
+/// How many power supplies it has. It runs on any one of them.
+pub const SUPPLIES: usize = 2;
 
 /// The longest that a BMC can be told to delay each call.
 pub const MAX_DELAY_MILLISECONDS: u32 = 10 * 60 * 1000;
@@ -35,12 +44,22 @@ pub struct Faults {
     pub bmc_delay_milliseconds: u32,
     /// How many more calls get that delay. `None`: all.
     pub bmc_delayed_calls: Option<u32>,
-    /// How many more calls the BMC answers with 503.
+    /// How many more calls the BMC answers with 503, or over IPMI with "node busy".
     pub bmc_unavailable_calls: u32,
     /// Those of each NIC.
     pub nics: Vec<NicFaults>,
     /// Those of each disk.
     pub disks: Vec<DiskFaults>,
+    /// Whether each fan has stopped.
+    pub fans_failed: [bool; FANS],
+    /// Whether each power supply is dead.
+    pub supplies_failed: [bool; SUPPLIES],
+    /// Its temperatures are over their critical thresholds.
+    pub overheated: bool,
+    /// Every firmware update fails, and leaves the version as it was.
+    pub update_fails: bool,
+    /// The BMC's bad habits.
+    pub quirks: Vec<Quirk>,
 }
 
 impl Faults {

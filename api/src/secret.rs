@@ -2,9 +2,12 @@
 
 use std::fmt;
 
+use rand::distr::{Alphanumeric, SampleString};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
+
+use crate::ipmi::IpmiInfo;
 
 /// Text that must not reach a log: `Debug` hides it, and comparing takes constant time.
 #[derive(Clone, Eq, Serialize, Deserialize, JsonSchema)]
@@ -15,6 +18,11 @@ impl Secret {
     /// 128 random bits in hex, which needs no quoting in a shell, a URL or a header.
     pub fn generate() -> Self {
         Self(hex::encode(rand::random::<[u8; 16]>()))
+    }
+
+    /// As many letters and digits as IPMI takes in a password, which are 119 random bits.
+    pub fn generate_password() -> Self {
+        Self(Alphanumeric.sample_string(&mut rand::rng(), IpmiInfo::MAX_PASSWORD_BYTES))
     }
 
     /// The text itself.

@@ -18,7 +18,12 @@ auth_strategy = noauth
 rpc_transport = none
 my_ip = $host
 state_path = $PWD
-enabled_hardware_types = redfish
+enabled_hardware_types = redfish,ipmi
+enabled_power_interfaces = redfish,ipmitool
+enabled_management_interfaces = redfish,ipmitool
+enabled_raid_interfaces = redfish,no-raid
+enabled_bios_interfaces = redfish,no-bios
+enabled_firmware_interfaces = redfish,no-firmware
 enabled_boot_interfaces = ipxe,redfish-virtual-media
 default_boot_interface = ipxe
 enabled_inspect_interfaces = agent
@@ -52,6 +57,15 @@ deploy_logs_collect = never
 require_tls = false
 [inspector]
 update_pxe_enabled = false
+[sensor_data]
+send_sensor_data = true
+enable_for_conductor = false
+enable_for_undeployed_nodes = true
+interval = 10
+[oslo_messaging_notifications]
+driver = log
+[ipmi]
+min_command_interval = 1
 [pxe]
 tftp_root = $PWD/tftp
 tftp_master_path = $PWD/masters
@@ -60,6 +74,11 @@ instance_master_path = $PWD/instances
 kernel_append_params = console=ttyS0 quiet net.ifnames=0
 [redfish]
 use_swift = false
+# These BMCs are quicker than real ones.
+raid_config_status_interval = 2
+firmware_update_status_interval = 2
+firmware_update_validation_interval = 1
+firmware_update_reboot_delay = 60
 kernel_append_params = console=ttyS0 quiet net.ifnames=0
 CONFIG
 

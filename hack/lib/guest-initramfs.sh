@@ -5,6 +5,7 @@
 # Each is skipped if the kernel has it built in, or lacks it.
 GUEST_MODULES=(
   virtio_pci virtio_net 8021q bonding virtio_blk virtio_scsi ahci sd_mod sr_mod isofs efivarfs tpm_tis button evdev
+  ipmi_si ipmi_devintf
 )
 
 # unpack_installer_modules NETBOOT_FOLDER SCRATCH_FOLDER: prints the folder they are in.
@@ -29,6 +30,16 @@ add_module() {
     add_module "$1" "$needed"
   done
   echo "$2" >>modules/order
+}
+
+# add_program NAME ROOT_FOLDER: copies one of this machine's programs, with its libraries.
+add_program() {
+  local library
+  install -D "$(command -v "$1")" "$2/bin/$1"
+  # A static program has no libraries, and ldd fails on it.
+  { ldd "$2/bin/$1" 2>/dev/null || true; } | sed -n 's|^[^/]*\(/[^ ]*\) .*|\1|p' | while read -r library; do
+    install -D "$library" "$2$library"
+  done
 }
 
 # make_initramfs BUSYBOX MODULES_FOLDER SCRATCH_FOLDER: writes the archive to standard output.

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # What makes the guest a Kubernetes node: this machine's own kubelet and containerd.
-# Needs base.sh.
+# Needs base.sh and guest-initramfs.sh.
 
 NODE_PROGRAMS=(kubelet containerd)
 
@@ -12,13 +12,9 @@ find_node_programs() {
 
 # add_node_parts FOLDER SCRATCH_FOLDER
 add_node_parts() {
-  local program library
+  local program
   for program in "${NODE_PROGRAMS[@]}"; do
-    install -D "$(command -v "$program")" "$2/bin/$program"
-    # A static program has no libraries, and ldd fails on it.
-    { ldd "$2/bin/$program" 2>/dev/null || true; } | sed -n 's|^[^/]*\(/[^ ]*\) .*|\1|p' | while read -r library; do
-      install -D "$library" "$2$library"
-    done
+    add_program "$program" "$2"
   done
   # The kubelet looks its own user up.
   install -D /dev/stdin "$2/etc/passwd" <<<'root:x:0:0::/:/bin/sh'

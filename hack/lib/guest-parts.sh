@@ -34,9 +34,9 @@ find_guest_busybox() {
   fi
 }
 
-# find_guest_kernel ARCHITECTURE
+# find_guest_kernel ARCHITECTURE [NAME]
 find_guest_kernel() {
-  first_file "$(guest_package linux "$1")"/boot/vmlinuz-*
+  first_file "$(guest_package "${2:-linux}" "$1")"/boot/vmlinuz-*
 }
 
 # find_guest_grub ARCHITECTURE

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# libvirt and sushy-tools, the peer of `hack/bench rig`. Needs base.sh and apt.sh.
+# libvirt with sushy-tools and virtualbmc, the peer of `hack/bench rig`. Needs base.sh and apt.sh.
 
 # For a private mount namespace. libvirt gets folders of its own there, and the user that it insists on.
 # It runs QEMU as root: as a user who cannot open /dev/kvm, it would look into QEMU anew at every call.
@@ -13,7 +13,8 @@ LIBVIRT_PREPARATION='
   mkdir -p /etc/libvirt
   printf "user = \"root\"\ngroup = \"root\"\n" >/etc/libvirt/qemu.conf
   ln -s /usr/lib/python3/dist-packages/libvirt* /run/python
-  export PYTHONPATH=/run/python PATH=$PWD/target/hack/provisioners/bin:$PATH'
+  export PYTHONPATH=/run/python:$PWD/target/hack/virtualbmc
+  export PATH=$PWD/target/hack/provisioners/bin:$PWD/target/hack/virtualbmc/bin:$PATH'
 
 # These packages start no service.
 ensure_libvirt() {
@@ -21,4 +22,8 @@ ensure_libvirt() {
   ensure_program libvirtd libvirt-daemon
   ensure_program virsh libvirt-clients
   [[ -e /usr/lib/python3/dist-packages/libvirt.py ]] || apt_install python3-libvirt
+  # Without what it depends on, since pip would build libvirt's bindings anew. Ironic has brought the rest.
+  [[ -e $CACHE/virtualbmc/bin/vbmcd ]] ||
+    quietly "$CACHE/provisioners/bin/pip" install --no-deps --target "$CACHE/virtualbmc" \
+      virtualbmc==3.3.0 pyghmi==1.6.20 pyzmq==27.1.0
 }

@@ -15,8 +15,8 @@
 //!
 //! - `launch.rs` reads the environment, and starts and ends a pod or a child process.
 //! - `control.rs` is the operator's API, `order.rs` what a bind asks for, and `network.rs` the links and the tunnel.
-//! - `machine/` is the model of the server. `redfish/` is a front end to it, and `qemu/` makes it real. The model
-//!   imports neither.
+//! - `machine/` is the model of the server. `redfish/` and `ipmi/` are front ends to it, and `qemu/` makes it real.
+//!   The model imports none of them.
 //! - `host/` finds QEMU and its firmware, and `process.rs` confines a child.
 //! - `control_plane/` is the other kind of runner, and `services.rs` what the two share.
 
@@ -24,6 +24,7 @@ mod control;
 mod control_plane;
 mod error;
 mod host;
+mod ipmi;
 mod launch;
 mod machine;
 mod memory;

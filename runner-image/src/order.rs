@@ -3,12 +3,13 @@
 use std::net::Ipv4Addr;
 
 use ipnet::IpNet;
-use playpen_api::lab::{MAX_NICS, MachinePlan, NetworkInfo};
+use playpen_api::lab::{HardwareInfo, MAX_NICS, MachinePlan, NetworkInfo};
 use playpen_api::runner::{MAX_DISKS, RunnerSettings};
-use playpen_api::{Access, MacAddress, PublicKey, Secret};
+use playpen_api::{Access, IpmiInfo, MacAddress, PublicKey, Secret};
 use playpen_protocol::{Bind, Order};
 
 use crate::control::BindError;
+use crate::ipmi::Address;
 use crate::machine::{Board, Hardware, Unfit};
 
 /// A bind that this runner can meet.
@@ -45,8 +46,30 @@ impl Accepted {
         }
         member.guest_gateway =
             order.networks.iter().find_map(ipv4_gateway).map_or(member.guest_gateway, |net| net.addr());
-        let password = plan.spec.bmc.password.clone().unwrap_or_else(Secret::generate);
+        let password = plan.spec.bmc.password.clone().unwrap_or_else(Secret::generate_password);
         Ok(Self { member, order, hardware, password })
+    }
+
+    /// As the claim's answer has it.
+    pub fn hardware_info(&self) -> HardwareInfo {
+        let mut info = self.hardware.info();
+        let suites = playpen_ipmi::channel::CIPHER_SUITES.into();
+        let ipmi = IpmiInfo::new(self.member.wireguard_server_address.addr(), suites);
+        info.ipmi = Some(ipmi).filter(|_| self.member.redfish_username.len() <= IpmiInfo::MAX_NAME_BYTES);
+        info
+    }
+
+    pub fn bmc_address(&self) -> Address {
+        let Some((name, own)) = self.hardware.bmc_place.clone() else {
+            let holder = self.member.wireguard_client_address.addr();
+            return Address {
+                own: self.member.wireguard_server_address.into(),
+                gateway: Some(holder.into()),
+            };
+        };
+        let gateways =
+            self.order.networks.iter().filter(|network| network.name == name).flat_map(|it| &it.gateways);
+        Address { own, gateway: gateways.map(IpNet::addr).find(|gateway| own.contains(gateway)) }
     }
 
     /// What its holder is told. `mtu` is the tunnel's.

@@ -14,13 +14,13 @@ use crate::control::{self, BindError, BindRequest};
 use crate::error::RunnerError;
 use crate::host::Host;
 use crate::launch::{self, Launch, Sockets};
-use crate::machine::media::Uplink;
-use crate::machine::{Machine, MachineConfig, Supervisor, Tasks};
+use crate::machine::outbound::Uplink;
+use crate::machine::{Machine, MachineConfig, Supervisor, Workers};
 use crate::network::Network;
 use crate::order::Accepted;
 use crate::qemu::{self, Environment, Qemu, QemuError, WarmHost};
-use crate::redfish;
 use crate::services::{self, ControlApi, Services};
+use crate::{ipmi, redfish};
 
 type Binds = mpsc::Receiver<BindRequest<Bind, Bound>>;
 
@@ -133,11 +133,13 @@ impl WarmRunner {
         let mut uplink = Uplink::new(&accepted.member);
         uplink.is_on_a_network = accepted.hardware.bmc_place.is_some();
         let access = accepted.access(key.public_key(), network.mtu, credentials.certificate_pem().into());
+        let info = accepted.hardware_info();
+        let bmc_address = accepted.bmc_address();
         let Accepted { member, order, hardware, password } = accepted;
-        let answer = Bound { access, hardware: Some(hardware.info()), networks: order.networks };
+        let answer = Bound { access, hardware: Some(info), networks: order.networks };
         let qemu = Qemu::new(host, hardware.clone()).await?;
 
-        let (tunnel, listeners) =
+        let (tunnel, sockets) =
             network.connect(&member, &key, bind.client_public_key, hardware.nics.len()).await?;
         let config = MachineConfig {
             hardware,
@@ -148,13 +150,18 @@ impl WarmRunner {
             cables: tunnel.cables().to_vec(),
             attributes: order.machine.spec.bios,
             wants_secure_boot: order.machine.spec.secure_boot,
+            quirks: order.machine.spec.bmc.quirks,
         };
-        let (machine, Tasks { supervisor, drives }) = Machine::new(config, qemu, services.stop.clone());
+        let (machine, Workers { supervisor, transfers, in_band }) =
+            Machine::new(config, qemu, services.stop.clone());
         services.tasks.spawn(async move { Err(tunnel.failed().await.into()) });
-        drives.into_iter().for_each(|drive| services.spawn("a drive for virtual media", drive.run()));
+        services.spawn("the BMC's transfers", transfers);
 
+        let service = ipmi::Service::new(Arc::clone(&machine), bmc_address);
+        services.spawn("in-band IPMI", ipmi::serve_in_band(Arc::clone(&service), in_band));
+        services.spawn("IPMI", ipmi::serve_lan(service, sockets.ipmi));
         let router = redfish::router(machine, member, services.stop.clone());
-        for listener in listeners {
+        for listener in sockets.redfish {
             services.serve("the BMC", listener, &credentials, ClientAuth::None, router.clone())?;
         }
         let mac = answer.access.network.guest_mac;

@@ -42,6 +42,11 @@ pub async fn guest_node() -> PathBuf {
     guest(&["--node"]).await
 }
 
+/// The folder that `hack/guest --ipmi` makes.
+pub async fn guest_with_ipmi() -> PathBuf {
+    guest(&["--ipmi"]).await
+}
+
 async fn guest(options: &[&str]) -> PathBuf {
     let mut command = Command::new(repository("hack/guest"));
     command.args(options);
@@ -131,6 +136,17 @@ impl Claimed {
     /// Reads a resource below the System.
     pub async fn get(&self, part: &str) -> Value {
         self.bmc().request(Method::GET, &format!("{SYSTEM}{part}"), None).await.unwrap()
+    }
+
+    /// Reads a resource by its path below `/redfish/v1`.
+    pub async fn read(&self, path: &str) -> Value {
+        self.call(Method::GET, path, None).await.unwrap()
+    }
+
+    /// Sends a request to a path below `/redfish/v1`, or to a whole one.
+    pub async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value, Refused> {
+        let path = format!("/redfish/v1{}", path.trim_start_matches("/redfish/v1"));
+        self.bmc().request(method, &path, body).await.map_err(refusal)
     }
 
     /// Sends a body to a path below the System.

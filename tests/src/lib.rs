@@ -17,7 +17,8 @@ mod wait;
 
 pub use caller::{Answer, Caller, pool, request, request_in};
 pub use claimed::{
-    Claimed, GATEWAY, SYSTEM, Served, Terminal, example_lab, guest_media, guest_node, listen, refusal,
+    Claimed, GATEWAY, SYSTEM, Served, Terminal, example_lab, guest_media, guest_node, guest_with_ipmi,
+    listen, refusal,
 };
 pub use cluster::Cluster;
 pub use local_server::LocalServer;

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::values::{DiskBus, NicModel, Wwn};
-use crate::{Invalid, MacAddress, text};
+use crate::{Invalid, IpmiInfo, MacAddress, text};
 
 /// One network of a claim.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -62,6 +62,9 @@ pub struct HardwareInfo {
     /// Its BMC's place on one of the networks, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bmc: Option<BmcInfo>,
+    /// Its BMC's IPMI. Absent if the server's name for the BMC's user is too long for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ipmi: Option<IpmiInfo>,
 }
 
 /// How a machine boots.

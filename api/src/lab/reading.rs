@@ -12,7 +12,7 @@ use super::{
     tree::{Node, Value},
     values::{NicModel, Subnets},
 };
-use crate::{ByteSize, Invalid, body::decode, runner::RunnerSettings, text};
+use crate::{ByteSize, Invalid, Quirk, body::decode, runner::RunnerSettings, text};
 
 /// The largest lab file.
 pub const MAX_FILE_BYTES: usize = 256 << 10;
@@ -191,12 +191,14 @@ fn attributes(field: Field<'_>) -> Read<BTreeMap<String, bios::Value>> {
 }
 
 fn bmc(field: Field<'_>) -> Read<BmcSpec> {
-    const KEYS: [&str; 4] = ["username", "password", "network", "address"];
+    const KEYS: [&str; 5] = ["username", "password", "network", "address", "quirks"];
     // YAML takes the `b` of `{password: a, b}` for a key, which must not be repeated, and `password: #a` for nothing.
     for (key, entry) in field.all_entries()? {
         let problem = match KEYS.iter().any(|known| known.eq_ignore_ascii_case(key)) {
             false => format!("an unknown key; the nearest known one is {:?}", text::nearest(key, KEYS)),
-            true if matches!(entry.node.value, Value::Blank) => "a key with no value".into(),
+            true if matches!(entry.node.value, Value::Blank) && !key.eq_ignore_ascii_case("quirks") => {
+                "a key with no value".into()
+            }
             true => continue,
         };
         return Err(
@@ -212,7 +214,16 @@ fn bmc(field: Field<'_>) -> Read<BmcSpec> {
         password: keys.get("password", Field::text)?.map(Into::into),
         network: keys.get("network", Field::text)?,
         address: keys.get("address", |field| field.parse_with(address))?,
+        quirks: keys.get("quirks", quirks)?.unwrap_or_default().into_iter().collect(),
     })
+}
+
+/// A list, or names with commas between them.
+fn quirks(field: Field<'_>) -> Read<Vec<Quirk>> {
+    match field.node.value {
+        Value::List(_) => field.list(Field::parse),
+        _ => field.parse_with(|names| names.split(',').map(str::parse).collect()),
+    }
 }
 
 /// A value, and where it is.

@@ -1,6 +1,9 @@
 //! What a lab file says. The comments of the fields are the text of its JSON Schema.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize};
@@ -11,7 +14,7 @@ use super::{
     bios,
     values::{DiskBus, NicModel, Subnets, Wwn},
 };
-use crate::{Architecture, ByteSize, MacAddress, Secret};
+use crate::{Architecture, ByteSize, MacAddress, Quirk, Secret};
 
 /// The most networks in one lab.
 pub const MAX_NETWORKS: usize = 16;
@@ -210,10 +213,10 @@ pub struct IdentitySpec {
 #[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct BmcSpec {
-    /// Defaults to the server's, which is usually admin.
+    /// At most 16 characters. Defaults to the server's, which is usually admin.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub username: Option<String>,
-    /// Defaults to a random one. The server never stores it.
+    /// At most 20 characters. Defaults to a random one. The server never stores it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub password: Option<Secret>,
     /// The name of a network on which it is a host too. Defaults to that of its address, if it has one.
@@ -222,6 +225,9 @@ pub struct BmcSpec {
     /// Its address there, which counts up with a count. Defaults to a free one, from the 101st of the subnet on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<IpAddr>,
+    /// The bad habits of real BMCs that it has. Defaults to none.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub quirks: BTreeSet<Quirk>,
 }
 
 /// What a pool lends to each machine, or the least that a machine needs of that.

@@ -15,7 +15,7 @@ use super::{
     values::{DiskBus, NicModel},
 };
 use crate::{
-    Architecture, Invalid, KubernetesVersion, names,
+    Architecture, Invalid, IpmiInfo, KubernetesVersion, names,
     runner::{DISK_SIZES, MAX_DISKS, MAX_MEMBERS, MEMORY_SIZES},
 };
 
@@ -154,15 +154,17 @@ fn check_machine(machine: &MachineSpec, path: &str) -> Check {
 
     check_identity(&machine.identity, &at("identity"))?;
     check_firmware(machine, path)?;
-    let is_user = |name: &String| (1..=MAX_TEXT).contains(&name.len()) && names::is_plain(name);
-    let remedy = format!("must be 1 to {MAX_TEXT} letters, digits, '-', '_' or '.'");
+    let longest = IpmiInfo::MAX_NAME_BYTES;
+    let is_user = |name: &String| (1..=longest).contains(&name.len()) && names::is_plain(name);
+    let remedy = format!("must be 1 to {longest} letters, digits, '-', '_' or '.', which is IPMI's most");
     Mistake::unless(machine.bmc.username.as_ref().is_none_or(is_user), at("bmc.username"), remedy)?;
-    let is_password = |text: &str| is_printable(text, MAX_TEXT) && !text.contains(' ');
+    let longest = IpmiInfo::MAX_PASSWORD_BYTES;
+    let is_password = |text: &str| is_printable(text, longest) && !text.contains(' ');
     let fits = machine.bmc.password.as_ref().is_none_or(|password| is_password(password.expose()));
     Mistake::unless(
         fits,
         at("bmc.password"),
-        format!("must be 1 to {MAX_TEXT} characters of printable ASCII, with no space"),
+        format!("must be printable ASCII with no space: 1 to {longest} characters, which is IPMI's most"),
     )?;
     machine.architecture.map_or(Ok(()), |architecture| check_architecture(machine, architecture, path))
 }

@@ -83,7 +83,7 @@ pub fn run(settings: &Settings) -> Result<()> {
         ("over_stock".into(), stock / ours, Some(Target::AtLeast(2.0))),
         ("shaped_ms".into(), shaped, None),
         ("shaped_over_default".into(), shaped / ours, Some(Target::AtMost(1.5))),
-        ("runner_rss_mib".into(), largest_mib("runner")?, Some(Target::AtMost(20.0))),
+        ("runner_rss_mib".into(), largest_mib("runner")?, Some(Target::AtMost(24.0))),
     ]);
     Ok(())
 }

@@ -1,6 +1,7 @@
-//! From nothing to three BMCs that answer: `playpen up --local`, and libvirt with sushy-tools.
+//! From nothing to three BMCs that answer: `playpen up --local`, and libvirt with sushy-tools and virtualbmc.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ use crate::statistics::median;
 
 const MACHINES: usize = 3;
 const CALLS: usize = 50;
+const IPMI_CALLS: usize = 200;
 
 const LAB: &str = "networks: [{name: lan, bridge: br0}]
 machines: [{count: 3, cpus: 2, memory: 4Gi, bmc: {network: lan, username: admin, password: secret}}]";
@@ -33,6 +35,7 @@ pub struct Settings {
 struct Sample {
     ready_ms: f64,
     call_ms: f64,
+    ipmi_ms: f64,
     memory_mib: f64,
 }
 
@@ -65,6 +68,7 @@ pub fn run(settings: &Settings) -> Result<()> {
         |figure: fn(&Sample) -> f64| samples.each_ref().map(|all| median(all.iter().map(figure).collect()));
     let [ready, peer_ready] = both(|sample| sample.ready_ms);
     let [call, peer_call] = both(|sample| sample.call_ms);
+    let [ipmi, peer_ipmi] = both(|sample| sample.ipmi_ms);
     let [memory, peer_memory] = both(|sample| sample.memory_mib);
     print(vec![
         ("ready_ms".into(), ready, None),
@@ -73,6 +77,9 @@ pub fn run(settings: &Settings) -> Result<()> {
         ("call_ms".into(), call, None),
         ("peer_call_ms".into(), peer_call, None),
         ("peer_over_call".into(), peer_call / call, Some(Target::AtLeast(10.0))),
+        ("ipmi_ms".into(), ipmi, None),
+        ("peer_ipmi_ms".into(), peer_ipmi, None),
+        ("peer_over_ipmi".into(), peer_ipmi / ipmi, Some(Target::AtLeast(5.0))),
         ("memory_mib".into(), memory, None),
         ("peer_memory_mib".into(), peer_memory, None),
     ]);
@@ -103,6 +110,8 @@ impl Host {
         let start = Instant::now();
         self.run(&self.playpen, &["up", "--local", "--key=bench", "--lab=lab.yaml"])?;
         let sample = self.measure(start, &Vec::from_iter(urls), &["playpen"]);
+        let sample =
+            sample.and_then(|sample| Ok(Sample { ipmi_ms: self.time_ipmi("172.22.0.101")?, ..sample }));
         self.run(&self.playpen, &["down", "--key=bench"])?;
         sample
     }
@@ -131,8 +140,39 @@ impl Host {
             (0..MACHINES).map(|index| format!("http://172.22.0.1:8000/redfish/v1/Systems/{}", uuid(index)));
         let sample = self.measure(start, &Vec::from_iter(urls), &["libvirtd", "sushy-emulator"]);
         drop(emulator);
+        let sample = sample.and_then(|sample| Ok(Sample { ipmi_ms: self.with_virtualbmc()?, ..sample }));
         self.run("virsh", &[&each(&|index| format!("undefine --nvram node{index}"))])?;
         sample
+    }
+
+    /// It starts only now, so that it adds nothing to the peer's time until ready, or to its memory.
+    fn with_virtualbmc(&self) -> Result<f64> {
+        let _daemon = self.start(Path::new("vbmcd"), &["--foreground"])?;
+        eventually(|| self.run("vbmc", &["list"]))?;
+        self.run("vbmc", &["add", "node0", "--address=172.22.0.1", "--username=admin", "--password=secret"])?;
+        self.run("vbmc", &["start", "node0"])?;
+        let time = self.time_ipmi("172.22.0.1");
+        self.run("vbmc", &["delete", "node0"])?;
+        // A daemon that is killed leaves this, and the next would then not start.
+        fs::remove_file(self.folder.path().join(".vbmc/master.pid"))?;
+        time
+    }
+
+    /// The median time between two answers that one ipmitool prints, so that its start and its login are left out.
+    fn time_ipmi(&self, address: &str) -> Result<f64> {
+        fs::write(self.folder.path().join("calls"), "chassis power status\n".repeat(IPMI_CALLS))?;
+        let login =
+            ["-oL", "ipmitool", "-I", "lanplus", "-C", "3", "-H", address, "-U", "admin", "-P", "secret"];
+        let mut command = self.command("stdbuf", &login);
+        let mut ipmitool =
+            Daemon(command.args(["exec", "calls"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
+        let mut answers = Vec::new();
+        for line in BufReader::new(ipmitool.0.stdout.take().context("it has no output")?).lines() {
+            ensure!(line? == "Chassis Power is off", "{address} gave another answer");
+            answers.push(Instant::now());
+        }
+        ensure!(answers.len() == IPMI_CALLS, "{address} answered {} of {IPMI_CALLS} calls", answers.len());
+        Ok(median(answers.windows(2).map(|pair| (pair[1] - pair[0]).as_secs_f64() * 1000.0).collect()))
     }
 
     /// `programs` are those whose memory counts.
@@ -169,7 +209,7 @@ impl Host {
             .filter(is_counted)
             .filter_map(|process| status_kib(process, "smaps_rollup", "Pss:"))
             .sum::<u32>();
-        Ok(Sample { ready_ms, call_ms, memory_mib: f64::from(shares) / 1024.0 })
+        Ok(Sample { ready_ms, call_ms, ipmi_ms: f64::NAN, memory_mib: f64::from(shares) / 1024.0 })
     }
 }
 

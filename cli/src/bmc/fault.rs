@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
-use playpen_api::oem::{DiskFaults, Faults, NicFaults};
+use playpen_api::{
+    Quirk,
+    oem::{DiskFaults, FANS, Faults, NicFaults, SUPPLIES},
+};
 
 use super::target::Target;
 use crate::{flags::values, process::output::Output};
@@ -51,10 +54,53 @@ enum Change {
     Disk {
         /// What to do with it
         #[arg(default_value = "fail", ignore_case = true)]
-        action: Disk,
+        action: Part,
         /// Which disk, counting from 0
         #[arg(long, value_name = "N", default_value = "0", value_parser = values::within(0..=7_usize))]
         disk: usize,
+    },
+    /// Stop a fan, or start it again
+    #[command(after_help = "Example:\n  playpen fault fan fail --fan 2")]
+    Fan {
+        /// What to do with it
+        #[arg(default_value = "fail", ignore_case = true)]
+        action: Part,
+        /// Which fan, counting from 0
+        #[arg(long, value_name = "N", default_value = "0", value_parser = values::within(0..=FANS - 1))]
+        fan: usize,
+    },
+    /// Make a power supply fail, or work again. Without both, the machine loses its power
+    #[command(after_help = "Example:\n  playpen fault supply fail --supply 1")]
+    Supply {
+        /// What to do with it
+        #[arg(default_value = "fail", ignore_case = true)]
+        action: Part,
+        /// Which supply, counting from 0
+        #[arg(long, value_name = "N", default_value = "0", value_parser = values::within(0..=SUPPLIES - 1))]
+        supply: usize,
+    },
+    /// Put every temperature over its critical threshold
+    #[command(after_help = "Example:\n  playpen fault overheat && sleep 30 && playpen fault overheat off")]
+    Overheat {
+        /// Whether it is to be so
+        #[arg(default_value = "on", ignore_case = true)]
+        state: Switch,
+    },
+    /// Make firmware updates fail, or work again
+    #[command(after_help = "Example:\n  playpen fault update fail")]
+    Update {
+        /// What to do with them
+        #[arg(default_value = "fail", ignore_case = true)]
+        action: Part,
+    },
+    /// Give the BMC a bad habit of real ones, or take it away
+    #[command(after_help = "Example:\n  playpen fault quirk slow-power")]
+    Quirk {
+        #[arg(help = format!("One of {}", Quirk::NAMES.map(|(name, _)| name).join(", ")))]
+        name: Quirk,
+        /// Whether it is to have it
+        #[arg(default_value = "on", ignore_case = true)]
+        state: Switch,
     },
     /// Make the BMC wait before each call
     #[command(after_help = "Example:\n  playpen fault bmc-slow 30s --calls 2")]
@@ -66,14 +112,14 @@ enum Change {
         #[arg(long, value_name = "N", value_parser = values::within(1..=u32::MAX))]
         calls: Option<u32>,
     },
-    /// Make the BMC answer 503
+    /// Make the BMC answer 503, or "node busy" over IPMI
     #[command(after_help = "Example:\n  playpen fault bmc-busy 3")]
     BmcBusy {
         /// For this many calls. 0 ends it
         #[arg(value_parser = values::within(0..=u32::MAX))]
         calls: u32,
     },
-    /// End every fault
+    /// End every fault, and leave the BMC with the quirks of its lab
     #[command(after_help = "Example:\n  playpen fault clear")]
     Clear,
 }
@@ -92,14 +138,22 @@ enum Cable {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Disk {
+enum Part {
     Fail,
     Mend,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Switch {
+    On,
+    Off,
+}
+
 impl FaultCommand {
     pub async fn run(self) -> Result<()> {
-        use playpen_client::Fault::{BmcSlow, BmcUnavailable, CablePulled, DiskFailed, FrameLossPercent};
+        use playpen_client::Fault::{
+            self, BmcSlow, BmcUnavailable, CablePulled, DiskFailed, FrameLossPercent,
+        };
         let bmc = self.target.bmc().await?;
         let find = |Nic { nic }| bmc.hardware().find_nic(&nic);
         let fault = match self.change {
@@ -110,7 +164,12 @@ impl FaultCommand {
             Some(Change::Clear) => return Ok(bmc.clear_faults().await?),
             Some(Change::Cable { action, nic }) => CablePulled(action == Cable::Pull).of(find(nic)?),
             Some(Change::Loss { percent, nic }) => FrameLossPercent(percent).of(find(nic)?),
-            Some(Change::Disk { action, disk }) => DiskFailed(action == Disk::Fail).of(disk),
+            Some(Change::Disk { action, disk }) => DiskFailed(action == Part::Fail).of(disk),
+            Some(Change::Fan { action, fan }) => Fault::FanFailed(action == Part::Fail).of(fan),
+            Some(Change::Supply { action, supply }) => Fault::SupplyFailed(action == Part::Fail).of(supply),
+            Some(Change::Overheat { state }) => Fault::Overheated(state == Switch::On).into(),
+            Some(Change::Update { action }) => Fault::UpdateFails(action == Part::Fail).into(),
+            Some(Change::Quirk { name, state }) => Fault::Quirk(name, state == Switch::On).into(),
             Some(Change::BmcSlow { delay, calls }) => BmcSlow { delay, calls }.into(),
             Some(Change::BmcBusy { calls }) => BmcUnavailable { calls }.into(),
         };
@@ -133,6 +192,14 @@ fn describe(faults: &Faults) -> String {
         let name = if faults.disks.len() <= 1 { "the disk".into() } else { format!("disk {index}") };
         lines.push(disk.disk_failed.then(|| format!("{name} has failed")));
     }
+    for (kind, parts) in [("fan", &faults.fans_failed[..]), ("supply", &faults.supplies_failed)] {
+        lines.extend(
+            parts.iter().enumerate().map(|(index, is)| is.then(|| format!("{kind} {index} has failed"))),
+        );
+    }
+    lines.push(faults.overheated.then(|| "the machine is overheated".into()));
+    lines.push(faults.update_fails.then(|| "firmware updates fail".into()));
+    lines.extend(faults.quirks.iter().map(|quirk| Some(format!("the BMC has the quirk {quirk}"))));
     let busy = faults.bmc_unavailable_calls;
     let delay = Duration::from_millis(faults.bmc_delay_milliseconds.into());
     let delayed = faults.bmc_delayed_calls.map_or("every call".into(), |calls| format!("{calls} more calls"));

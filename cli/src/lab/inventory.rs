@@ -24,6 +24,9 @@ pub struct PrintInventory {
     /// For ironic and metal3: boot from virtual media, and not from the network
     #[arg(long)]
     virtual_media: bool,
+    /// Have the tool use IPMI, and not Redfish
+    #[arg(long, conflicts_with_all = ["virtual_media", "ca_file", "insecure"])]
+    ipmi: bool,
     /// For json, ironic and ansible: where the tool has the BMCs' certificates, as in a container [default: where they are]
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
@@ -66,7 +69,12 @@ impl PrintInventory {
         if self.insecure || self.ca_file.is_some() {
             inventory = inventory.with_ca_file(self.ca_file.as_deref());
         }
-        let inventory = inventory.with_virtual_media(self.virtual_media);
+        if self.virtual_media {
+            inventory = inventory.with_virtual_media();
+        }
+        if self.ipmi {
+            inventory = inventory.with_ipmi()?;
+        }
         output::secret(match self.output {
             Tool::Json => format!("{:#}", json!(inventory)),
             Tool::Ironic => format!("{:#}", inventory.for_ironic()),

@@ -46,7 +46,12 @@ impl Drive<'_> {
     /// The URL is as seen from inside the namespace. A long download reports its percentage to `progress`.
     pub async fn insert(&self, url: &str, mut progress: impl FnMut(u8)) -> Result<()> {
         let insert = self.bmc.below_system(&format!("{}/Actions/VirtualMedia.InsertMedia", self.path));
-        let mut answer = self.bmc.call(Method::POST, &insert, Some(json!({"Image": url}))).await?;
+        // For a BMC with the quirk that demands it.
+        let protocol = ["HTTP", "HTTPS"].into_iter().find(|name| {
+            url.trim().split_once("://").is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case(name))
+        });
+        let parameters = json!({"Image": url, "TransferProtocolType": protocol});
+        let mut answer = self.bmc.call(Method::POST, &insert, Some(parameters)).await?;
         while answer.status() == StatusCode::ACCEPTED {
             let task: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
             progress(task["PercentComplete"].as_u64().unwrap_or_default().min(100) as u8);

@@ -265,6 +265,8 @@ impl<'a> Bmc<'a> {
                     .uri(path)
                     .header(AUTHORIZATION, &self.authorization)
                     .header(CONTENT_TYPE, "application/json")
+                    // For a BMC with the quirk that demands it.
+                    .header(http::header::IF_MATCH, "*")
                     .body(body.clone())
                     .map_err(failed)?;
                 let answer = self.connector.send(self.dial().await?, request).await.map_err(failed)?;

@@ -13,7 +13,7 @@ use std::{
 
 use ipnet::IpNet;
 use playpen_api::{
-    Access,
+    Access, IpmiInfo,
     lab::{BmcInfo, NetworkInfo},
     runner::REDFISH_PORT,
 };
@@ -28,14 +28,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     metadata,
-    ports::{Ports, dial, listen},
+    ports::{Ports, dial, listen, listen_for_ipmi},
 };
 use crate::{Error, Result};
 
 const INTERFACE: &str = "eth0";
 
-/// A BMC has two drives, and each may have a download that is ending.
-const MAX_DIALS: usize = 8;
+/// More than a BMC has at once for its drives, an update and its subscribers, so dead ones hold nothing up.
+const MAX_DIALS: usize = 64;
 
 /// A host's name and a port.
 const MAX_REQUEST_BYTES: u64 = 300;
@@ -101,6 +101,9 @@ impl BmcHost {
                 async move { dial(&job, (bmc, port).into()).await }
             });
         }
+        let (_, socket) =
+            listen_for_ipmi(&self.namespace, (self.address.addr(), IpmiInfo::PORT).into(), "for a BMC")?;
+        ports.relay_ipmi(socket, Arc::downgrade(job), bmc.into());
         let (_, listener) = listen(job, (holder, BmcInfo::DIAL_PORT).into(), "for a BMC")?;
         let dialler = Dialler {
             own: Arc::downgrade(&self.namespace),

@@ -81,7 +81,9 @@ impl Environment {
             |value: fn(&Access) -> String| Vec::from_iter(machines.iter().map(|access| Some(value(access))));
         let nics =
             wiring.machines.iter().map(|machine| machine.nics.iter().find(|nic| nic.network == network.name));
+        let addresses = each(|access| access.wire_guard.server_address.addr().to_string());
         for (variable, values) in [
+            ("PLAYPEN_BMC_ADDRESS", addresses),
             (
                 "PLAYPEN_MACHINE_NAME",
                 wiring.machines.iter().map(|machine| Some(machine.name.clone())).collect(),
@@ -94,7 +96,7 @@ impl Environment {
         ] {
             let list = Vec::from_iter(values.iter().map(|value| value.as_deref().unwrap_or(NONE))).join(" ");
             briefing.set(variable, values[0].as_deref().unwrap_or_default());
-            briefing.set(&format!("{variable}S"), list);
+            briefing.set(&format!("{variable}{}", if variable.ends_with('S') { "ES" } else { "S" }), list);
         }
 
         let bmcs = machines.iter().map(|access| access.wire_guard.server_address.addr().into());

@@ -2,11 +2,14 @@
 
 use std::{net::IpAddr, str::FromStr};
 
+use playpen_api::IpmiInfo;
+
 use super::endpoint::host_name;
 
 /// A TCP port on one side of the namespace, and where its connections go on the other.
 ///
-/// It is read from `[ADDRESS:]PORT[:HOST]:PORT`, as ssh and Docker write it, or from one `PORT` for both.
+/// It is read from `[ADDRESS:]PORT[:HOST]:PORT`, as ssh and Docker write it, or from one `PORT` for both. One that
+/// leads to port 623 of a BMC is for IPMI, and so for UDP.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -22,10 +25,23 @@ pub struct PortMapping {
     pub to_port: u16,
 }
 
+impl PortMapping {
+    pub(super) fn is_ipmi(&self) -> bool {
+        self.to_port == IpmiInfo::PORT && self.to_host.split('.').next() == Some("bmc")
+    }
+}
+
 impl FromStr for PortMapping {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if let Some(rest) = text.trim().strip_suffix("/udp").filter(|rest| !rest.contains('/')) {
+            return rest
+                .parse()
+                .ok()
+                .filter(Self::is_ipmi)
+                .ok_or("UDP is carried only for IPMI, as in 6230:bmc:623");
+        }
         let mut in_brackets = false;
         let separates = |letter| {
             in_brackets = letter == '[' || in_brackets && letter != ']';
@@ -62,6 +78,7 @@ mod tests {
         for (text, address, port, to_host, to_port) in [
             ("80", None, 80, "localhost", 80),
             (" 0:80/tcp ", None, 0, "localhost", 80),
+            ("6230:bmc:623/udp", None, 6230, "bmc", 623),
             ("2222:Guest:22", None, 2222, "guest", 22),
             ("0.0.0.0:8080:80", Some("0.0.0.0"), 8080, "localhost", 80),
             ("localhost:1:a.example:2", Some("127.0.0.1"), 1, "a.example", 2),

@@ -2,6 +2,7 @@
 
 mod bmc_host;
 mod control_plane;
+mod datagrams;
 mod egress;
 pub(crate) mod endpoint;
 pub(crate) mod environment;

@@ -1,4 +1,4 @@
-//! Carries TCP connections out of the namespace and into it.
+//! Carries TCP connections out of the namespace and into it, and IPMI to a BMC.
 
 use std::{
     io,
@@ -7,16 +7,17 @@ use std::{
     time::Duration,
 };
 
-use playpen_api::Allocation;
+use futures::FutureExt;
+use playpen_api::{Allocation, IpmiInfo};
 use playpen_netlink::Namespace;
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpStream, UdpSocket},
     task::JoinSet,
     time::timeout,
 };
 use tokio_util::sync::CancellationToken;
 
-use super::mapping::PortMapping;
+use super::{datagrams, mapping::PortMapping};
 use crate::{Error, Result, answer::pick};
 
 /// The work of every port. Dropping it resets their connections.
@@ -57,7 +58,14 @@ impl Ports {
         };
         let namespace = Arc::downgrade(namespace);
         let to_port = port.mapping.to_port;
-        self.relay(port.listener, target_of(&port.mapping), move || {
+        let listener = match port.socket {
+            Socket::Tcp(listener) => listener,
+            Socket::Ipmi(socket) => {
+                self.relay_ipmi(socket, namespace, first);
+                return Ok(port.address);
+            }
+        };
+        self.relay(listener, target_of(&port.mapping), move || {
             let namespace = namespace.clone();
             async move {
                 match (dial(&namespace, (first, to_port).into()).await, second) {
@@ -77,6 +85,12 @@ impl Ports {
         let _ = timeout(grace, self.tasks.join_all()).await;
     }
 
+    /// `bmc` is an address in the namespace `job`.
+    pub fn relay_ipmi(&mut self, socket: UdpSocket, job: Weak<Namespace>, bmc: IpAddr) {
+        let relay = datagrams::relay(socket, job, (bmc, IpmiInfo::PORT).into());
+        self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(relay).map(drop));
+    }
+
     /// `name` is what a warning calls the far end.
     pub fn relay<F>(&mut self, listener: TcpListener, name: String, connect: impl Fn() -> F + Send + 'static)
     where
@@ -93,9 +107,14 @@ fn target_of(mapping: &PortMapping) -> String {
 /// An open port of the host, whose connections wait until there is a machine to lead them to.
 pub(super) struct Published {
     address: SocketAddr,
-    listener: TcpListener,
+    socket: Socket,
     mapping: PortMapping,
     target: Inside,
+}
+
+enum Socket {
+    Tcp(TcpListener),
+    Ipmi(UdpSocket),
 }
 
 enum Inside {
@@ -129,8 +148,15 @@ impl Published {
             (_, None) => Inside::Guest(machine(host)?, None),
         };
         let address = (mapping.address.unwrap_or(Ipv4Addr::LOCALHOST.into()), mapping.port).into();
-        let (address, listener) = listen(&Namespace::current(), address, "on this host")?;
-        Ok(Self { address, listener, mapping: mapping.clone(), target })
+        let host = Namespace::current();
+        let (address, socket) = if mapping.is_ipmi() {
+            let (address, socket) = listen_for_ipmi(&host, address, "on this host")?;
+            (address, Socket::Ipmi(socket))
+        } else {
+            let (address, listener) = listen(&host, address, "on this host")?;
+            (address, Socket::Tcp(listener))
+        };
+        Ok(Self { address, socket, mapping: mapping.clone(), target })
     }
 }
 
@@ -163,4 +189,13 @@ pub(super) fn listen(
         Ok((socket.local_addr()?, socket.listen(1024)?))
     };
     open().map_err(Error::system(format!("listen on {address} {place}")))
+}
+
+pub(super) fn listen_for_ipmi(
+    namespace: &Namespace,
+    address: SocketAddr,
+    place: &str,
+) -> Result<(SocketAddr, UdpSocket)> {
+    let open = datagrams::bind(namespace, address).and_then(|socket| Ok((socket.local_addr()?, socket)));
+    open.map_err(Error::system(format!("listen for UDP on {address} {place}")))
 }

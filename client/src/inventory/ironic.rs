@@ -3,16 +3,16 @@
 use playpen_api::lab::Firmware;
 use serde_json::{Value, json};
 
-use super::{Inventory, Machine};
+use super::{Driver, Inventory, Machine};
 
 impl Inventory {
     /// Ironic's nodes, each with its ports. Only those on the first NIC's network are for PXE.
     pub fn for_ironic(&self) -> Value {
-        json!({"nodes": Vec::from_iter(self.machines.iter().map(|machine| node(machine, self.boots_from_media)))})
+        json!({"nodes": Vec::from_iter(self.machines.iter().map(|machine| node(machine, self.driver)))})
     }
 }
 
-fn node(machine: &Machine, boots_from_media: bool) -> Value {
+fn node(machine: &Machine, driver: Driver) -> Value {
     let Machine { name, cpus, memory_bytes, firmware, nics, disks, bmc, .. } = machine;
     let ports =
         nics.iter().map(|nic| json!({"address": nic.mac, "pxe_enabled": nic.network == nics[0].network}));
@@ -39,9 +39,19 @@ fn node(machine: &Machine, boots_from_media: bool) -> Value {
         },
         "ports": Vec::from_iter(ports),
     });
-    // Otherwise Ironic's own default holds, which may be ipxe or pxe.
-    if boots_from_media {
-        node["boot_interface"] = "redfish-virtual-media".into();
+    match driver {
+        // Ironic's own default holds, which may be ipxe or pxe.
+        Driver::Redfish => {}
+        Driver::VirtualMedia => node["boot_interface"] = "redfish-virtual-media".into(),
+        Driver::Ipmi => {
+            node["driver"] = "ipmi".into();
+            node["driver_info"] = json!({
+                "ipmi_address": bmc.address,
+                "ipmi_port": bmc.ipmi_port,
+                "ipmi_username": bmc.username,
+                "ipmi_password": bmc.password,
+            });
+        }
     }
     node
 }

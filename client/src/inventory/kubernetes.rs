@@ -1,12 +1,13 @@
 //! The resources of Metal3 and of Tinkerbell.
 
-use std::net::IpAddr;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
-use playpen_api::lab::{DiskBus, DiskInfo, Firmware, NicInfo};
+use playpen_api::{
+    IpmiInfo,
+    lab::{DiskBus, DiskInfo, Firmware, NicInfo},
+};
 use serde_json::{Value, json};
 
-use super::{Inventory, Machine};
+use super::{Driver, Inventory, Machine};
 use crate::Result;
 
 /// A day, as Tinkerbell's examples have it.
@@ -35,9 +36,15 @@ fn secret(machine: &Machine) -> Value {
 impl Inventory {
     /// A Secret and a `BareMetalHost` for each machine. A host can name no certificate, so its BMC is not verified.
     pub fn for_metal3(&self) -> Result<Vec<Value>> {
-        let driver = if self.boots_from_media { "redfish-virtualmedia" } else { "redfish" };
         let mut resources = Vec::new();
         for machine @ Machine { bmc, .. } in &self.machines {
+            let address = match self.driver {
+                Driver::Redfish => format!("redfish+{}{}", bmc.redfish_url, bmc.system_path),
+                Driver::VirtualMedia => {
+                    format!("redfish-virtualmedia+{}{}", bmc.redfish_url, bmc.system_path)
+                }
+                Driver::Ipmi => format!("ipmi://{}:{}", bmc.host(), IpmiInfo::PORT),
+            };
             let mut spec = json!({
                 "online": true,
                 "architecture": machine.processor(),
@@ -48,7 +55,7 @@ impl Inventory {
                     Firmware::Legacy => "legacy",
                 },
                 "bmc": {
-                    "address": format!("{driver}+{}{}", bmc.redfish_url, bmc.system_path),
+                    "address": address,
                     "credentialsName": secret_name(machine),
                     "disableCertificateVerification": true,
                 },
@@ -72,15 +79,17 @@ impl Inventory {
     pub fn for_tinkerbell(&self, namespace: &str) -> Result<Vec<Value>> {
         let mut resources = Vec::new();
         for machine @ Machine { name, bmc, .. } in &self.machines {
-            let host = match bmc.address {
-                IpAddr::V4(address) => address.to_string(),
-                IpAddr::V6(address) => format!("[{address}]"),
+            let (host, options) = if self.driver == Driver::Ipmi {
+                let options = json!({"port": IpmiInfo::PORT, "cipherSuite": "17"});
+                (bmc.address.to_string(), json!({"preferredOrder": ["ipmitool"], "ipmitool": options}))
+            } else {
+                (bmc.host(), json!({"preferredOrder": ["gofish"], "redfish": {"port": 443}}))
             };
             let connection = json!({
                 "host": host,
                 "insecureTLS": true,
                 "authSecretRef": {"name": secret_name(machine), "namespace": namespace},
-                "providerOptions": {"preferredOrder": ["gofish"], "redfish": {"port": 443}},
+                "providerOptions": options,
             });
             let hardware = json!({
                 "bmcRef": {"apiGroup": "bmc.tinkerbell.org", "kind": "Machine", "name": name},

@@ -12,7 +12,7 @@ use std::{
 
 use ipnet::IpNet;
 use playpen_api::{
-    Allocation, Architecture, MacAddress, MachineInfo, Secret,
+    Allocation, Architecture, IpmiInfo, MacAddress, MachineInfo, Secret,
     lab::{DiskInfo, Firmware, HardwareInfo, NetworkInfo, NicInfo},
     urls,
 };
@@ -26,7 +26,15 @@ pub struct Inventory {
     networks: Vec<NetworkInfo>,
     machines: Vec<Machine>,
     #[serde(skip)]
-    boots_from_media: bool,
+    driver: Driver,
+}
+
+/// How a tool is to drive the machines.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Driver {
+    Redfish,
+    VirtualMedia,
+    Ipmi,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -54,10 +62,20 @@ struct Bmc {
     #[serde(rename = "redfishURL")]
     redfish_url: String,
     system_path: String,
+    /// At the same address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ipmi_port: Option<u16>,
     username: String,
     password: Secret,
     /// `None` if the tool is not to verify the BMC.
     ca_file: Option<String>,
+}
+
+impl Bmc {
+    /// As a URL has it.
+    fn host(&self) -> String {
+        if self.address.is_ipv6() { format!("[{}]", self.address) } else { self.address.to_string() }
+    }
 }
 
 impl Inventory {
@@ -65,7 +83,7 @@ impl Inventory {
     pub fn of(allocation: &Allocation, ca_file: &Path) -> Self {
         let machines = allocation.all_machines().into_iter().zip(allocation.all_hardware());
         let machines = machines.map(|(machine, hardware)| Machine::of(machine, hardware)).collect();
-        Self { networks: allocation.all_networks(), machines, boots_from_media: false }
+        Self { networks: allocation.all_networks(), machines, driver: Driver::Redfish }
             .with_ca_file(Some(ca_file))
     }
 
@@ -84,8 +102,19 @@ impl Inventory {
     }
 
     /// Has Ironic and Metal3 boot the machines from virtual media, and not from the network.
-    pub fn with_virtual_media(self, boots_from_media: bool) -> Self {
-        Self { boots_from_media, ..self }
+    pub fn with_virtual_media(self) -> Self {
+        Self { driver: Driver::VirtualMedia, ..self }
+    }
+
+    /// Has each tool use IPMI, and not Redfish. It fails if a BMC has none.
+    pub fn with_ipmi(self) -> Result<Self> {
+        match self.machines.iter().find(|machine| machine.bmc.ipmi_port.is_none()) {
+            Some(Machine { name, .. }) => Err(Error::Option(format!(
+                "the BMC of {name} has no IPMI: its server is older, or its user's name has more than {} characters",
+                IpmiInfo::MAX_NAME_BYTES
+            ))),
+            None => Ok(Self { driver: Driver::Ipmi, ..self }),
+        }
     }
 
     /// The subnet of a NIC's address, with the gateway's address.
@@ -97,7 +126,7 @@ impl Inventory {
 
 impl Machine {
     fn of(MachineInfo { pod, access, .. }: MachineInfo, hardware: HardwareInfo) -> Self {
-        let HardwareInfo { name, cpus, memory_bytes, nics, disks, firmware, bmc: place, .. } = hardware;
+        let HardwareInfo { name, cpus, memory_bytes, nics, disks, firmware, bmc: place, ipmi, .. } = hardware;
         let redfish = access.redfish;
         let bmc = Bmc {
             address: place
@@ -109,6 +138,7 @@ impl Machine {
             mac: place.as_ref().map(|place| place.mac),
             network: place.map(|place| place.network),
             system_path: format!("/redfish/v1/Systems/{}", redfish.device_id),
+            ipmi_port: ipmi.map(|ipmi| ipmi.port),
             username: redfish.username,
             password: redfish.password,
             ca_file: None,

@@ -1,5 +1,8 @@
 //! Why the machine did not do what it was asked.
 
+use playpen_api::Quirk;
+
+use super::raid::RaidError;
 use super::setup::SetupError;
 
 #[derive(Debug, thiserror::Error)]
@@ -17,6 +20,14 @@ pub(crate) enum MachineError {
     NotRunning,
     #[error(transparent)]
     Setup(#[from] SetupError),
+    #[error(transparent)]
+    Raid(#[from] RaidError),
+    #[error("every power supply has failed")]
+    NoPower,
+    #[error("another firmware update is at work")]
+    Updating,
+    #[error("{1} (the quirk {0})")]
+    Quirk(Quirk, &'static str),
     #[error("the BMC was told to fail this call")]
     InjectedFault,
     #[error("the runner is stopping")]

@@ -6,8 +6,10 @@ use super::boot_order::Slot;
 use super::console::Screen;
 use super::error::MachineError;
 use super::setup::Setup;
-use super::state::{Disc, Input, PartFaultChange, Reset, Status};
+use super::state::{Disc, Input, PartFaultChange, Power, Reset, Status};
+use super::storage::{StorageChange, StorageOutcome};
 use super::supervisor::{Reply, Request};
+use super::version::Version;
 
 /// A request that is dropped while it is in the queue is never carried out. One that has begun is finished.
 #[derive(Clone)]
@@ -25,6 +27,10 @@ impl Handle {
         self.status.borrow().clone()
     }
 
+    pub fn power(&self) -> Power {
+        self.status.borrow().power
+    }
+
     pub async fn reset(&self, reset: Reset) -> Result<(), MachineError> {
         self.send(Input::Reset(reset), None).await
     }
@@ -38,12 +44,31 @@ impl Handle {
         self.send(Input::Faults(change), None).await
     }
 
+    pub async fn change_storage(&self, change: StorageChange) -> Result<StorageOutcome, MachineError> {
+        self.request(|reply| Request::Storage(change, reply)).await
+    }
+
+    pub async fn flash_bios(&self, version: Version) -> Result<(), MachineError> {
+        self.send(Input::FlashBios(version), None).await
+    }
+
     /// Never [`MachineError::Busy`]: a boot may be waiting for this, and the drive asks one thing at a time.
     pub async fn change_disc(&self, slot: Slot, disc: Disc) -> Result<(), MachineError> {
         let (reply, answer) = oneshot::channel();
         let request = Request::Input { input: Input::Disc(slot, disc), only_if: None, reply };
         self.requests.send(request).await.map_err(|_| MachineError::Stopping)?;
         answer.await.unwrap_or(Err(MachineError::Stopping))
+    }
+
+    /// Resolves once the supervisor has finished what it is doing, and has shown the result.
+    pub async fn caught_up(&self) {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.requests.send(Request::Nothing(reply)).await;
+        let _ = answer.await;
+    }
+
+    pub async fn send_break(&self) -> Result<(), MachineError> {
+        self.request(Request::Break).await
     }
 
     pub async fn capture_screen(&self) -> Result<Screen, MachineError> {

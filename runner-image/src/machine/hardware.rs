@@ -73,7 +73,6 @@ impl Hardware {
     /// Of the BMC, the firmware and the parts, and of a machine whose lab names no other.
     pub const MANUFACTURER: &str = "Playpen";
     pub const PROCESSOR: &str = "Playpen Virtual Processor";
-    pub const FIRMWARE_VERSION: &str = env!("CARGO_PKG_VERSION");
     /// Of a SCSI or SATA disk, and of one that spins.
     pub const DISK_MODEL: &str = "Virtual Disk";
     pub const DISK_RPM: u16 = 7200;

@@ -1,16 +1,18 @@
 //! The seam between the model and what makes it real.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
+use playpen_api::lab::DiskInfo;
 use playpen_https::CertificateDer;
 
 use super::boot_order::{BootOrder, Slot};
-use super::console::{Console, Screen};
+use super::console::Screen;
 use super::error::MachineError;
 use super::plan::BootPlan;
+use super::ports::Ports;
 use super::setup::SecureBoot;
 use super::state::{Devices, FailedPart};
+use super::version::Version;
 
 /// Runs one machine, a boot at a time. It decides nothing, and only the supervisor calls it.
 ///
@@ -35,14 +37,18 @@ pub(crate) trait Hypervisor {
         authorities: &[CertificateDer<'static>],
     ) -> Result<PreparedFirmware, MachineError>;
 
-    /// Returns once the firmware runs, with its serial port on `console`. If it fails, nothing is left running.
+    /// Returns once the firmware runs, joined to `ports`. If it fails, nothing is left running.
     async fn start(
         &mut self,
         plan: &BootPlan,
         secure_boot: SecureBoot,
         devices: Devices,
-        console: &Arc<Console>,
+        bios_version: Version,
+        ports: &Ports,
     ) -> Result<(), MachineError>;
+
+    /// Puts a blank disk in a slot, or none. While the machine runs, it must be like the one that is there.
+    async fn replace_disk(&mut self, slot: usize, disk: Option<&DiskInfo>) -> Result<(), MachineError>;
 
     /// Waits for the boot to end by itself, and for ever if the machine is off. It is cancel-safe.
     async fn exit(&mut self) -> Exit<Self::Symptom>;
@@ -60,6 +66,9 @@ pub(crate) trait Hypervisor {
 
     /// Sends a non-maskable interrupt.
     async fn interrupt(&mut self) -> Result<(), MachineError>;
+
+    /// Sends a break on the serial line.
+    async fn send_break(&mut self) -> Result<(), MachineError>;
 
     async fn change_devices(&mut self, devices: Devices) -> Result<(), MachineError>;
 

@@ -1,30 +1,44 @@
 //! One server, put together from its parts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use futures::FutureExt;
+use futures::future::{BoxFuture, join3};
+use jiff::Timestamp;
+use jiff::tz::Offset;
 use playpen_api::lab::bios::Value;
-use playpen_api::{ByteSize, Secret};
+use playpen_api::{ByteSize, Quirk, Secret};
 use playpen_tunnel::Cable;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::bios::Bios;
 use super::boot_order::{BootOrder, Slot};
+use super::clock::Clock;
 use super::console::Console;
 use super::error::MachineError;
-use super::events::{Event, EventStream};
+use super::events::{Entry, Event, EventStream, Report};
 use super::handle::Handle;
 use super::hardware::Hardware;
 use super::hypervisor::Hypervisor;
 use super::management::accounts::Accounts;
+use super::management::controller::Controller;
 use super::management::faults::FaultInjector;
 use super::management::health::Health;
-use super::media::{Drive, DriveConfig, DriveTask, Uplink};
-use super::setup::{KeyReset, SecureBoot, Setup, SetupError};
-use super::state::{Reset, State, Status};
+use super::management::quirks::{self, PowerLag};
+use super::management::sensors::Readings;
+use super::management::updates::{Updater, Updates};
+use super::media::{Drive, DriveConfig};
+use super::outbound::Uplink;
+use super::ports::{InBandCall, Ports};
+use super::setup::{BootEnabled, KeyReset, SecureBoot, Setup, SetupError};
+use super::state::{Power, Reset, State, Status};
+use super::storage::{Storage, StorageChange, StorageOutcome};
 use super::supervisor::Supervisor;
+use super::tasks::TaskList;
 use super::trust::TrustStore;
+use super::watchdog::Watchdog;
 
 /// Bounds the requests that wait for the supervisor.
 const QUEUE: usize = 32;
@@ -44,18 +58,28 @@ pub(crate) struct MachineConfig {
     pub attributes: BTreeMap<String, Value>,
     /// Whether its first boot is to have it.
     pub wants_secure_boot: bool,
+    pub quirks: BTreeSet<Quirk>,
 }
 
 /// What must run for a machine to answer.
-pub(crate) struct Tasks<H> {
+pub(crate) struct Workers<H> {
     pub supervisor: Supervisor<H>,
-    pub drives: [DriveTask; 2],
+    /// Fetches media, and carries out updates.
+    pub transfers: BoxFuture<'static, ()>,
+    /// For a front end to answer.
+    pub in_band: mpsc::Receiver<InBandCall>,
 }
 
 pub(crate) struct Machine {
     pub hardware: Hardware,
     pub accounts: Accounts,
-    pub faults: FaultInjector,
+    pub faults: Arc<FaultInjector>,
+    pub controller: Arc<Controller>,
+    pub updates: Updates,
+    pub tasks: Arc<TaskList>,
+    pub clock: Arc<Clock>,
+    pub watchdog: Arc<Watchdog>,
+    pub uplink: Uplink,
     /// What a reset of the BIOS restores.
     pub default_bios: Bios,
     drives: [Drive; 2],
@@ -64,6 +88,7 @@ pub(crate) struct Machine {
     /// The authorities that the firmware trusts when it boots over HTTPS.
     pub boot_trust: Arc<TrustStore>,
     supervisor: Handle,
+    power_lag: PowerLag,
 }
 
 impl Machine {
@@ -72,7 +97,7 @@ impl Machine {
         config: MachineConfig,
         hypervisor: H,
         stop: CancellationToken,
-    ) -> (Arc<Self>, Tasks<H>) {
+    ) -> (Arc<Self>, Workers<H>) {
         let MachineConfig {
             hardware,
             username,
@@ -82,6 +107,7 @@ impl Machine {
             cables,
             attributes,
             wants_secure_boot,
+            quirks,
         } = config;
         let mut default_bios = Bios::factory(hardware.cores, hardware.nics.len());
         attributes.iter().for_each(|(name, value)| default_bios.set(name, value));
@@ -94,34 +120,60 @@ impl Machine {
         let (requests, queue) = mpsc::channel(QUEUE);
         let (published, status) = watch::channel(state.status().clone());
         let handle = Handle::new(requests, status);
-        let events = Arc::new(EventStream::default());
+        let clock = Arc::<Clock>::default();
+        let events = Arc::new(EventStream::new(Arc::clone(&clock)));
+        let tasks = Arc::new(TaskList::new(Arc::clone(&clock)));
         let shared = DriveConfig {
             supervisor: handle.clone(),
             events: Arc::clone(&events),
-            uplink,
+            tasks: Arc::clone(&tasks),
+            uplink: uplink.clone(),
             limit: media_limit,
-            last_transfer: Arc::default(),
         };
         let [(cd, cd_task), (usb, usb_task)] =
             Slot::ALL.map(|slot| Drive::new(slot, hypervisor.disc_path(slot), shared.clone()));
 
         let disks = hardware.disks.len();
+        let faults = Arc::new(FaultInjector::new(
+            handle.clone(),
+            Arc::clone(&events),
+            cables.clone(),
+            disks,
+            quirks,
+            stop.clone(),
+        ));
+        let controller = Arc::new(Controller::new(Arc::clone(&events)));
+        let updater = Updater {
+            supervisor: handle.clone(),
+            controller: Arc::clone(&controller),
+            faults: Arc::clone(&faults),
+            tasks: Arc::clone(&tasks),
+            events: Arc::clone(&events),
+        };
+        let (updates, update_task) = Updates::new(updater, uplink.clone());
+        let (ports, in_band) = Ports::new();
+        let storage = Storage {
+            drives: hardware.disks.clone(),
+            tasks: Arc::clone(&tasks),
+            events: Arc::clone(&events),
+        };
         let machine = Self {
             hardware,
             accounts: Accounts::new(username, password, Arc::clone(&events)),
-            faults: FaultInjector::new(
-                handle.clone(),
-                Arc::clone(&events),
-                cables.clone(),
-                disks,
-                stop.clone(),
-            ),
+            faults,
+            controller,
+            updates,
+            tasks,
+            clock,
+            watchdog: Arc::default(),
+            uplink,
             default_bios,
             drives: [cd, usb],
-            console: Console::new(),
+            console: Arc::clone(&ports.console),
             events: Arc::clone(&events),
             boot_trust: Arc::new(TrustStore::new("HTTPS boot", Arc::clone(&events))),
             supervisor: handle,
+            power_lag: PowerLag::default(),
         };
         let supervisor = Supervisor {
             hypervisor,
@@ -130,12 +182,15 @@ impl Machine {
             queue,
             published,
             cables,
-            console: Arc::clone(&machine.console),
+            ports,
+            storage,
+            watchdog: Arc::clone(&machine.watchdog),
             events,
             boot_trust: Arc::clone(&machine.boot_trust),
             stop,
         };
-        (Arc::new(machine), Tasks { supervisor, drives: [cd_task, usb_task] })
+        let transfers = join3(cd_task.run(), usb_task.run(), update_task).map(drop).boxed();
+        (Arc::new(machine), Workers { supervisor, transfers, in_band })
     }
 
     pub fn drive(&self, slot: Slot) -> &Drive {
@@ -147,17 +202,63 @@ impl Machine {
         self.supervisor.status()
     }
 
+    /// As the BMC reports it, which a quirk may hold back.
+    pub fn power(&self) -> Power {
+        let held = self.power_lag.held().filter(|_| self.faults.has(Quirk::SlowPower));
+        held.unwrap_or_else(|| self.supervisor.power())
+    }
+
     pub fn health(&self) -> Health {
-        Health::new(self.faults.current(), self.status().failed_part)
+        self.faults.health()
+    }
+
+    pub fn readings(&self) -> Readings {
+        Readings::new(&self.hardware, self.status().bios.active_cores, self.power(), &self.faults.current())
     }
 
     /// Returns once the machine is in the state asked for or, for a graceful reset, has been asked.
     pub async fn reset(&self, reset: Reset) -> Result<(), MachineError> {
-        self.supervisor.reset(reset).await
+        let faults = self.faults.current();
+        quirks::check_reset(&faults.quirks, reset, self.supervisor.power())?;
+        if !faults.supplies_failed.contains(&false)
+            && !matches!(reset, Reset::ForceOff | Reset::GracefulShutdown)
+        {
+            return Err(MachineError::NoPower);
+        }
+        if faults.quirks.contains(&Quirk::ForgetsOnce) && self.status().setup.enabled == BootEnabled::Once {
+            self.replace_setup(|status| {
+                let mut setup = status.setup.clone();
+                setup.spend_once();
+                Ok::<_, MachineError>(setup)
+            })
+            .await?;
+        }
+        let before = self.power();
+        let outcome = self.supervisor.reset(reset).await;
+        if faults.quirks.contains(&Quirk::SlowPower) {
+            self.power_lag.hold(before);
+        }
+        outcome
     }
 
     /// Replaces the setup with what `choose` makes of the status, as one step. It may be called again.
     pub async fn configure<E: From<MachineError>>(
+        &self,
+        choose: impl Fn(&Status) -> Result<Setup, E>,
+    ) -> Result<(), E> {
+        let is_boot = |event: &Event| matches!(event, Event::PoweredOn(_) | Event::Restarted(_));
+        self.replace_setup(|status| {
+            let setup = choose(status)?;
+            let booted = self.events.latest(|entry| is_boot(&entry.event).then_some(entry.at));
+            let is_in_post =
+                status.power == Power::On && booted.is_some_and(|at| at.elapsed() < quirks::POST);
+            quirks::check_setup(&self.faults.current().quirks, &status.setup, &setup, is_in_post)?;
+            Ok(setup)
+        })
+        .await
+    }
+
+    async fn replace_setup<E: From<MachineError>>(
         &self,
         choose: impl Fn(&Status) -> Result<Setup, E>,
     ) -> Result<(), E> {
@@ -190,9 +291,33 @@ impl Machine {
         .await
     }
 
-    /// As with hardware, the machine goes on running. Sessions are a front end's to close.
-    pub fn reset_bmc(&self) {
-        self.events.record(Event::BmcReset);
+    /// The indexes that it names must be those of drives.
+    pub async fn change_storage(&self, change: StorageChange) -> Result<StorageOutcome, MachineError> {
+        self.supervisor.change_storage(change).await
+    }
+
+    /// Leaves as it is what is not given.
+    pub fn set_clock(&self, time: Option<Timestamp>, zone: Option<Offset>) {
+        self.clock.set(time, zone);
+        time.into_iter().for_each(|time| self.events.record(Event::ClockSet(time)));
+    }
+
+    /// Waits for the entry that follows `id`, and until the status has caught up with it.
+    pub async fn next_event(&self, id: u64) -> Entry {
+        let entry = self.events.next_after(id).await;
+        self.supervisor.caught_up().await;
+        entry
+    }
+
+    /// Returns the id of its entry.
+    pub fn report(&self, report: Report) -> u64 {
+        self.events.record(Event::Reported(report));
+        self.events.last_id()
+    }
+
+    /// On the serial line.
+    pub async fn send_break(&self) -> Result<(), MachineError> {
+        self.supervisor.send_break().await
     }
 
     /// The screen, as a PNG.

@@ -173,7 +173,7 @@ impl Setup {
         };
     }
 
-    pub(super) fn check(&self) -> Result<(), SetupError> {
+    pub fn check(&self) -> Result<(), SetupError> {
         if self.bios.addressing.iter().any(|nic| nic.is_static() && nic.address.is_unspecified()) {
             return Err(SetupError::NoAddress);
         }
@@ -189,7 +189,7 @@ impl Setup {
         Err(SetupError::NeedsUefi(feature))
     }
 
-    pub(super) fn target_in_force(&self) -> BootTarget {
+    pub fn target_in_force(&self) -> BootTarget {
         if self.enabled == BootEnabled::Disabled { BootTarget::None } else { self.target }
     }
 }

@@ -30,7 +30,9 @@ use super::bios::Bios;
 use super::boot_order::{BootOrder, Slot, Source};
 use super::console::Mark;
 use super::plan::BootPlan;
+use super::raid::Raid;
 use super::setup::{BootEnabled, BootTarget, SecureBoot, Setup};
+use super::version::Version;
 
 /// What a BMC can do to the power.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -135,6 +137,20 @@ pub(crate) struct Status {
     pub devices: Devices,
     /// It lasts until the machine has started again.
     pub failed_part: Option<FailedPart>,
+    pub raid: Raid,
+    /// That of the latest boot, and that of the next.
+    pub bios_version: Version,
+    pub flashed_bios: Version,
+}
+
+impl Status {
+    /// As the guest is to find them: a volume hides a failure that it outlives.
+    pub(super) fn devices_of_guest(&self) -> Devices {
+        let mut devices = self.devices;
+        let has_failed = self.devices.faults.disk_failed;
+        devices.faults.disk_failed = std::array::from_fn(|slot| self.raid.fails_in_guest(slot, &has_failed));
+        devices
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -143,6 +159,8 @@ pub(super) enum Input {
     Configure(Setup),
     Disc(Slot, Disc),
     Faults(PartFaultChange),
+    Raid(Raid),
+    FlashBios(Version),
     /// What the variable store says now. The guest and the firmware write to it.
     BootOrder(BootOrder),
     /// With what the variable store says.
@@ -194,7 +212,17 @@ impl State {
         let bios = setup.bios.clone();
         let chosen_order = Some(setup.boot_order.clone());
         let devices = Devices::default();
-        let status = Status { power: Power::Off, setup, bios, secure_boot, devices, failed_part: None };
+        let status = Status {
+            power: Power::Off,
+            setup,
+            bios,
+            secure_boot,
+            devices,
+            failed_part: None,
+            raid: Raid::default(),
+            bios_version: Version::factory(),
+            flashed_bios: Version::factory(),
+        };
         Self { phase: Phase::Off, status, factory_order, chosen_order }
     }
 
@@ -272,7 +300,9 @@ impl State {
 
     /// What an input changes apart from the phase.
     fn update_status(&mut self, input: &Input) {
-        let Status { setup, bios, secure_boot, devices, failed_part, .. } = &mut self.status;
+        let Status {
+            setup, bios, secure_boot, devices, failed_part, raid, bios_version, flashed_bios, ..
+        } = &mut self.status;
         match *input {
             Input::Configure(ref chosen) => {
                 let earlier = std::mem::replace(setup, chosen.clone());
@@ -301,6 +331,8 @@ impl State {
                     .into_iter()
                     .for_each(|(disk, has_failed)| devices.faults.disk_failed[disk] = has_failed);
             }
+            Input::Raid(ref changed) => raid.clone_from(changed),
+            Input::FlashBios(version) => *flashed_bios = version,
             Input::Crashed(part) => *failed_part = Some(part),
             Input::StartFailed => *failed_part = Some(FailedPart::Machine),
             Input::Started(found) => {
@@ -309,6 +341,7 @@ impl State {
                 setup.key_resets.clear();
                 setup.secure_boot = found;
                 *secure_boot = found;
+                *bios_version = *flashed_bios;
                 bios.clone_from(&setup.bios);
                 self.chosen_order = None;
             }

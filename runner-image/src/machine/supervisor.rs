@@ -10,15 +10,19 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::console::{Console, Mark, Screen};
+use super::console::{Mark, Screen};
 use super::error::MachineError;
 use super::events::{self, Boot, Event, EventStream};
 use super::hypervisor::{Crash, Exit, Hypervisor, PreparedFirmware};
 use super::plan::BootPlan;
+use super::ports::Ports;
 use super::setup::SecureBoot;
 use super::state::{Action, Input, Reset, State, Status};
 use super::static_address;
+use super::storage::{Storage, StorageChange, StorageOutcome};
 use super::trust::TrustStore;
+use super::version::Component;
+use super::watchdog::{Alarm, TimeoutAction, Watchdog};
 
 /// How long a shutdown may take and still count as the answer to a `GracefulRestart`.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5 * 60);
@@ -36,6 +40,9 @@ pub(super) enum Request {
         reply: Reply<()>,
     },
     Screen(Reply<Screen>),
+    Break(Reply<()>),
+    Nothing(Reply<()>),
+    Storage(StorageChange, Reply<StorageOutcome>),
 }
 
 pub(crate) struct Supervisor<H> {
@@ -46,7 +53,9 @@ pub(crate) struct Supervisor<H> {
     pub(super) published: watch::Sender<Status>,
     /// One for each NIC.
     pub(super) cables: Vec<Cable>,
-    pub(super) console: Arc<Console>,
+    pub(super) ports: Ports,
+    pub(super) storage: Storage,
+    pub(super) watchdog: Arc<Watchdog>,
     pub(super) events: Arc<EventStream>,
     pub(super) boot_trust: Arc<TrustStore>,
     pub(super) stop: CancellationToken,
@@ -69,6 +78,7 @@ impl<H: Hypervisor> Supervisor<H> {
                     self.button_pressed = None;
                     self.state.step(Input::ButtonIgnored);
                 }
+                alarm = self.watchdog.alarm() => self.handle_alarm(alarm).await,
                 Some(request) = self.queue.recv() => self.serve(request).await,
                 _ = poll.tick(), if self.state.is_running() => {
                     if self.read_boot_order().await {
@@ -103,6 +113,15 @@ impl<H: Hypervisor> Supervisor<H> {
             Request::Screen(reply) => {
                 let _ = reply.send(self.hypervisor.capture_screen().await);
             }
+            Request::Break(reply) => _ = reply.send(self.hypervisor.send_break().await),
+            Request::Nothing(reply) => _ = reply.send(Ok(())),
+            Request::Storage(_, reply) if reply.is_closed() => {}
+            Request::Storage(change, reply) => {
+                let mut raid = self.state.status().raid.clone();
+                let outcome =
+                    self.storage.change(change, self.state.status(), &mut raid, &mut self.hypervisor).await;
+                let _ = reply.send(self.settle(Input::Raid(raid)).await.and(outcome));
+            }
         }
     }
 
@@ -133,6 +152,25 @@ impl<H: Hypervisor> Supervisor<H> {
         let _ = self.settle(input).await;
     }
 
+    async fn handle_alarm(&mut self, alarm: Alarm) {
+        let reset = match alarm {
+            Alarm::Warning => Reset::Nmi,
+            Alarm::Timeout(settings) => {
+                self.events.record(Event::WatchdogExpired(settings));
+                match settings.action {
+                    TimeoutAction::None => return,
+                    TimeoutAction::Reset => Reset::ForceRestart,
+                    TimeoutAction::PowerOff => Reset::ForceOff,
+                    TimeoutAction::PowerCycle => Reset::PowerCycle,
+                }
+            }
+        };
+        if self.state.is_running() {
+            // To a wait on the console it is the guest's own doing, whose last words must stay open.
+            let _ = self.settle_as(Input::Reset(reset), Some(Mark::Turn)).await;
+        }
+    }
+
     /// Steps the state machine until it has nothing more to do, and then shows the result.
     async fn settle(&mut self, input: Input) -> Result<(), MachineError> {
         let mark = match input {
@@ -140,10 +178,15 @@ impl<H: Hypervisor> Supervisor<H> {
             Input::Rebooted | Input::PoweredOff | Input::Crashed(_) => Some(Mark::Turn),
             _ => None,
         };
+        self.settle_as(input, mark).await
+    }
+
+    async fn settle_as(&mut self, input: Input, mark: Option<Mark>) -> Result<(), MachineError> {
         // Before the guest can answer.
         self.mark_console(mark);
         let keeps_power =
             self.state.is_running() && matches!(input, Input::Rebooted | Input::Reset(Reset::ForceRestart));
+        let cuts_power = matches!(input, Input::Reset(Reset::ForceOff | Reset::PowerCycle));
         let was_waiting = self.state.is_waiting_for_disc();
 
         let mut outcome = Ok(());
@@ -160,6 +203,10 @@ impl<H: Hypervisor> Supervisor<H> {
                 }
                 Action::Stop => {
                     let secure_boot = self.hypervisor.stop().await;
+                    self.watchdog.stop();
+                    if cuts_power {
+                        self.events.record(Event::PowerCut);
+                    }
                     // The guest has gone on printing until now.
                     self.mark_console(mark);
                     self.read_boot_order().await;
@@ -171,7 +218,7 @@ impl<H: Hypervisor> Supervisor<H> {
                 }
                 Action::Interrupt => outcome = self.hypervisor.interrupt().await,
                 Action::ChangeDevices => {
-                    outcome = self.hypervisor.change_devices(self.state.status().devices).await
+                    outcome = self.hypervisor.change_devices(self.state.status().devices_of_guest()).await
                 }
             }
         }
@@ -190,11 +237,20 @@ impl<H: Hypervisor> Supervisor<H> {
 
     fn mark_console(&self, mark: Option<Mark>) {
         if let Some(mark) = mark {
-            self.console.mark(mark);
+            self.ports.console.mark(mark);
         }
     }
 
     async fn start(&mut self, plan: &BootPlan, keeps_power: bool) -> Result<SecureBoot, MachineError> {
+        let mut raid = self.state.status().raid.clone();
+        let applied = self.storage.apply_pending(&mut raid, &mut self.hypervisor).await;
+        self.state.step(Input::Raid(raid));
+        // A task that has ended must not be ahead of its volume.
+        self.published.send_modify(|status| status.raid.clone_from(&self.state.status().raid));
+        if let Err(error) = applied {
+            self.events.record(Event::RequestFailed { cause: error.to_string() });
+        }
+
         let authorities = self.boot_trust.authorities();
         let PreparedFirmware { secure_boot, reset_cause } =
             self.hypervisor.prepare_firmware(plan, &authorities).await?;
@@ -205,8 +261,13 @@ impl<H: Hypervisor> Supervisor<H> {
             let responder: Responder = Box::new(move |frame| static_address::answer(&addressing, frame));
             cable.set_responder((addressing.is_static() && plan.has_uri()).then_some(responder));
         }
-        self.hypervisor.start(plan, secure_boot, self.state.status().devices, &self.console).await?;
+        let status = self.state.status();
+        let version = status.flashed_bios;
+        self.hypervisor.start(plan, secure_boot, status.devices_of_guest(), version, &self.ports).await?;
 
+        if version != status.bios_version {
+            self.events.record(Event::FirmwareUpdated { component: Component::Bios, version });
+        }
         let boot = Boot { mode: plan.bios.boot_mode, secure_boot, target: plan.target };
         self.events.record(if keeps_power { Event::Restarted(boot) } else { Event::PoweredOn(boot) });
         Ok(secure_boot)

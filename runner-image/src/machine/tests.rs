@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use playpen_api::Architecture;
+use playpen_api::lab::DiskInfo;
 use playpen_api::runner::RunnerSettings;
 use playpen_https::CertificateDer;
 use playpen_tunnel::Cable;
@@ -15,8 +16,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::bios::BootDevice;
-use super::media::Uplink;
-use super::state::{Power, Reset};
+use super::outbound::Uplink;
 use super::*;
 
 /// Notes what it is told, and ends a boot when the test says so.
@@ -60,9 +60,15 @@ impl Hypervisor for FakeHypervisor {
         _: &BootPlan,
         _: SecureBoot,
         _: Devices,
-        _: &Arc<Console>,
+        _: Version,
+        _: &Ports,
     ) -> Result<(), MachineError> {
         self.note("start");
+        Ok(())
+    }
+
+    async fn replace_disk(&mut self, _: usize, disk: Option<&DiskInfo>) -> Result<(), MachineError> {
+        self.note(if disk.is_some() { "blank disk" } else { "no disk" });
         Ok(())
     }
 
@@ -90,6 +96,10 @@ impl Hypervisor for FakeHypervisor {
 
     async fn interrupt(&mut self) -> Result<(), MachineError> {
         Err(MachineError::Hypervisor("it has no such line".into()))
+    }
+
+    async fn send_break(&mut self) -> Result<(), MachineError> {
+        Err(MachineError::NotRunning)
     }
 
     async fn change_devices(&mut self, _: Devices) -> Result<(), MachineError> {
@@ -127,13 +137,14 @@ impl Fixture {
             cables: vec![Cable::default()],
             attributes: Default::default(),
             wants_secure_boot: false,
+            quirks: Default::default(),
         };
 
         let calls = Arc::default();
         let (exits, queue) = mpsc::channel(1);
         let hypervisor = FakeHypervisor { calls: Arc::clone(&calls), exits: queue };
         let stop = CancellationToken::new();
-        let (machine, Tasks { supervisor, .. }) = Machine::new(config, hypervisor, stop.clone());
+        let (machine, Workers { supervisor, .. }) = Machine::new(config, hypervisor, stop.clone());
         let mut tasks = JoinSet::new();
         tasks.spawn(supervisor.run());
         Self { machine, calls, seen: 0, stop, tasks, exits }
@@ -294,7 +305,7 @@ async fn a_fault_reaches_a_running_machine_and_its_health_until_it_is_cleared() 
     assert!(matches!(faults.before_call().await, Err(MachineError::InjectedFault)));
     let health = fixture.machine.health();
     assert_eq!(
-        [health.disk(0), health.disk(1), health.bmc()],
+        [health.of(Part::Drive(0)), health.of(Part::Drive(1)), health.bmc()],
         [Severity::Critical, Severity::Ok, Severity::Warning]
     );
 
@@ -309,7 +320,7 @@ async fn changes_to_users_are_recorded_without_their_passwords() {
     let machine = Arc::clone(&fixture.machine);
     let accounts = &machine.accounts;
     let password = "first-secret".to_owned().into();
-    let user = User { name: "ironic".into(), password, role: Role::Operator, is_enabled: true, revision: 0 };
+    let user = User::new("ironic".into(), password, Role::Operator);
     let id = accounts.create(user.clone()).unwrap();
     assert_eq!(accounts.create(user), Err(AccountError::NameTaken));
     let principal = accounts.authenticate("ironic", "first-secret").unwrap();

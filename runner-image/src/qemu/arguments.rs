@@ -9,7 +9,7 @@ use playpen_api::Architecture;
 
 use super::{devices, storage};
 use crate::host::{Build, Firmware};
-use crate::machine::{Bios, BootMode, Hardware, SecureBoot, Source};
+use crate::machine::{Bios, BootMode, Hardware, SecureBoot, Source, Version};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Accelerator {
@@ -23,6 +23,9 @@ pub(super) struct Run<'a> {
     pub hardware: &'a Hardware,
     pub accelerator: Accelerator,
     pub bios: &'a Bios,
+    pub bios_version: Version,
+    /// The slots whose disks are hidden in a volume.
+    pub hidden_disks: &'a [usize],
     /// What a legacy BIOS tries.
     pub order: &'a [Source],
     /// Whether UEFI begins with HTTP boot over IPv6.
@@ -38,6 +41,8 @@ pub(super) struct CommandLine<'a> {
     pub run: Run<'a>,
     pub qmp: RawFd,
     pub tpm: Option<RawFd>,
+    /// The line to the BMC, which only the amd64 board has an interface for.
+    pub in_band: Option<RawFd>,
 }
 
 /// The firmware of a boot, or `None` for a legacy BIOS.
@@ -66,9 +71,8 @@ impl CommandLine<'_> {
         self.add_board(&mut line);
         self.add_identity(&mut line);
         self.add_firmware(&mut line);
-        for (option, value) in
-            devices::options(self.run.hardware, self.run.bios.boot_mode, self.run.order, self.run.has_stick)
-        {
+        let Run { hardware, hidden_disks, bios, order, has_stick, .. } = self.run;
+        for (option, value) in devices::options(hardware, hidden_disks, bios.boot_mode, order, has_stick) {
             line.add(option, value);
         }
         line.add("-display", "none");
@@ -120,6 +124,12 @@ impl CommandLine<'_> {
             line.add("-tpmdev", "emulator,id=tpm,chardev=swtpm");
             line.add("-device", format!("{tpm},tpmdev=tpm"));
         }
+        if let Some(socket) = self.in_band {
+            line.add("-chardev", format!("socket,id=in-band,server=on,wait=off,fd={socket}"));
+            line.add("-device", "ipmi-bmc-extern,id=bmc,chardev=in-band");
+            // QEMU announces it in SMBIOS and ACPI. The BMC never speaks first, so it needs no interrupt.
+            line.add("-device", "isa-ipmi-kcs,bmc=bmc,irq=0");
+        }
     }
 
     fn add_identity(&self, line: &mut Line) {
@@ -130,11 +140,13 @@ impl CommandLine<'_> {
             text.as_ref().map(|text| format!(",{field}={}", devices::escape(text))).unwrap_or_default()
         });
         let parts_maker = Hardware::MANUFACTURER;
-        let version = Hardware::FIRMWARE_VERSION;
+        let version @ Version { major, minor, .. } = self.run.bios_version;
         let is_uefi = if self.run.bios.boot_mode == BootMode::Uefi { "on" } else { "off" };
         line.add("-uuid", identity.uuid.to_string());
         for table in [
-            format!("type=0,vendor={parts_maker},version={version},date=01/01/2026,uefi={is_uefi}"),
+            format!(
+                "type=0,vendor={parts_maker},version={version},release={major}.{minor},date=01/01/2026,uefi={is_uefi}"
+            ),
             format!("type=1,manufacturer={maker},product={model},serial={serial}{sku}"),
             format!("type=2,manufacturer={maker},product={model},serial={serial}{asset}"),
             format!("type=3,manufacturer={maker},serial={serial}{asset}{sku}"),
@@ -197,11 +209,13 @@ mod tests {
             hardware: &hardware,
             accelerator,
             bios: &Bios::factory(2, 1),
+            bios_version: Version::factory(),
+            hidden_disks: &[],
             order: &[],
             has_stick: false,
             secure_boot,
         };
-        let qemu = CommandLine { firmware: &firmware, run, qmp: 7, tpm: Some(8) };
+        let qemu = CommandLine { firmware: &firmware, run, qmp: 7, tpm: Some(8), in_band: None };
         qemu.arguments().join(" ".as_ref()).into_string().unwrap()
     }
 

@@ -38,7 +38,13 @@ pub(super) fn escape(text: &str) -> String {
 }
 
 /// `order` is what a legacy BIOS is to try. UEFI is told none, since it would put that in place of its own.
-pub(super) fn options(hardware: &Hardware, mode: BootMode, order: &[Source], has_stick: bool) -> Options {
+pub(super) fn options(
+    hardware: &Hardware,
+    hidden_disks: &[usize],
+    mode: BootMode,
+    order: &[Source],
+    has_stick: bool,
+) -> Options {
     let boot = |source: Source| {
         let index =
             order.iter().position(|listed| *listed == source).filter(|_| mode == BootMode::LegacyBios);
@@ -46,8 +52,8 @@ pub(super) fn options(hardware: &Hardware, mode: BootMode, order: &[Source], has
     };
     let nics = hardware.nics.iter().enumerate();
     let nics = nics.flat_map(|(index, it)| nic(index, it, mode, &boot(Source::Pxe(index, IpVersion::IPv4))));
-    let disks =
-        hardware.disks.iter().enumerate().flat_map(|(index, it)| disk(index, it, &boot(Source::Disk(index))));
+    let disks = hardware.disks.iter().enumerate().filter(|(index, _)| !hidden_disks.contains(index));
+    let disks = disks.flat_map(|(index, it)| disk(index, it, &boot(Source::Disk(index))));
     let [cd, usb] = Slot::ALL.map(|slot| boot(Source::Media(slot)));
     nics.chain(disks).chain(cd_drive(&cd)).chain(usb_port(has_stick, &usb)).collect()
 }
@@ -139,7 +145,7 @@ mod tests {
     use crate::machine::hardware::tests::of_lab;
 
     fn devices(lab: &str, mode: BootMode, order: &[Source]) -> Vec<String> {
-        let options = options(&of_lab(lab).unwrap(), mode, order, true).into_iter();
+        let options = options(&of_lab(lab).unwrap(), &[], mode, order, true).into_iter();
         options.filter(|(option, _)| *option == "-device").map(|(_, value)| value).collect()
     }
 

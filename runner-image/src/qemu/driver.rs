@@ -1,9 +1,9 @@
 //! QEMU as the model's [`Hypervisor`].
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use playpen_api::lab::DiskInfo;
 use playpen_https::CertificateDer;
 
 use super::arguments::Run;
@@ -13,8 +13,8 @@ use super::qmp::Ending;
 use super::warm_up::WarmHost;
 use super::{screen, storage, uefi};
 use crate::machine::{
-    BootOrder, BootPlan, Console, Crash, Devices, Disc, Exit, FailedPart, Hardware, Hypervisor, IpVersion,
-    MachineError, PreparedFirmware, Screen, SecureBoot, Slot, Source,
+    BootOrder, BootPlan, Crash, Devices, Disc, Exit, FailedPart, Hardware, Hypervisor, IpVersion,
+    MachineError, Ports, PreparedFirmware, Screen, SecureBoot, Slot, Source, Version,
 };
 
 /// How long the firmware must have left its variables alone before they are read while it runs.
@@ -22,7 +22,10 @@ const VARIABLES_QUIET: Duration = Duration::from_millis(50);
 
 pub(crate) struct Qemu {
     host: WarmHost,
+    /// With each volume in the place of its first member.
     hardware: Hardware,
+    /// The slots of their other members.
+    hidden_disks: Vec<usize>,
     /// The boot that is in progress.
     instance: Option<Instance>,
     /// When the variables had last been written, as of the last time that the boot order was read from them.
@@ -33,7 +36,7 @@ impl Qemu {
     /// Gives a warm host its hardware. A bind waits for this, which only makes the disks' sparse files.
     pub async fn new(host: WarmHost, hardware: Hardware) -> Result<Self, QemuError> {
         storage::create_disks(&host.environment.work_dir, &hardware.disks).await?;
-        Ok(Self { host, hardware, instance: None, variables_read: None })
+        Ok(Self { host, hardware, hidden_disks: Vec::new(), instance: None, variables_read: None })
     }
 
     async fn with_instance<T>(
@@ -83,18 +86,35 @@ impl Hypervisor for Qemu {
         plan: &BootPlan,
         secure_boot: SecureBoot,
         devices: Devices,
-        console: &Arc<Console>,
+        bios_version: Version,
+        ports: &Ports,
     ) -> Result<(), MachineError> {
         let run = Run {
             hardware: &self.hardware,
             accelerator: self.host.accelerator_for(&plan.bios, secure_boot),
             bios: &plan.bios,
+            bios_version,
+            hidden_disks: &self.hidden_disks,
             needs_link_local: matches!(plan.first_source(), Some(Source::Http(_, IpVersion::IPv6))),
             order: &plan.devices,
             has_stick: devices.disc(Slot::Usb) == Disc::Present,
             secure_boot,
         };
-        self.instance = Some(Instance::start(&self.host.environment, run, devices, console).await?);
+        self.instance = Some(Instance::start(&self.host.environment, run, devices, ports).await?);
+        Ok(())
+    }
+
+    async fn replace_disk(&mut self, slot: usize, disk: Option<&DiskInfo>) -> Result<(), MachineError> {
+        // A QEMU that has the file open finds it blank too, since it keeps no cache.
+        let path = self.host.environment.work_dir.join(storage::disk(slot));
+        storage::make_sparse(&path, disk.map_or(0, |disk| disk.size_bytes))
+            .await
+            .map_err(storage::failed(&path))?;
+        self.hidden_disks.retain(|hidden| *hidden != slot);
+        match disk {
+            Some(disk) => self.hardware.disks[slot].clone_from(disk),
+            None => self.hidden_disks.push(slot),
+        }
         Ok(())
     }
 
@@ -135,6 +155,10 @@ impl Hypervisor for Qemu {
 
     async fn interrupt(&mut self) -> Result<(), MachineError> {
         self.with_instance(async |instance| Ok(instance.qmp.interrupt().await?)).await
+    }
+
+    async fn send_break(&mut self) -> Result<(), MachineError> {
+        self.with_instance(async |instance| Ok(instance.qmp.send_break("serial").await?)).await
     }
 
     async fn change_devices(&mut self, devices: Devices) -> Result<(), MachineError> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use futures::future::OptionFuture;
+use playpen_api::Architecture;
 use tokio::net::unix::pipe;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -16,9 +17,9 @@ use super::devices::{self, CD_DRIVE, STICK, STICK_NODE, USB_BUS};
 use super::environment::Environment;
 use super::error::QemuError;
 use super::qmp::{Ending, Qmp, QmpError};
-use super::storage;
 use super::tpm::Tpm;
-use crate::machine::{Console, Crash, Devices, Disc, FailedPart, Slot, Switch};
+use super::{in_band, storage};
+use crate::machine::{Crash, Devices, Disc, FailedPart, Ports, Slot, Switch};
 use crate::process::{DRAIN_TIMEOUT, Process, Spawn};
 
 /// Longer than the firmware is likely to go without a core in the middle of a write.
@@ -33,6 +34,7 @@ pub(super) struct Instance {
     /// As QEMU has them.
     devices: Devices,
     serial: AbortOnDropHandle<()>,
+    _in_band: AbortOnDropHandle<Option<()>>,
 }
 
 /// Why a run cannot go on.
@@ -45,6 +47,7 @@ pub(crate) enum End {
 /// Our ends of what connects QEMU to us.
 struct Channels {
     qmp: tokio::net::UnixStream,
+    in_band: tokio::net::UnixStream,
     serial_output: pipe::Receiver,
     serial_input: pipe::Sender,
 }
@@ -55,6 +58,8 @@ fn spawn_qemu(
     tpm: Option<OwnedFd>,
 ) -> io::Result<(Process, Channels)> {
     let (qmp, monitor) = tokio::net::UnixStream::pair()?;
+    let (in_band, interface) = in_band::line()?;
+    let interface = (environment.architecture == Architecture::Amd64).then_some(interface);
     let (stdout, serial_output) = pipe::pipe()?;
     let (serial_input, stdin) = pipe::pipe()?;
     let qemu = CommandLine {
@@ -62,17 +67,18 @@ fn spawn_qemu(
         run,
         qmp: monitor.as_raw_fd(),
         tpm: tpm.as_ref().map(AsRawFd::as_raw_fd),
+        in_band: interface.as_ref().map(AsRawFd::as_raw_fd),
     };
     let spawn = Spawn {
         program: &environment.host.qemu,
         arguments: qemu.arguments(),
-        sockets: [monitor.into_std()?.into()].into_iter().chain(tpm).collect(),
+        sockets: [monitor.into_std()?.into()].into_iter().chain(tpm).chain(interface).collect(),
         stdin: stdin.into_blocking_fd()?.into(),
         stdout: stdout.into_blocking_fd()?.into(),
     };
     let process = Process::spawn(spawn, &environment.namespace, &environment.work_dir)?;
     process.raise_oom_score();
-    Ok((process, Channels { qmp, serial_output, serial_input }))
+    Ok((process, Channels { qmp, in_band, serial_output, serial_input }))
 }
 
 impl Instance {
@@ -81,9 +87,9 @@ impl Instance {
         environment: &Environment,
         run: Run<'_>,
         devices: Devices,
-        console: &Arc<Console>,
+        ports: &Ports,
     ) -> Result<Self, QemuError> {
-        let mut instance = Self::start_paused(environment, run, console).await?;
+        let mut instance = Self::start_paused(environment, run, ports).await?;
         let resume = async {
             instance.change_devices(devices).await?;
             instance.qmp.resume().await
@@ -96,7 +102,7 @@ impl Instance {
     pub async fn start_paused(
         environment: &Environment,
         run: Run<'_>,
-        console: &Arc<Console>,
+        ports: &Ports,
     ) -> Result<Self, QemuError> {
         let cannot_run = |program: &Path, cause| QemuError::Spawn { program: program.to_owned(), cause };
         let tpm = (run.bios.tpm_state == Switch::Enabled).then(|| Tpm::spawn(environment)).transpose();
@@ -108,11 +114,13 @@ impl Instance {
                 return Err(cannot_run(&environment.host.qemu, cause));
             }
         };
-        let serial = Arc::clone(console).attach(channels.serial_output, channels.serial_input);
+        let serial = Arc::clone(&ports.console).attach(channels.serial_output, channels.serial_input);
         let serial = AbortOnDropHandle::new(tokio::spawn(serial));
+        let _in_band =
+            AbortOnDropHandle::new(tokio::spawn(in_band::carry(channels.in_band, ports.in_band.clone())));
         let mut devices = Devices::default();
         devices.set_disc(Slot::Usb, if run.has_stick { Disc::Present } else { Disc::Absent });
-        let mut instance = Self { qmp: Qmp::new(channels.qmp), qemu, tpm, devices, serial };
+        let mut instance = Self { qmp: Qmp::new(channels.qmp), qemu, tpm, devices, serial, _in_band };
         let negotiated = environment.stop.run_until_cancelled(instance.qmp.negotiate()).await;
         instance.keep_if(negotiated).await
     }

@@ -9,6 +9,7 @@ mod devices;
 mod driver;
 mod environment;
 mod error;
+mod in_band;
 mod instance;
 mod qmp;
 mod screen;

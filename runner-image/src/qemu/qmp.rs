@@ -103,6 +103,10 @@ impl Qmp {
         self.command("inject-nmi", json!({})).await
     }
 
+    pub async fn send_break(&mut self, line: &str) -> Result<(), QmpError> {
+        self.command("chardev-send-break", json!({"id": line})).await
+    }
+
     pub async fn set_link(&mut self, nic: &str, up: bool) -> Result<(), QmpError> {
         self.command("set_link", json!({"name": nic, "up": up})).await
     }

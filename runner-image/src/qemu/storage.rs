@@ -58,8 +58,12 @@ pub(super) fn failed(path: &Path) -> impl FnOnce(io::Error) -> QemuError {
 }
 
 pub(super) async fn make_sparse(path: &Path, bytes: u64) -> io::Result<fs::File> {
-    let file = fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path).await?;
-    file.set_len(bytes).await.map(|()| file)
+    let file = fs::OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path).await?;
+    // A size that the file system refuses must not cost what the file holds.
+    for size in [bytes, 0, bytes] {
+        file.set_len(size).await?;
+    }
+    Ok(file)
 }
 
 async fn make_empty_folder(path: &Path) -> io::Result<()> {

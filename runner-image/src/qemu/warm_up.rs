@@ -13,7 +13,7 @@ use super::error::QemuError;
 use super::instance::Instance;
 use super::qmp::Ending;
 use super::{storage, uefi};
-use crate::machine::{Bios, Board, Console, Devices, Hardware, SecureBoot};
+use crate::machine::{Bios, Board, Devices, Hardware, Ports, SecureBoot, Version};
 
 /// How long firmware may stay silent under KVM. It needs about a second, and a KVM that cannot run it
 /// usually says so at once, so only a hang waits this long.
@@ -96,7 +96,7 @@ pub(crate) async fn warm_up(
     reset_to_factory(&environment).await?;
     let bios = Bios::factory(hardware.cores, 1);
     let run = trial(&hardware, &bios, accelerator, SecureBoot::Disabled);
-    let mut instance = Instance::start_paused(&environment, run, &Console::new()).await?;
+    let mut instance = Instance::start_paused(&environment, run, &Ports::new().0).await?;
     let qemu_version = match instance.qmp.version().await {
         Ok(version) => version,
         Err(cause) => return Err(instance.fail(cause).await),
@@ -163,7 +163,17 @@ fn trial<'a>(
     accelerator: Accelerator,
     secure_boot: SecureBoot,
 ) -> Run<'a> {
-    Run { hardware, accelerator, bios, order: &[], needs_link_local: false, has_stick: false, secure_boot }
+    Run {
+        hardware,
+        accelerator,
+        bios,
+        bios_version: Version::factory(),
+        hidden_disks: &[],
+        order: &[],
+        needs_link_local: false,
+        has_stick: false,
+        secure_boot,
+    }
 }
 
 async fn obstacle_to_kvm(
@@ -191,16 +201,16 @@ async fn try_kvm(
     let device = OpenOptions::new().read(true).write(true).open(&environment.host.kvm);
     device.map_err(|cause| format!("cannot open {kvm}: {cause}"))?;
 
-    let console = Console::new();
+    let (ports, _) = Ports::new();
     let bios = Bios::factory(hardware.cores, 1);
     // The holder must not find requests from a machine that has never been on.
     let mut devices = Devices::default();
     devices.faults.cable_pulled[0] = true;
     let run = trial(hardware, &bios, Accelerator::Kvm, secure_boot);
-    let started = Instance::start(environment, run, devices, &console).await;
+    let started = Instance::start(environment, run, devices, &ports).await;
     let mut instance = started.map_err(|error| error.to_string())?;
     let outcome = tokio::select! {
-        () = console.first_output() => Ok(()),
+        () = ports.console.first_output() => Ok(()),
         ending = instance.qmp.ending() => Err(match ending {
             Ending::Paused => instance.qmp.run_state().await.unwrap_or_else(|error| error.to_string()),
             Ending::Rebooted | Ending::PoweredOff => "it crashed".into(),

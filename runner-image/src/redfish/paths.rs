@@ -10,3 +10,14 @@ pub(super) const SESSIONS: &str = "/redfish/v1/SessionService/Sessions";
 pub(super) const ACCOUNT_SERVICE: &str = "/redfish/v1/AccountService";
 pub(super) const TASK_SERVICE: &str = "/redfish/v1/TaskService";
 pub(super) const REGISTRIES: &str = "/redfish/v1/Registries";
+pub(super) const EVENT_SERVICE: &str = "/redfish/v1/EventService";
+pub(super) const UPDATE_SERVICE: &str = "/redfish/v1/UpdateService";
+pub(super) const SENSORS: &str = "/redfish/v1/Chassis/1/Sensors";
+pub(super) const THERMAL_SUBSYSTEM: &str = "/redfish/v1/Chassis/1/ThermalSubsystem";
+pub(super) const FANS: &str = "/redfish/v1/Chassis/1/ThermalSubsystem/Fans";
+pub(super) const POWER_SUBSYSTEM: &str = "/redfish/v1/Chassis/1/PowerSubsystem";
+pub(super) const SUPPLIES: &str = "/redfish/v1/Chassis/1/PowerSubsystem/PowerSupplies";
+
+// Below the System's.
+pub(super) const DRIVES: &str = "/Storage/1/Drives";
+pub(super) const VOLUMES: &str = "/Storage/1/Volumes";

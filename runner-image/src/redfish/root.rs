@@ -8,23 +8,26 @@ use serde_json::json;
 
 use super::manager::bmc::PRODUCT;
 use super::paths::{
-    ACCOUNT_SERVICE, CHASSIS_LIST, MANAGERS, REGISTRIES, SESSION_SERVICE, SESSIONS, SYSTEMS, TASK_SERVICE,
+    ACCOUNT_SERVICE, CHASSIS_LIST, EVENT_SERVICE, MANAGERS, REGISTRIES, SESSION_SERVICE, SESSIONS, SYSTEMS,
+    TASK_SERVICE, UPDATE_SERVICE,
 };
 use super::protocol::resource::{Resource, link};
-use super::protocol::schemas;
+use super::protocol::{query, schemas};
 use super::service::{Routes, Shared};
 use crate::machine::Hardware;
 
 const METADATA: &str = "/redfish/v1/$metadata";
 
 /// What the root links to.
-const TOP_LEVEL: [(&str, &str); 7] = [
+const TOP_LEVEL: [(&str, &str); 9] = [
     ("Systems", SYSTEMS),
     ("Chassis", CHASSIS_LIST),
     ("Managers", MANAGERS),
     ("SessionService", SESSION_SERVICE),
     ("AccountService", ACCOUNT_SERVICE),
     ("Tasks", TASK_SERVICE),
+    ("EventService", EVENT_SERVICE),
+    ("UpdateService", UPDATE_SERVICE),
     ("Registries", REGISTRIES),
 ];
 
@@ -56,6 +59,13 @@ async fn read_root(State(service): Shared) -> Resource {
         "Vendor": Hardware::MANUFACTURER,
         "RedfishVersion": "1.11.0",
         "UUID": service.uuid.to_string(),
+        "ProtocolFeaturesSupported": {
+            "ExpandQuery": {"ExpandAll": true, "Levels": true, "Links": true, "NoLinks": true, "MaxLevels": query::MAX_LEVELS},
+            "SelectQuery": true,
+            "FilterQuery": false,
+            "OnlyMemberQuery": false,
+            "ExcerptQuery": false,
+        },
         "Links": {"Sessions": link(SESSIONS)},
     });
     TOP_LEVEL.iter().for_each(|(name, path)| properties[name] = link(path));

@@ -11,16 +11,16 @@ use tokio_util::sync::CancellationToken;
 use tower_http::normalize_path::NormalizePath;
 
 use super::access::{accounts, login};
-use super::manager::{bmc, certificates, log, media, tasks};
+use super::manager::{bmc, certificates, log, media, tasks, updates};
 use super::paths::MANAGER;
 use super::protocol::error::{MAX_BODY_BYTES, RedfishError};
 use super::protocol::middleware;
-use super::root;
 use super::service::{Routes, Service};
 use super::system::{
     bios, boot, boot_options, computer_system, faults, inventory, nic, screenshot, secure_boot, serial,
-    storage,
+    storage, volumes,
 };
+use super::{chassis, events, root};
 use crate::machine::Machine;
 
 /// Routes demand authentication unless they are listed as public.
@@ -37,6 +37,8 @@ pub(crate) fn router(machine: Arc<Machine>, settings: RunnerSettings, stop: Canc
         inventory::routes(system),
         nic::routes(system),
         storage::routes(system),
+        volumes::routes(system),
+        chassis::routes(),
         certificates::routes(
             &format!("{system}{}", boot::CERTIFICATES),
             certificates::Verifier::Firmware,
@@ -45,6 +47,8 @@ pub(crate) fn router(machine: Arc<Machine>, settings: RunnerSettings, stop: Canc
         media::routes(system),
         media::routes(MANAGER),
         tasks::routes(),
+        updates::routes(),
+        events::routes(),
         log::routes(system),
         log::routes(MANAGER),
         faults::routes(system),

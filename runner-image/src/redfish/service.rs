@@ -7,7 +7,8 @@ use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
 use http::{HeaderMap, StatusCode, Uri};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
+use playpen_api::Quirk;
 use playpen_api::runner::RunnerSettings;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -17,6 +18,7 @@ use super::protocol::body::Body;
 use super::protocol::error::RedfishError;
 use super::protocol::resource::Resource;
 use super::sessions::Sessions;
+use super::subscriptions::Subscriptions;
 use crate::machine::{Machine, Setup, Status};
 
 pub(crate) struct Service {
@@ -25,10 +27,11 @@ pub(crate) struct Service {
     /// The System's path.
     pub system: String,
     pub uuid: Uuid,
-    pub sessions: Mutex<Sessions>,
+    sessions: Mutex<Sessions>,
+    pub subscriptions: Subscriptions,
     /// The id of the last event that the log no longer shows.
     pub log_cleared_up_to: AtomicU64,
-    /// Ends the console's connections, which outlive the requests that opened them.
+    /// Ends the console's connections and the deliveries of events, which outlive the requests that opened them.
     pub stop: CancellationToken,
 }
 
@@ -49,8 +52,27 @@ impl Service {
             settings,
             uuid: Uuid::new_v4(),
             sessions: Mutex::default(),
+            subscriptions: Subscriptions::default(),
             log_cleared_up_to: AtomicU64::new(0),
             stop,
+        }
+    }
+
+    /// Those that have been opened since the BMC last started, by users who are still there.
+    pub fn sessions(&self) -> MutexGuard<'_, Sessions> {
+        let mut sessions = self.sessions.lock();
+        sessions.follow_restarts(self.machine.controller.restarts());
+        let users = self.machine.accounts.ids();
+        sessions.close_where(|session| !users.contains(&session.user));
+        sessions
+    }
+
+    /// With [`Quirk::Lenient`], takes the values that Foreman sends for those that it means.
+    pub fn forgive(&self, body: &mut Body) {
+        if self.machine.faults.has(Quirk::Lenient) {
+            body.respell("/Boot/BootSourceOverrideEnabled", "Enabled", "Continuous");
+            body.respell("/IndicatorLED", "On", "Lit");
+            body.respell("/ResetType", "Reset", "ForceRestart");
         }
     }
 
@@ -59,10 +81,11 @@ impl Service {
     pub async fn patch(
         &self,
         headers: &HeaderMap,
-        body: Body,
+        mut body: Body,
         render: impl Fn(&Self, &Status) -> Resource,
         edit: impl Fn(&mut Body, &Value, &mut Setup) -> Result<(), RedfishError>,
     ) -> Result<StatusCode, RedfishError> {
+        self.forgive(&mut body);
         let choose = |status: &Status| {
             let current = render(self, status);
             let mut body = body.clone();

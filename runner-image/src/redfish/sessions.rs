@@ -25,6 +25,8 @@ pub(crate) struct Sessions {
     /// The least recently used comes first.
     open: Vec<Session>,
     last_id: u64,
+    /// Those of the BMC, as of the latest call.
+    restarts: u64,
 }
 
 impl Sessions {
@@ -53,6 +55,13 @@ impl Sessions {
     pub fn users(&mut self, now: Instant) -> BTreeMap<u64, u64> {
         self.expire(now);
         self.open.iter().map(|session| (session.id, session.user)).collect()
+    }
+
+    /// A restart ends them all.
+    pub fn follow_restarts(&mut self, restarts: u64) {
+        if std::mem::replace(&mut self.restarts, restarts) != restarts {
+            self.open.clear();
+        }
     }
 
     pub fn close_where(&mut self, is_to_close: impl Fn(&Session) -> bool) {

@@ -57,6 +57,7 @@ pub async fn the_answer_has_every_field_of_the_protocol(site: &impl Site) {
     expected["networks"] = json!([{"name": "vxlan0", "gateways": ["192.168.200.1/24"], "mtu": 1500}]);
     let hardware = json!({
         "name": "machine0", "cpus": 1, "memoryBytes": 512 << 20, "firmware": "uefi",
+        "ipmi": {"address": "10.88.0.1", "port": 623, "cipherSuites": [3, 17]},
         "nics": [{
             "network": "vxlan0", "model": "virtio", "mac": text("/network/guestMAC"), "vni": 12001,
             "address": "192.168.200.10", "addresses": ["192.168.200.10"],

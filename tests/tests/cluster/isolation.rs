@@ -72,6 +72,15 @@ async fn a_media_url_on_the_pods_network_is_not_reached_and_the_bmc_does_not_ans
     {
         assert!(!knock(address, port).await, "the BMC answers at {address}:{port}");
     }
+    let ping = |address: &str| {
+        format!(
+            r"exec 3<>/dev/udp/{address}/623; printf '\6\0\377\6\0\0\21\276\200\0\0\0' >&3; timeout 2 head -c 28 <&3 | wc -c"
+        )
+    };
+    assert_eq!(claimed.script(&ping("10.88.0.1")).await.success(), "28\n");
+    for address in [&*pod_address, "10.88.0.1"] {
+        Cluster::inside("node1", &["bash", "-c", &format!("[ $({}) = 0 ]", ping(address))]).await;
+    }
     Cluster::inside("node1", &["ip", "route", "delete", "10.88.0.1"]).await;
 
     claimed.script("curl -ksS https://10.88.0.1/redfish").await.success();

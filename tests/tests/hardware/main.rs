@@ -7,6 +7,7 @@ mod cluster;
 mod network_boot;
 mod networks;
 mod parts;
+mod raid;
 
 use std::path::PathBuf;
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use http::Method;
 use playpen_client::Reset;
-use playpen_tests::{Claimed, LocalServer, example_lab, repository};
+use playpen_tests::{Claimed, LocalServer, SYSTEM, example_lab, repository};
 use serde_json::json;
 
 use crate::python_tool;
@@ -48,6 +48,21 @@ async fn use_everything(claimed: &Claimed) {
     for collection in ["/Boot/Certificates", "/VirtualMedia/Cd/Certificates"] {
         claimed.send(Method::POST, collection, certificate.clone()).await.unwrap();
     }
+    claimed
+        .send(
+            Method::POST,
+            "/Storage/1/Volumes",
+            json!({"RAIDType": "RAID0", "Links": {"Drives": [format!("{SYSTEM}/Storage/1/Drives/1")]}}),
+        )
+        .await
+        .unwrap();
+    let subscription = json!({"Destination": "http://10.88.0.2:1/events", "Context": "validators"});
+    claimed.call(Method::POST, "/EventService/Subscriptions", Some(subscription)).await.unwrap();
+    let update = json!({"ImageURI": "http://10.88.0.2:1/refused.bin"});
+    claimed
+        .call(Method::POST, "/UpdateService/Actions/UpdateService.SimpleUpdate", Some(update))
+        .await
+        .unwrap();
     bmc.set_http_boot_uri(Some("http://192.168.200.1/boot.efi")).await.unwrap();
     bmc.reset(Reset::On).await.unwrap();
 }

@@ -47,6 +47,24 @@ async fn ansibles_redfish_modules_run_from_its_inventory() {
     down(&shell).await;
 }
 
+#[tokio::test]
+async fn ansibles_ipmi_modules_run_from_its_inventory() {
+    let mut shell = up().await;
+    shell.set("ANSIBLE_PYTHON_INTERPRETER", playpen_tests::built("../hack/ipmi/bin/python"));
+    let power = json!({
+        "name": "{{ ipmi_name }}", "port": "{{ ipmi_port }}", "user": "{{ ipmi_user }}", "password": "{{ ipmi_password }}",
+        "state": "on",
+    });
+    let tasks = json!([{"community.general.ipmi_power": power}]);
+    let play = json!([{"hosts": "playpen", "connection": "local", "gather_facts": false, "tasks": tasks}]);
+    std::fs::write(shell.path("play.json"), play.to_string()).unwrap();
+    let script =
+        "playpen inventory -o ansible --ipmi >hosts.yaml; ansible-playbook -i hosts.yaml play.json >&2
+        playpen power -m no; playpen power -m arm";
+    assert_eq!(shell.script(script).await.success(), "on\non\n");
+    down(&shell).await;
+}
+
 /// The fields are those of each project's API reference.
 #[tokio::test]
 async fn metal3_and_tinkerbell_get_their_documented_fields() {
@@ -98,6 +116,12 @@ async fn metal3_and_tinkerbell_get_their_documented_fields() {
     assert_eq!(
         json!([hardware["interfaces"][1]["netboot"]["allowPXE"], hardware["bmcRef"]["name"]]),
         json!([false, "no"])
+    );
+
+    assert_eq!(documents("-o metal3 --ipmi").await[1]["spec"]["bmc"]["address"], "ipmi://172.22.0.101:623");
+    assert_eq!(
+        documents("-o tinkerbell --ipmi").await[1]["spec"]["connection"]["providerOptions"],
+        json!({"preferredOrder": ["ipmitool"], "ipmitool": {"port": 623, "cipherSuite": "17"}})
     );
 
     let inside = shell.script("playpen exec -- playpen inventory").await.json();

@@ -157,6 +157,11 @@ impl Viewer {
         self.position = self.position.max(self.history.borrow().end().saturating_sub(REPLAY_BYTES));
     }
 
+    /// Passes over all that has been printed so far.
+    pub fn skip_to_end(&mut self) {
+        self.position = self.history.borrow().end();
+    }
+
     /// The next output and its position, or `None` once the console is gone. It is cancel-safe.
     pub async fn next(&mut self) -> Option<(u64, Bytes)> {
         let history = self.history.wait_for(|history| history.end() > self.position).await.ok()?;

@@ -2,14 +2,19 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use playpen_api::lab::bios;
 use playpen_api::oem::Faults;
 use serde::Serialize;
 
 use crate::machine::bios::{Addressing, BootMode};
+use crate::machine::part::Part;
+use crate::machine::raid::{Operation, Volume};
 use crate::machine::role::Role;
 use crate::machine::setup::{BootEnabled, BootTarget, Indicator, KeyReset, SecureBoot};
 use crate::machine::state::Reset;
+use crate::machine::version::{Component, Version};
+use crate::machine::watchdog::WatchdogSettings;
 
 /// Of an event and of a part's health alike.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -28,6 +33,8 @@ pub(crate) enum Event {
     PoweredOn(Boot),
     /// A boot for which the power stayed on.
     Restarted(Boot),
+    PowerCut,
+    WatchdogExpired(WatchdogSettings),
     GuestRebooted,
     GuestPoweredOff,
     Crashed {
@@ -105,7 +112,37 @@ pub(crate) enum Event {
     },
     FaultsSet(Faults),
     FaultsCleared,
+    HealthChanged {
+        part: Part,
+        health: Severity,
+    },
     BmcReset,
+    ClockSet(Timestamp),
+
+    VolumeChangeRequested(Operation),
+    VolumeChanged(Operation),
+    DriveErased(usize),
+    FirmwareFlashed {
+        component: Component,
+        version: Version,
+    },
+    FirmwareUpdated {
+        component: Component,
+        version: Version,
+    },
+    UpdateFailed {
+        cause: String,
+    },
+    Reported(Report),
+}
+
+/// An event that somebody has handed to the BMC.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Report {
+    /// A record for IPMI's log, such as Linux writes when it panics.
+    Record([u8; 16]),
+    /// One with which to try subscribers. `details` are its protocol's.
+    Test { message: String, severity: Severity, details: serde_json::Map<String, serde_json::Value> },
 }
 
 /// What a boot began with.
@@ -120,7 +157,13 @@ pub(crate) struct Boot {
 impl Event {
     pub fn severity(&self) -> Severity {
         match self {
-            Self::Crashed { .. } | Self::RequestFailed { .. } => Severity::Critical,
+            Self::Crashed { .. }
+            | Self::RequestFailed { .. }
+            | Self::UpdateFailed { .. }
+            | Self::WatchdogExpired(_) => Severity::Critical,
+            Self::HealthChanged { health: severity, .. } | Self::Reported(Report::Test { severity, .. }) => {
+                *severity
+            }
             Self::UefiVariablesReset { .. } | Self::ImageFailed { .. } | Self::FaultsSet(_) => {
                 Severity::Warning
             }
@@ -136,6 +179,10 @@ impl fmt::Display for Event {
             Self::BootWaitsForImage => write!(f, "The boot waits for the image that is being fetched."),
             Self::PoweredOn(boot) => write!(f, "The machine powered on: {boot}."),
             Self::Restarted(boot) => write!(f, "The machine restarted: {boot}."),
+            Self::PowerCut => write!(f, "The power was cut."),
+            Self::WatchdogExpired(settings) => {
+                write!(f, "The watchdog ran out. Its action is {:?}.", settings.action)
+            }
             Self::GuestRebooted => write!(f, "The guest rebooted."),
             Self::GuestPoweredOff => write!(f, "The guest powered off."),
             Self::Crashed { cause } => write!(f, "The machine failed and is off: {cause}"),
@@ -192,9 +239,44 @@ impl fmt::Display for Event {
             Self::UserDeleted { name } => write!(f, "The user {name} was deleted."),
             Self::FaultsSet(faults) => write!(f, "Faults were set: {}", serde_json::json!(faults)),
             Self::FaultsCleared => write!(f, "Faults were cleared."),
+            Self::HealthChanged { part, health: Severity::Ok } => {
+                write!(f, "The health of {part} is OK again.")
+            }
+            Self::HealthChanged { part, health } => write!(f, "The health of {part} is {health:?}."),
             Self::BmcReset => write!(f, "The BMC was reset."),
+            Self::ClockSet(time) => write!(f, "The BMC's clock was set to {time:.0}."),
+
+            Self::VolumeChangeRequested(operation) => {
+                let (volume, verb) = describe(operation);
+                write!(f, "{volume} will be {verb} at the next reset.")
+            }
+            Self::VolumeChanged(operation) => {
+                let (volume, verb) = describe(operation);
+                write!(f, "{volume} was {verb}.")
+            }
+            Self::DriveErased(index) => write!(f, "{} was erased.", Part::Drive(*index)),
+            Self::FirmwareFlashed { component, version } => {
+                write!(f, "The {component} will be {version} when it next starts.")
+            }
+            Self::FirmwareUpdated { component, version } => {
+                write!(f, "The {component} was updated to {version}.")
+            }
+            Self::UpdateFailed { cause } => write!(f, "A firmware update failed: {cause}."),
+            Self::Reported(Report::Record(record)) => {
+                write!(f, "A record was added to the SEL: {}.", hex::encode(&record[2..]))
+            }
+            Self::Reported(Report::Test { message, .. }) => write!(f, "A test event was sent: {message}"),
         }
     }
+}
+
+fn describe(operation: &Operation) -> (String, &'static str) {
+    let (Volume { id, level, members, .. }, verb) = match operation {
+        Operation::Create(volume) => (volume, "created"),
+        Operation::Delete(volume) => (volume, "deleted"),
+    };
+    let level = format!("{level:?}").to_uppercase();
+    (format!("{}, a {level} of {} drives,", Part::Volume(*id), members.len()), verb)
 }
 
 impl fmt::Display for Boot {

@@ -1,11 +1,14 @@
 //! The events in the order in which they happened.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::Instant;
 
-use super::event::{Event, Severity};
+use super::event::Event;
+use crate::machine::clock::Clock;
 
 /// Bounds what is kept. The oldest entry makes room.
 pub(crate) const MAX_ENTRIES: usize = 256;
@@ -14,37 +17,64 @@ pub(crate) const MAX_ENTRIES: usize = 256;
 pub(crate) struct Entry {
     /// Counts up from 1.
     pub id: u64,
+    /// By the BMC's clock, which may be set to anything.
     pub created: Timestamp,
+    pub at: Instant,
     pub event: Event,
 }
 
 /// Nobody can clear it. A view that is cleared remembers how far it had come, and so hides nothing from another.
 #[derive(Debug, Default)]
-pub(crate) struct EventStream(Mutex<VecDeque<Entry>>);
+pub(crate) struct EventStream {
+    entries: watch::Sender<VecDeque<Entry>>,
+    clock: Arc<Clock>,
+}
 
 impl EventStream {
+    pub(in crate::machine) fn new(clock: Arc<Clock>) -> Self {
+        Self { entries: watch::Sender::default(), clock }
+    }
+
     /// The runner's own log gets it too.
     pub(in crate::machine) fn record(&self, event: Event) {
-        match event.severity() {
-            Severity::Ok | Severity::Warning => tracing::info!("{event}"),
-            Severity::Critical => tracing::error!("{event}"),
+        match event {
+            Event::Crashed { .. } | Event::RequestFailed { .. } => tracing::error!("{event}"),
+            _ => tracing::info!("{event}"),
         }
-        let mut entries = self.0.lock();
-        let id = entries.back().map_or(1, |last| last.id + 1);
-        if entries.len() == MAX_ENTRIES {
-            entries.pop_front();
-        }
-        entries.push_back(Entry { id, created: Timestamp::now(), event });
+        self.entries.send_modify(|entries| {
+            let id = entries.back().map_or(1, |last| last.id + 1);
+            if entries.len() == MAX_ENTRIES {
+                entries.pop_front();
+            }
+            entries.push_back(Entry { id, created: self.clock.now(), at: Instant::now(), event });
+        });
     }
 
     /// What is kept of all that followed the entry `id`, oldest first. After 0 comes everything.
     pub fn after(&self, id: u64) -> Vec<Entry> {
-        self.0.lock().iter().filter(|entry| entry.id > id).cloned().collect()
+        self.entries.borrow().iter().filter(|entry| entry.id > id).cloned().collect()
+    }
+
+    /// The first of those, once there is one. It is cancel-safe.
+    pub async fn next_after(&self, id: u64) -> Entry {
+        let mut entries = self.entries.subscribe();
+        loop {
+            if let Some(entry) = entries.borrow_and_update().iter().find(|entry| entry.id > id) {
+                return entry.clone();
+            }
+            // This fails only without a sender, and `self` has one.
+            let _ = entries.changed().await;
+        }
+    }
+
+    /// The latest entry of which `read` makes something.
+    pub fn latest<T>(&self, read: impl FnMut(&Entry) -> Option<T>) -> Option<T> {
+        self.entries.borrow().iter().rev().find_map(read)
     }
 
     /// That of the latest entry, or 0.
     pub fn last_id(&self) -> u64 {
-        self.0.lock().back().map_or(0, |last| last.id)
+        self.latest(|last| Some(last.id)).unwrap_or(0)
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use playpen_api::Secret;
+use playpen_api::{IpmiInfo, Secret};
 use tokio::sync::Notify;
 
 use crate::machine::events::{Event, EventStream};
@@ -15,6 +15,9 @@ use crate::machine::role::Role;
 pub(crate) const MAX_USERS: usize = 16;
 
 pub(crate) const PASSWORD_CHARACTERS: RangeInclusive<usize> = 8..=128;
+
+/// The numbers that IPMI has for users. Its first is for one without a name, which there never is.
+pub(crate) const SLOTS: RangeInclusive<u8> = 2..=MAX_USERS as u8 + 1;
 
 /// The id of the user in the alloc answer. That user never changes, so the answer stays true.
 const HOLDER: u64 = 1;
@@ -36,6 +39,50 @@ pub(crate) struct User {
     pub is_enabled: bool,
     /// Counts changes, so that a reader can tell that there is a new password.
     pub revision: u64,
+    /// One of the [`SLOTS`], or 0 for a user who is to get any that is free.
+    pub slot: u8,
+    pub ipmi: IpmiAccess,
+}
+
+impl User {
+    /// One who is enabled, for every protocol.
+    pub fn new(name: String, password: Secret, role: Role) -> Self {
+        Self { name, password, role, is_enabled: true, revision: 0, slot: 0, ipmi: IpmiAccess::FULL }
+    }
+
+    /// Whether the name and the password are short enough for IPMI.
+    pub fn fits_ipmi(&self) -> bool {
+        self.name.len() <= IpmiInfo::MAX_NAME_BYTES
+            && self.password.expose().len() <= IpmiInfo::MAX_PASSWORD_BYTES
+    }
+
+    pub fn has_ipmi(&self) -> bool {
+        let IpmiAccess { has_messaging, has_privilege, is_callback_only, .. } = self.ipmi;
+        has_messaging && has_privilege && !is_callback_only && self.fits_ipmi()
+    }
+}
+
+/// IPMI's switches for a user on the LAN. Tools check that each reads back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct IpmiAccess {
+    pub has_messaging: bool,
+    /// Without it, the user's limit is "no access".
+    pub has_privilege: bool,
+    /// A LAN never calls back, so this keeps the user out too.
+    pub is_callback_only: bool,
+    /// It matters only on a modem.
+    pub has_link_authentication: bool,
+    pub has_console: bool,
+}
+
+impl IpmiAccess {
+    pub const FULL: Self = Self {
+        has_messaging: true,
+        has_privilege: true,
+        is_callback_only: false,
+        has_link_authentication: true,
+        has_console: true,
+    };
 }
 
 /// An error says what the name must be.
@@ -99,7 +146,7 @@ impl Table {
 
 impl Accounts {
     pub(in crate::machine) fn new(name: String, password: Secret, events: Arc<EventStream>) -> Self {
-        let holder = User { name, password, role: Role::Administrator, is_enabled: true, revision: 0 };
+        let holder = User { slot: *SLOTS.start(), ..User::new(name, password, Role::Administrator) };
         let table = Table { users: [(HOLDER, holder)].into(), last_id: HOLDER };
         Self { table: Mutex::new(table), changed: Notify::new(), events }
     }
@@ -110,6 +157,11 @@ impl Accounts {
 
     pub fn get(&self, id: u64) -> Option<User> {
         self.table.lock().users.get(&id).cloned()
+    }
+
+    /// The first user that `is_it`, with their id.
+    pub fn find(&self, is_it: impl Fn(&User) -> bool) -> Option<(u64, User)> {
+        self.table.lock().users.iter().find(|(_, user)| is_it(user)).map(|(id, user)| (*id, user.clone()))
     }
 
     pub fn authenticate(&self, name: &str, password: &str) -> Option<Principal> {
@@ -137,14 +189,14 @@ impl Accounts {
     }
 
     /// Returns the new user's id.
-    pub fn create(&self, user: User) -> Result<u64, AccountError> {
+    pub fn create(&self, mut user: User) -> Result<u64, AccountError> {
         let mut table = self.table.lock();
         if table.named(&user.name).is_some() {
             return Err(AccountError::NameTaken);
         }
-        if table.users.len() == MAX_USERS {
-            return Err(AccountError::Full);
-        }
+        let is_free = |slot: &u8| table.users.values().all(|other| other.slot != *slot);
+        let mut slots = SLOTS.filter(|slot| user.slot == 0 || user.slot == *slot);
+        user.slot = slots.find(is_free).ok_or(AccountError::Full)?;
         let id = table.last_id + 1;
         table.last_id = id;
         self.events.record(Event::UserCreated { name: user.name.clone(), role: user.role });

@@ -4,31 +4,25 @@
 //! so a boot never depends on the server again. Everybody else holds a [`Drive`], and only ever waits for that task
 //! as long as it chooses to.
 
-use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::future::BoxFuture;
-use jiff::Timestamp;
 use playpen_api::ByteSize;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::download::{Download, DownloadError};
-use super::source::Source;
-use super::uplink::Uplink;
+use super::file;
 use crate::machine::boot_order::Slot;
 use crate::machine::error::MachineError;
 use crate::machine::events::{Event, EventStream};
 use crate::machine::handle::Handle;
+use crate::machine::outbound::{Download, DownloadError, Source, Uplink};
 use crate::machine::state::{Disc, Power};
+use crate::machine::tasks::{TaskError, TaskList};
 use crate::machine::trust::TrustStore;
 
 /// Bounds the changes that wait for the drive.
 const QUEUE: usize = 8;
-
-/// Bounds the transfers that are remembered.
-const MAX_TRANSFERS: usize = 16;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct DriveStatus {
@@ -37,23 +31,6 @@ pub(crate) struct DriveStatus {
     /// Whether the guest is to see it.
     pub is_inserted: bool,
     pub verifies_certificate: bool,
-    /// Oldest first. Only the last can be in progress.
-    pub transfers: VecDeque<Transfer>,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Transfer {
-    pub id: u64,
-    pub source: Source,
-    pub percent: u8,
-    pub started: Timestamp,
-    pub ended: Option<(Timestamp, Result<(), DownloadError>)>,
-}
-
-impl DriveStatus {
-    pub fn transfer(&self, id: u64) -> Option<&Transfer> {
-        self.transfers.iter().find(|transfer| transfer.id == id)
-    }
 }
 
 /// What to change. The rest stays.
@@ -75,14 +52,12 @@ pub(in crate::machine) struct DriveConfig {
     pub uplink: Uplink,
     /// Bounds each image.
     pub limit: ByteSize,
-    /// The id that was given last.
-    pub last_transfer: Arc<AtomicU64>,
+    pub tasks: Arc<TaskList>,
 }
 
 pub(crate) struct Drive {
     /// The authorities of HTTPS servers, if [`DriveStatus::verifies_certificate`].
     pub trust: Arc<TrustStore>,
-    pub uplink: Uplink,
     requests: mpsc::Sender<Request>,
     status: watch::Receiver<DriveStatus>,
 }
@@ -90,14 +65,14 @@ pub(crate) struct Drive {
 impl Drive {
     /// An empty drive that keeps its image at `path`, and the task that it needs.
     pub(in crate::machine) fn new(slot: Slot, path: PathBuf, config: DriveConfig) -> (Self, DriveTask) {
-        let DriveConfig { supervisor, events, uplink, limit, last_transfer } = config;
+        let DriveConfig { supervisor, events, uplink, limit, tasks } = config;
         let (requests, queue) = mpsc::channel(QUEUE);
         let (published, status) = watch::channel(DriveStatus::default());
         let trust = Arc::new(TrustStore::new("virtual media", Arc::clone(&events)));
-        let drive = Self { trust: Arc::clone(&trust), uplink: uplink.clone(), requests, status };
+        let drive = Self { trust: Arc::clone(&trust), requests, status };
         let task = DriveTask {
             slot,
-            last_transfer,
+            tasks,
             queue,
             supervisor,
             events,
@@ -107,6 +82,7 @@ impl Drive {
             trust,
             status: published,
             download: None,
+            transfer: None,
         };
         (drive, task)
     }
@@ -115,25 +91,17 @@ impl Drive {
         self.status.borrow().clone()
     }
 
-    /// Returns the id of the transfer that it has begun, if any.
+    /// Returns the id of the task that it has begun, if any.
     pub async fn change(&self, change: Change) -> Result<Option<u64>, MachineError> {
         let (reply, answer) = oneshot::channel();
         self.requests.send((change, reply)).await.map_err(|_| MachineError::Stopping)?;
         answer.await.unwrap_or(Err(MachineError::Stopping))
     }
-
-    /// Waits for a transfer to end.
-    pub async fn outcome(&self, id: u64) -> Result<(), DownloadError> {
-        let mut status = self.status.clone();
-        let status = status.wait_for(|status| status.transfer(id).is_none_or(|it| it.ended.is_some())).await;
-        let ended = status.ok().and_then(|status| status.transfer(id)?.ended.clone());
-        ended.map_or(Err(DownloadError::Cancelled), |(_, outcome)| outcome)
-    }
 }
 
-pub(crate) struct DriveTask {
+pub(in crate::machine) struct DriveTask {
     slot: Slot,
-    last_transfer: Arc<AtomicU64>,
+    tasks: Arc<TaskList>,
     queue: mpsc::Receiver<Request>,
     supervisor: Handle,
     events: Arc<EventStream>,
@@ -143,6 +111,8 @@ pub(crate) struct DriveTask {
     trust: Arc<TrustStore>,
     status: watch::Sender<DriveStatus>,
     download: Option<BoxFuture<'static, Result<(), DownloadError>>>,
+    /// The task of the latest download and its URL, until its end is recorded.
+    transfer: Option<(u64, String)>,
 }
 
 impl DriveTask {
@@ -233,32 +203,22 @@ impl DriveTask {
     }
 
     fn begin(&mut self, source: Source, is_inserted: bool) -> u64 {
-        let id = self.last_transfer.fetch_add(1, Ordering::Relaxed) + 1;
+        let url = source.to_string();
+        let id = self.tasks.begin(format!("Insert {url}"), false);
         self.status.send_modify(|status| {
-            if status.transfers.len() == MAX_TRANSFERS {
-                status.transfers.pop_front();
-            }
-            let transfer =
-                Transfer { id, source: source.clone(), percent: 0, started: Timestamp::now(), ended: None };
-            status.transfers.push_back(transfer);
             status.source = Some(source.clone());
             status.is_inserted = is_inserted;
         });
-        self.events.record(Event::ImageRequested { url: source.to_string() });
+        self.events.record(Event::ImageRequested { url: url.clone() });
+        self.transfer = Some((id, url));
 
         let trusted = self.status.borrow().verifies_certificate.then(|| self.trust.authorities());
-        let download = Download { source, uplink: self.uplink.clone(), trusted, limit: self.limit };
+        let download = Download { source, uplink: self.uplink.clone(), trusted };
         let path = self.path.clone();
-        let status = self.status.clone();
-        let progress = move |percent| {
-            status.send_if_modified(|status| {
-                status
-                    .transfers
-                    .back_mut()
-                    .is_some_and(|last| std::mem::replace(&mut last.percent, percent) != percent)
-            });
-        };
-        self.download = Some(Box::pin(async move { download.save(&path, progress).await }));
+        let limit = self.limit;
+        let tasks = Arc::clone(&self.tasks);
+        let progress = move |percent| tasks.advance(id, percent);
+        self.download = Some(Box::pin(async move { file::save(download, &path, limit, progress).await }));
         id
     }
 
@@ -300,19 +260,12 @@ impl DriveTask {
         });
     }
 
-    fn record(&self, outcome: Result<(), DownloadError>) {
-        self.status.send_modify(|status| {
-            let Some(Transfer { source, percent, ended, .. }) = status.transfers.back_mut() else { return };
-            match &outcome {
-                Ok(()) => {
-                    *percent = 100;
-                    self.events.record(Event::ImageArrived { url: source.to_string() });
-                }
-                Err(error) => self
-                    .events
-                    .record(Event::ImageFailed { url: source.to_string(), cause: error.to_string() }),
-            }
-            *ended = Some((Timestamp::now(), outcome));
+    fn record(&mut self, outcome: Result<(), DownloadError>) {
+        let Some((id, url)) = self.transfer.take() else { return };
+        self.events.record(match &outcome {
+            Ok(()) => Event::ImageArrived { url: url.clone() },
+            Err(error) => Event::ImageFailed { url: url.clone(), cause: error.to_string() },
         });
+        self.tasks.end(id, outcome.map_err(|cause| TaskError::Media { url, cause }));
     }
 }

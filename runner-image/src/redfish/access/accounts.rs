@@ -5,9 +5,10 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http::{HeaderMap, StatusCode, Uri, header};
+use playpen_api::IpmiInfo;
 use serde_json::json;
 
-use crate::machine::accounts::{PASSWORD_CHARACTERS, parse_name, parse_password};
+use crate::machine::accounts::{IpmiAccess, PASSWORD_CHARACTERS, parse_name, parse_password};
 use crate::machine::{Principal, Role, User};
 use crate::redfish::paths::ACCOUNT_SERVICE;
 use crate::redfish::protocol::body::{Body, Member};
@@ -17,6 +18,8 @@ use crate::redfish::service::{Routes, Shared};
 
 const ACCOUNTS: &str = "/redfish/v1/AccountService/Accounts";
 const ROLES: &str = "/redfish/v1/AccountService/Roles";
+
+const ACCOUNT_TYPES: [&str; 2] = ["Redfish", "IPMI"];
 
 pub(crate) fn routes() -> Routes {
     let list_roles =
@@ -79,7 +82,7 @@ fn render(id: u64, user: &User) -> Resource {
         "RoleId": user.role,
         "Enabled": user.is_enabled,
         "Locked": false,
-        "AccountTypes": ["Redfish"],
+        "AccountTypes": &ACCOUNT_TYPES[..1 + usize::from(user.has_ipmi())],
         "Links": {"Role": link(&role_path(user.role))},
     });
     Resource::new(&format!("{ACCOUNTS}/{id}"), "ManagerAccount", properties).at_revision(user.revision)
@@ -99,11 +102,25 @@ async fn read(
     Ok(render(id, &user))
 }
 
-/// The schema lets clients write these, and each has only one value here.
-fn take_fixed(body: &mut Body) -> Result<(), RedfishError> {
+/// Reads the ways in which a user may log in. The name and the password must be set by now.
+fn take_access(body: &mut Body, user: &mut User) -> Result<(), RedfishError> {
     body.take("Locked", |value| value.exactly(&json!(false), "false, as no account is ever locked"))?;
-    body.take("AccountTypes", |value| value.exactly(&json!(["Redfish"]), r#"["Redfish"], the only service"#))
-        .map(drop)
+    let read = |value: Member| value.list(ACCOUNT_TYPES.len(), |value| value.one_of(&ACCOUNT_TYPES));
+    let Some(types) = body.take("AccountTypes", read)? else { return Ok(()) };
+    let wants_ipmi = types.contains(&"IPMI");
+    if !types.contains(&"Redfish") || wants_ipmi && !user.fits_ipmi() {
+        let must = format!(
+            "Redfish, with IPMI only if the name has at most {} bytes and the password {}",
+            IpmiInfo::MAX_NAME_BYTES,
+            IpmiInfo::MAX_PASSWORD_BYTES
+        );
+        return Err(RedfishError::Invalid { field: body.field("AccountTypes"), must });
+    }
+    if wants_ipmi != user.has_ipmi() {
+        user.ipmi =
+            IpmiAccess { has_messaging: wants_ipmi, has_console: user.ipmi.has_console, ..IpmiAccess::FULL };
+    }
+    Ok(())
 }
 
 async fn create(
@@ -112,14 +129,13 @@ async fn create(
     mut body: Body,
 ) -> Result<Response, RedfishError> {
     principal.must_have(Role::Administrator)?;
-    let user = User {
-        name: body.require("UserName", |value| value.parse(parse_name))?,
-        password: body.require("Password", |value| value.parse(parse_password))?,
-        role: body.require("RoleId", |value| value.one_of(&Role::ALL))?,
-        is_enabled: body.take("Enabled", Member::boolean)?.unwrap_or(true),
-        revision: 0,
-    };
-    take_fixed(&mut body)?;
+    let mut user = User::new(
+        body.require("UserName", |value| value.parse(parse_name))?,
+        body.require("Password", |value| value.parse(parse_password))?,
+        body.require("RoleId", |value| value.one_of(&Role::ALL))?,
+    );
+    body.set("Enabled", &mut user.is_enabled, Member::boolean)?;
+    take_access(&mut body, &mut user)?;
     body.finish()?;
     let id = service.machine.accounts.create(user.clone())?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("{ACCOUNTS}/{id}"))], render(id, &user))
@@ -153,12 +169,12 @@ fn edit(
     body.set("UserName", &mut user.name, |value| value.parse(parse_name))?;
     body.set("RoleId", &mut user.role, |value| value.one_of(&Role::ALL))?;
     body.set("Enabled", &mut user.is_enabled, Member::boolean)?;
-    if user != *before {
-        principal.must_have(Role::Administrator)?;
-    }
     let password = body.take("Password", |value| value.or_null(|value| value.parse(parse_password)))?;
     user.password = password.flatten().unwrap_or(user.password);
-    take_fixed(&mut body)?;
+    take_access(&mut body, &mut user)?;
+    if user != (User { password: user.password.clone(), ..before.clone() }) {
+        principal.must_have(Role::Administrator)?;
+    }
     body.finish_patch(&current.json)?;
     Ok(user)
 }
@@ -169,8 +185,7 @@ async fn delete(
     uri: Uri,
 ) -> Result<StatusCode, RedfishError> {
     principal.must_have(Role::Administrator)?;
-    let (id, outcome) = find(&uri, |id| service.machine.accounts.delete(id))?;
+    let (_, outcome) = find(&uri, |id| service.machine.accounts.delete(id))?;
     outcome?;
-    service.sessions.lock().close_where(|session| session.user == id);
     Ok(StatusCode::NO_CONTENT)
 }

@@ -8,10 +8,11 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{HeaderMap, HeaderName, StatusCode, Uri, header};
+use http::{HeaderMap, HeaderName, Method, StatusCode, Uri, header};
+use playpen_api::Quirk;
 use serde_json::json;
 
-use crate::machine::{Principal, Role};
+use crate::machine::{FEW_SESSIONS, Principal, Role};
 use crate::redfish::paths::{ACCOUNT_SERVICE, SESSION_SERVICE, SESSIONS};
 use crate::redfish::protocol::body::{Body, Member};
 use crate::redfish::protocol::error::RedfishError;
@@ -43,7 +44,7 @@ pub(crate) async fn require(
     let headers = request.headers();
     let by_session = headers
         .get(TOKEN)
-        .and_then(|token| service.sessions.lock().authenticate(token.as_bytes(), Instant::now()));
+        .and_then(|token| service.sessions().authenticate(token.as_bytes(), Instant::now()));
     let accounts = &service.machine.accounts;
     let principal = match by_session {
         Some(user) => accounts.principal(user),
@@ -58,6 +59,10 @@ pub(crate) async fn require(
         [SESSION_SERVICE, ACCOUNT_SERVICE].iter().any(|service| request.uri().path().starts_with(service));
     if !request.method().is_safe() && !is_about_users {
         principal.must_have(Role::Operator)?;
+    }
+    let lacks_etag = request.method() == Method::PATCH && !request.headers().contains_key(header::IF_MATCH);
+    if lacks_etag && service.machine.faults.has(Quirk::EtagRequired) {
+        return Err(RedfishError::PreconditionRequired);
     }
     request.extensions_mut().insert(principal);
     Ok(next.run(request).await)
@@ -88,18 +93,18 @@ async fn log_in(State(service): Shared, mut body: Body) -> Result<Response, Redf
     let password = body.require("Password", Member::text)?;
     let user =
         service.machine.accounts.authenticate(&name, &password).ok_or(RedfishError::Unauthenticated)?.user;
-    let (id, token) = service.sessions.lock().open(user, Instant::now());
+    if service.machine.faults.has(Quirk::FewSessions)
+        && service.sessions().users(Instant::now()).len() >= FEW_SESSIONS
+    {
+        return Err(RedfishError::TooManySessions);
+    }
+    let (id, token) = service.sessions().open(user, Instant::now());
     let headers = [(TOKEN, token.expose().to_owned()), (header::LOCATION, path_of(id))];
     Ok((StatusCode::CREATED, headers, render(&service, id, user)).into_response())
 }
 
 async fn list(State(service): Shared) -> Resource {
-    Resource::collection(
-        SESSIONS,
-        "Session",
-        "Sessions",
-        service.sessions.lock().users(Instant::now()).keys(),
-    )
+    Resource::collection(SESSIONS, "Session", "Sessions", service.sessions().users(Instant::now()).keys())
 }
 
 async fn read(State(service): Shared, uri: Uri) -> Result<Resource, RedfishError> {
@@ -113,13 +118,13 @@ async fn log_out(
 ) -> Result<StatusCode, RedfishError> {
     let (id, user) = session(&service, &uri)?;
     principal.must_be_or_administer(user)?;
-    service.sessions.lock().close_where(|session| session.id == id);
+    service.sessions().close_where(|session| session.id == id);
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Its id and its user's.
 fn session(service: &Service, uri: &Uri) -> Result<(u64, u64), RedfishError> {
-    find(uri, |id| service.sessions.lock().users(Instant::now()).remove(&id))
+    find(uri, |id| service.sessions().users(Instant::now()).remove(&id))
 }
 
 fn path_of(id: u64) -> String {

@@ -7,12 +7,14 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http::{HeaderMap, StatusCode, Uri};
+use playpen_api::Quirk;
 use playpen_api::urls::hide_password;
 use serde_json::json;
 
 use super::{certificates, tasks};
-use crate::machine::media::{Change, DownloadError, Login, Protocol, Source};
-use crate::machine::{Principal, Role, Slot, TrustStore};
+use crate::machine::media::Change;
+use crate::machine::outbound::{Login, Protocol, Source};
+use crate::machine::{MachineError, Principal, Role, Slot, TrustStore};
 use crate::redfish::protocol::body::{Body, Member};
 use crate::redfish::protocol::error::RedfishError;
 use crate::redfish::protocol::resource::{Resource, healthy, link};
@@ -106,16 +108,21 @@ fn render(service: &Service, slot: Slot, path: &str, may_insert: bool) -> Resour
     Resource::new(path, "VirtualMedia", properties)
 }
 
+/// Takes the login for an image's server. Redfish's schemas differ in what they call the user.
+pub(super) fn take_login(body: &mut Body, user: &str) -> Result<Option<Login>, RedfishError> {
+    let mut text = |name| body.take(name, |value| value.or_none(Member::text)).map(Option::flatten);
+    match (text(user)?, text("Password")?) {
+        (Some(username), password) => {
+            Ok(Some(Login { username, password: password.unwrap_or_default().into() }))
+        }
+        (None, Some(_)) => Err(RedfishError::Missing(body.field(user))),
+        (None, None) => Ok(None),
+    }
+}
+
 /// Takes what an insert and a PATCH have in common.
 fn take_change(body: &mut Body) -> Result<Change, RedfishError> {
-    let mut text = |name| body.take(name, |value| value.or_none(Member::text)).map(Option::flatten);
-    let username = text("UserName")?;
-    let password = text("Password")?;
-    let login = match (username, password) {
-        (Some(username), password) => Some(Login { username, password: password.unwrap_or_default().into() }),
-        (None, Some(_)) => return Err(RedfishError::Missing(body.field("UserName"))),
-        (None, None) => None,
-    };
+    let login = take_login(body, "UserName")?;
     let protocol =
         body.take("TransferProtocolType", |value| value.or_none(|value| value.one_of(&Protocol::ALL)))?;
     body.take("TransferMethod", |value| value.or_none(|value| value.one_of(&METHODS)))?;
@@ -138,6 +145,9 @@ async fn insert(
     body: Body,
 ) -> Result<Response, RedfishError> {
     let mut body = body.of_action("VirtualMedia.InsertMedia");
+    if service.machine.faults.has(Quirk::MediaNeedsProtocol) && !body.has("TransferProtocolType") {
+        return Err(RedfishError::Missing(body.field("TransferProtocolType")));
+    }
     let change = take_change(&mut body)?;
     let missing = RedfishError::Missing(body.field("Image"));
     body.finish()?;
@@ -189,17 +199,16 @@ async fn change(
 }
 
 async fn carry_out(service: &Service, slot: Slot, change: Change) -> Result<Response, RedfishError> {
-    let source = change.source.clone().flatten();
-    let Some((id, source)) = service.machine.drive(slot).change(change).await?.zip(source) else {
-        return Ok(StatusCode::NO_CONTENT.into_response());
-    };
-    match tokio::time::timeout(INSERT_WAIT, service.machine.drive(slot).outcome(id)).await {
-        Ok(outcome) => tasks::conclusion(&source, outcome),
-        Err(_still_going) => service
-            .machine
-            .drive(slot)
-            .status()
-            .transfer(id)
-            .map_or(Err(RedfishError::media(&source, DownloadError::Cancelled)), tasks::progress),
+    let drive = service.machine.drive(slot);
+    let needs_eject = service.machine.faults.has(Quirk::MediaNeedsEject);
+    let refuse = |words| Err(MachineError::Quirk(Quirk::MediaNeedsEject, words).into());
+    match (&change.source, drive.status().source) {
+        (Some(Some(_)), Some(_)) if needs_eject => return refuse("the drive has an image already"),
+        (Some(None), None) if needs_eject => return refuse("the drive is empty"),
+        _ => {}
     }
+    let Some(task) = drive.change(change).await? else { return Ok(StatusCode::NO_CONTENT.into_response()) };
+    // If it is still going, the answer is its task.
+    let _ = tokio::time::timeout(INSERT_WAIT, service.machine.tasks.end_of(task)).await;
+    tasks::progress(service, task)
 }

@@ -5,3 +5,4 @@ pub(super) mod certificates;
 pub(super) mod log;
 pub(super) mod media;
 pub(super) mod tasks;
+pub(super) mod updates;

@@ -1,4 +1,4 @@
-//! The `TaskService`. Its tasks are the drives' downloads.
+//! The `TaskService`: a view of the machine's tasks.
 
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
@@ -6,8 +6,8 @@ use axum::routing::get;
 use http::{StatusCode, Uri, header};
 use serde_json::json;
 
-use crate::machine::Slot;
-use crate::machine::media::{DownloadError, Source, Transfer};
+use crate::machine::outbound::DownloadError;
+use crate::machine::{Task, TaskError};
 use crate::redfish::paths::TASK_SERVICE;
 use crate::redfish::protocol::error::RedfishError;
 use crate::redfish::protocol::resource::{Resource, find, healthy, link, time};
@@ -17,16 +17,16 @@ const TASKS: &str = "/redfish/v1/TaskService/Tasks";
 const MONITORS: &str = "/redfish/v1/TaskService/TaskMonitors";
 
 pub(crate) fn routes() -> Routes {
-    let read =
-        async |State(service): Shared, uri: Uri| transfer(&service, &uri).map(|transfer| render(&transfer));
+    let list = async |State(service): Shared| {
+        Resource::collection(TASKS, "Task", "Tasks", service.machine.tasks.ids())
+    };
+    let read = async |State(service): Shared, uri: Uri| task(&service, &uri).map(|task| render(&task));
+    let monitor = async |State(service): Shared, uri: Uri| progress(&service, task(&service, &uri)?.id);
     Routes::new()
         .route(TASK_SERVICE, get(read_service))
         .route(TASKS, get(list))
         .route(&format!("{TASKS}/{{id}}"), get(read))
-        .route(
-            &format!("{MONITORS}/{{id}}"),
-            get(async |State(service): Shared, uri: Uri| progress(&transfer(&service, &uri)?)),
-        )
+        .route(&format!("{MONITORS}/{{id}}"), get(monitor))
 }
 
 async fn read_service() -> Resource {
@@ -42,34 +42,27 @@ async fn read_service() -> Resource {
     Resource::new(TASK_SERVICE, "TaskService", properties)
 }
 
-async fn list(State(service): Shared) -> Resource {
-    Resource::collection(TASKS, "Task", "Tasks", transfers(&service).map(|transfer| transfer.id))
+fn task(service: &Service, uri: &Uri) -> Result<Task, RedfishError> {
+    find(uri, |id| service.machine.tasks.get(id)).map(|(_, task)| task)
 }
 
-fn transfers(service: &Service) -> impl Iterator<Item = Transfer> {
-    Slot::ALL.into_iter().flat_map(|slot| service.machine.drive(slot).status().transfers)
-}
-
-fn transfer(service: &Service, uri: &Uri) -> Result<Transfer, RedfishError> {
-    find(uri, |id| transfers(service).find(|transfer| transfer.id == id)).map(|(_, transfer)| transfer)
-}
-
-fn render(Transfer { id, source, percent, started, ended }: &Transfer) -> Resource {
-    let cause = ended.as_ref().and_then(|(_, outcome)| outcome.clone().err());
-    let (state, status) = match (ended, &cause) {
+fn render(Task { id, name, awaits_reset, percent, started, ended }: &Task) -> Resource {
+    let error = ended.as_ref().and_then(|(_, outcome)| outcome.clone().err());
+    let (state, status) = match (ended, &error) {
+        (None, _) if *awaits_reset => ("Pending", "OK"),
         (None, _) => ("Running", "OK"),
         (_, None) => ("Completed", "OK"),
-        (_, Some(DownloadError::Cancelled)) => ("Cancelled", "Warning"),
+        (_, Some(TaskError::Media { cause: DownloadError::Cancelled, .. })) => ("Cancelled", "Warning"),
         (_, Some(_)) => ("Exception", "Critical"),
     };
     let mut properties = json!({
         "Id": id.to_string(),
-        "Name": format!("Insert {source}"),
+        "Name": name,
         "TaskState": state,
         "PercentComplete": percent,
         "StartTime": time(*started),
         "TaskMonitor": format!("{MONITORS}/{id}"),
-        "Messages": Vec::from_iter(cause.map(|cause| RedfishError::media(source, cause).message())),
+        "Messages": Vec::from_iter(error.map(|error| RedfishError::from(error).message())),
     });
     if let Some((moment, _)) = ended {
         properties["EndTime"] = time(*moment).into();
@@ -79,20 +72,12 @@ fn render(Transfer { id, source, percent, started, ended }: &Transfer) -> Resour
 }
 
 /// What a task monitor answers: 202 for now, and in the end what the request itself would have.
-pub(crate) fn progress(transfer: &Transfer) -> Result<Response, RedfishError> {
-    if let Some((_, outcome)) = &transfer.ended {
-        return conclusion(&transfer.source, outcome.clone());
+pub(crate) fn progress(service: &Service, id: u64) -> Result<Response, RedfishError> {
+    let monitor = format!("{MONITORS}/{id}");
+    let task = service.machine.tasks.get(id).ok_or_else(|| RedfishError::NotFound(monitor.clone()))?;
+    if let Some((_, outcome)) = task.ended {
+        return Ok(outcome.map(|()| StatusCode::NO_CONTENT.into_response())?);
     }
-    let headers =
-        [(header::LOCATION, format!("{MONITORS}/{}", transfer.id)), (header::RETRY_AFTER, "1".into())];
-    Ok((StatusCode::ACCEPTED, headers, render(transfer)).into_response())
-}
-
-pub(crate) fn conclusion(
-    source: &Source,
-    outcome: Result<(), DownloadError>,
-) -> Result<Response, RedfishError> {
-    outcome
-        .map(|()| StatusCode::NO_CONTENT.into_response())
-        .map_err(|cause| RedfishError::media(source, cause))
+    let headers = [(header::LOCATION, monitor), (header::RETRY_AFTER, "1".into())];
+    Ok((StatusCode::ACCEPTED, headers, render(&task)).into_response())
 }

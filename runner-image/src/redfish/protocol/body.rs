@@ -29,7 +29,13 @@ impl<S: Send + Sync> FromRequest<S> for Body {
                 StatusCode::PAYLOAD_TOO_LARGE => RedfishError::TooLarge,
                 _ => RedfishError::MalformedJson(rejection.body_text()),
             })?;
-        match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
+        Self::parse(&bytes)
+    }
+}
+
+impl Body {
+    pub fn parse(bytes: &[u8]) -> Result<Self, RedfishError> {
+        match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii() {
             // Go's clients send `null` for an action without parameters.
             b"" | b"null" => Ok(Self::new(Map::new())),
             json => match serde_json::from_slice(json) {
@@ -39,9 +45,7 @@ impl<S: Send + Sync> FromRequest<S> for Body {
             },
         }
     }
-}
 
-impl Body {
     pub fn new(members: Map<String, Value>) -> Self {
         Self { members, within: String::new(), action: None, is_used: false }
     }
@@ -57,6 +61,17 @@ impl Body {
 
     pub fn has(&self, name: &str) -> bool {
         self.members.contains_key(name)
+    }
+
+    /// Has the member at `path`, such as `/Boot/BootNext`, read as `meant` if it is `sent`.
+    pub fn respell(&mut self, path: &str, sent: &str, meant: &str) {
+        let mut names = path.split('/').skip(1);
+        let first = names.next().and_then(|name| self.members.get_mut(name));
+        if let Some(value) =
+            names.fold(first, |value, name| value?.get_mut(name)).filter(|value| *value == sent)
+        {
+            *value = meant.into();
+        }
     }
 
     /// Reads a member, if it is there. To an action, `null` means that it is not.
@@ -187,6 +202,29 @@ impl Member {
             action: self.field.action,
             is_used: false,
         })
+    }
+
+    /// Reads a link to a resource with a parser whose error says what that must be. Some clients send only the path.
+    pub fn link<T>(mut self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T, RedfishError> {
+        if let Some(path) = self.value.get_mut("@odata.id") {
+            self.value = path.take();
+        }
+        self.parse(|path| parse(path.trim_end_matches('/')))
+    }
+
+    /// Reads an object whose every member is a string, or a list of such objects.
+    pub fn pairs(self) -> Result<Vec<(String, String)>, RedfishError> {
+        let read = |object: &Value| -> Option<Vec<_>> {
+            object
+                .as_object()?
+                .iter()
+                .map(|(name, value)| Some((name.clone(), value.as_str()?.into())))
+                .collect()
+        };
+        let objects = self.value.as_array().map_or(std::slice::from_ref(&self.value), Vec::as_slice);
+        let pairs = objects.iter().map(read).collect::<Option<Vec<_>>>().map(|pairs| pairs.concat());
+        // Without the value, which may hold a password.
+        pairs.ok_or_else(|| self.invalid("made of objects whose members are strings".into()))
     }
 
     /// Reads a list of at most `most` items.

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::schemas;
 use crate::machine::accounts::MAX_USERS;
-use crate::machine::media::{DownloadError, Source};
-use crate::machine::{AccountError, MachineError, SetupError, UefiFeature};
+use crate::machine::outbound::DownloadError;
+use crate::machine::{AccountError, MachineError, RaidError, SetupError, TaskError, UefiFeature};
 
 /// Bounds a request's body.
 pub(crate) const MAX_BODY_BYTES: usize = 64 << 10;
@@ -46,12 +46,18 @@ pub(crate) enum RedfishError {
     MethodNotAllowed,
     #[error("The query parameter {} is not supported.", Invalid::quote(.0))]
     Query(String),
+    #[error("The query parameter {name} must be {must}.")]
+    BadQuery { name: &'static str, value: String, must: String },
+    #[error("A query is only for a GET of a resource.")]
+    QueryElsewhere,
     #[error("The header OData-Version must be 4.0.")]
     ODataVersion,
     #[error("The body is not a JSON object: {0}.")]
     MalformedJson(String),
     #[error("The body is larger than {} bytes.", MAX_BODY_BYTES)]
     TooLarge,
+    #[error("The body is not an update: {0}.")]
+    NotAnUpdate(String),
     #[error("The body changes nothing.")]
     EmptyPatch,
     #[error("The {0} is not supported.")]
@@ -72,14 +78,27 @@ pub(crate) enum RedfishError {
     /// The request is sound, but not in the state that the machine is in.
     #[error("{0}")]
     Conflict(&'static str),
+    /// The same, in the model's words.
+    #[error("That cannot be done: {0}.")]
+    Refused(String),
     #[error("There are {0} already; delete one first.")]
     Full(String),
     #[error("The resource has changed since the ETag in If-Match was read; read it again.")]
     PreconditionFailed,
+    #[error("A PATCH must have the header If-Match (the quirk etag-required).")]
+    PreconditionRequired,
+    #[error("There is no room for another session (the quirk few-sessions).")]
+    TooManySessions,
+    #[error("This resource is a stream; accept text/event-stream.")]
+    NotAcceptable,
+    #[error("The task has failed: {0}.")]
+    TaskFailed(String),
     #[error("This resource is a WebSocket: {0}.")]
     NotWebSocket(String),
     #[error("Cannot insert {url}: {cause}.")]
     Media { url: String, cause: DownloadError },
+    #[error("Cannot fetch {url}: {cause}.")]
+    Firmware { url: String, cause: DownloadError },
     /// Never a 4xx or a 501, which some provisioners remember as "unsupported" for good.
     #[error("The request cannot be served now: {0}.")]
     Unavailable(String),
@@ -92,10 +111,6 @@ const BAD: StatusCode = StatusCode::BAD_REQUEST;
 const UNAVAILABLE: StatusCode = StatusCode::SERVICE_UNAVAILABLE;
 
 impl RedfishError {
-    pub fn media(source: &Source, cause: DownloadError) -> Self {
-        Self::Media { url: source.to_string(), cause }
-    }
-
     fn classify(&self) -> Class<'_> {
         match self {
             Self::Unauthenticated => (StatusCode::UNAUTHORIZED, "NoValidSession", vec![]),
@@ -103,6 +118,13 @@ impl RedfishError {
             Self::NotFound(path) => (StatusCode::NOT_FOUND, "ResourceMissingAtURI", vec![path]),
             Self::MethodNotAllowed => (StatusCode::METHOD_NOT_ALLOWED, "OperationNotAllowed", vec![]),
             Self::Query(_) => (StatusCode::NOT_IMPLEMENTED, "QueryNotSupported", vec![]),
+            Self::BadQuery { name, value, .. } => (BAD, "QueryParameterValueFormatError", vec![value, name]),
+            Self::QueryElsewhere => (BAD, "QueryNotSupportedOnOperation", vec![]),
+            Self::NotAnUpdate(_) => (BAD, "MissingOrMalformedPart", vec![]),
+            Self::PreconditionRequired => (StatusCode::PRECONDITION_REQUIRED, "PreconditionRequired", vec![]),
+            Self::TooManySessions => (UNAVAILABLE, "SessionLimitExceeded", vec![]),
+            Self::NotAcceptable => (StatusCode::NOT_ACCEPTABLE, "HeaderInvalid", vec!["Accept"]),
+            Self::TaskFailed(_) => (StatusCode::INTERNAL_SERVER_ERROR, "OperationFailed", vec![]),
             Self::ODataVersion => (StatusCode::PRECONDITION_FAILED, "HeaderInvalid", vec!["OData-Version"]),
             Self::MalformedJson(_) => (BAD, "MalformedJSON", vec![]),
             Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "PayloadTooLarge", vec![]),
@@ -128,11 +150,16 @@ impl RedfishError {
             Self::NeedsUefi(feature) => {
                 (BAD, "PropertyValueConflict", vec![property_of(*feature), "BootSourceOverrideMode"])
             }
-            Self::Conflict(_) => (StatusCode::CONFLICT, "OperationFailed", vec![]),
+            Self::Conflict(_) | Self::Refused(_) => (StatusCode::CONFLICT, "OperationFailed", vec![]),
             Self::Full(_) => (BAD, "CreateLimitReachedForResource", vec![]),
             Self::PreconditionFailed => (StatusCode::PRECONDITION_FAILED, "PreconditionFailed", vec![]),
             Self::NotWebSocket(_) => (BAD, "HeaderMissing", vec!["Upgrade"]),
-            Self::Media { url, cause } => classify_media(url, cause),
+            Self::Media { url, cause } => {
+                classify_download(url, cause, ["Image", "VirtualMedia.InsertMedia"])
+            }
+            Self::Firmware { url, cause } => {
+                classify_download(url, cause, ["ImageURI", "UpdateService.SimpleUpdate"])
+            }
             Self::Unavailable(_) => (UNAVAILABLE, "ServiceTemporarilyUnavailable", vec![RETRY_AFTER_SECONDS]),
         }
     }
@@ -140,12 +167,17 @@ impl RedfishError {
     /// As a Redfish `Message`.
     pub fn message(&self) -> Value {
         let (_, id, arguments) = self.classify();
-        json!({
+        let mut message = json!({
             "@odata.type": format!("#{}.Message", schemas::namespace("Message")),
             "MessageId": format!("{REGISTRY}.{id}"),
             "Message": self.to_string(),
             "MessageArgs": arguments,
-        })
+        });
+        // sushy learns from this what to add.
+        if let Self::Missing(Field { name, .. }) = self {
+            message["RelatedProperties"] = json!([format!("#/{name}")]);
+        }
+        message
     }
 }
 
@@ -161,7 +193,8 @@ impl Field {
     }
 }
 
-fn classify_media<'a>(url: &'a str, cause: &'a DownloadError) -> Class<'a> {
+/// `parameter` is the one that had the URL, and its action.
+fn classify_download<'a>(url: &'a str, cause: &'a DownloadError, parameter: [&'a str; 2]) -> Class<'a> {
     match cause {
         DownloadError::Answer(status) => match status.as_u16() {
             404 | 410 => (BAD, "ResourceMissingAtURI", vec![url]),
@@ -170,7 +203,7 @@ fn classify_media<'a>(url: &'a str, cause: &'a DownloadError) -> Class<'a> {
             _ => (BAD, "ResourceAtUriInUnknownFormat", vec![url]),
         },
         DownloadError::Unusable(_) | DownloadError::TooLarge(_) => {
-            (BAD, "ActionParameterValueError", vec!["Image", "VirtualMedia.InsertMedia"])
+            (BAD, "ActionParameterValueError", parameter.into())
         }
         DownloadError::Unreachable(_) | DownloadError::Cut { .. } => {
             (UNAVAILABLE, "CouldNotEstablishConnection", vec![url])
@@ -195,7 +228,30 @@ impl From<MachineError> for RedfishError {
         match error {
             MachineError::Setup(error) => error.into(),
             MachineError::NotRunning => Self::Conflict("The machine is not running; power it on first."),
+            MachineError::Raid(error) => error.into(),
+            MachineError::NoPower | MachineError::Quirk(..) => Self::Refused(error.to_string()),
             other => Self::Unavailable(other.to_string()),
+        }
+    }
+}
+
+impl From<RaidError> for RedfishError {
+    fn from(error: RaidError) -> Self {
+        let name = match error {
+            RaidError::Count(_) | RaidError::MixedSectors => "Links/Drives",
+            RaidError::Size { .. } => "CapacityBytes",
+            _ => return Self::Refused(error.to_string()),
+        };
+        Self::Invalid { field: Field { name: name.into(), action: None }, must: format!("changed: {error}") }
+    }
+}
+
+impl From<TaskError> for RedfishError {
+    fn from(error: TaskError) -> Self {
+        match error {
+            TaskError::Media { url, cause } => Self::Media { url, cause },
+            TaskError::Firmware { url, cause } => Self::Firmware { url, cause },
+            TaskError::Failed(cause) => Self::TaskFailed(cause),
         }
     }
 }

@@ -3,5 +3,6 @@
 pub(super) mod body;
 pub(super) mod error;
 pub(super) mod middleware;
+pub(super) mod query;
 pub(super) mod resource;
 pub(super) mod schemas;

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, HeaderName, Uri, header};
 use jiff::Timestamp;
+use jiff::tz::Offset;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -52,7 +53,13 @@ impl Resource {
     }
 
     fn version(&self) -> String {
-        hex::encode(&Sha256::digest(format!("{} {}", self.revision, self.json))[..8])
+        // A clock that ticks is no change, or no `If-Match` could ever hold.
+        let lasting = self.json.as_object().into_iter().flatten().filter(|(name, _)| *name != "DateTime");
+        hex::encode(
+            &Sha256::digest(
+                serde_json::to_vec(&(self.revision, Vec::from_iter(lasting))).unwrap_or_default(),
+            )[..8],
+        )
     }
 }
 
@@ -94,7 +101,11 @@ pub(crate) fn status_with_rollup(health: Severity) -> Value {
 }
 
 pub(crate) fn time(moment: Timestamp) -> String {
-    moment.strftime("%FT%T+00:00").to_string()
+    time_in(Offset::UTC, moment)
+}
+
+pub(crate) fn time_in(zone: Offset, moment: Timestamp) -> String {
+    moment.to_zoned(zone.to_time_zone()).strftime("%FT%T%:z").to_string()
 }
 
 /// The place in a list of the member that has this number. Members count from 1.

@@ -5,8 +5,9 @@ use axum::routing::get;
 use http::Uri;
 use serde_json::json;
 
-use super::{nic, storage};
+use super::nic;
 use crate::machine::{BootOption, Slot, Source};
+use crate::redfish::paths::DRIVES;
 use crate::redfish::protocol::error::RedfishError;
 use crate::redfish::protocol::resource::{Resource, link};
 use crate::redfish::service::{Routes, Shared};
@@ -36,7 +37,7 @@ async fn read(State(service): Shared, uri: Uri) -> Result<Resource, RedfishError
         (index < count).then(|| link(&format!("{}{path}/{}", service.system, index + 1)))
     };
     let (alias, related) = match option.source {
-        Source::Disk(disk) => (Some("Hdd"), part(storage::DRIVES, disk, hardware.disks.len())),
+        Source::Disk(disk) => (Some("Hdd"), part(DRIVES, disk, hardware.disks.len())),
         Source::Loader => (Some("Hdd"), None),
         Source::Pxe(nic, _) => (Some("Pxe"), part(nic::NICS, nic, hardware.nics.len())),
         Source::Http(nic, _) => (Some("UefiHttp"), part(nic::NICS, nic, hardware.nics.len())),

@@ -7,7 +7,7 @@ use playpen_api::oem;
 use serde_json::json;
 
 use super::{bios, boot, inventory, nic, secure_boot, storage};
-use crate::machine::{Hardware, Indicator, Status, Switch};
+use crate::machine::{Hardware, Indicator, Status, Switch, TimeoutAction};
 use crate::redfish::manager::{log, media};
 use crate::redfish::paths::{CHASSIS, MANAGER, SYSTEMS};
 use crate::redfish::protocol::body::{Body, Member};
@@ -63,9 +63,10 @@ fn render(service: &Service, status: &Status) -> Resource {
         "UUID": identity.uuid,
         "SKU": identity.sku,
         "AssetTag": identity.asset_tag,
-        "BiosVersion": Hardware::FIRMWARE_VERSION,
+        "BiosVersion": status.bios_version.to_string(),
         "Status": status_with_rollup(service.machine.health().system()),
-        "PowerState": status.power,
+        "PowerState": service.machine.power(),
+        "HostWatchdogTimer": watchdog(service),
         "IndicatorLED": status.setup.indicator,
         "Boot": boot::render(path, hardware, &status.setup),
         "ProcessorSummary": {
@@ -97,6 +98,23 @@ fn render(service: &Service, status: &Status) -> Resource {
     Resource::new(path, "ComputerSystem", properties)
 }
 
+/// IPMI sets it.
+fn watchdog(service: &Service) -> serde_json::Value {
+    let status = service.machine.watchdog.status();
+    let settings = status.settings.unwrap_or_default();
+    let action = match settings.action {
+        TimeoutAction::None => "None",
+        TimeoutAction::Reset => "ResetSystem",
+        TimeoutAction::PowerOff => "PowerDown",
+        TimeoutAction::PowerCycle => "PowerCycle",
+    };
+    json!({
+        "FunctionEnabled": status.deadline.is_some(),
+        "TimeoutAction": action,
+        "WarningAction": if settings.interrupts { "DiagnosticInterrupt" } else { "None" },
+    })
+}
+
 /// A whole number where it can be one, for clients that read it into an integer.
 fn gib(mib: u64) -> serde_json::Value {
     if mib.is_multiple_of(1024) { json!(mib / 1024) } else { json!(mib as f64 / 1024.0) }
@@ -115,6 +133,7 @@ async fn change(State(service): Shared, headers: HeaderMap, body: Body) -> Resul
 /// An action has no ETag of its own, so the System's, which some clients send here, is not looked at.
 async fn reset(State(service): Shared, body: Body) -> Result<StatusCode, RedfishError> {
     let mut body = body.of_action("ComputerSystem.Reset");
+    service.forgive(&mut body);
     let reset = body.require("ResetType", |value| value.one_of(&service.machine.hardware.resets()))?;
     body.finish()?;
     service.machine.reset(reset).await?;

@@ -6,7 +6,8 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Extension, Json};
 use http::StatusCode;
-use playpen_api::oem::{self, MAX_DELAY_MILLISECONDS};
+use playpen_api::Quirk;
+use playpen_api::oem::{self, FANS, MAX_DELAY_MILLISECONDS, SUPPLIES};
 
 use crate::machine::{Delay, FaultChange, Principal};
 use crate::redfish::protocol::body::{Body, Member};
@@ -24,13 +25,16 @@ pub(crate) fn routes(system: &str) -> Routes {
         .route(&format!("{system}{}", oem::CLEAR_FAULTS), post(clear))
 }
 
-/// Middleware that delays or fails a call, as has been ordered.
+/// Middleware that delays or fails a call, as has been ordered or while the BMC is away.
 pub(crate) async fn apply(
     State(service): Shared,
     request: Request,
     next: Next,
 ) -> Result<Response, RedfishError> {
     if !request.uri().path().contains("/Oem/Unbounded") && request.extensions().get::<Probe>().is_none() {
+        if service.machine.controller.is_away() {
+            return Err(RedfishError::Unavailable("the BMC is starting its new firmware".into()));
+        }
         service.machine.faults.before_call().await?;
     }
     Ok(next.run(request).await)
@@ -49,6 +53,17 @@ async fn set(
     let delay = body.take("BmcDelayMilliseconds", |value| value.integer(0..=MAX_DELAY_MILLISECONDS))?;
     let delayed_calls = body.take("BmcDelayedCalls", |value| value.integer(1..=u32::MAX))?;
     let bmc_unavailable_calls = body.take("BmcUnavailableCalls", |value| value.integer(0..=u32::MAX))?;
+    let fan_failed = body.take("FanFailed", Member::boolean)?;
+    let supply_failed = body.take("SupplyFailed", Member::boolean)?;
+    let overheated = body.take("Overheated", Member::boolean)?;
+    let update_fails = body.take("UpdateFails", Member::boolean)?;
+    let quirk = body.take("Quirk", |value| value.one_of(&Quirk::NAMES.map(|(_, quirk)| quirk)))?;
+    let has_quirk = body.take("QuirkEnabled", Member::boolean)?;
+    if has_quirk.is_some() && quirk.is_none() {
+        return Err(RedfishError::Missing(body.field("Quirk")));
+    }
+    let fan = part(&mut body, "Fan", FANS, fan_failed.is_some())?;
+    let supply = part(&mut body, "Supply", SUPPLIES, supply_failed.is_some())?;
     let hardware = &service.machine.hardware;
     let nic =
         part(&mut body, "Nic", hardware.nics.len(), cable_pulled.is_some() || frame_loss_percent.is_some())?;
@@ -65,6 +80,13 @@ async fn set(
         cable_pulled,
         disk_failed,
         frame_loss_percent,
+        fan,
+        supply,
+        fan_failed,
+        supply_failed,
+        overheated,
+        update_fails,
+        quirk: quirk.map(|quirk| (quirk, has_quirk.unwrap_or(true))),
         bmc_delay,
         bmc_unavailable_calls,
     };

@@ -11,3 +11,4 @@ pub(super) mod screenshot;
 pub(super) mod secure_boot;
 pub(super) mod serial;
 pub(super) mod storage;
+pub(super) mod volumes;

@@ -9,7 +9,7 @@ use playpen_api::lab::NicInfo;
 use serde_json::json;
 
 use super::bios::{address, mask};
-use crate::machine::{Addressing, Hardware, Status, Switch};
+use crate::machine::{Addressing, Hardware, Part, Status, Switch};
 use crate::redfish::protocol::body::{Body, Member};
 use crate::redfish::protocol::error::RedfishError;
 use crate::redfish::protocol::resource::{self, Resource, find, index_of};
@@ -47,7 +47,7 @@ fn render(service: &Service, status: &Status, index: usize, nic: &NicInfo) -> Re
     let properties = json!({
         "Id": id.to_string(),
         "Name": "Ethernet interface",
-        "Status": resource::status(health.nic(index)),
+        "Status": resource::status(health.of(Part::Nic(index))),
         "InterfaceEnabled": true,
         "LinkStatus": if health.has_link(index) { "LinkUp" } else { "LinkDown" },
         "MACAddress": nic.mac,

@@ -1,28 +1,27 @@
-//! The machine's disks, in both of Redfish's models. Their controller has no RAID.
+//! The machine's disks, in both of Redfish's models. What RAID makes of them is in `volumes`.
 
 use std::collections::BTreeSet;
 
 use axum::extract::State;
-use axum::routing::get;
-use http::Uri;
+use axum::routing::{get, post};
+use http::{StatusCode, Uri};
 use playpen_api::lab::{DiskBus, DiskInfo, Wwn};
 use serde_json::{Value, json};
 
-use crate::machine::{Hardware, Severity};
-use crate::redfish::paths::CHASSIS;
+use crate::machine::{Hardware, Level, Part, Severity, StorageChange};
+use crate::redfish::paths::{CHASSIS, DRIVES, VOLUMES};
+use crate::redfish::protocol::body::Body;
 use crate::redfish::protocol::error::RedfishError;
 use crate::redfish::protocol::resource::{Resource, find, index_of, link, status, status_with_rollup};
-use crate::redfish::protocol::schemas;
 use crate::redfish::service::{Routes, Service, Shared, single};
 
 // Below the System's path.
 pub(crate) const STORAGE_LIST: &str = "/Storage";
 pub(crate) const SIMPLE_STORAGE_LIST: &str = "/SimpleStorage";
-pub(super) const DRIVES: &str = "/Storage/1/Drives";
 const CONTROLLERS: &str = "/Storage/1/Controllers";
-const VOLUMES: &str = "/Storage/1/Volumes";
 
-const NO_RAID: &str = "The controller has no RAID, and so no volumes; use the disks as they are.";
+// Below a drive's.
+const ERASE: &str = "/Actions/Drive.SecureErase";
 
 pub(crate) fn routes(system: &str) -> Routes {
     Routes::new()
@@ -30,11 +29,8 @@ pub(crate) fn routes(system: &str) -> Routes {
         .route(&format!("{system}{STORAGE_LIST}/1"), get(read_storage))
         .merge(single(format!("{system}{CONTROLLERS}"), "StorageController", "Storage controllers"))
         .route(&format!("{system}{CONTROLLERS}/1"), get(read_controller))
-        .route(
-            &format!("{system}{VOLUMES}"),
-            get(list_volumes).post(async || RedfishError::Conflict(NO_RAID)),
-        )
         .route(&format!("{system}{DRIVES}/{{id}}"), get(read_disk))
+        .route(&format!("{system}{DRIVES}/{{id}}{ERASE}"), post(erase))
         .merge(single(format!("{system}{SIMPLE_STORAGE_LIST}"), "SimpleStorage", "Simple storage"))
         .route(&format!("{system}{SIMPLE_STORAGE_LIST}/1"), get(read_simple_storage))
 }
@@ -59,7 +55,7 @@ fn describe(service: &Service, index: usize, disk: &DiskInfo) -> Value {
         "Manufacturer": manufacturer,
         "Model": model,
         "CapacityBytes": disk.size_bytes,
-        "Status": status(service.machine.health().disk(index)),
+        "Status": status(service.machine.health().of(Part::Drive(index))),
     })
 }
 
@@ -72,7 +68,7 @@ fn protocol(bus: DiskBus) -> &'static str {
     }
 }
 
-fn identifier(Wwn(number): Wwn, bus: DiskBus) -> Value {
+pub(super) fn identifier(Wwn(number): Wwn, bus: DiskBus) -> Value {
     let octets = number.to_be_bytes().map(|octet| format!("{octet:02X}"));
     let (format, separator) = if bus == DiskBus::Nvme { ("EUI", ":") } else { ("NAA", "") };
     json!({"DurableNameFormat": format, "DurableName": octets.join(separator)})
@@ -100,25 +96,18 @@ async fn read_controller(State(service): Shared, uri: Uri) -> Resource {
         "Status": status,
         "SupportedControllerProtocols": ["PCIe"],
         "SupportedDeviceProtocols": BTreeSet::from_iter(service.machine.hardware.disks.iter().map(|disk| protocol(disk.bus))),
-        "SupportedRAIDTypes": [],
+        "SupportedRAIDTypes": Level::ALL,
     });
     Resource::new(uri.path(), "StorageController", properties)
-}
-
-/// Ironic demands the collection and its annotation, even of a controller without RAID.
-async fn list_volumes(uri: Uri) -> Resource {
-    let mut volumes = Resource::collection(uri.path(), "Volume", "Volumes", [0; 0]);
-    volumes.json["@Redfish.OperationApplyTimeSupport"] = json!({
-        "@odata.type": format!("#{}.OperationApplyTimeSupport", schemas::namespace("Settings")),
-        "SupportedValues": ["Immediate"],
-    });
-    volumes
 }
 
 async fn read_disk(State(service): Shared, uri: Uri) -> Result<Resource, RedfishError> {
     let (id, (index, disk)) =
         find(&uri, |id| service.machine.hardware.disks.iter().enumerate().nth(index_of(id)?))?;
     let mut properties = describe(&service, index, disk);
+    let raid = service.machine.status().raid;
+    let volume =
+        raid.volume_of(index).map(|volume| link(&format!("{}{VOLUMES}/{}", service.system, volume.id)));
     for (name, value) in [
         ("Id", json!(id.to_string())),
         ("SerialNumber", json!(disk.serial)),
@@ -130,11 +119,24 @@ async fn read_disk(State(service): Shared, uri: Uri) -> Result<Resource, Redfish
             json!((disk.rotational && disk.bus != DiskBus::Virtio).then_some(Hardware::DISK_RPM)),
         ),
         ("Protocol", json!(protocol(disk.bus))),
-        ("Links", json!({"Chassis": link(CHASSIS)})),
+        ("Links", json!({"Chassis": link(CHASSIS), "Volumes": Vec::from_iter(volume)})),
+        ("Actions", json!({"#Drive.SecureErase": {"target": format!("{}{ERASE}", uri.path())}})),
     ] {
         properties[name] = value;
     }
     Ok(Resource::new(uri.path(), "Drive", properties))
+}
+
+/// Whatever the kind of erasure, the drive then reads as zeroes.
+async fn erase(State(service): Shared, uri: Uri, body: Body) -> Result<StatusCode, RedfishError> {
+    let drive = uri.path().trim_end_matches(ERASE).parse().unwrap_or_default();
+    let (_, index) =
+        find(&drive, |id| index_of(id).filter(|index| *index < service.machine.hardware.disks.len()))?;
+    let mut body = body.of_action("Drive.SecureErase");
+    body.take("SanitizationType", |value| value.one_of(&["BlockErase", "CryptographicErase", "Overwrite"]))?;
+    body.finish()?;
+    service.machine.change_storage(StorageChange::Erase(index)).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 async fn read_simple_storage(State(service): Shared, uri: Uri) -> Resource {

@@ -35,6 +35,6 @@ async fn the_log_shows_each_change_and_clearing_it_hides_nothing_from_another_vi
     assert_eq!(machine.get(&format!("{SYSTEM}/LogServices/EventLog/Entries/1")).await.status, 404);
     assert_eq!(machine.model.events.after(0).len(), expected.len());
     machine.reset("ForceOff").await;
-    assert_eq!(messages(&machine).await, ["The BMC was asked for ForceOff."]);
+    assert_eq!(messages(&machine).await, ["The BMC was asked for ForceOff.", "The power was cut."]);
     machine.end().await;
 }

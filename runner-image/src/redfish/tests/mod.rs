@@ -32,8 +32,8 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use crate::host::Host;
-use crate::machine::media::Uplink;
-use crate::machine::{Hardware, Machine, MachineConfig, Tasks};
+use crate::machine::outbound::Uplink;
+use crate::machine::{Hardware, Machine, MachineConfig, Workers};
 use crate::qemu::{self, Environment, Qemu, QemuError};
 
 /// Bounds every wait for something that should happen, such as an emulated boot on a busy host.
@@ -138,8 +138,9 @@ impl Fixture {
             cables: vec![Cable::default()],
             attributes: Default::default(),
             wants_secure_boot: false,
+            quirks: Default::default(),
         };
-        let (model, Tasks { supervisor, drives }) = Machine::new(config, qemu, stop.clone());
+        let (model, Workers { supervisor, transfers, .. }) = Machine::new(config, qemu, stop.clone());
         let router = super::router(Arc::clone(&model), settings, stop.clone());
 
         let socket = socket_in(&namespace);
@@ -148,9 +149,7 @@ impl Fixture {
         let address = listener.local_addr().unwrap();
         let mut tasks = JoinSet::new();
         tasks.spawn(supervisor.run());
-        for drive in drives {
-            tasks.spawn(stop.clone().run_until_cancelled_owned(drive.run()).map(drop));
-        }
+        tasks.spawn(stop.clone().run_until_cancelled_owned(transfers).map(drop));
         tasks.spawn(playpen_https::serve_plain(listener, router.clone(), stop.clone()));
         Ok(Self { router, model, cable, address, stop, tasks, namespace, work_dir })
     }

@@ -10,7 +10,8 @@ const SESSIONS: &str = "/redfish/v1/SessionService/Sessions";
 fn links(value: &Value) -> Vec<String> {
     match value {
         Value::Object(object) => {
-            let own = object.get("@odata.id").and_then(Value::as_str).map(str::to_owned);
+            let own = object.get("@odata.id").and_then(Value::as_str);
+            let own = own.and_then(|link| link.split('#').next()).map(str::to_owned);
             own.into_iter().chain(object.values().flat_map(links)).collect()
         }
         Value::Array(items) => items.iter().flat_map(links).collect(),
@@ -51,7 +52,7 @@ async fn every_link_leads_to_a_resource_and_only_the_root_is_public() {
             assert_eq!(anonymous.status, if path == root { 200 } else { 401 }, "{spelling}");
         }
     }
-    assert_eq!(seen.len(), 63, "{seen:?}");
+    assert_eq!(seen.len(), 98, "{seen:?}");
     let nic = machine.get(&format!("{SYSTEM}/EthernetInterfaces/1")).await.body;
     assert_eq!(nic["MACAddress"], machine.model.hardware.nics[0].mac.to_string());
     machine.end().await;
@@ -124,7 +125,7 @@ async fn a_request_that_cannot_be_done_in_full_is_refused_in_redfishs_format() {
         ("DELETE", SESSIONS, "", (405, "OperationNotAllowed")),
         ("POST", SESSIONS, r#"{"UserName": "admin"}"#, (400, "PropertyMissing")),
         ("POST", RESET, "{", (400, "MalformedJSON")),
-        ("GET", "/redfish/v1/Systems?$expand=*", "", (501, "QueryNotSupported")),
+        ("GET", "/redfish/v1/Systems?$filter=Id", "", (501, "QueryNotSupported")),
         ("POST", RESET, r#"{"ResetType": "Nmi"}"#, (400, "ActionParameterValueNotInList")),
         ("POST", RESET, "[]", (400, "MalformedJSON")),
         ("POST", RESET, &huge, (413, "PayloadTooLarge")),

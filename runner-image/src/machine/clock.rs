@@ -1,0 +1,41 @@
+//! The BMC's clock, which its user may set. The guest's is another.
+
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+
+/// It begins as the host's, in UTC.
+#[derive(Debug, Default)]
+pub(crate) struct Clock(Mutex<Setting>);
+
+#[derive(Debug, Default)]
+struct Setting {
+    ahead: SignedDuration,
+    zone: Option<Offset>,
+}
+
+impl Clock {
+    /// What IPMI's 32 bits of seconds can tell.
+    pub const LATEST: Timestamp = Timestamp::constant(u32::MAX as i64, 0);
+
+    pub fn now(&self) -> Timestamp {
+        let now = Timestamp::now().checked_add(self.0.lock().ahead).unwrap_or(Self::LATEST);
+        now.clamp(Timestamp::UNIX_EPOCH, Self::LATEST)
+    }
+
+    /// It differs after each time that it has been set.
+    pub fn revision(&self) -> u64 {
+        self.0.lock().ahead.as_nanos() as u64
+    }
+
+    /// The one in which it shows its time.
+    pub fn zone(&self) -> Offset {
+        self.0.lock().zone.unwrap_or(Offset::UTC)
+    }
+
+    pub(super) fn set(&self, time: Option<Timestamp>, zone: Option<Offset>) {
+        let mut setting = self.0.lock();
+        setting.ahead = time.map_or(setting.ahead, |time| time.duration_since(Timestamp::now()));
+        setting.zone = zone.or(setting.zone);
+    }
+}

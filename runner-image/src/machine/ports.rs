@@ -1,0 +1,25 @@
+//! What joins the guest to its BMC, from one boot to the next.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::console::Console;
+
+/// A message that the guest has written to the BMC's system interface, and where its answer goes.
+pub(crate) type InBandCall = (Vec<u8>, oneshot::Sender<Vec<u8>>);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Ports {
+    pub console: Arc<Console>,
+    /// The guest has one message under way at a time.
+    pub in_band: mpsc::Sender<InBandCall>,
+}
+
+impl Ports {
+    /// With the BMC's end of the system interface.
+    pub fn new() -> (Self, mpsc::Receiver<InBandCall>) {
+        let (in_band, calls) = mpsc::channel(1);
+        (Self { console: Console::new(), in_band }, calls)
+    }
+}

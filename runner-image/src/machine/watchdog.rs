@@ -1,0 +1,130 @@
+//! The timer that acts on a machine whose guest has stopped feeding it.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum TimeoutAction {
+    #[default]
+    None,
+    Reset,
+    PowerOff,
+    PowerCycle,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct WatchdogSettings {
+    /// What it watches, by IPMI's number: 4 is the operating system. It is only reported.
+    pub purpose: u8,
+    pub action: TimeoutAction,
+    pub countdown: Duration,
+    /// Whether the guest gets a non-maskable interrupt, `warning` before the end.
+    pub interrupts: bool,
+    pub warning: Duration,
+    pub is_logged: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct WatchdogStatus {
+    /// `None` until it has been set.
+    pub settings: Option<WatchdogSettings>,
+    /// `None` unless it runs.
+    pub deadline: Option<Instant>,
+    /// Bit `n` is set once it has run out with the purpose `n`.
+    pub expired: u8,
+    has_warned: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Alarm {
+    Warning,
+    Timeout(WatchdogSettings),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Watchdog(watch::Sender<WatchdogStatus>);
+
+impl Watchdog {
+    pub fn status(&self) -> WatchdogStatus {
+        *self.0.borrow()
+    }
+
+    /// It stops, unless it `goes_on`, which it does from the start. `forget` are the bits of `expired` to clear.
+    pub fn set(&self, settings: WatchdogSettings, goes_on: bool, forget: u8) {
+        self.0.send_modify(|status| {
+            let deadline = status.deadline.filter(|_| goes_on).map(|_| Instant::now() + settings.countdown);
+            let expired = status.expired & !forget;
+            *status = WatchdogStatus { settings: Some(settings), deadline, expired, has_warned: false };
+        });
+    }
+
+    /// Starts it afresh. Returns whether it has been set.
+    pub fn feed(&self) -> bool {
+        self.0.send_if_modified(|status| {
+            status.deadline = status.settings.map(|settings| Instant::now() + settings.countdown);
+            status.has_warned = false;
+            status.deadline.is_some()
+        })
+    }
+
+    pub(super) fn stop(&self) {
+        self.0.send_modify(|status| status.deadline = None);
+    }
+
+    /// Waits for the next. It is cancel-safe.
+    pub(super) async fn alarm(&self) -> Alarm {
+        let mut changes = self.0.subscribe();
+        loop {
+            let WatchdogStatus { settings, deadline, has_warned, .. } = *changes.borrow_and_update();
+            let Some((settings, deadline)) = settings.zip(deadline) else {
+                let _ = changes.changed().await;
+                continue;
+            };
+            let warns = settings.interrupts && !has_warned;
+            let due = if warns { deadline - settings.warning.min(settings.countdown) } else { deadline };
+            if timeout_at(due, changes.changed()).await.is_ok() {
+                continue;
+            }
+            self.0.send_modify(|status| {
+                status.has_warned = true;
+                if !warns {
+                    status.deadline = None;
+                    status.expired |= 1 << settings.purpose;
+                }
+            });
+            return if warns { Alarm::Warning } else { Alarm::Timeout(settings) };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn it_warns_and_then_runs_out_only_if_it_is_not_fed() {
+        let seconds = Duration::from_secs;
+        let watchdog = Watchdog::default();
+        assert!(!watchdog.feed());
+        let settings = WatchdogSettings {
+            purpose: 4,
+            countdown: seconds(10),
+            interrupts: true,
+            warning: seconds(3),
+            ..WatchdogSettings::default()
+        };
+        watchdog.set(settings, true, 0);
+        assert!(timeout(seconds(60), watchdog.alarm()).await.is_err(), "setting it does not start it");
+        for _ in 0..3 {
+            assert!(watchdog.feed() && timeout(seconds(6), watchdog.alarm()).await.is_err());
+        }
+        let start = Instant::now();
+        assert_eq!((watchdog.alarm().await, start.elapsed()), (Alarm::Warning, seconds(1)));
+        assert_eq!((watchdog.alarm().await, start.elapsed()), (Alarm::Timeout(settings), seconds(4)));
+        assert_eq!((watchdog.status().expired, watchdog.status().deadline), (0x10, None));
+    }
+}
