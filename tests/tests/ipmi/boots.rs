@@ -27,6 +27,13 @@ impl Serial {
         Self { client, keys }
     }
 
+    /// FreeIPMI's client, in place of the one that has the console.
+    async fn take_over(rig: &Rig, name: &str) -> Self {
+        rig.run("ipmi sol deactivate").await;
+        let ipmiconsole = "ipmiconsole -h $host -u $user -p $password --session-timeout=120000";
+        Self::open(rig, name, ipmiconsole, "SOL established").await
+    }
+
     /// Types a line, and waits for `answer` to follow.
     async fn ask(&mut self, line: &str, answer: &str) {
         let before = self.client.output().len();
@@ -45,6 +52,11 @@ async fn boot_and_log_in(is_lossy: bool) {
     serial.client.printed("playpen-guest: booted from pxe").await;
     serial.client.printed("/ # ").await;
 
+    // ipmitool takes any packet that follows a key for its receipt, and does not send a lost key again. ipmiconsole does.
+    // ipmitool is left running, since it deactivates the console as it ends.
+    let (mut serial, send_break) =
+        if is_lossy { (Serial::take_over(&rig, "typing").await, "&B") } else { (serial, "~B") };
+
     let hash = rig.run("openssl passwd -5 over-ipmi").await;
     serial
         .ask(&format!("echo 'root:{hash}:0:0::/:/bin/sh' >/etc/passwd; LOGIN_TIMEOUT=600 login"), "login: ")
@@ -56,13 +68,11 @@ async fn boot_and_log_in(is_lossy: bool) {
     serial.ask("seq 1000", &numbers).await;
     rig.run("playpen console --until 999 --timeout 1m >/dev/null").await;
 
-    serial.ask("~Bh", "# ").await;
+    serial.ask(&format!("{send_break}h"), "# ").await;
     serial.ask("dmesg | grep sysrq", "HELP").await;
 
     rig.try_script("ipmi sol activate").await.failure(1, &["already active"]);
-    rig.run("ipmi sol deactivate").await;
-    let ipmiconsole = "ipmiconsole -h $host -u $user -p $password --session-timeout=120000";
-    let mut serial = Serial::open(&rig, "second", ipmiconsole, "SOL established").await;
+    let mut serial = Serial::take_over(&rig, "second").await;
     serial.ask("echo I am $USER", "I am root").await;
     rig.run("ipmi power soft").await;
     serial.client.printed("playpen-guest: powering off").await;
