@@ -5,7 +5,8 @@
 //!
 //! A visitor sends one byte. To [`ENTER`], it gets a greeting once the daemon is ready: one byte with some descriptors,
 //! and a line of JSON. It may then stay, and gets one more line when the daemon ends. To [`STOP`], it gets nothing, and
-//! the connection closes when the process has ended.
+//! the connection closes when the process has ended. That can be a moment before the socket does, so a visitor waits for
+//! both.
 
 use std::{
     fs::{self, File},
@@ -21,6 +22,8 @@ use std::{
     time::Duration,
 };
 
+use rustix::fs::{Mode, OFlags, open};
+use rustix::io::Errno;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
     SendFlags, recvmsg, sendmsg,
@@ -45,6 +48,8 @@ const MAX_DESCRIPTORS: usize = 2;
 /// Time to give back a claim to a server that is slow, or to stop every machine.
 const STOP_TIMEOUT: Duration = Duration::from_secs(90);
 
+const POLL: Duration = Duration::from_millis(2);
+
 /// How long visitors have to take their last line.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -60,6 +65,29 @@ pub struct Daemon {
 #[derive(Debug)]
 pub struct Visit(BufReader<UnixStream>);
 
+/// The socket of one process. It never leads to a later one that has taken its name.
+struct Address(OwnedFd);
+
+impl Address {
+    /// `None` if the process has ended.
+    async fn connect(&self) -> io::Result<Option<UnixStream>> {
+        loop {
+            match UnixStream::connect(format!("/proc/self/fd/{}", self.0.as_raw_fd())).await {
+                // Its queue is full.
+                Err(error) if error.kind() == ErrorKind::WouldBlock => sleep(POLL).await,
+                Err(error) if error.kind() == ErrorKind::ConnectionRefused => return Ok(None),
+                outcome => return outcome.map(Some),
+            }
+        }
+    }
+
+    async fn closed(&self) {
+        while let Ok(Some(_)) = self.connect().await {
+            sleep(POLL).await;
+        }
+    }
+}
+
 impl Daemon {
     pub(super) fn new(folder: PathBuf, name: &'static str, log: PathBuf) -> Self {
         Self { folder, name, log }
@@ -72,26 +100,14 @@ impl Daemon {
         Ok((folder, path))
     }
 
-    async fn connect(&self) -> Result<Option<UnixStream>> {
-        let connect = async {
-            let (_folder, path) = self.socket()?;
-            loop {
-                match UnixStream::connect(&path).await {
-                    // Its queue is full.
-                    Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                        sleep(Duration::from_millis(10)).await
-                    }
-                    outcome => return outcome,
-                }
-            }
+    async fn connect(&self) -> Result<Option<(Address, UnixStream)>> {
+        let path = self.folder.join(format!("{}.socket", self.name));
+        let address = match open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+            Err(Errno::NOENT) => return Ok(None),
+            file => Address(file.map_err(|errno| self.failed("reach")(errno.into()))?),
         };
-        match connect.await {
-            Ok(stream) => Ok(Some(stream)),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
-                Ok(None)
-            }
-            Err(error) => Err(self.failed("reach")(error)),
-        }
+        let stream = address.connect().await.map_err(self.failed("reach"))?;
+        Ok(stream.map(|stream| (address, stream)))
     }
 
     fn failed(&self, verb: &str) -> impl FnOnce(io::Error) -> Error {
@@ -118,7 +134,7 @@ impl Daemon {
 
     /// Waits until it is ready, and returns its greeting. `None` if it is not alive, or ends first.
     pub async fn enter<T: DeserializeOwned>(&self) -> Result<Option<(Visit, T, Vec<OwnedFd>)>> {
-        let Some(mut stream) = self.connect().await? else { return Ok(None) };
+        let Some((address, mut stream)) = self.connect().await? else { return Ok(None) };
         let enter = async {
             stream.write_u8(ENTER).await?;
             let descriptors = stream.async_io(Interest::READABLE, || receive(&stream)).await?;
@@ -126,7 +142,10 @@ impl Daemon {
             let greeting = visit.line().await.ok_or(ErrorKind::UnexpectedEof)?;
             io::Result::Ok((visit, greeting, descriptors))
         };
-        let Ok((visit, greeting, descriptors)) = enter.await else { return Ok(None) };
+        let Ok((visit, greeting, descriptors)) = enter.await else {
+            let _ = timeout(STOP_TIMEOUT, address.closed()).await;
+            return Ok(None);
+        };
         let stranger =
             |_| Error::Option("another version of playpen holds this lab; take it down, and up again".into());
         Ok(Some((visit, serde_json::from_str(&greeting).map_err(stranger)?, descriptors)))
@@ -134,9 +153,9 @@ impl Daemon {
 
     /// Has it end, and waits until it has. It is fine if it is not alive.
     pub async fn stop(&self) -> Result<()> {
-        let Some(mut stream) = self.connect().await? else { return Ok(()) };
+        let Some((address, mut stream)) = self.connect().await? else { return Ok(()) };
         // Either fails only because it has ended.
-        let stop = async { (stream.write_u8(STOP).await, stream.read_u8().await) };
+        let stop = async { (stream.write_u8(STOP).await, stream.read_u8().await, address.closed().await) };
         timeout(STOP_TIMEOUT, stop).await.map(drop).map_err(|elapsed| self.failed("stop")(elapsed.into()))
     }
 }
@@ -272,5 +291,37 @@ async fn stay(stream: &mut UnixStream, mut state: watch::Receiver<State>) -> io:
             Ok(()) = state.changed() => {}
             _ = stream.read_u8() => return Ok(true),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One that ends at its first visit, and whose socket outlasts that connection.
+    fn slow_to_end(folder: &tempfile::TempDir) -> Daemon {
+        let daemon = Daemon::new(folder.path().into(), "holder", folder.path().join("log"));
+        let listener = UnixListener::bind(folder.path().join("holder.socket")).unwrap();
+        tokio::spawn(async move {
+            listener.accept().await.unwrap().0.read_u8().await.unwrap();
+            sleep(Duration::from_millis(100)).await;
+        });
+        daemon
+    }
+
+    #[tokio::test]
+    async fn a_daemon_that_was_stopped_is_not_alive() {
+        let folder = tempfile::tempdir().unwrap();
+        let daemon = slow_to_end(&folder);
+        daemon.stop().await.unwrap();
+        assert!(!daemon.is_alive().await.unwrap());
+    }
+
+    #[tokio::test]
+    async fn a_daemon_that_ended_before_its_greeting_is_not_alive() {
+        let folder = tempfile::tempdir().unwrap();
+        let daemon = slow_to_end(&folder);
+        assert!(daemon.enter::<()>().await.unwrap().is_none());
+        assert!(!daemon.is_alive().await.unwrap());
     }
 }
