@@ -12,7 +12,7 @@ use crate::redfish::protocol::body::Body;
 use crate::redfish::protocol::error::RedfishError;
 use crate::redfish::protocol::resource::{Resource, link, status_with_rollup};
 use crate::redfish::service::{Routes, Service, Shared, single};
-use crate::redfish::system::storage;
+use crate::redfish::system::{computer_system, storage};
 
 pub(super) fn routes() -> Routes {
     let read = async |State(service): Shared| render(&service, &service.machine.status());
@@ -20,17 +20,10 @@ pub(super) fn routes() -> Routes {
 }
 
 fn render(service: &Service, status: &Status) -> Resource {
-    let identity = &service.machine.hardware.identity;
-    let properties = json!({
+    let mut properties = json!({
         "Id": "1",
         "Name": "Chassis",
         "ChassisType": "RackMount",
-        "Manufacturer": identity.manufacturer,
-        "Model": identity.model,
-        "SerialNumber": identity.serial_number,
-        "UUID": identity.uuid,
-        "SKU": identity.sku,
-        "AssetTag": identity.asset_tag,
         "Status": status_with_rollup(service.machine.health().chassis()),
         "PowerState": service.machine.power(),
         "Thermal": link(thermal::OLD),
@@ -47,6 +40,7 @@ fn render(service: &Service, status: &Status) -> Resource {
             "Drives": storage::drive_links(service),
         },
     });
+    computer_system::add_identity(&mut properties, &service.machine.hardware);
     Resource::new(CHASSIS, "Chassis", properties)
 }
 

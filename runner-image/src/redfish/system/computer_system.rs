@@ -48,21 +48,14 @@ async fn read(State(service): Shared) -> Resource {
 fn render(service: &Service, status: &Status) -> Resource {
     let path = &service.system;
     let hardware = &service.machine.hardware;
-    let identity = &hardware.identity;
     let tpm = (status.bios.tpm_state == Switch::Enabled).then(
         || json!({"InterfaceType": "TPM2_0", "Status": resource::status(service.machine.health().tpm())}),
     );
     let mut properties = json!({
         "Id": service.settings.redfish_device_id,
-        "Name": format!("{} ({})", identity.model, hardware.board.architecture),
+        "Name": format!("{} ({})", hardware.identity.model, hardware.board.architecture),
         // Provisioners pass over systems of any other type.
         "SystemType": "Physical",
-        "Manufacturer": identity.manufacturer,
-        "Model": identity.model,
-        "SerialNumber": identity.serial_number,
-        "UUID": identity.uuid,
-        "SKU": identity.sku,
-        "AssetTag": identity.asset_tag,
         "BiosVersion": status.bios_version.to_string(),
         "Status": status_with_rollup(service.machine.health().system()),
         "PowerState": service.machine.power(),
@@ -95,7 +88,18 @@ fn render(service: &Service, status: &Status) -> Resource {
         }},
     });
     PARTS.iter().for_each(|part| properties[&part[1..]] = link(&format!("{path}{part}")));
+    add_identity(&mut properties, hardware);
     Resource::new(path, "ComputerSystem", properties)
+}
+
+/// What the System and its Chassis both say that they are.
+pub(crate) fn add_identity(properties: &mut serde_json::Value, Hardware { identity, .. }: &Hardware) {
+    properties["Manufacturer"] = json!(identity.manufacturer);
+    properties["Model"] = json!(identity.model);
+    properties["SerialNumber"] = json!(identity.serial_number);
+    properties["UUID"] = json!(identity.uuid);
+    properties["SKU"] = json!(identity.sku);
+    properties["AssetTag"] = json!(identity.asset_tag);
 }
 
 /// IPMI sets it.
