@@ -29,6 +29,7 @@ mod quirk;
 mod request;
 pub mod runner;
 mod secret;
+pub mod snapshot;
 pub mod text;
 mod time_span;
 pub mod urls;

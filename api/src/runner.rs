@@ -226,6 +226,11 @@ impl RunnerSettings {
         Size { cpus: self.cpus, memory_mib: self.memory.to_mib(), disk: self.disks().sum() }
     }
 
+    /// The most that a machine's snapshots may take together: as much as its pool lends of disk and memory.
+    pub fn snapshot_limit(&self) -> ByteSize {
+        self.disks().chain([self.memory]).sum()
+    }
+
     /// The caller's address on the machine's link, with its prefix.
     pub fn gateway(&self) -> Ipv4Net {
         Ipv4Net::with_netmask(self.guest_gateway, self.guest_subnet_mask).unwrap_or(self.guest_gateway.into())

@@ -26,6 +26,8 @@
 //! The steps are there one at a time too: [`Client::alloc`], [`Connection::open`], [`Client::keep_alive`] and
 //! [`Client::dealloc`]. A controller that only hands machines on needs just the first and the last.
 //!
+//! [`Snapshots`] save a lab and rewind it, and [`Bmc::import_disk`] gives a machine a disk image.
+//!
 //! [`Inventory`] lists a lab's machines for a provisioner, and [`rig`] reaches a lab that `playpen up` holds.
 //!
 //! [`Client::hosts`], [`Client::tokens`] and [`Client::revoke`] are for administrators.
@@ -39,13 +41,17 @@ mod claims;
 mod client;
 mod connection;
 mod console;
+mod disks;
+mod draft;
 mod error;
 mod inventory;
 mod kubeconfig;
 mod lab;
+mod progress;
 mod retry;
 pub mod rig;
 mod scratch;
+mod snapshots;
 mod wg_quick;
 
 pub use administration::{DrainOptions, Drained, Host, Hosts, Invite, Tokens};
@@ -54,13 +60,16 @@ pub use claims::{HeldClaim, KeyStatus, KeyStore, StoredKey};
 pub use client::Client;
 pub use connection::{ConnectOptions, Connection, EndpointOverride, HostBridge, PortMapping};
 pub use console::Console;
+pub use disks::ImageFormat;
 pub use error::{Error, Refused, Result};
 pub use inventory::Inventory;
 pub use kubeconfig::KubeconfigOrigin;
 pub use lab::{ClaimOptions, ControlPlaneVersion, Lab, LabOptions};
 /// The types of requests and answers.
 pub use playpen_api as api;
+pub use progress::{Progress, Transfer};
 pub use scratch::ScratchFolder;
+pub use snapshots::{DiskImage, Seed, Snapshot, SnapshotFile, Snapshots};
 /// The type of [`LabOptions::cancel`].
 pub use tokio_util::sync::CancellationToken;
 pub use wg_quick::wg_quick;

@@ -1,4 +1,4 @@
-"""A pytest fixture that lends each test a machine of its own.
+"""Fixtures for pytest: `machine` lends each test its own, and `rewound` rewinds one that a file's tests share.
 
 PLAYPEN_RUN_FLAGS holds more flags for `playpen run`, such as `--local` or `--pool small`.
 """
@@ -9,6 +9,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
@@ -39,12 +40,12 @@ class Machine:
         return subprocess.check_output(self.command(*words), env=self.env, text=True, timeout=600)
 
     def start(self, *words: str) -> subprocess.Popen[str]:
-        """Starts a server, such as your provisioner. It is ended with the test."""
+        """Starts a server, such as your provisioner. It is ended when the machine is given back."""
         return subprocess.Popen(self.command(*words), env=self.env, text=True)
 
 
-@pytest.fixture
-def machine() -> Iterator[Machine]:
+@contextmanager
+def borrow() -> Iterator[Machine]:
     flags = shlex.split(os.environ.get("PLAYPEN_RUN_FLAGS", ""))
     command = ["playpen", "run", *flags, "--", sys.executable, "-c", ANCHOR]
     # Leaving the block closes the anchor's input, and waits for the release. So does the death of pytest.
@@ -55,3 +56,30 @@ def machine() -> Iterator[Machine]:
             pytest.fail("playpen lent no machine; its reason is in the captured stderr")
         yield Machine(*json.loads(report))
     assert run.returncode == 0, "the machine was lost during the test"
+
+
+@pytest.fixture
+def machine() -> Iterator[Machine]:
+    """A new machine, which is off."""
+    with borrow() as lent:
+        yield lent
+
+
+@pytest.fixture(scope="module")
+def shared_machine() -> Iterator[Machine]:
+    """One machine for a whole file. The file's own fixture `prepared` does the slow part with it, once."""
+    with borrow() as lent:
+        yield lent
+
+
+@pytest.fixture(scope="module")
+def saved(prepared: Machine) -> Machine:
+    prepared.run("playpen", "snapshot", "save", "prepared")
+    return prepared
+
+
+@pytest.fixture
+def rewound(saved: Machine) -> Machine:
+    """The machine as `prepared` left it, whatever the tests before this one did to it."""
+    saved.run("playpen", "snapshot", "restore", "prepared")
+    return saved

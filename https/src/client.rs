@@ -2,9 +2,10 @@
 
 use std::{io, sync::Arc};
 
+use axum::body::Body;
 use bytes::Bytes;
 use http::{Request, Response};
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::TokioIo;
 use rustls::{
     CertificateError, ClientConfig, RootCertStore,
@@ -18,6 +19,7 @@ use rustls::{
 };
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Credentials, Error, crypto, parse_certificates};
 
@@ -95,25 +97,33 @@ impl Connector {
     }
 
     /// Sends one request, whose URI is a path, and reads the whole answer.
-    pub async fn send(
+    pub async fn send(&self, stream: TcpStream, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
+        let (answer, _connection) = self.begin(stream, request.map(Body::from)).await?;
+        self.read(answer).await
+    }
+
+    /// Sends one request, and returns once the answer's head has come. Both bodies flow until the handle is dropped.
+    pub async fn begin(
         &self,
         stream: TcpStream,
-        mut request: Request<Bytes>,
-    ) -> Result<Response<Bytes>, Error> {
+        mut request: Request<Body>,
+    ) -> Result<(Response<Body>, AbortOnDropHandle<()>), Error> {
         let host = stream.peer_addr().map_err(Error::Handshake)?.to_string();
         request.headers_mut().insert(http::header::HOST, host.parse().map_err(|error| failed(&error))?);
         let stream = TokioIo::new(self.connect(stream).await?);
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(stream).await.map_err(|e| failed(&e))?;
-        let exchange = async move {
-            let answer = sender.send_request(request.map(Full::new)).await.map_err(|error| failed(&error))?;
-            let (head, body) = answer.into_parts();
-            let body =
-                Limited::new(body, self.answer_limit).collect().await.map_err(|error| failed(&*error))?;
-            Ok(Response::from_parts(head, body.to_bytes()))
-        };
-        // The connection ends once the exchange has dropped its sender, and passes its errors to it.
-        tokio::join!(exchange, connection).0
+        // It passes its errors to the answer.
+        let connection = AbortOnDropHandle::new(tokio::spawn(async { drop(connection.await) }));
+        let answer = sender.send_request(request).await.map_err(|error| failed(&error))?;
+        Ok((answer.map(Body::new), connection))
+    }
+
+    /// Reads the whole of an answer that has begun.
+    pub async fn read(&self, answer: Response<Body>) -> Result<Response<Bytes>, Error> {
+        let (head, body) = answer.into_parts();
+        let body = Limited::new(body, self.answer_limit).collect().await.map_err(|error| failed(&*error))?;
+        Ok(Response::from_parts(head, body.to_bytes()))
     }
 }
 

@@ -3,18 +3,21 @@
 //! - [`Authority`] and [`Credentials`] make certificates.
 //! - [`serve`] runs an axum router behind TLS, within limits, and shows handlers the client's certificates.
 //! - [`Connector`] talks to a server that is known by its exact certificate.
+//! - [`body_reader`] and [`body_writer`] join a large body to a thread that blocks.
 //! - [`relay()`] carries connections on, unread, as into or out of a network namespace.
 
 mod certificates;
 mod client;
 mod crypto;
 mod error;
+mod pipe;
 mod relay;
 mod server;
 
 pub use certificates::{Authority, Credentials, parse_certificates, trial_signing_request};
 pub use client::{Connector, with_causes};
 pub use error::Error;
+pub use pipe::{body_reader, body_writer};
 pub use relay::relay;
 pub use rustls::pki_types::CertificateDer;
 pub use server::{

@@ -48,6 +48,21 @@ impl Device {
     pub fn write_vectored(&self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         Ok(rustix::io::writev(&self.fd, parts)?)
     }
+
+    /// The size of the header before each frame. Whoever shares a TAP's descriptor can change it.
+    pub fn header_size(&self) -> io::Result<c_int> {
+        let mut size: c_int = 0;
+        // SAFETY: TUNGETVNETHDRSZ writes one integer.
+        check(unsafe { libc::ioctl(self.fd.as_raw_fd(), libc::TUNGETVNETHDRSZ, &raw mut size) })?;
+        Ok(size)
+    }
+
+    /// Sets that size back, and turns offload off, since there is no telling what that was.
+    pub fn reset_framing(&self, header_size: c_int) -> io::Result<()> {
+        // SAFETY: TUNSETVNETHDRSZ reads one integer.
+        check(unsafe { libc::ioctl(self.fd.as_raw_fd(), libc::TUNSETVNETHDRSZ, &raw const header_size) })?;
+        set(self.fd.as_fd(), Setting::Offload, 0)
+    }
 }
 
 impl AsFd for Device {

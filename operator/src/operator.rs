@@ -10,6 +10,7 @@ use playpen_api::{
     AllocList, AllocRequest, Allocation, Capacity, DeallocRequest, IdentityRequest, IdentityToken,
     RenewRequest, Renewal, administration::RevokeRequest,
 };
+use playpen_protocol::SnapshotTrust;
 use tokio::{net::TcpListener, sync::watch};
 use tokio_util::sync::CancellationToken;
 
@@ -67,7 +68,8 @@ impl Operator {
         let Platform { backend, auth, scopes, routes, pki, issuer, probe_addr, address_types } = platform;
         let built_in = fleet::built_in_pools(&config).map(|pool| backend.with_template(pool)).collect();
         let store = Store { backend, indexes: Arc::new(Indexes::new(rand::random(), built_in)) };
-        let runners = Arc::new(RunnerClient { pki: pki.clone() });
+        let snapshot_trust = SnapshotTrust { key: pki.snapshot_key(), takes_any: config.is_private };
+        let runners = Arc::new(RunnerClient { pki: pki.clone(), snapshot_trust });
         let secret = pki.authority().private_key_pem();
         let service = Service::new(config.into(), store, runners.clone(), scopes, secret.as_bytes());
         let service = Service { issuer, address_types, ..service };

@@ -6,7 +6,9 @@
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
+use playpen_api::Secret;
 use playpen_https::{Authority, Credentials, Error};
+use ring::hmac;
 
 pub(crate) const AUTHORITY_NAME: &str = "playpen-ca";
 
@@ -45,6 +47,12 @@ impl Pki {
 
     pub fn authority(&self) -> &Authority {
         &self.authority
+    }
+
+    /// What runners sign snapshots with. Every replica has the same, for as long as the authority lasts.
+    pub fn snapshot_key(&self) -> Secret {
+        let root = hmac::Key::new(hmac::HMAC_SHA256, self.authority.private_key_pem().as_bytes());
+        hex::encode(hmac::sign(&root, b"playpen snapshots")).into()
     }
 
     pub fn leaves(&self) -> Leaves {

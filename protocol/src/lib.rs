@@ -18,7 +18,7 @@ pub mod control_plane;
 use std::{net::SocketAddr, path::PathBuf};
 
 use playpen_api::{
-    Access, Architecture, PublicKey,
+    Access, Architecture, PublicKey, Secret,
     lab::{HardwareInfo, MachinePlan, NetworkInfo},
     runner::RunnerSettings,
 };
@@ -142,6 +142,19 @@ pub struct Bind {
     /// What to make. Without it, the runner makes the machine of its settings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<Order>,
+    /// Without it, the runner loads no memory that is uploaded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot_trust: Option<SnapshotTrust>,
+}
+
+/// Whose saved memory a runner may load. QEMU trusts what it loads.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SnapshotTrust {
+    /// With which every runner of the server signs what it exports.
+    pub key: Secret,
+    /// Whether anybody's will do, as the server is its one caller's own.
+    pub takes_any: bool,
 }
 
 /// One machine of a lab.
@@ -170,6 +183,6 @@ pub struct Bound {
 impl Bind {
     /// A bind from its parts.
     pub fn new(claim_uid: String, client_public_key: PublicKey, member_index: u8) -> Self {
-        Self { claim_uid, client_public_key, member_index, order: None }
+        Self { claim_uid, client_public_key, member_index, order: None, snapshot_trust: None }
     }
 }

@@ -17,6 +17,7 @@
 //! - `control.rs` is the operator's API, `order.rs` what a bind asks for, and `network.rs` the links and the tunnel.
 //! - `machine/` is the model of the server. `redfish/` and `ipmi/` are front ends to it, and `qemu/` makes it real.
 //!   The model imports none of them.
+//! - `store/` keeps its disks, its files and their snapshots.
 //! - `host/` finds QEMU and its firmware, and `process.rs` confines a child.
 //! - `control_plane/` is the other kind of runner, and `services.rs` what the two share.
 
@@ -35,6 +36,7 @@ mod qemu;
 mod redfish;
 mod runner;
 mod services;
+mod store;
 mod trial;
 
 use playpen_api::{Architecture, KubernetesVersion};

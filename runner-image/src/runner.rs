@@ -15,7 +15,7 @@ use crate::error::RunnerError;
 use crate::host::Host;
 use crate::launch::{self, Launch, Sockets};
 use crate::machine::outbound::Uplink;
-use crate::machine::{Machine, MachineConfig, Supervisor, Workers};
+use crate::machine::{Machine, MachineConfig, ShelfConfig, Supervisor, Workers};
 use crate::network::Network;
 use crate::order::Accepted;
 use crate::qemu::{self, Environment, Qemu, QemuError, WarmHost};
@@ -137,7 +137,13 @@ impl WarmRunner {
         let bmc_address = accepted.bmc_address();
         let Accepted { member, order, hardware, password } = accepted;
         let answer = Bound { access, hardware: Some(info), networks: order.networks };
-        let qemu = Qemu::new(host, hardware.clone()).await?;
+        let shelf = ShelfConfig {
+            store: host.store.clone(),
+            limit: member.snapshot_limit(),
+            trust: bind.snapshot_trust.clone(),
+            entry: hardware.entry(&order.machine.spec),
+        };
+        let qemu = Qemu::new(host, hardware.clone());
 
         let (tunnel, sockets) =
             network.connect(&member, &key, bind.client_public_key, hardware.nics.len()).await?;
@@ -151,6 +157,7 @@ impl WarmRunner {
             attributes: order.machine.spec.bios,
             wants_secure_boot: order.machine.spec.secure_boot,
             quirks: order.machine.spec.bmc.quirks,
+            shelf,
         };
         let (machine, Workers { supervisor, transfers, in_band }) =
             Machine::new(config, qemu, services.stop.clone());

@@ -267,6 +267,13 @@ impl Terminal {
         seen
     }
 
+    /// Sends a command to the guest's TPM. Both it and the answer are in hexadecimal.
+    pub async fn ask_tpm(&mut self, command: &str) -> String {
+        let command = command.replace(' ', "");
+        let exchange = "cat /tmp/c >&3; dd bs=4096 count=1 status=none <&3 | xxd -p -c 256";
+        self.run(&format!("(echo {command} | xxd -r -p >/tmp/c; {exchange}) 3<>/dev/tpm0")).await
+    }
+
     /// The output of a command in the guest's shell.
     pub async fn run(&mut self, command: &str) -> String {
         // The quotes keep the marks out of the echo of the line.

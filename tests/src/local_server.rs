@@ -124,7 +124,8 @@ impl Site for LocalServer {
             let link = |name| fs::read_link(format!("/proc/{pid}/{name}")).unwrap_or_default();
             let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
             link("exe").ends_with(name)
-                && (link("cwd").ends_with(pod) || String::from_utf8_lossy(&variables).contains(pod))
+                && (link("cwd").iter().any(|folder| folder == pod)
+                    || String::from_utf8_lossy(&variables).contains(pod))
         };
         let found = self.program.footprint().pids.into_iter().find(is_it).unwrap();
         kill_process(Pid::from_raw(found.try_into().unwrap()).unwrap(), Signal::KILL).unwrap();

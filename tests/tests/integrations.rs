@@ -126,13 +126,13 @@ async fn the_gitlab_job_boots_its_machine() {
 }
 
 #[tokio::test]
-async fn the_pytest_fixture_lends_each_test_a_machine() {
+async fn the_pytest_fixtures_lend_each_test_a_machine_or_rewind_one() {
     let mut server = LocalServer::open().await;
     server.shell.set("PYTHONDONTWRITEBYTECODE", "1");
     let pytest = python_tool("pytest");
     let example = repository("examples/pytest");
     let report =
         server.shell.run(&[&pytest, "-p", "no:cacheprovider", example.to_str().unwrap()]).await.success();
-    assert!(report.contains(" 2 passed"), "{report}");
+    assert!(report.contains(" 4 passed"), "{report}");
     server.close().await;
 }

@@ -51,7 +51,17 @@ pub(crate) fn read_networks(json: &str) -> Result<Vec<NetworkSpec>, Invalid> {
 
 /// Reads the JSON of a request's field of this name.
 pub(crate) fn read_machines(json: &str) -> Result<Vec<MachineSpec>, Invalid> {
-    read_list("machines", json, machine)
+    read_list("machines", json, |field| {
+        let path = field.path.clone();
+        let machine = machine(field)?;
+        match machine.disks.iter().flatten().position(|disk| disk.image.is_some()) {
+            Some(index) => Err(Mistake::new(
+                format!("{path}.disks[{index}].image"),
+                "is only for the client, on whose host it is; leave it out, and use `playpen disk import`",
+            )),
+            None => Ok(machine),
+        }
+    })
 }
 
 fn read_list<T>(name: &str, json: &str, item: fn(Field<'_>) -> Read<T>) -> Result<Vec<T>, Invalid> {
@@ -141,7 +151,7 @@ fn nic(field: Field<'_>) -> Read<NicSpec> {
 }
 
 fn disk(field: Field<'_>) -> Read<DiskSpec> {
-    let keys = field.map(&["size", "bus", "wwn", "serial", "sectorSize", "rotational"])?;
+    let keys = field.map(&["size", "bus", "wwn", "serial", "sectorSize", "rotational", "image"])?;
     let sector_size = |text: &str| match text.parse() {
         Ok(ByteSize(512)) => Ok(512),
         Ok(ByteSize(4096)) => Ok(4096),
@@ -156,6 +166,7 @@ fn disk(field: Field<'_>) -> Read<DiskSpec> {
         serial: keys.get("serial", Field::text)?,
         sector_size: keys.get("sectorSize", |field| field.parse_with(sector_size))?,
         rotational: keys.get("rotational", Field::flag)?,
+        image: keys.get("image", Field::text)?.map(Into::into),
     })
 }
 

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::IpAddr,
+    path::PathBuf,
 };
 
 use schemars::{JsonSchema, generate::SchemaSettings};
@@ -152,7 +153,7 @@ pub struct NicSpec {
     pub mac: Option<MacAddress>,
 }
 
-/// One blank disk.
+/// One disk.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(deny_unknown_fields)]
@@ -178,6 +179,9 @@ pub struct DiskSpec {
     /// Whether it spins. A virtio disk always does, NVMe never, and the others not unless told.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rotational: Option<bool>,
+    /// A raw or qcow2 file that it starts with, relative to the lab file. Defaults to a blank disk. No server is told of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<PathBuf>,
 }
 
 /// What a server says that it is. Each text has at most 64 characters of printable ASCII.

@@ -1,12 +1,13 @@
 //! The tunnel against stock WireGuard. `hack/bench` runs this; `docs/performance.md` has the method.
 //!
 //! Each round joins two new [`hosts`] by each of the [`stacks`] in turn, and sends [`traffic`] between them.
-//! [`ready`] times the way from a warm pool to the first answer of a BMC, [`rig`] that from nothing, and [`soak`]
-//! looks for leaks.
+//! [`ready`] times the way from a warm pool to the first answer of a BMC, [`rig`] that from nothing, [`rewind`] a restore, and
+//! [`soak`] looks for leaks.
 
 mod hosts;
 mod ready;
 mod report;
+mod rewind;
 mod rig;
 mod server;
 mod soak;
@@ -27,6 +28,7 @@ enum Benchmark {
     Tunnel(Settings),
     Ready(ready::Settings),
     Rig(rig::Settings),
+    Rewind(rewind::Settings),
     Soak(soak::Settings),
 }
 
@@ -51,6 +53,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Tunnel(settings) => compare_stacks(settings),
         Benchmark::Ready(settings) => ready::run(&settings),
         Benchmark::Rig(settings) => rig::run(&settings),
+        Benchmark::Rewind(settings) => rewind::run(&settings),
         Benchmark::Soak(settings) => soak::run(&settings),
     }
 }

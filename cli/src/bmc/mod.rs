@@ -2,11 +2,13 @@
 
 mod boot;
 mod console;
+mod disk;
 mod fault;
 mod log;
 mod media;
 mod power;
 mod screenshot;
+mod snapshot;
 mod target;
 
 use std::process::ExitCode;
@@ -14,7 +16,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 
-use crate::process::runtime::block_on;
+use crate::process::{runtime::block_on, signals::Signals};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -25,6 +27,8 @@ pub enum Command {
     Screenshot(screenshot::Screenshot),
     Log(log::Log),
     Fault(fault::FaultCommand),
+    Snapshot(snapshot::SnapshotCommand),
+    Disk(disk::Disk),
 }
 
 impl Command {
@@ -37,6 +41,13 @@ impl Command {
             Self::Screenshot(screenshot) => block_on(screenshot.run()),
             Self::Log(log) => block_on(log.run()),
             Self::Fault(fault) => block_on(fault.run()),
+            Self::Snapshot(snapshot) => block_on(until_signal(snapshot.run())),
+            Self::Disk(disk) => block_on(until_signal(disk.run())),
         }
     }
+}
+
+/// A signal drops the work, and with it a file that is half written.
+async fn until_signal(work: impl Future<Output = Result<()>>) -> Result<ExitCode> {
+    Signals::catch()?.race(work).await.map_or_else(Ok, |outcome| outcome.map(|()| ExitCode::SUCCESS))
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use playpen_api::{AllocRequest, PublicKey, ResourceType, lab::MachineSpec};
-use playpen_client::{ControlPlaneVersion, LabOptions, StoredKey, wg_quick};
+use playpen_client::{ControlPlaneVersion, LabOptions, Seed, StoredKey, wg_quick};
 use serde_json::json;
 
 use super::{
@@ -18,7 +18,8 @@ use crate::{
 
 /// Claim machines or a control plane, and print the answer as JSON. Repeating it gives the same ones
 ///
-/// The control plane of a lab file is claimed too, with the key KEY/control-plane.
+/// The control plane of a lab file is claimed too, with the key KEY/control-plane. Disk images and --from reach
+/// the machines at the first `playpen connect`.
 #[derive(Args)]
 #[command(after_help = "Examples:
   playpen alloc --key job-42 --ttl 30m | jq .network
@@ -32,7 +33,7 @@ pub struct Alloc {
     choice: Choice,
     /// Claim a Kubernetes control plane, and no machine [default: the server's newest version]
     #[arg(long, value_name = "VERSION", num_args = 0..=1, default_missing_value = "", value_parser = values::version)]
-    #[arg(conflicts_with_all = ["count", "public_key", "lab", "cpus", "memory", "disk"])]
+    #[arg(conflicts_with_all = ["count", "public_key", "lab", "from", "bridge", "cpus", "memory", "disk"])]
     control_plane: Option<ControlPlaneVersion>,
     /// How long the claim lasts [default: the server's]
     #[arg(long, value_name = "TIME", value_parser = values::lifetime)]
@@ -75,6 +76,11 @@ impl Alloc {
             !is_config || lab.connect.bridges.is_empty() && !lab.machines.iter().any(is_placed),
             "-o wg-quick cannot join a host's bridge or put a BMC on a network; use `playpen up`"
         );
+        ensure!(
+            lab.seed == Seed::Blank || !is_config && self.public_key.is_none(),
+            "an image or a snapshot is sent by `playpen connect`, so it does not go with -o wg-quick or --public-key"
+        );
+        lab.seed.check(&lab.progress).await?;
         let has_control_plane = self.control_plane.is_some() || lab.control_plane.is_some();
         ensure!(
             self.output != AnswerFormat::Kubeconfig || has_control_plane,
@@ -96,6 +102,7 @@ impl Alloc {
         if self.public_key.is_none() {
             stored.save(&allocation)?;
             stored.save_bridges(&lab.connect.bridges)?;
+            stored.save_seed(&lab.seed)?;
         }
         match self.output {
             AnswerFormat::Json if allocation.control_plane.is_some() => {

@@ -2,23 +2,36 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use playpen_api::{
     Architecture, ByteSize, Invalid,
     lab::{DiskSpec, LabSpec, Layout, MachineSpec},
     runner::{MAX_MEMBERS, RunnerSettings},
+    text,
 };
 use playpen_client::LabOptions;
 
 use super::file;
-use crate::flags::values::{self, trimmed, within};
+use crate::{
+    flags::values::{self, trimmed, within},
+    process::output,
+};
 
 #[derive(Args)]
 pub struct Choice {
     /// A lab file, which describes the machines and their networks. --arch and --pool are its defaults
     #[arg(long, value_name = "FILE", conflicts_with_all = ["count", "cpus", "memory", "disk"])]
     lab: Option<PathBuf>,
+    /// Start from a file of `playpen snapshot export`: the same machines, where they were when they were saved
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["lab", "count", "cpus", "memory", "disk", "arch"])]
+    from: Option<PathBuf>,
+    /// With --from, boot the machines from their disks, and do not resume their memory
+    #[arg(long)]
+    cold: bool,
+    /// Plug a network of the lab file or the snapshot into this bridge of the host, in place of any that it names. Repeatable
+    #[arg(long, value_name = "NETWORK=BRIDGE", value_parser = bridge)]
+    bridge: Vec<(String, String)>,
     /// amd64 or arm64 [default: amd64; for `run --local`, this host's]
     #[arg(long, visible_alias = "architecture")]
     arch: Option<Architecture>,
@@ -42,6 +55,11 @@ pub struct Choice {
     pub wait: u32,
 }
 
+fn bridge(text: &str) -> Result<(String, String), Invalid> {
+    let pair = text.split_once('=').map(|(network, bridge)| (network.trim().into(), bridge.trim().into()));
+    pair.ok_or_else(|| Invalid::new("use the name of a network, '=', and that of a bridge"))
+}
+
 fn disk(text: &str) -> Result<DiskSpec, Invalid> {
     let (size, bus) = text.rsplit_once(',').map_or((text, None), |(size, bus)| (size, Some(bus)));
     let mut disk = DiskSpec::default();
@@ -52,10 +70,28 @@ fn disk(text: &str) -> Result<DiskSpec, Invalid> {
 
 impl Choice {
     pub fn options(&self) -> Result<LabOptions> {
-        let mut options = match &self.lab {
-            Some(path) => file::read(path)?.into(),
-            None => self.of_flags()?,
+        let mut options = match (&self.lab, &self.from) {
+            (Some(path), _) => file::read(path)?.into(),
+            (_, Some(path)) => LabOptions::from_snapshot(path, self.cold)?,
+            (None, None) => self.of_flags()?,
         };
+        ensure!(!self.cold || self.from.is_some(), "--cold needs --from");
+        if self.from.is_some() && self.pool.is_some() {
+            options.machines.iter_mut().for_each(|machine| machine.pool = None);
+        }
+        for (name, bridge) in &self.bridge {
+            let names = options
+                .networks
+                .iter()
+                .enumerate()
+                .filter_map(|(index, it)| Some((it.name.as_deref()?, index)));
+            let names = Vec::from_iter(names);
+            ensure!(!names.is_empty(), "--bridge needs a lab file or a snapshot that names its networks");
+            let index = text::choose(name, &names).map_err(|error| error.at("--bridge"))?;
+            options.networks[index].bridge = Some(bridge.clone());
+        }
+        options.take_images()?;
+        options.progress = output::transfers();
         options.claim.architecture = self.arch;
         options.claim.pool.clone_from(&self.pool);
         options.claim.wait = Duration::from_secs(self.wait.into());

@@ -13,7 +13,10 @@ use super::{
 };
 use crate::{
     flags::ServerFlags,
-    process::signals::{self, Signals},
+    process::{
+        output,
+        signals::{self, Signals},
+    },
 };
 
 /// Run a command beside the cable of the machines from `playpen alloc`
@@ -72,9 +75,14 @@ impl Connect {
                 error = plane => error,
             }
         });
+        let open = async {
+            let connection = Connection::open(&allocation, &private_key, &options).await?;
+            connection.snapshots()?.seed(&stored.seed()?, &output::transfers()).await?;
+            anyhow::Ok(connection)
+        };
         let connection = tokio::select! {
             signal = signals.next() => return Ok(signals::exit_code(signal.number)),
-            connection = Connection::open(&allocation, &private_key, &options) => connection?,
+            connection = open => connection?,
             error = &mut held => return Err(error.into()),
         };
         announce(&options, &allocation, options.control_plane.as_ref(), &connection);

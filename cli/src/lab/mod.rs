@@ -59,7 +59,7 @@ impl Command {
             Self::Identity(identity) => block_on(identity.run()),
             Self::Dealloc(dealloc) => block_on(dealloc.run()),
             Self::Status(status) => block_on(status.run()),
-            Self::Lab(file) => file.run().map(|()| ExitCode::SUCCESS),
+            Self::Lab(file) => block_on(file.run()),
         }
     }
 }

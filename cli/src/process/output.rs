@@ -16,9 +16,12 @@ use anyhow::Result;
 use clap::{Arg, Args, ValueEnum};
 use comfy_table::{Table, presets};
 use jiff::{SignedDuration, Timestamp};
+use playpen_client::{Progress, Transfer};
 
 /// How often a long wait with nothing new to say shows that it is alive.
 const REMINDER: Duration = Duration::from_secs(30);
+
+const TRANSFER_PERIOD: Duration = Duration::from_secs(2);
 
 static QUIET: AtomicBool = AtomicBool::new(false);
 
@@ -126,6 +129,28 @@ impl Waiting {
             *last = Some((text, Instant::now()));
         }
     }
+}
+
+/// As in `1.5Gi`, and to a tenth.
+pub fn rounded_size(bytes: u64) -> String {
+    match bytes as f64 / f64::from(1 << 20) {
+        mib if mib < 1024.0 => format!("{mib:.1}Mi"),
+        mib => format!("{:.1}Gi", mib / 1024.0),
+    }
+}
+
+/// Shows how far a transfer has got, once it has proved to be long.
+pub fn transfers() -> Progress {
+    let last = Mutex::new((String::new(), Instant::now()));
+    Progress::new(move |Transfer { what, done, total, .. }| {
+        let Ok(mut last) = last.lock() else { return };
+        if last.0 != what {
+            *last = (what.into(), Instant::now());
+        } else if last.1.elapsed() >= TRANSFER_PERIOD {
+            last.1 = Instant::now();
+            progress(format_args!("{what}: {} of {}", rounded_size(done), rounded_size(total)));
+        }
+    })
 }
 
 /// Reports why a request is being repeated.

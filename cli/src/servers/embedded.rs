@@ -53,6 +53,7 @@ impl Embedded {
         config.amd64_count = 0;
         config.arm64_count = 0;
         config.ttl = None;
+        config.is_private = true;
         // It has few pods, and somebody is waiting for each.
         config.plan_spacing = Duration::from_millis(1);
         config.runner = settings;

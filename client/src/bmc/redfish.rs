@@ -5,7 +5,7 @@ use std::{net::SocketAddrV4, time::Duration};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use http::{
-    HeaderValue, Method, Request, Response, StatusCode, Uri,
+    HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri,
     header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER},
 };
 use playpen_api::{
@@ -35,10 +35,12 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// How long one call may take. Powering on starts QEMU, on a host that may be busy.
-const CALL_TIMEOUT: Duration = Duration::from_secs(90);
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Bounds an answer. The largest is a screenshot.
 const MAX_ANSWER_BYTES: usize = 32 << 20;
+
+pub(crate) type Socket = tokio_tungstenite::WebSocketStream<Box<dyn Transport>>;
 
 /// What to do with the power. Each is Redfish's `ResetType` of the same name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -108,7 +110,7 @@ pub struct LogEntry {
 pub struct Bmc<'a> {
     /// `None` if this process is inside.
     namespace: Option<&'a Namespace>,
-    connector: Connector,
+    pub(super) connector: Connector,
     address: SocketAddrV4,
     authorization: HeaderValue,
     system_path: String,
@@ -160,6 +162,12 @@ impl<'a> Bmc<'a> {
             console_path: redfish.serial_console_stream_uri.clone(),
             hardware,
         })
+    }
+
+    /// That of each of the answer's machines.
+    pub(crate) fn all(answer: &Allocation, namespace: Option<&'a Namespace>) -> Result<Vec<Self>> {
+        let machines = answer.all_machines().into_iter().zip(answer.all_hardware());
+        machines.map(|(machine, hardware)| Self::new(&machine.access.redfish, hardware, namespace)).collect()
     }
 
     /// What the claim's answer says of the machine.
@@ -236,17 +244,35 @@ impl<'a> Bmc<'a> {
         }
     }
 
-    pub(super) fn below_system(&self, part: &str) -> String {
+    pub(crate) fn below_system(&self, part: &str) -> String {
         format!("{}{part}", self.system_path)
     }
 
-    pub(super) async fn read<T: DeserializeOwned>(&self, part: &str) -> Result<T> {
+    pub(crate) async fn read<T: DeserializeOwned>(&self, part: &str) -> Result<T> {
         serde_json::from_value(self.request(Method::GET, &self.below_system(part), None).await?)
             .map_err(failed)
     }
 
-    pub(super) async fn write(&self, method: Method, part: &str, body: Value) -> Result<()> {
+    pub(crate) async fn write(&self, method: Method, part: &str, body: Value) -> Result<()> {
         self.call(method, &self.below_system(part), Some(body)).await.map(drop)
+    }
+
+    pub(super) fn request_of<B>(
+        &self,
+        method: Method,
+        path: &str,
+        kind: &str,
+        body: B,
+    ) -> Result<Request<B>> {
+        Request::builder()
+            .method(method)
+            .uri(path)
+            .header(AUTHORIZATION, &self.authorization)
+            .header(CONTENT_TYPE, kind)
+            // For a BMC with the quirk that demands it.
+            .header(http::header::IF_MATCH, "*")
+            .body(body)
+            .map_err(failed)
     }
 
     /// A successful answer.
@@ -260,15 +286,7 @@ impl<'a> Bmc<'a> {
         let mut busy = None;
         let repeat = async {
             loop {
-                let request = Request::builder()
-                    .method(&method)
-                    .uri(path)
-                    .header(AUTHORIZATION, &self.authorization)
-                    .header(CONTENT_TYPE, "application/json")
-                    // For a BMC with the quirk that demands it.
-                    .header(http::header::IF_MATCH, "*")
-                    .body(body.clone())
-                    .map_err(failed)?;
+                let request = self.request_of(method.clone(), path, "application/json", body.clone())?;
                 let answer = self.connector.send(self.dial().await?, request).await.map_err(failed)?;
                 if answer.status().is_success() {
                     return Ok(answer);
@@ -300,17 +318,20 @@ impl<'a> Bmc<'a> {
 
     async fn open_console(&self, scope: Scope) -> Result<Console> {
         let since = if scope == Scope::Current { "&since=reset" } else { "" };
-        let url = format!("wss://{}{}?{MARKS_QUERY}{since}", self.address, self.console_path);
-        let mut request = url.into_client_request().map_err(failed)?;
+        let (socket, headers) =
+            self.open_socket(&format!("{}?{MARKS_QUERY}{since}", self.console_path)).await?;
+        Ok(Console::new(Stream::new(socket, headers.contains_key(MARKS_HEADER)), scope))
+    }
+
+    /// A WebSocket, and the headers of its answer.
+    pub(crate) async fn open_socket(&self, path: &str) -> Result<(Socket, HeaderMap)> {
+        let mut request = format!("wss://{}{path}", self.address).into_client_request().map_err(failed)?;
         request.headers_mut().insert(AUTHORIZATION, self.authorization.clone());
         let open = async {
             let stream = self.connector.connect(self.dial().await?).await.map_err(failed)?;
             let stream: Box<dyn Transport> = Box::new(stream);
             match tokio_tungstenite::client_async(request, stream).await {
-                Ok((socket, answer)) => {
-                    let has_marks = answer.headers().contains_key(MARKS_HEADER);
-                    Ok(Console::new(Stream::new(socket, has_marks), scope))
-                }
+                Ok((socket, answer)) => Ok((socket, answer.into_parts().0.headers)),
                 Err(tungstenite::Error::Http(answer)) => {
                     Err(refusal(answer.status(), answer.body().as_deref().unwrap_or_default()))
                 }
@@ -338,15 +359,15 @@ impl<'a> Bmc<'a> {
     }
 }
 
-fn silent() -> Error {
+pub(crate) fn silent() -> Error {
     failed(format!("it was silent for {CALL_TIMEOUT:?}"))
 }
 
-pub(super) fn failed(cause: impl std::fmt::Display) -> Error {
+pub(crate) fn failed(cause: impl std::fmt::Display) -> Error {
     Error::Bmc(format!("the call to the BMC failed: {cause}"))
 }
 
-fn refusal(status: StatusCode, body: &[u8]) -> Error {
+pub(super) fn refusal(status: StatusCode, body: &[u8]) -> Error {
     let answer: Value = serde_json::from_slice(body).unwrap_or_default();
     let message = printable(answer["error"]["message"].as_str().unwrap_or("it gave no reason"));
     Error::BmcRefused(Refused { code: status.as_u16(), message, cause: None })

@@ -26,11 +26,12 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use super::status::KeyStatus;
-use crate::{Client, Error, Result};
+use crate::{Client, Error, Result, Seed};
 
 const KEY_FILE: &str = "private.key";
 const ANSWER_FILE: &str = "alloc.json";
 const BRIDGES_FILE: &str = "bridges.json";
+const SEED_FILE: &str = "seed.json";
 const CREDENTIALS_FILE: &str = "credentials";
 
 /// A folder of private keys that only its owner can read.
@@ -142,6 +143,19 @@ impl StoredKey {
     /// The bridges that were saved last.
     pub fn bridges(&self) -> Result<BTreeMap<usize, String>> {
         Ok(self.read(BRIDGES_FILE)?.unwrap_or_default())
+    }
+
+    /// Remembers what the machines are to start with, for whoever first connects to them.
+    pub fn save_seed(&self, seed: &Seed) -> Result<()> {
+        match *seed == Seed::Blank && !self.folder.join(SEED_FILE).exists() {
+            true => Ok(()),
+            false => self.write(SEED_FILE, &serde_json::to_string(seed).map_err(Error::file(&self.folder))?),
+        }
+    }
+
+    /// What was saved last.
+    pub fn seed(&self) -> Result<Seed> {
+        Ok(self.read(SEED_FILE)?.unwrap_or_default())
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {

@@ -132,6 +132,11 @@ impl Briefing {
         self.variables.insert(variable.into(), value.into());
     }
 
+    /// Empty, if it is not set.
+    pub fn get(&self, variable: &str) -> &str {
+        self.variables.get(variable).and_then(|value| value.to_str()).unwrap_or_default()
+    }
+
     pub fn command(&self, namespace: &Namespace, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         namespace.enter(command.envs(&self.variables));

@@ -39,8 +39,9 @@ pub use self::{
     endpoint::EndpointOverride, host_bridge::HostBridge, mapping::PortMapping, options::ConnectOptions,
 };
 use crate::{
-    Bmc, Error, Result,
+    Bmc, Error, Result, Snapshots,
     answer::{Wiring, find_machine, machine_names, pick},
+    snapshots::{BRIDGES_VARIABLE, list_bridges},
 };
 
 pub(crate) const CONTROL_PLANE_ON_A_BRIDGE: &str =
@@ -59,6 +60,7 @@ pub struct Connection {
     namespace: Arc<Namespace>,
     tunnels: Vec<MachineTunnel>,
     wiring: Wiring,
+    allocation: Allocation,
     recordings: Vec<Recording>,
     pub(crate) briefing: Briefing,
     _environment: Environment,
@@ -132,11 +134,13 @@ impl Connection {
         }
         let mut briefing =
             environment.briefing(&Vec::from_iter(tunnels.iter().map(|tunnel| &tunnel.access)), &wiring);
+        briefing.set(BRIDGES_VARIABLE, list_bridges(wiring.networks.len(), &options.bridges));
         egress.iter().for_each(|egress| egress.name_its_server(&mut briefing));
         Ok(Self {
             namespace,
             tunnels,
             wiring,
+            allocation: allocation.clone(),
             recordings,
             briefing,
             _environment: environment,
@@ -169,6 +173,11 @@ impl Connection {
     pub fn bmc_named(&self, name: &str) -> Result<Bmc<'_>> {
         let names = Vec::from_iter(self.wiring.machines.iter().map(|machine| machine.name.clone()));
         self.bmc_of(find_machine(&names, name)?)
+    }
+
+    /// The snapshots of all the machines.
+    pub fn snapshots(&self) -> Result<Snapshots<'_>> {
+        Snapshots::new(&self.allocation, Some(&self.namespace), self.briefing.get(BRIDGES_VARIABLE))
     }
 
     /// The namespace, for a harness that opens sockets of its own on the machine's link.

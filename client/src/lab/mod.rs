@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 pub use self::options::{ClaimOptions, ControlPlaneVersion, LabOptions};
 use crate::{
-    Client, Error, Result,
+    Client, Error, Result, Seed,
     claims::{Attempt, HeldClaim, seconds},
     connection::{Connection, Preparation},
 };
@@ -69,9 +69,11 @@ impl Client {
         let started = Instant::now();
         let mut options = options.clone();
         options.find_bridges().await?;
+        options.take_images()?;
         let options = &options;
         options.check()?;
         let prepare = async {
+            options.seed.check(&options.progress).await?;
             let preparation = Preparation::new(&options.connect, &options.machine_names()).await?;
             let attempts = Attempts::begin(self, &options.request(), options.control_plane.is_some()).await?;
             Ok::<_, Error>((preparation, attempts))
@@ -129,7 +131,15 @@ impl Client {
             control_plane.as_ref().map(HeldClaim::allocation).or(options.connect.control_plane.as_ref());
         let connection =
             Connection::establish(preparation, machines.allocation(), plane, &claim.private_key).await?;
-        Ok(Lab { machines, control_plane, connection, attempts: attempts.clone() })
+        let lab = Lab { machines, control_plane, connection, attempts: attempts.clone() };
+        if options.seed != Seed::Blank {
+            let snapshots = lab.connection.snapshots()?;
+            tokio::select! {
+                seeded = snapshots.seed(&options.seed, &options.progress) => seeded?,
+                error = lab.lost() => return Err(error),
+            }
+        }
+        Ok(lab)
     }
 
     /// Allocs a control plane under the key `KEY/control-plane` and then the machines, and answers with the machines

@@ -1,6 +1,6 @@
 //! What can be asked of a lab.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use ipnet::IpNet;
 use playpen_api::{
@@ -12,7 +12,8 @@ use playpen_netlink::Bridge;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    ConnectOptions, Error, HostBridge, Result, claims::DEFAULT_LEASE, connection::CONTROL_PLANE_ON_A_BRIDGE,
+    ConnectOptions, Error, HostBridge, Progress, Result, Seed, SnapshotFile, claims::DEFAULT_LEASE,
+    connection::CONTROL_PLANE_ON_A_BRIDGE,
 };
 
 /// Which machines to claim, and for how long. The default is amd64, under keys made for the occasion.
@@ -62,6 +63,10 @@ pub struct LabOptions {
     pub control_plane: Option<ControlPlaneVersion>,
     /// The pool to take that control plane from, if not the one that the server chooses.
     pub control_plane_pool: Option<String>,
+    /// What the machines start with. The `image` of each disk in `machines` is added to it.
+    pub seed: Seed,
+    /// Who is told while that is checked and sent.
+    pub progress: Progress,
     /// The connection.
     pub connect: ConnectOptions,
     /// Ends the claiming with [`Error::Cancelled`], after giving back what it has claimed.
@@ -77,6 +82,8 @@ impl Default for LabOptions {
             machines: Vec::new(),
             control_plane: None,
             control_plane_pool: None,
+            seed: Seed::Blank,
+            progress: Progress::default(),
             connect: ConnectOptions::default(),
             cancel: CancellationToken::new(),
         }
@@ -96,6 +103,20 @@ impl From<LabSpec> for LabOptions {
 }
 
 impl LabOptions {
+    /// For a new claim that starts where a snapshot was taken, with the same hardware. If it `is_cold`, the machines that
+    /// were on boot from their disks instead, which any server allows.
+    pub fn from_snapshot(path: &Path, is_cold: bool) -> Result<Self> {
+        let lab = SnapshotFile::open(path)?.lab().clone();
+        let path = std::path::absolute(path).map_err(Error::file(path))?;
+        Ok(Self { seed: Seed::Snapshot { path, is_cold }, ..lab.into() })
+    }
+
+    /// Takes the `image` of each disk into [`seed`](Self::seed). A relative path is from the working folder.
+    /// [`Client::claim_lab`](crate::Client::claim_lab) does this itself.
+    pub fn take_images(&mut self) -> Result<()> {
+        self.seed.take_images(&mut self.machines)
+    }
+
     /// Takes the `bridge` of each network into [`connect`](Self::connect), and gives that network the bridge's subnets and
     /// MTU. It fails if this host has no such bridge. [`Client::claim_lab`](crate::Client::claim_lab) does this itself.
     pub async fn find_bridges(&mut self) -> Result<()> {
@@ -107,6 +128,15 @@ impl LabOptions {
                 return Err(Error::Option(format!(
                     "networks[{index}].mtu is {wanted}, and the bridge {name} carries only {mtu}; raise that, or leave this out"
                 )));
+            }
+            let is_foreign = |subnet: &&IpNet| addresses.iter().all(|own| own.trunc() != subnet.trunc());
+            if let (Seed::Snapshot { .. }, Some(Subnets(saved))) = (&self.seed, &network.subnet)
+                && let Some(subnet) = saved.iter().find(is_foreign).filter(|_| !addresses.is_empty())
+            {
+                tracing::warn!(
+                    "the snapshot's machines are in {}, where the bridge {name} has no address",
+                    subnet.trunc()
+                );
             }
             // The host's own address in a subnet is the gateway.
             let with_gateway =

@@ -11,8 +11,9 @@ use super::{
     folder::RigFolder,
 };
 use crate::{
-    Bmc, Error, Inventory, Lab, Result,
+    Bmc, Error, Inventory, Lab, Result, Snapshots,
     connection::environment::{Briefing, CA_VARIABLE},
+    snapshots::BRIDGES_VARIABLE,
 };
 
 /// What a holder tells each visitor, beside its namespace's descriptors.
@@ -67,6 +68,11 @@ impl Rig {
     /// The BMC of a machine, by its name or counting from 0.
     pub fn bmc(&self, machine: &str) -> Result<Bmc<'_>> {
         Bmc::named(self.allocation(), machine, Some(&self.namespace))
+    }
+
+    /// The snapshots of all its machines.
+    pub fn snapshots(&self) -> Result<Snapshots<'_>> {
+        Snapshots::new(self.allocation(), Some(&self.namespace), self.greeting.briefing.get(BRIDGES_VARIABLE))
     }
 
     /// Its machines, for a provisioner.

@@ -31,6 +31,9 @@ pub struct Config {
     pub reconcile_interval: Duration,
     /// The least time between two plans, so that a burst of changes costs one. No flag sets it.
     pub plan_spacing: Duration,
+    /// Whether its only caller is the user who runs it, so that it may load saved memory which it has not signed. No
+    /// flag sets it.
+    pub is_private: bool,
     /// How many requests may wait in one pool's queue.
     pub max_waiting: usize,
     /// How many amd64 machines to keep ready.
@@ -93,6 +96,7 @@ impl Default for Config {
             max_ttl: None,
             reconcile_interval: Duration::from_secs(30),
             plan_spacing: Duration::from_millis(25),
+            is_private: false,
             max_waiting: 256,
             amd64_count: 1,
             arm64_count: 1,

@@ -8,7 +8,7 @@ use http::{Method, Request, StatusCode, header::CONTENT_TYPE};
 use playpen_api::{text::one_line, urls::server_url};
 use playpen_https::Connector;
 use playpen_protocol::{
-    Bind, Bound, CLAIM_PATH, IDENTITY_PATH, Identity,
+    Bind, Bound, CLAIM_PATH, IDENTITY_PATH, Identity, SnapshotTrust,
     control_plane::{self, AdminLogin},
 };
 use serde::de::DeserializeOwned;
@@ -27,6 +27,7 @@ const MAX_REFUSAL_CHARS: usize = 400;
 
 pub(crate) struct RunnerClient {
     pub pki: Arc<Pki>,
+    pub snapshot_trust: SnapshotTrust,
 }
 
 #[async_trait]
@@ -57,6 +58,8 @@ impl RunnerControl for RunnerClient {
     }
 
     async fn bind_machine(&self, pod: &Pod, bind: &Bind) -> BackendResult<Bound> {
+        let mut bind = bind.clone();
+        bind.snapshot_trust = Some(self.snapshot_trust.clone());
         let mut body = json!(bind);
         // A claim outlasts an upgrade, and a runner of 0.1.0 refuses a bind without this, though it never reads it.
         body["endpointHost"] = "".into();

@@ -7,7 +7,9 @@ use playpen_ipmi::{Answer, Code};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::service::{Call, machine_refusal};
-use crate::machine::{Event, Indicator, Machine, MachineError, Power, Reset, Setup, Severity, TimeoutAction};
+use crate::machine::{
+    Event, Indicator, Machine, MachineError, Power, Reset, Setup, Severity, SnapshotEvent, TimeoutAction,
+};
 
 /// The BMC's own address, which is that of the FRU, the SDR and the SEL too.
 const BMC: u8 = 0x20;
@@ -61,8 +63,17 @@ pub(super) async fn identify(call: Call<'_>) -> Answer {
     };
     set_light(call.machine, |_| indicator).await.map_err(machine_refusal)?;
     let machine = Arc::clone(call.machine);
+    let last_event = machine.events.last_id();
     let turn_off = async move {
         tokio::time::sleep(Duration::from_secs(seconds.into())).await;
+        if machine
+            .events
+            .after(last_event)
+            .iter()
+            .any(|entry| matches!(entry.event, Event::Snapshot(SnapshotEvent::Restored, _)))
+        {
+            return;
+        }
         // Somebody may have set it otherwise meanwhile, and nobody waits for this.
         let _ = set_light(&machine, |now| if now == indicator { Indicator::Off } else { now }).await;
     };

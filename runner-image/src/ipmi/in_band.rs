@@ -16,14 +16,19 @@ const EVENT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Runs until the machine is gone.
 pub(crate) async fn serve_in_band(service: Arc<Service>, mut calls: mpsc::Receiver<InBandCall>) {
-    while let Some((message, reply)) = calls.recv().await {
+    while let Some((message, mut reply)) = calls.recv().await {
         let [function, command, ref data @ ..] = message[..] else { continue };
         let request = Request { netfn: function >> 2, command, data: data.into() };
         let last_event = service.machine.events.last_id();
         let answer = match channel::answer(&request) {
             _ if service.machine.controller.is_away() => Err(Code::IN_FIRMWARE_UPDATE),
             Some(answer) => answer,
-            None => commands::run(&service, SYSTEM_CHANNEL, Privilege::Administrator, &request).await,
+            None => tokio::select! {
+                // What a guest has asked must not be done to the one that a restore has put in its place.
+                biased;
+                () = reply.closed() => continue,
+                answer = commands::run(&service, SYSTEM_CHANNEL, Privilege::Administrator, &request) => answer,
+            },
         };
         let (code, data) = answer.map_or_else(|Code(code)| (code, Vec::new()), |data| (0, data));
         // The guest may have had itself reset.

@@ -34,7 +34,7 @@ pub(crate) enum Switch {
 }
 
 /// How a NIC gets its IPv4 address for HTTP boot. An address of 0.0.0.0 is none.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Addressing {
     /// The rest is used only without it.
     pub dhcp: Switch,
@@ -58,7 +58,7 @@ impl Addressing {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Bios {
     pub boot_mode: BootMode,
     /// It follows the boot order, and a change to it changes that.

@@ -1,11 +1,13 @@
 //! The firmware's lasting list of things to boot, which the guest and the BMC's user both edit.
 
 use playpen_api::lab::NicInfo;
+use serde::{Deserialize, Serialize};
 
 use super::bios::{BootDevice, IpVersion};
+use crate::store::files;
 
 /// A drive for virtual media.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Slot {
     Cd,
     Usb,
@@ -13,10 +15,18 @@ pub(crate) enum Slot {
 
 impl Slot {
     pub const ALL: [Self; 2] = [Self::Cd, Self::Usb];
+
+    /// The one in the machine's folder that it reads while it has an image.
+    pub fn file(self) -> &'static str {
+        match self {
+            Self::Cd => files::CD,
+            Self::Usb => files::STICK,
+        }
+    }
 }
 
 /// What a boot option starts. Disks and NICs are given by their index.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Source {
     /// The loader that a disk has at the path for removable media.
     Disk(usize),
@@ -50,7 +60,7 @@ impl Source {
 }
 
 /// One of UEFI's `Boot####` variables.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct BootOption {
     pub number: u16,
     pub name: String,
@@ -67,7 +77,7 @@ impl BootOption {
 }
 
 /// First to last.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct BootOrder(pub Vec<BootOption>);
 
 impl BootOrder {

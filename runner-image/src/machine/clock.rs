@@ -3,15 +3,17 @@
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 /// It begins as the host's, in UTC.
 #[derive(Debug, Default)]
 pub(crate) struct Clock(Mutex<Setting>);
 
-#[derive(Debug, Default)]
-struct Setting {
+/// How it differs from the host's.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Setting {
     ahead: SignedDuration,
-    zone: Option<Offset>,
+    zone_seconds: i32,
 }
 
 impl Clock {
@@ -30,12 +32,20 @@ impl Clock {
 
     /// The one in which it shows its time.
     pub fn zone(&self) -> Offset {
-        self.0.lock().zone.unwrap_or(Offset::UTC)
+        Offset::from_seconds(self.0.lock().zone_seconds).unwrap_or(Offset::UTC)
     }
 
     pub(super) fn set(&self, time: Option<Timestamp>, zone: Option<Offset>) {
         let mut setting = self.0.lock();
         setting.ahead = time.map_or(setting.ahead, |time| time.duration_since(Timestamp::now()));
-        setting.zone = zone.or(setting.zone);
+        setting.zone_seconds = zone.map_or(setting.zone_seconds, Offset::seconds);
+    }
+
+    pub(super) fn save(&self) -> Setting {
+        *self.0.lock()
+    }
+
+    pub(super) fn restore(&self, saved: Setting) {
+        *self.0.lock() = saved;
     }
 }

@@ -28,8 +28,19 @@ pub(crate) enum MachineError {
     Updating,
     #[error("{1} (the quirk {0})")]
     Quirk(Quirk, &'static str),
+    /// A snapshot or a disk image cannot be used as asked. It says why, and what to do.
+    #[error("{0}")]
+    Snapshot(String),
+    #[error("the machine is busy with another snapshot or disk image")]
+    Occupied,
     #[error("the BMC was told to fail this call")]
     InjectedFault,
     #[error("the runner is stopping")]
     Stopping,
+}
+
+impl From<std::io::Error> for MachineError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Snapshot(error.to_string())
+    }
 }

@@ -2,14 +2,17 @@
 
 use tokio::sync::{mpsc, oneshot, watch};
 
+use super::bios::Bios;
 use super::boot_order::Slot;
 use super::console::Screen;
 use super::error::MachineError;
-use super::setup::Setup;
-use super::state::{Disc, Input, PartFaultChange, Power, Reset, Status};
+use super::request::{Order, Reply, Request};
+use super::setup::{SecureBoot, Setup};
+use super::state::{Input, Reset};
+use super::status::{Disc, PartFaultChange, Power, Status};
 use super::storage::{StorageChange, StorageOutcome};
-use super::supervisor::{Reply, Request};
 use super::version::Version;
+use crate::store::Disk;
 
 /// A request that is dropped while it is in the queue is never carried out. One that has begun is finished.
 #[derive(Clone)]
@@ -75,6 +78,27 @@ impl Handle {
         self.request(Request::Screen).await
     }
 
+    /// The disk as it is at one instant, also while the guest writes.
+    pub async fn copy_disk(&self, slot: usize) -> Result<Disk, MachineError> {
+        self.request(|reply| Request::CopyDisk(slot, reply)).await
+    }
+
+    /// The machine must be off.
+    pub async fn put_disk(&self, slot: usize, disk: Disk) -> Result<(), MachineError> {
+        self.request(|reply| Request::PutDisk(slot, disk, reply)).await
+    }
+
+    /// What of this host must be the same for another to resume a boot with these.
+    pub async fn platform(&self, bios: Bios, secure_boot: SecureBoot) -> Result<String, MachineError> {
+        self.request(|reply| Request::Platform(bios, secure_boot, reply)).await
+    }
+
+    pub async fn hold(&self) -> Result<Hold, MachineError> {
+        let (orders, queue) = mpsc::channel(1);
+        self.requests.send(Request::Hold(queue)).await.map_err(|_| MachineError::Stopping)?;
+        Ok(Hold(orders))
+    }
+
     async fn send(&self, input: Input, only_if: Option<Box<Status>>) -> Result<(), MachineError> {
         self.request(|reply| Request::Input { input, only_if, reply }).await
     }
@@ -85,6 +109,17 @@ impl Handle {
             mpsc::error::TrySendError::Full(_) => MachineError::Busy(self.requests.max_capacity()),
             mpsc::error::TrySendError::Closed(_) => MachineError::Stopping,
         })?;
+        answer.await.unwrap_or(Err(MachineError::Stopping))
+    }
+}
+
+/// Keeps the supervisor to itself. When it is dropped, the machine goes on.
+pub(super) struct Hold(mpsc::Sender<Order>);
+
+impl Hold {
+    pub async fn order<T>(&self, order: impl FnOnce(Reply<T>) -> Order) -> Result<T, MachineError> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send(order(reply)).await.map_err(|_| MachineError::Stopping)?;
         answer.await.unwrap_or(Err(MachineError::Stopping))
     }
 }

@@ -3,7 +3,8 @@
 
 use ipnet::IpNet;
 use playpen_api::lab::{
-    BmcInfo, DiskBus, DiskInfo, DiskSpec, Firmware, HardwareInfo, MachinePlan, NicInfo, NicModel, Size, Wwn,
+    BmcInfo, DiskBus, DiskInfo, DiskSpec, Firmware, HardwareInfo, MachinePlan, MachineSpec, NicInfo,
+    NicModel, NicSpec, Size, Wwn,
 };
 use playpen_api::runner::RunnerSettings;
 use playpen_api::{Architecture, ByteSize, MacAddress};
@@ -134,6 +135,54 @@ impl Hardware {
         info.bmc =
             self.bmc_place.clone().map(|(network, address)| BmcInfo::new(network, address, self.bmc_mac()));
         info
+    }
+
+    /// The entry of a lab file that makes exactly these parts.
+    pub fn parts(&self) -> MachineSpec {
+        let nic = |info: &NicInfo| {
+            let mut nic = NicSpec::default();
+            nic.network = Some(info.network.clone());
+            nic.model = Some(info.model);
+            nic.mac = Some(info.mac);
+            nic
+        };
+        let disk = |info: &DiskInfo| {
+            let mut disk = DiskSpec::default();
+            disk.size = Some(ByteSize(info.size_bytes));
+            disk.bus = Some(info.bus);
+            disk.wwn = info.wwn;
+            disk.serial = Some(info.serial.clone());
+            disk.sector_size = Some(info.sector_size);
+            disk.rotational = Some(info.rotational);
+            disk
+        };
+        let Identity { manufacturer, model, serial_number, uuid, sku, asset_tag } = self.identity.clone();
+        let mut spec = MachineSpec::default();
+        spec.architecture = Some(self.board.architecture);
+        spec.cpus = Some(self.cores);
+        spec.memory = Some(ByteSize::mib(self.memory_mib));
+        spec.nics = Some(self.nics.iter().map(nic).collect());
+        spec.disks = Some(self.disks.iter().map(disk).collect());
+        spec.identity.manufacturer = Some(manufacturer);
+        spec.identity.model = Some(model);
+        spec.identity.serial = Some(serial_number);
+        spec.identity.uuid = Some(uuid);
+        spec.identity.sku = sku;
+        spec.identity.asset_tag = asset_tag;
+        spec
+    }
+
+    /// The same with its name and its settings. `asked` is the entry that it was made from.
+    pub fn entry(&self, asked: &MachineSpec) -> MachineSpec {
+        let mut spec = self.parts();
+        spec.name = Some(self.name.clone());
+        spec.pool.clone_from(&asked.pool);
+        spec.bios.clone_from(&asked.bios);
+        spec.secure_boot = asked.secure_boot;
+        spec.bmc.clone_from(&asked.bmc);
+        (spec.bmc.network, spec.bmc.address) =
+            self.bmc_place.clone().map(|(name, net)| (name, net.addr())).unzip();
+        spec
     }
 
     /// It is locally administered, and never the first NIC's.

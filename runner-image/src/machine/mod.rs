@@ -14,7 +14,9 @@
 //! One task, the [`supervisor`], owns the power and the boot settings. It feeds each request to the pure state machine
 //! in [`state`], and has the [`Hypervisor`] carry out what that decides. [`hardware`] says what the machine is made of,
 //! and every part tells [`events`] what has happened. What the BMC fetches or sends goes [`outbound`].
+//! [`snapshots`] save and restore all of it.
 
+mod bay;
 mod bios;
 mod boot_order;
 mod clock;
@@ -31,11 +33,14 @@ mod part;
 mod plan;
 mod ports;
 mod raid;
+mod request;
 mod role;
 mod server;
 mod setup;
+mod snapshots;
 mod state;
 mod static_address;
+mod status;
 mod storage;
 mod supervisor;
 mod tasks;
@@ -45,14 +50,15 @@ mod trust;
 mod version;
 mod watchdog;
 
+pub(crate) use self::bay::Bay;
 pub(crate) use self::bios::{Addressing, Bios, BootMode, IpVersion, Switch};
 pub(crate) use self::boot_order::{BootOption, BootOrder, Slot, Source};
 pub(crate) use self::clock::Clock;
 pub(crate) use self::console::{Console, MAX_VIEWERS, Screen, Viewer};
 pub(crate) use self::error::MachineError;
-pub(crate) use self::events::{Entry, Event, MAX_ENTRIES, Report, Severity};
+pub(crate) use self::events::{Entry, Event, MAX_ENTRIES, Report, Severity, SnapshotEvent};
 pub(crate) use self::hardware::{Board, Hardware, Unfit};
-pub(crate) use self::hypervisor::{Crash, Exit, Hypervisor, PreparedFirmware};
+pub(crate) use self::hypervisor::{Crash, Exit, Hypervisor, Pause, PreparedFirmware, Startup};
 pub(crate) use self::management::accounts::{self, AccountError, Principal, User};
 pub(crate) use self::management::faults::{Delay, FaultChange};
 pub(crate) use self::management::quirks::FEW_SESSIONS;
@@ -67,7 +73,10 @@ pub(crate) use self::server::{Machine, MachineConfig, Workers};
 pub(crate) use self::setup::{
     BootEnabled, BootTarget, Indicator, KeyReset, SecureBoot, Setup, SetupError, UefiFeature,
 };
-pub(crate) use self::state::{Devices, Disc, FailedPart, Power, Reset, Status};
+pub(crate) use self::snapshots::shelf::ShelfConfig;
+pub(crate) use self::snapshots::transaction::Transaction;
+pub(crate) use self::state::Reset;
+pub(crate) use self::status::{Devices, Disc, FailedPart, Power, Status};
 pub(crate) use self::storage::{StorageChange, StorageOutcome};
 pub(crate) use self::supervisor::Supervisor;
 pub(crate) use self::tasks::{ApplyTime, Task, TaskError};

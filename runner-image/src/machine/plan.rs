@@ -1,5 +1,7 @@
 //! The one boot that follows from a setup. An override leaves the lasting order as it is, and goes before it.
 
+use serde::{Deserialize, Serialize};
+
 use super::bios::{Bios, BootDevice, IpVersion};
 use super::boot_order::{BootOption, BootOrder, Slot, Source};
 use super::setup::{BootTarget, KeyReset, SecureBoot, Setup};
@@ -39,6 +41,17 @@ pub(crate) struct BootPlan {
     pub devices: Vec<Source>,
     pub wants_secure_boot: bool,
     pub key_resets: Vec<KeyReset>,
+}
+
+/// What of a plan still matters once its boot has begun.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Launch {
+    /// What a legacy BIOS tries.
+    pub order: Vec<Source>,
+    /// Whether UEFI begins with HTTP boot over IPv6.
+    pub needs_link_local: bool,
+    /// Whether it is to fetch a URI that it has been given, and so needs no more of DHCP than an address.
+    pub has_uri: bool,
 }
 
 impl BootPlan {
@@ -102,9 +115,12 @@ impl BootPlan {
         self.attempts.first().map_or(listed, Attempt::source).filter(|_| self.target != BootTarget::BiosSetup)
     }
 
-    /// Whether the firmware is to fetch a URI that it has been given, and so needs no more of DHCP than an address.
-    pub(super) fn has_uri(&self) -> bool {
-        matches!(self.attempts.first(), Some(Attempt::Http { uri: Some(_), .. }))
+    pub(super) fn launch(&self) -> Launch {
+        Launch {
+            order: self.devices.clone(),
+            needs_link_local: matches!(self.first_source(), Some(Source::Http(_, IpVersion::IPv6))),
+            has_uri: matches!(self.attempts.first(), Some(Attempt::Http { uri: Some(_), .. })),
+        }
     }
 }
 

@@ -5,12 +5,12 @@
 
 use playpen_api::ByteSize;
 use playpen_api::lab::{DiskBus, DiskInfo, Wwn};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The least that a volume holds.
 const SMALLEST: ByteSize = ByteSize::mib(1);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub(crate) enum Level {
     Raid0,
@@ -44,7 +44,7 @@ pub(crate) enum Condition {
     Failed,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Volume {
     /// None is used twice.
     pub id: u64,
@@ -87,7 +87,7 @@ pub(crate) struct Design {
     pub bytes: Option<u64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Operation {
     Create(Volume),
     Delete(Volume),
@@ -114,7 +114,7 @@ pub(crate) enum RaidError {
     NotOff,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Raid {
     pub volumes: Vec<Volume>,
     /// What the next boot begins with, each with the id of its task if it has one.
@@ -143,6 +143,51 @@ impl Raid {
             Operation::Create(volume) => self.volumes.push(volume.clone()),
             Operation::Delete(volume) => self.volumes.retain(|other| other.id != volume.id),
         }
+    }
+
+    /// What the guest finds in each slot that is not hidden in a volume.
+    pub(super) fn disks_of_guest<'a>(
+        &'a self,
+        drives: &'a [DiskInfo],
+    ) -> impl Iterator<Item = (usize, &'a DiskInfo)> {
+        drives.iter().enumerate().filter_map(|(slot, drive)| match self.volume_of(slot) {
+            Some(volume) => (volume.members[0] == slot).then_some((slot, &volume.disk)),
+            None => Some((slot, drive)),
+        })
+    }
+
+    /// Whether all that it has and awaits could have been made of these drives.
+    pub(super) fn is_sound(&self, drives: &[DiskInfo]) -> bool {
+        let made = self.volumes.iter().cloned().map(Operation::Create);
+        let mut replayed = Self::default();
+        let mut replay = |operation: Operation| {
+            let is_possible = match &operation {
+                Operation::Delete(volume) => replayed.volumes.contains(volume),
+                Operation::Create(volume) => replayed.could_have(volume, drives),
+            };
+            replayed.apply(&operation);
+            is_possible
+        };
+        u32::try_from(self.last_id).is_ok()
+            && self.pending.len() <= Self::MAX_PENDING
+            && made.chain(self.pending.iter().map(|(operation, _)| operation.clone())).all(&mut replay)
+    }
+
+    fn could_have(&self, Volume { id, level, members, disk, .. }: &Volume, drives: &[DiskInfo]) -> bool {
+        let design = Design {
+            name: None,
+            level: *level,
+            members: Some(members.clone()),
+            bytes: Some(disk.size_bytes),
+        };
+        members.iter().all(|member| *member < drives.len())
+            && self.volumes.iter().all(|other| other.id != *id)
+            && self.clone().plan_creation(design, drives, &vec![false; drives.len()]).is_ok_and(|planned| {
+                let (Operation::Create(planned) | Operation::Delete(planned)) = planned;
+                let shape =
+                    |disk: &DiskInfo| (disk.size_bytes, disk.bus, disk.sector_size, disk.serial.len());
+                planned.members == *members && shape(&planned.disk) == shape(disk)
+            })
     }
 
     /// As it will be once all that is pending has been done.

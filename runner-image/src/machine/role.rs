@@ -1,9 +1,9 @@
 //! What a user of the BMC may do.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Each may do all that those before it may.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Role {
     ReadOnly,
     Operator,

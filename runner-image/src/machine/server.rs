@@ -13,6 +13,7 @@ use playpen_tunnel::Cable;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::bay::Bay;
 use super::bios::Bios;
 use super::boot_order::{BootOrder, Slot};
 use super::clock::Clock;
@@ -31,9 +32,12 @@ use super::management::sensors::Readings;
 use super::management::updates::{Updater, Updates};
 use super::media::{Drive, DriveConfig};
 use super::outbound::Uplink;
+use super::plan::Launch;
 use super::ports::{InBandCall, Ports};
 use super::setup::{BootEnabled, KeyReset, SecureBoot, Setup, SetupError};
-use super::state::{Power, Reset, State, Status};
+use super::snapshots::shelf::{Shelf, ShelfConfig};
+use super::state::{Reset, State};
+use super::status::{Power, Status};
 use super::storage::{Storage, StorageChange, StorageOutcome};
 use super::supervisor::Supervisor;
 use super::tasks::TaskList;
@@ -59,6 +63,7 @@ pub(crate) struct MachineConfig {
     /// Whether its first boot is to have it.
     pub wants_secure_boot: bool,
     pub quirks: BTreeSet<Quirk>,
+    pub shelf: ShelfConfig,
 }
 
 /// What must run for a machine to answer.
@@ -87,8 +92,9 @@ pub(crate) struct Machine {
     pub events: Arc<EventStream>,
     /// The authorities that the firmware trusts when it boots over HTTPS.
     pub boot_trust: Arc<TrustStore>,
-    supervisor: Handle,
-    power_lag: PowerLag,
+    pub shelf: Shelf,
+    pub(super) supervisor: Handle,
+    pub(super) power_lag: PowerLag,
 }
 
 impl Machine {
@@ -108,6 +114,7 @@ impl Machine {
             attributes,
             wants_secure_boot,
             quirks,
+            shelf,
         } = config;
         let mut default_bios = Bios::factory(hardware.cores, hardware.nics.len());
         attributes.iter().for_each(|(name, value)| default_bios.set(name, value));
@@ -130,8 +137,8 @@ impl Machine {
             uplink: uplink.clone(),
             limit: media_limit,
         };
-        let [(cd, cd_task), (usb, usb_task)] =
-            Slot::ALL.map(|slot| Drive::new(slot, hypervisor.disc_path(slot), shared.clone()));
+        let [(cd, cd_task), (usb, usb_task)] = Slot::ALL
+            .map(|slot| Drive::new(slot, shelf.store.live_folder().join(slot.file()), shared.clone()));
 
         let disks = hardware.disks.len();
         let faults = Arc::new(FaultInjector::new(
@@ -153,7 +160,9 @@ impl Machine {
         let (updates, update_task) = Updates::new(updater, uplink.clone());
         let (ports, in_band) = Ports::new();
         let storage = Storage {
+            store: shelf.store.clone(),
             drives: hardware.disks.clone(),
+            bays: Bay::blank(&shelf.store, &hardware.disks),
             tasks: Arc::clone(&tasks),
             events: Arc::clone(&events),
         };
@@ -172,12 +181,14 @@ impl Machine {
             console: Arc::clone(&ports.console),
             events: Arc::clone(&events),
             boot_trust: Arc::new(TrustStore::new("HTTPS boot", Arc::clone(&events))),
+            shelf: Shelf::new(shelf, Arc::clone(&events)),
             supervisor: handle,
             power_lag: PowerLag::default(),
         };
         let supervisor = Supervisor {
             hypervisor,
             state,
+            launch: Launch::default(),
             button_pressed: None,
             queue,
             published,
@@ -327,7 +338,7 @@ impl Machine {
 
     /// Tells the machine what its drive holds, without a download.
     #[cfg(test)]
-    pub async fn force_disc(&self, disc: super::state::Disc) -> Result<(), MachineError> {
-        self.supervisor.change_disc(Slot::Cd, disc).await
+    pub async fn force_disc(&self, slot: Slot, disc: super::status::Disc) -> Result<(), MachineError> {
+        self.supervisor.change_disc(slot, disc).await
     }
 }

@@ -1,12 +1,12 @@
 //! All that the BMC's user can choose.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::bios::{Bios, BootMode, IpVersion};
 use super::boot_order::{BootOption, BootOrder};
 
 /// What an override boots from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum BootTarget {
     None,
     Pxe,
@@ -33,7 +33,7 @@ impl BootTarget {
 }
 
 /// How many boots an override applies to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum BootEnabled {
     Disabled,
     Once,
@@ -44,7 +44,7 @@ impl BootEnabled {
     pub const ALL: [Self; 3] = [Self::Disabled, Self::Once, Self::Continuous];
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum SecureBoot {
     /// There is no platform key, so nothing is checked. A guest that enrols one turns Secure Boot on.
     SetupMode,
@@ -52,7 +52,7 @@ pub(crate) enum SecureBoot {
     Enabled,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum KeyReset {
     ResetAllKeysToDefault,
     DeleteAllKeys,
@@ -63,7 +63,7 @@ impl KeyReset {
     pub const ALL: [Self; 3] = [Self::ResetAllKeysToDefault, Self::DeleteAllKeys, Self::DeletePK];
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Indicator {
     Off,
     Lit,
@@ -75,7 +75,7 @@ impl Indicator {
 }
 
 /// What the next boot will be like.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Setup {
     pub target: BootTarget,
     pub enabled: BootEnabled,

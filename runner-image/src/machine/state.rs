@@ -22,16 +22,14 @@
 //! `Starting`, the guest's own reboots included, so no boot can miss an override. One that waits has begun: it
 //! spends `Once` then, and a later override is for the boot after it.
 
-use playpen_api::lab::MAX_NICS;
-use playpen_api::runner::MAX_DISKS;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::bios::Bios;
 use super::boot_order::{BootOrder, Slot, Source};
 use super::console::Mark;
 use super::plan::BootPlan;
 use super::raid::Raid;
 use super::setup::{BootEnabled, BootTarget, SecureBoot, Setup};
+use super::status::{Devices, Disc, FailedPart, PartFaultChange, PartFaults, Power, Status};
 use super::version::Version;
 
 /// What a BMC can do to the power.
@@ -70,86 +68,6 @@ impl Reset {
             }
             _ => Some(Mark::Boot),
         }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub(crate) enum Power {
-    Off,
-    On,
-}
-
-/// What a drive holds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Disc {
-    #[default]
-    Absent,
-    Fetching,
-    Present,
-}
-
-/// What can be changed under a running guest. It lasts through power cycles.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Devices {
-    pub(super) discs: [Disc; 2],
-    pub faults: PartFaults,
-}
-
-impl Devices {
-    pub fn disc(&self, slot: Slot) -> Disc {
-        self.discs[slot as usize]
-    }
-
-    pub fn set_disc(&mut self, slot: Slot, disc: Disc) {
-        self.discs[slot as usize] = disc;
-    }
-}
-
-/// By the index of the NIC or the disk.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct PartFaults {
-    pub cable_pulled: [bool; MAX_NICS],
-    pub disk_failed: [bool; MAX_DISKS],
-}
-
-/// Breaks or mends the NIC and the disk that it names, each by its index.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum PartFaultChange {
-    Set { cable_pulled: Option<(usize, bool)>, disk_failed: Option<(usize, bool)> },
-    Clear,
-}
-
-/// What has failed and left the machine off.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum FailedPart {
-    Machine,
-    Tpm,
-}
-
-/// What can be seen from outside.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Status {
-    pub power: Power,
-    pub setup: Setup,
-    /// What the latest boot began with.
-    pub bios: Bios,
-    pub secure_boot: SecureBoot,
-    pub devices: Devices,
-    /// It lasts until the machine has started again.
-    pub failed_part: Option<FailedPart>,
-    pub raid: Raid,
-    /// That of the latest boot, and that of the next.
-    pub bios_version: Version,
-    pub flashed_bios: Version,
-}
-
-impl Status {
-    /// As the guest is to find them: a volume hides a failure that it outlives.
-    pub(super) fn devices_of_guest(&self) -> Devices {
-        let mut devices = self.devices;
-        let has_failed = self.devices.faults.disk_failed;
-        devices.faults.disk_failed = std::array::from_fn(|slot| self.raid.fails_in_guest(slot, &has_failed));
-        devices
     }
 }
 
@@ -206,6 +124,14 @@ pub(super) struct State {
     chosen_order: Option<BootOrder>,
 }
 
+/// A state that is `On` or `Off`, as its status says.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct SavedState {
+    pub status: Status,
+    pub is_to_restart: bool,
+    chosen_order: Option<BootOrder>,
+}
+
 impl State {
     /// `secure_boot` is what the variable store says.
     pub fn new(setup: Setup, factory_order: BootOrder, secure_boot: SecureBoot) -> Self {
@@ -228,6 +154,17 @@ impl State {
 
     pub fn status(&self) -> &Status {
         &self.status
+    }
+
+    pub fn save(&self) -> SavedState {
+        let is_to_restart = self.phase == Phase::On { is_to_restart: true };
+        SavedState { status: self.status.clone(), is_to_restart, chosen_order: self.chosen_order.clone() }
+    }
+
+    pub fn restore(&mut self, SavedState { status, is_to_restart, chosen_order }: SavedState) {
+        self.phase = if status.power == Power::On { Phase::On { is_to_restart } } else { Phase::Off };
+        self.status = status;
+        self.chosen_order = chosen_order;
     }
 
     pub fn is_running(&self) -> bool {
@@ -362,7 +299,7 @@ impl State {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::machine::bios::{BootDevice, BootMode};
+    use crate::machine::bios::{Bios, BootDevice, BootMode};
     use crate::machine::hardware::tests::of_lab;
     use crate::machine::setup::KeyReset;
 

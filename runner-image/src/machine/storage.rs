@@ -1,15 +1,16 @@
-//! Carries out changes of volumes, and erases drives. Only the supervisor calls this.
+//! The machine's disks: carries out changes of volumes, and erases drives. Only the supervisor calls this.
 
 use std::sync::Arc;
 
 use playpen_api::lab::DiskInfo;
 
+use super::bay::Bay;
 use super::error::MachineError;
 use super::events::{Event, EventStream};
-use super::hypervisor::Hypervisor;
 use super::raid::{Design, Operation, Raid, RaidError};
-use super::state::{Power, Status};
+use super::status::{Power, Status};
 use super::tasks::{ApplyTime, TaskError, TaskList};
+use crate::store::Store;
 
 /// Without an apply time, a volume changes as soon as it can.
 #[derive(Debug, Clone)]
@@ -30,19 +31,20 @@ pub(crate) enum StorageOutcome {
 }
 
 pub(super) struct Storage {
+    pub store: Store,
     pub drives: Vec<DiskInfo>,
+    pub bays: Vec<Bay>,
     pub tasks: Arc<TaskList>,
     pub events: Arc<EventStream>,
 }
 
 impl Storage {
     /// `raid` is that of `status`, to be changed.
-    pub async fn change(
-        &self,
+    pub fn change(
+        &mut self,
         change: StorageChange,
         status: &Status,
         raid: &mut Raid,
-        hypervisor: &mut impl Hypervisor,
     ) -> Result<StorageOutcome, MachineError> {
         let has_failed = &status.devices.faults.disk_failed;
         let (operation, time) = match change {
@@ -63,68 +65,70 @@ impl Storage {
                 return Err(RaidError::HasFailed(drive).into());
             }
             StorageChange::Erase(drive) => {
-                hypervisor.replace_disk(drive, Some(&self.drives[drive])).await?;
+                *self.bay(drive)?.disk.lock() = self.store.blank_disk(self.drives[drive].size_bytes);
                 self.events.record(Event::DriveErased(drive));
                 return Ok(StorageOutcome::Done);
             }
         };
 
-        let (outcome, name) = match &operation {
-            Operation::Create(volume) => {
-                (StorageOutcome::Created(volume.id), format!("Create volume {}", volume.id))
-            }
-            Operation::Delete(volume) => (StorageOutcome::Done, format!("Delete volume {}", volume.id)),
+        let outcome = match &operation {
+            Operation::Create(volume) => StorageOutcome::Created(volume.id),
+            Operation::Delete(_) => StorageOutcome::Done,
         };
         if status.power == Power::Off && time != Some(ApplyTime::OnReset) {
             // It was judged by what those that wait would leave, so they go first.
             raid.pending.push((operation, None));
-            return self.apply_pending(raid, hypervisor).await.map(|()| outcome);
+            self.apply_pending(raid);
+            return Ok(outcome);
         }
         if raid.pending.len() == Raid::MAX_PENDING {
             return Err(RaidError::TooManyPending(Raid::MAX_PENDING).into());
         }
-        let task = self.tasks.begin(name, true);
+        let task = self.begin_task(&operation);
         self.events.record(Event::VolumeChangeRequested(operation.clone()));
         raid.pending.push((operation, Some(task)));
         Ok(StorageOutcome::AwaitsReset(task))
     }
 
-    /// The machine must be off. Once one change has failed, those after it do too.
-    pub async fn apply_pending(
-        &self,
-        raid: &mut Raid,
-        hypervisor: &mut impl Hypervisor,
-    ) -> Result<(), MachineError> {
-        let mut outcome = Ok(());
-        let mut ended = Vec::new();
+    /// The machine must be off.
+    pub fn apply_pending(&mut self, raid: &mut Raid) {
         for (operation, task) in std::mem::take(&mut raid.pending) {
-            if outcome.is_ok() {
-                outcome = self.replace_disks(&operation, hypervisor).await;
-            }
-            if outcome.is_ok() {
-                raid.apply(&operation);
-                self.events.record(Event::VolumeChanged(operation));
-            }
-            let result = outcome.as_ref().copied().map_err(|error| TaskError::Failed(error.to_string()));
-            ended.extend(task.map(|task| (task, result)));
+            raid.apply(&operation);
+            let (Operation::Create(volume) | Operation::Delete(volume)) = &operation;
+            self.bays.retain(|bay| !volume.members.contains(&bay.slot));
+            let fresh = raid.disks_of_guest(&self.drives).filter(|(slot, _)| volume.members.contains(slot));
+            self.bays.extend(fresh.map(|(slot, info)| Bay::new(&self.store, slot, info)));
+            self.bays.sort_by_key(|bay| bay.slot);
+            self.events.record(Event::VolumeChanged(operation));
+            task.into_iter().for_each(|task| self.tasks.end(task, Ok(())));
         }
-        ended.into_iter().for_each(|(task, result)| self.tasks.end(task, result));
-        outcome
     }
 
-    async fn replace_disks(
-        &self,
-        operation: &Operation,
-        hypervisor: &mut impl Hypervisor,
-    ) -> Result<(), MachineError> {
-        let (Operation::Create(volume) | Operation::Delete(volume)) = operation;
-        for &slot in &volume.members {
-            let disk = match operation {
-                Operation::Create(_) => Some(&volume.disk).filter(|_| slot == volume.members[0]),
-                Operation::Delete(_) => Some(&self.drives[slot]),
-            };
-            hypervisor.replace_disk(slot, disk).await?;
+    /// Ends the tasks of the changes that `earlier` awaits, and begins some for those that `restored` does.
+    pub fn replace_tasks(&self, earlier: &Raid, restored: &mut Raid) {
+        for task in earlier.pending.iter().filter_map(|(_, task)| *task) {
+            self.tasks.end(task, Err(TaskError::Failed("a snapshot was restored".into())));
         }
-        Ok(())
+        restored.pending.iter_mut().for_each(|(operation, task)| *task = Some(self.begin_task(operation)));
+    }
+
+    fn begin_task(&self, operation: &Operation) -> u64 {
+        let name = match operation {
+            Operation::Create(volume) => format!("Create volume {}", volume.id),
+            Operation::Delete(volume) => format!("Delete volume {}", volume.id),
+        };
+        self.tasks.begin(name, true)
+    }
+
+    pub fn bay(&self, slot: usize) -> Result<&Bay, MachineError> {
+        self.bays.iter().find(|bay| bay.slot == slot).ok_or_else(|| {
+            MachineError::Snapshot(match self.drives.len() {
+                0 => "the machine has no disk".into(),
+                count if slot >= count => {
+                    format!("the machine has no disk {slot}: its last is {}", count - 1)
+                }
+                _ => format!("disk {slot} is in a RAID volume, which is the disk of its first member"),
+            })
+        })
     }
 }

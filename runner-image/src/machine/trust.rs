@@ -5,16 +5,33 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use playpen_https::CertificateDer;
+use serde::{Deserialize, Serialize};
 
 use super::events::{Event, EventStream};
 
 /// Bounds each store.
 pub(crate) const MAX_CERTIFICATES: usize = 8;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub(crate) struct Certificate {
     pub pem: String,
     pub der: CertificateDer<'static>,
+}
+
+impl From<Certificate> for String {
+    fn from(certificate: Certificate) -> Self {
+        certificate.pem
+    }
+}
+
+impl TryFrom<String> for Certificate {
+    type Error = &'static str;
+
+    fn try_from(pem: String) -> Result<Self, Self::Error> {
+        let der = playpen_https::parse_certificates(&pem).unwrap_or_default().pop();
+        Ok(Self { der: der.ok_or("a certificate is not one in PEM")?, pem })
+    }
 }
 
 #[derive(Debug)]
@@ -25,10 +42,17 @@ pub(crate) struct TrustStore {
     events: Arc<EventStream>,
 }
 
-#[derive(Debug, Default)]
-struct Certificates {
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Certificates {
     by_id: BTreeMap<u64, Certificate>,
     last_id: u64,
+}
+
+impl Certificates {
+    /// Whether a store could have come to hold them.
+    pub fn is_sound(&self) -> bool {
+        self.by_id.len() <= MAX_CERTIFICATES && u32::try_from(self.last_id).is_ok()
+    }
 }
 
 impl TrustStore {
@@ -51,6 +75,14 @@ impl TrustStore {
         let removed = self.certificates.lock().by_id.remove(&id)?;
         self.events.record(Event::CertificateRemoved { id, purpose: self.purpose });
         Some(removed)
+    }
+
+    pub(super) fn save(&self) -> Certificates {
+        self.certificates.lock().clone()
+    }
+
+    pub(super) fn restore(&self, saved: &Certificates) {
+        self.certificates.lock().clone_from(saved);
     }
 
     pub fn list(&self) -> BTreeMap<u64, Certificate> {

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum TimeoutAction {
     #[default]
     None,
@@ -14,7 +15,7 @@ pub(crate) enum TimeoutAction {
     PowerCycle,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct WatchdogSettings {
     /// What it watches, by IPMI's number: 4 is the operating system. It is only reported.
     pub purpose: u8,
@@ -26,7 +27,7 @@ pub(crate) struct WatchdogSettings {
     pub is_logged: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct WatchdogStatus {
     /// `None` until it has been set.
     pub settings: Option<WatchdogSettings>,
@@ -35,6 +36,28 @@ pub(crate) struct WatchdogStatus {
     /// Bit `n` is set once it has run out with the purpose `n`.
     pub expired: u8,
     has_warned: bool,
+}
+
+/// A watchdog whose time stands still.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct SavedWatchdog {
+    settings: Option<WatchdogSettings>,
+    left: Option<Duration>,
+    expired: u8,
+    has_warned: bool,
+}
+
+impl SavedWatchdog {
+    pub fn stop(&mut self) {
+        self.left = None;
+    }
+
+    /// Whether IPMI could have set it.
+    pub fn is_sound(&self) -> bool {
+        let longest = Duration::from_millis(100) * u16::MAX.into();
+        let WatchdogSettings { purpose, countdown, warning, .. } = self.settings.unwrap_or_default();
+        purpose < 8 && countdown.max(warning) <= longest && self.left.unwrap_or_default() <= countdown
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,6 +90,17 @@ impl Watchdog {
             status.has_warned = false;
             status.deadline.is_some()
         })
+    }
+
+    pub(super) fn save(&self) -> SavedWatchdog {
+        let WatchdogStatus { settings, deadline, expired, has_warned } = self.status();
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        SavedWatchdog { settings, left, expired, has_warned }
+    }
+
+    pub(super) fn restore(&self, SavedWatchdog { settings, left, expired, has_warned }: SavedWatchdog) {
+        let deadline = left.map(|left| Instant::now() + left);
+        self.0.send_replace(WatchdogStatus { settings, deadline, expired, has_warned });
     }
 
     pub(super) fn stop(&self) {

@@ -7,9 +7,10 @@ use std::path::Path;
 
 use playpen_api::Architecture;
 
-use super::{devices, storage};
+use super::devices::{self, Descriptors};
 use crate::host::{Build, Firmware};
-use crate::machine::{Bios, BootMode, Hardware, SecureBoot, Source, Version};
+use crate::machine::{Bios, BootMode, Hardware, SecureBoot, Startup, Version};
+use crate::store::files;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Accelerator {
@@ -22,23 +23,24 @@ pub(super) enum Accelerator {
 pub(super) struct Run<'a> {
     pub hardware: &'a Hardware,
     pub accelerator: Accelerator,
-    pub bios: &'a Bios,
-    pub bios_version: Version,
-    /// The slots whose disks are hidden in a volume.
-    pub hidden_disks: &'a [usize],
-    /// What a legacy BIOS tries.
-    pub order: &'a [Source],
-    /// Whether UEFI begins with HTTP boot over IPv6.
-    pub needs_link_local: bool,
-    /// Whether the USB stick is plugged in from the start.
-    pub has_stick: bool,
-    pub secure_boot: SecureBoot,
+    pub startup: Startup<'a>,
+}
+
+/// What QEMU calls the guest's memory on each board.
+pub(super) fn memory_name(architecture: Architecture) -> &'static str {
+    match architecture {
+        Architecture::Amd64 => "pc.ram",
+        Architecture::Arm64 => "mach-virt.ram",
+    }
 }
 
 /// Everything that decides one run of QEMU.
 pub(super) struct CommandLine<'a> {
     pub firmware: &'a Firmware,
     pub run: Run<'a>,
+    /// Whether it is to go on from the snapshot in its folder.
+    pub resumes: bool,
+    pub descriptors: Descriptors,
     pub qmp: RawFd,
     pub tpm: Option<RawFd>,
     /// The line to the BMC, which only the amd64 board has an interface for.
@@ -71,8 +73,16 @@ impl CommandLine<'_> {
         self.add_board(&mut line);
         self.add_identity(&mut line);
         self.add_firmware(&mut line);
-        let Run { hardware, hidden_disks, bios, order, has_stick, .. } = self.run;
-        for (option, value) in devices::options(hardware, hidden_disks, bios.boot_mode, order, has_stick) {
+        let Startup { bays, bios, launch, .. } = self.run.startup;
+        let options = devices::options(
+            self.run.hardware,
+            bays,
+            &self.descriptors,
+            bios.boot_mode,
+            &launch.order,
+            self.run.startup.devices,
+        );
+        for (option, value) in options {
             line.add(option, value);
         }
         line.add("-display", "none");
@@ -113,9 +123,9 @@ impl CommandLine<'_> {
                 ("ramfb", "tpm-tis-device")
             }
         };
-        let cores = self.run.bios.active_cores;
+        let cores = self.run.startup.bios.active_cores;
         line.add("-smp", format!("{cores},sockets=1,cores={cores},threads=1"));
-        line.add("-m", format!("{}M", self.run.hardware.memory_mib));
+        self.add_memory(line);
         line.add("-device", display);
         // Recent firmware offers no network boot without a source of randomness.
         line.add("-device", "virtio-rng-pci,addr=3");
@@ -132,6 +142,21 @@ impl CommandLine<'_> {
         }
     }
 
+    fn add_memory(&self, line: &mut Line) {
+        let size = format!("{}M", self.run.hardware.memory_mib);
+        line.add("-m", &size);
+        if self.resumes {
+            let name = memory_name(self.run.hardware.board.architecture);
+            let file = files::MEMORY;
+            line.add(
+                "-object",
+                format!("memory-backend-file,id={name},size={size},mem-path={file},share=off"),
+            );
+            line.add("-machine", format!("memory-backend={name}"));
+            line.add("-incoming", "defer");
+        }
+    }
+
     fn add_identity(&self, line: &mut Line) {
         let identity = &self.run.hardware.identity;
         let [maker, model, serial] = [&identity.manufacturer, &identity.model, &identity.serial_number]
@@ -140,8 +165,8 @@ impl CommandLine<'_> {
             text.as_ref().map(|text| format!(",{field}={}", devices::escape(text))).unwrap_or_default()
         });
         let parts_maker = Hardware::MANUFACTURER;
-        let version @ Version { major, minor, .. } = self.run.bios_version;
-        let is_uefi = if self.run.bios.boot_mode == BootMode::Uefi { "on" } else { "off" };
+        let version @ Version { major, minor, .. } = self.run.startup.bios_version;
+        let is_uefi = if self.run.startup.bios.boot_mode == BootMode::Uefi { "on" } else { "off" };
         line.add("-uuid", identity.uuid.to_string());
         for table in [
             format!(
@@ -158,7 +183,7 @@ impl CommandLine<'_> {
     }
 
     fn add_firmware(&self, line: &mut Line) {
-        let build = uefi_build(self.firmware, self.run.bios, self.run.secure_boot);
+        let build = uefi_build(self.firmware, self.run.startup.bios, self.run.startup.secure_boot);
         if build.is_some_and(|build| build.needs_smm) {
             line.add("-machine", "smm=on");
             line.add("-global", "driver=cfi.pflash01,property=secure,value=on");
@@ -172,12 +197,12 @@ impl CommandLine<'_> {
         };
         let options = format!("if=pflash,unit=0,format={},readonly=on,file=", code.format.name());
         line.add("-drive", with_path(&options, &code.path));
-        line.add("-drive", format!("if=pflash,unit=1,format=raw,file={}", storage::VARIABLES));
+        line.add("-drive", format!("if=pflash,unit=1,format=raw,file={}", files::VARIABLES));
         // UEFI takes its wait for the boot menu from this. Some builds otherwise wait for seconds.
         // Unlike its PXE, its HTTP boot fails if the NIC is still making sure of its link-local address.
-        let milliseconds = if self.run.needs_link_local { 3000 } else { 0 };
+        let milliseconds = if self.run.startup.launch.needs_link_local { 3000 } else { 0 };
         line.add("-boot", format!("menu=on,splash-time={milliseconds}"));
-        line.add("-fw_cfg", format!("name=etc/edk2/https/cacerts,file={}", storage::BOOT_AUTHORITIES));
+        line.add("-fw_cfg", format!("name=etc/edk2/https/cacerts,file={}", files::BOOT_AUTHORITIES));
     }
 }
 
@@ -204,18 +229,17 @@ mod tests {
         let firmware =
             Firmware { plain: build("/a,b/code.fd", false), secure: Some(build("/secure.fd", true)) };
         let hardware = Hardware::plain(Board::basic(architecture), &RunnerSettings::default());
-        let run = Run {
-            needs_link_local: false,
-            hardware: &hardware,
-            accelerator,
-            bios: &Bios::factory(2, 1),
-            bios_version: Version::factory(),
-            hidden_disks: &[],
-            order: &[],
-            has_stick: false,
-            secure_boot,
+        let bios = Bios::factory(2, 1);
+        let startup = Startup { secure_boot, ..Startup::plain(&bios, &[]) };
+        let qemu = CommandLine {
+            firmware: &firmware,
+            run: Run { hardware: &hardware, accelerator, startup },
+            resumes: false,
+            descriptors: Descriptors::default(),
+            qmp: 7,
+            tpm: Some(8),
+            in_band: None,
         };
-        let qemu = CommandLine { firmware: &firmware, run, qmp: 7, tpm: Some(8), in_band: None };
         qemu.arguments().join(" ".as_ref()).into_string().unwrap()
     }
 

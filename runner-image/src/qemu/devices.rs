@@ -1,9 +1,11 @@
 //! The hardware's lists of devices as QEMU's options: one function for each kind.
 
-use playpen_api::lab::{DiskBus, DiskInfo, NicInfo, NicModel};
+use std::os::fd::RawFd;
 
-use super::{slots, storage};
-use crate::machine::{BootMode, Hardware, IpVersion, Slot, Source};
+use playpen_api::lab::{DiskBus, NicInfo, NicModel};
+
+use super::slots;
+use crate::machine::{Bay, BootMode, Devices, Disc, Hardware, IpVersion, Slot, Source};
 
 // What QMP calls the parts that change while the machine runs.
 pub(super) const CD_DRIVE: &str = "cd";
@@ -27,7 +29,7 @@ pub(super) fn node_below(index: usize, has_failed: bool) -> String {
 /// Options, each with its value.
 type Options = Vec<(&'static str, String)>;
 
-/// The persistent TAP interface that QEMU opens for a NIC.
+/// The persistent TAP interface that QEMU is given for a NIC.
 pub(crate) fn tap_name(nic_index: usize) -> String {
     format!("tap+{nic_index}")
 }
@@ -37,28 +39,48 @@ pub(super) fn escape(text: &str) -> String {
     text.replace(',', ",,")
 }
 
+/// What QEMU is given for its NICs and its disks, in their order.
+#[derive(Debug, Default)]
+pub(super) struct Descriptors {
+    pub taps: Vec<RawFd>,
+    pub disks: Vec<RawFd>,
+}
+
 /// `order` is what a legacy BIOS is to try. UEFI is told none, since it would put that in place of its own.
 pub(super) fn options(
     hardware: &Hardware,
-    hidden_disks: &[usize],
+    bays: &[Bay],
+    descriptors: &Descriptors,
     mode: BootMode,
     order: &[Source],
-    has_stick: bool,
+    devices: Devices,
 ) -> Options {
+    let has_image = |slot| devices.disc(slot) == Disc::Present;
     let boot = |source: Source| {
         let index =
             order.iter().position(|listed| *listed == source).filter(|_| mode == BootMode::LegacyBios);
         index.map(|index| format!(",bootindex={index}")).unwrap_or_default()
     };
-    let nics = hardware.nics.iter().enumerate();
-    let nics = nics.flat_map(|(index, it)| nic(index, it, mode, &boot(Source::Pxe(index, IpVersion::IPv4))));
-    let disks = hardware.disks.iter().enumerate().filter(|(index, _)| !hidden_disks.contains(index));
-    let disks = disks.flat_map(|(index, it)| disk(index, it, &boot(Source::Disk(index))));
+    let nics = hardware.nics.iter().zip(&descriptors.taps).enumerate();
+    let nics = nics.flat_map(|(index, (it, tap))| {
+        nic(index, it, *tap, mode, &boot(Source::Pxe(index, IpVersion::IPv4)))
+    });
+    let disks = bays.iter().zip(&descriptors.disks);
+    let disks = disks.flat_map(|(bay, socket)| disk(bay, *socket, &boot(Source::Disk(bay.slot))));
     let [cd, usb] = Slot::ALL.map(|slot| boot(Source::Media(slot)));
-    nics.chain(disks).chain(cd_drive(&cd)).chain(usb_port(has_stick, &usb)).collect()
+    nics.chain(disks)
+        .chain(cd_drive(has_image(Slot::Cd), &cd))
+        .chain(usb_port(has_image(Slot::Usb), &usb))
+        .collect()
 }
 
-fn nic(index: usize, NicInfo { model, mac, .. }: &NicInfo, mode: BootMode, boot: &str) -> Options {
+fn nic(
+    index: usize,
+    NicInfo { model, mac, .. }: &NicInfo,
+    tap: RawFd,
+    mode: BootMode,
+    boot: &str,
+) -> Options {
     // Linux sends no LACP from a card whose speed it does not know.
     let virtio = format!("virtio-net-pci,speed={},duplex=full", Hardware::speed_mbps(NicModel::Virtio));
     let card = match (model, mode) {
@@ -72,21 +94,16 @@ fn nic(index: usize, NicInfo { model, mac, .. }: &NicInfo, mode: BootMode, boot:
     let id = nic_id(index);
     let slot = slots::NICS[index];
     vec![
-        ("-netdev", format!("tap,id=cable{index},ifname={},script=no,downscript=no", tap_name(index))),
+        ("-netdev", format!("tap,id=cable{index},fd={tap}")),
         ("-device", format!("{card},id={id},addr={slot:x},netdev=cable{index},mac={mac}{boot}")),
     ]
 }
 
-fn disk(index: usize, disk: &DiskInfo, boot: &str) -> Options {
+fn disk(&Bay { slot: index, info: ref disk, .. }: &Bay, socket: RawFd, boot: &str) -> Options {
     let node = disk_node(index);
-    let [healthy, failing] = [false, true].map(|has_failed| node_below(index, has_failed));
+    let healthy = node_below(index, false);
     let mut options = vec![
-        ("-blockdev", format!("file,node-name={healthy},discard=unmap,filename={}", storage::disk(index))),
-        // This event comes once, at the start. Those of reads and writes would let a discard through before them.
-        (
-            "-blockdev",
-            format!("blkdebug,node-name={failing},discard=unmap,image={healthy},inject-error.0.event=none"),
-        ),
+        ("-blockdev", format!("nbd,node-name={healthy},discard=unmap,server.type=fd,server.str={socket}")),
         ("-blockdev", format!("raw,node-name={node},discard=unmap,file={healthy}")),
     ];
 
@@ -117,23 +134,31 @@ fn disk(index: usize, disk: &DiskInfo, boot: &str) -> Options {
     options
 }
 
-fn cd_drive(boot: &str) -> Options {
-    vec![
-        ("-device", format!("virtio-scsi-pci,id=cd-controller,addr={:x}", slots::CD_CONTROLLER)),
-        ("-device", format!("scsi-cd,bus=cd-controller.0,id={CD_DRIVE}{boot}")),
-    ]
+/// QEMU learns a disc's size only as it starts or when the guest asks, and a guest that is resumed has asked before.
+fn cd_drive(has_disc: bool, boot: &str) -> Options {
+    let mut options =
+        vec![("-device", format!("virtio-scsi-pci,id=cd-controller,addr={:x}", slots::CD_CONTROLLER))];
+    if has_disc {
+        // Unlike a block node, this lets go of its file when it is ejected.
+        options.push(("-drive", format!("if=none,id=disc,media=cdrom,format=raw,file={}", Slot::Cd.file())));
+    }
+    let disc = if has_disc { ",drive=disc" } else { "" };
+    options.push(("-device", format!("scsi-cd,bus=cd-controller.0,id={CD_DRIVE}{disc}{boot}")));
+    options
 }
 
 /// An empty stick would take the name `/dev/sda`, so one is plugged in only while there is an image for it.
+///
+/// Unless its port is named, QEMU adds a hub that outlasts the stick, and that a restored machine would lack.
 fn usb_port(has_stick: bool, boot: &str) -> Options {
     let mut options =
         vec![("-device", format!("qemu-xhci,id=usb,addr={:x},p2=1,p3=1", slots::USB_CONTROLLER))];
     if has_stick {
-        let file = storage::image(Slot::Usb);
+        let file = Slot::Usb.file();
         options.push(("-blockdev", format!("file,node-name={STICK_NODE},read-only=on,filename={file}")));
         options.push((
             "-device",
-            format!("usb-storage,bus={USB_BUS},id={STICK},drive={STICK_NODE},removable=on{boot}"),
+            format!("usb-storage,bus={USB_BUS},port=1,id={STICK},drive={STICK_NODE},removable=on{boot}"),
         ));
     }
     options
@@ -143,9 +168,13 @@ fn usb_port(has_stick: bool, boot: &str) -> Options {
 mod tests {
     use super::*;
     use crate::machine::hardware::tests::of_lab;
+    use crate::store::Store;
 
     fn devices(lab: &str, mode: BootMode, order: &[Source]) -> Vec<String> {
-        let options = options(&of_lab(lab).unwrap(), &[], mode, order, true).into_iter();
+        let hardware = of_lab(lab).unwrap();
+        let bays = Bay::blank(&Store::create(tempfile::tempdir().unwrap().path()).unwrap(), &hardware.disks);
+        let descriptors = Descriptors { taps: vec![3; 8], disks: vec![4; 8] };
+        let options = options(&hardware, &bays, &descriptors, mode, order, Devices::default()).into_iter();
         options.filter(|(option, _)| *option == "-device").map(|(_, value)| value).collect()
     }
 

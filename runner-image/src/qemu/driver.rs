@@ -1,42 +1,64 @@
 //! QEMU as the model's [`Hypervisor`].
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use playpen_api::lab::DiskInfo;
+use futures::future::OptionFuture;
 use playpen_https::CertificateDer;
+use tokio::task::JoinHandle;
 
-use super::arguments::Run;
+use super::arguments::{Run, uefi_build};
 use super::error::QemuError;
 use super::instance::{End, Instance};
-use super::qmp::Ending;
+use super::qmp::{Ending, QmpError};
+use super::taps::{Framing, Taps};
 use super::warm_up::WarmHost;
-use super::{screen, storage, uefi};
+use super::{screen, snapshot, uefi};
 use crate::machine::{
-    BootOrder, BootPlan, Crash, Devices, Disc, Exit, FailedPart, Hardware, Hypervisor, IpVersion,
-    MachineError, Ports, PreparedFirmware, Screen, SecureBoot, Slot, Source, Version,
+    Bios, BootOrder, BootPlan, Crash, Devices, Exit, FailedPart, Hardware, Hypervisor, MachineError, Pause,
+    Ports, PreparedFirmware, Screen, SecureBoot, Startup,
 };
+use crate::store::{Room, files};
 
 /// How long the firmware must have left its variables alone before they are read while it runs.
 const VARIABLES_QUIET: Duration = Duration::from_millis(50);
 
 pub(crate) struct Qemu {
     host: WarmHost,
-    /// With each volume in the place of its first member.
     hardware: Hardware,
-    /// The slots of their other members.
-    hidden_disks: Vec<usize>,
     /// The boot that is in progress.
     instance: Option<Instance>,
+    /// The one that is to take its place.
+    staged: Option<Instance>,
+    /// How the TAPs were before a staged one shared them.
+    framing: Option<Framing>,
+    /// Ends the one whose place was taken. Its memory takes a while to free, and it has the TAPs until then.
+    leaving: Option<JoinHandle<()>>,
     /// When the variables had last been written, as of the last time that the boot order was read from them.
     variables_read: Option<SystemTime>,
 }
 
 impl Qemu {
-    /// Gives a warm host its hardware. A bind waits for this, which only makes the disks' sparse files.
-    pub async fn new(host: WarmHost, hardware: Hardware) -> Result<Self, QemuError> {
-        storage::create_disks(&host.environment.work_dir, &hardware.disks).await?;
-        Ok(Self { host, hardware, hidden_disks: Vec::new(), instance: None, variables_read: None })
+    /// Gives a warm host its hardware.
+    pub fn new(host: WarmHost, hardware: Hardware) -> Self {
+        Self {
+            host,
+            hardware,
+            instance: None,
+            staged: None,
+            framing: None,
+            leaving: None,
+            variables_read: None,
+        }
+    }
+
+    fn run_of<'a>(&'a self, startup: Startup<'a>) -> Run<'a> {
+        let accelerator = self.host.accelerator_for(startup.bios, startup.secure_boot);
+        Run { hardware: &self.hardware, accelerator, startup }
+    }
+
+    async fn wait_for_leaver(&mut self) {
+        OptionFuture::from(self.leaving.take()).await;
     }
 
     async fn with_instance<T>(
@@ -56,13 +78,9 @@ impl Hypervisor for Qemu {
         self.host.secure_boot
     }
 
-    fn disc_path(&self, slot: Slot) -> PathBuf {
-        self.host.environment.work_dir.join(storage::image(slot))
-    }
-
     async fn changed_boot_order(&mut self) -> Option<BootOrder> {
         if self.instance.is_some() {
-            let file = tokio::fs::metadata(self.host.environment.work_dir.join(storage::VARIABLES)).await;
+            let file = tokio::fs::metadata(self.host.environment.folder().join(files::VARIABLES)).await;
             let written = file.ok()?.modified().ok()?;
             let is_being_written = written.elapsed().is_ok_and(|age| age < VARIABLES_QUIET);
             if is_being_written || self.variables_read.replace(written) == Some(written) {
@@ -81,40 +99,9 @@ impl Hypervisor for Qemu {
         Ok(uefi::prepare(&self.host.environment, plan, &self.hardware, authorities).await?)
     }
 
-    async fn start(
-        &mut self,
-        plan: &BootPlan,
-        secure_boot: SecureBoot,
-        devices: Devices,
-        bios_version: Version,
-        ports: &Ports,
-    ) -> Result<(), MachineError> {
-        let run = Run {
-            hardware: &self.hardware,
-            accelerator: self.host.accelerator_for(&plan.bios, secure_boot),
-            bios: &plan.bios,
-            bios_version,
-            hidden_disks: &self.hidden_disks,
-            needs_link_local: matches!(plan.first_source(), Some(Source::Http(_, IpVersion::IPv6))),
-            order: &plan.devices,
-            has_stick: devices.disc(Slot::Usb) == Disc::Present,
-            secure_boot,
-        };
-        self.instance = Some(Instance::start(&self.host.environment, run, devices, ports).await?);
-        Ok(())
-    }
-
-    async fn replace_disk(&mut self, slot: usize, disk: Option<&DiskInfo>) -> Result<(), MachineError> {
-        // A QEMU that has the file open finds it blank too, since it keeps no cache.
-        let path = self.host.environment.work_dir.join(storage::disk(slot));
-        storage::make_sparse(&path, disk.map_or(0, |disk| disk.size_bytes))
-            .await
-            .map_err(storage::failed(&path))?;
-        self.hidden_disks.retain(|hidden| *hidden != slot);
-        match disk {
-            Some(disk) => self.hardware.disks[slot].clone_from(disk),
-            None => self.hidden_disks.push(slot),
-        }
+    async fn start(&mut self, startup: Startup<'_>, ports: &Ports) -> Result<(), MachineError> {
+        self.wait_for_leaver().await;
+        self.instance = Some(Instance::start(&self.host.environment, self.run_of(startup), ports).await?);
         Ok(())
     }
 
@@ -136,7 +123,7 @@ impl Hypervisor for Qemu {
 
     async fn stop(&mut self) -> Option<SecureBoot> {
         if let Some(instance) = &mut self.instance {
-            instance.pause_between_flash_writes(&self.host.environment.work_dir).await;
+            instance.pause_between_flash_writes(&self.host.environment.folder()).await;
         }
         self.kill().await;
         uefi::after_boot(&self.host.environment, &self.hardware).await
@@ -147,6 +134,7 @@ impl Hypervisor for Qemu {
             let stderr = instance.stop().await;
             tracing::debug!("QEMU has gone{stderr}");
         }
+        self.wait_for_leaver().await;
     }
 
     async fn press_power_button(&mut self) -> Result<(), MachineError> {
@@ -166,7 +154,90 @@ impl Hypervisor for Qemu {
     }
 
     async fn capture_screen(&mut self) -> Result<Screen, MachineError> {
-        let work_dir = self.host.environment.work_dir.clone();
-        self.with_instance(async |instance| screen::capture(&mut instance.qmp, &work_dir).await).await
+        let folder = self.host.environment.folder();
+        self.with_instance(async |instance| screen::capture(&mut instance.qmp, &folder).await).await
+    }
+
+    async fn check_saving(&mut self) -> Result<(), MachineError> {
+        let hardware = self.hardware.clone();
+        self.with_instance(async |instance| snapshot::check(&mut instance.qmp, &hardware).await).await
+    }
+
+    async fn pause(&mut self, purpose: Pause) -> Result<bool, MachineError> {
+        let folder = self.host.environment.folder();
+        self.with_instance(async |instance| {
+            if purpose == Pause::ToSave {
+                instance.pause_between_flash_writes(&folder).await;
+            }
+            match instance.qmp.pause().await {
+                Err(QmpError::Closed) => Ok(false),
+                outcome => Ok(outcome?),
+            }
+        })
+        .await
+    }
+
+    async fn save(&mut self, folder: &Path, room: Room) -> Result<(), MachineError> {
+        let hardware = self.hardware.clone();
+        self.with_instance(async |instance| snapshot::save(&mut instance.qmp, &hardware, folder, room).await)
+            .await
+    }
+
+    async fn stage(
+        &mut self,
+        folder: &Path,
+        startup: Option<Startup<'_>>,
+        ports: &Ports,
+    ) -> Result<(), MachineError> {
+        // It would otherwise come at the next power-on, and take what has been restored for its own leavings.
+        self.host.finish_trial().await?;
+        let Some(startup) = startup else { return Ok(()) };
+        let taps = match &self.instance {
+            Some(Instance { taps, .. }) => {
+                self.framing = Some(taps.framing()?);
+                taps.drain();
+                taps.clone()
+            }
+            None => {
+                self.wait_for_leaver().await;
+                Taps::open(&self.host.environment.namespace, self.hardware.nics.len())
+                    .map_err(QemuError::from)?
+            }
+        };
+        self.staged =
+            Some(Instance::load(&self.host.environment, self.run_of(startup), folder, taps, ports).await?);
+        Ok(())
+    }
+
+    fn switch(&mut self, ports: &Ports) {
+        self.framing = None;
+        self.variables_read = None;
+        let ended = std::mem::replace(&mut self.instance, self.staged.take()).map(Instance::discard);
+        self.instance.iter_mut().for_each(|instance| instance.attach(&ports.console));
+        let earlier = self.leaving.take();
+        self.leaving = Some(tokio::spawn(async {
+            tokio::join!(OptionFuture::from(ended), OptionFuture::from(earlier));
+        }));
+    }
+
+    async fn resume(&mut self) -> Result<(), MachineError> {
+        OptionFuture::from(self.staged.take().map(Instance::discard)).await;
+        let framing = self.framing.take();
+        if self.instance.is_none() {
+            return Ok(());
+        }
+        self.with_instance(async |instance| {
+            let reset = framing.map_or(Ok(()), |framing| instance.taps.reset_framing(framing));
+            instance.qmp.resume().await?;
+            Ok(reset?)
+        })
+        .await
+    }
+
+    async fn platform(&mut self, bios: &Bios, secure_boot: SecureBoot) -> Result<String, MachineError> {
+        self.host.finish_trial().await?;
+        let environment = &self.host.environment;
+        let firmware = uefi_build(&environment.host.firmware, bios, secure_boot);
+        Ok(snapshot::platform(environment, self.host.accelerator_for(bios, secure_boot), firmware).await?)
     }
 }

@@ -8,6 +8,7 @@ use playpen_netlink::Namespace;
 use tokio_util::sync::CancellationToken;
 
 use crate::host::Host;
+use crate::store::files;
 
 pub(crate) struct Environment {
     pub architecture: Architecture,
@@ -18,4 +19,11 @@ pub(crate) struct Environment {
     /// Cuts every wait short. Futures that own processes are told to stop rather than dropped, so that they
     /// can reap them.
     pub stop: CancellationToken,
+}
+
+impl Environment {
+    /// The one that has the machine's files.
+    pub fn folder(&self) -> PathBuf {
+        files::live_folder(&self.work_dir)
+    }
 }

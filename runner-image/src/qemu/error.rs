@@ -21,6 +21,8 @@ pub(crate) enum QemuError {
          --runner-accelerator=auto, or `machine.accelerator: auto` in a Pool"
     )]
     KvmRequired(String),
+    #[error(transparent)]
+    Links(#[from] playpen_netlink::Error),
     #[error("the runner is stopping")]
     Stopping,
 }

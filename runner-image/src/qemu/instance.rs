@@ -1,6 +1,6 @@
 //! One run of a machine, from power-on to power-off or reboot: a QEMU process and its swtpm.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,14 +13,16 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::arguments::{CommandLine, Run};
-use super::devices::{self, CD_DRIVE, STICK, STICK_NODE, USB_BUS};
+use super::devices::{self, CD_DRIVE, Descriptors, STICK, STICK_NODE, USB_BUS};
 use super::environment::Environment;
 use super::error::QemuError;
 use super::qmp::{Ending, Qmp, QmpError};
+use super::taps::Taps;
 use super::tpm::Tpm;
-use super::{in_band, storage};
-use crate::machine::{Crash, Devices, Disc, FailedPart, Ports, Slot, Switch};
+use super::{in_band, nbd, snapshot, storage};
+use crate::machine::{Console, Crash, Devices, Disc, FailedPart, Ports, Slot, Switch};
 use crate::process::{DRAIN_TIMEOUT, Process, Spawn};
+use crate::store::files;
 
 /// Longer than the firmware is likely to go without a core in the middle of a write.
 const FLASH_QUIET: Duration = Duration::from_millis(300);
@@ -33,7 +35,10 @@ pub(super) struct Instance {
     tpm: Option<Tpm>,
     /// As QEMU has them.
     devices: Devices,
-    serial: AbortOnDropHandle<()>,
+    pub taps: Taps,
+    /// Until they are joined to the console.
+    serial_pipes: Option<(pipe::Receiver, pipe::Sender)>,
+    serial: Option<AbortOnDropHandle<()>>,
     _in_band: AbortOnDropHandle<Option<()>>,
 }
 
@@ -52,9 +57,17 @@ struct Channels {
     serial_input: pipe::Sender,
 }
 
+/// Where a QEMU works, and what it starts from.
+struct Place<'a> {
+    folder: &'a Path,
+    taps: Taps,
+    resumes: bool,
+}
+
 fn spawn_qemu(
     environment: &Environment,
     run: Run<'_>,
+    place: &Place<'_>,
     tpm: Option<OwnedFd>,
 ) -> io::Result<(Process, Channels)> {
     let (qmp, monitor) = tokio::net::UnixStream::pair()?;
@@ -62,9 +75,20 @@ fn spawn_qemu(
     let interface = (environment.architecture == Architecture::Amd64).then_some(interface);
     let (stdout, serial_output) = pipe::pipe()?;
     let (serial_input, stdin) = pipe::pipe()?;
+    let taps =
+        place.taps.iter().map(|tap| tap.as_fd().try_clone_to_owned()).collect::<io::Result<Vec<_>>>()?;
+    let disks = run
+        .startup
+        .bays
+        .iter()
+        .map(|bay| nbd::serve(Arc::clone(&bay.disk)))
+        .collect::<io::Result<Vec<_>>>()?;
+    let numbers = |descriptors: &[OwnedFd]| descriptors.iter().map(AsRawFd::as_raw_fd).collect();
     let qemu = CommandLine {
         firmware: &environment.host.firmware,
         run,
+        resumes: place.resumes,
+        descriptors: Descriptors { taps: numbers(&taps), disks: numbers(&disks) },
         qmp: monitor.as_raw_fd(),
         tpm: tpm.as_ref().map(AsRawFd::as_raw_fd),
         in_band: interface.as_ref().map(AsRawFd::as_raw_fd),
@@ -72,29 +96,26 @@ fn spawn_qemu(
     let spawn = Spawn {
         program: &environment.host.qemu,
         arguments: qemu.arguments(),
-        sockets: [monitor.into_std()?.into()].into_iter().chain(tpm).chain(interface).collect(),
+        sockets: [monitor.into_std()?.into()]
+            .into_iter()
+            .chain(tpm)
+            .chain(interface)
+            .chain(taps)
+            .chain(disks)
+            .collect(),
         stdin: stdin.into_blocking_fd()?.into(),
         stdout: stdout.into_blocking_fd()?.into(),
     };
-    let process = Process::spawn(spawn, &environment.namespace, &environment.work_dir)?;
+    let process = Process::spawn(spawn, &environment.namespace, place.folder)?;
     process.raise_oom_score();
     Ok((process, Channels { qmp, in_band, serial_output, serial_input }))
 }
 
 impl Instance {
     /// Builds the machine and runs its firmware.
-    pub async fn start(
-        environment: &Environment,
-        run: Run<'_>,
-        devices: Devices,
-        ports: &Ports,
-    ) -> Result<Self, QemuError> {
+    pub async fn start(environment: &Environment, run: Run<'_>, ports: &Ports) -> Result<Self, QemuError> {
         let mut instance = Self::start_paused(environment, run, ports).await?;
-        let resume = async {
-            instance.change_devices(devices).await?;
-            instance.qmp.resume().await
-        };
-        let resumed = environment.stop.run_until_cancelled(resume).await;
+        let resumed = environment.stop.run_until_cancelled(instance.qmp.resume()).await;
         instance.keep_if(resumed).await
     }
 
@@ -104,25 +125,84 @@ impl Instance {
         run: Run<'_>,
         ports: &Ports,
     ) -> Result<Self, QemuError> {
+        let taps = Taps::open(&environment.namespace, run.hardware.nics.len())?;
+        let place = Place { folder: &environment.folder(), taps, resumes: false };
+        let mut instance = Self::build(environment, run, place, ports).await?;
+        instance.attach(&ports.console);
+        Ok(instance)
+    }
+
+    /// Builds the machine that was saved in `folder`. It is paused, and not yet [attached](Self::attach).
+    pub async fn load(
+        environment: &Environment,
+        run: Run<'_>,
+        folder: &Path,
+        taps: Taps,
+        ports: &Ports,
+    ) -> Result<Self, QemuError> {
+        let mut instance =
+            Self::build(environment, run, Place { folder, taps, resumes: true }, ports).await?;
+        match environment
+            .stop
+            .run_until_cancelled(snapshot::load(&mut instance.qmp, folder))
+            .await
+            .transpose()
+        {
+            Ok(loaded) => instance.keep_if(loaded).await,
+            Err(cause) => {
+                instance.discard().await;
+                Err(storage::failed(folder)(cause))
+            }
+        }
+    }
+
+    async fn build(
+        environment: &Environment,
+        run: Run<'_>,
+        place: Place<'_>,
+        ports: &Ports,
+    ) -> Result<Self, QemuError> {
         let cannot_run = |program: &Path, cause| QemuError::Spawn { program: program.to_owned(), cause };
-        let tpm = (run.bios.tpm_state == Switch::Enabled).then(|| Tpm::spawn(environment)).transpose();
+        let has_tpm = run.startup.bios.tpm_state == Switch::Enabled;
+        let tpm = has_tpm.then(|| Tpm::spawn(environment, place.folder)).transpose();
         let (tpm, tpm_socket) = tpm.map_err(|cause| cannot_run(&environment.host.swtpm, cause))?.unzip();
-        let (qemu, channels) = match spawn_qemu(environment, run, tpm_socket) {
+        let (qemu, channels) = match spawn_qemu(environment, run, &place, tpm_socket) {
             Ok(spawned) => spawned,
             Err(cause) => {
                 OptionFuture::from(tpm.map(Tpm::stop)).await;
                 return Err(cannot_run(&environment.host.qemu, cause));
             }
         };
-        let serial = Arc::clone(&ports.console).attach(channels.serial_output, channels.serial_input);
-        let serial = AbortOnDropHandle::new(tokio::spawn(serial));
-        let _in_band =
-            AbortOnDropHandle::new(tokio::spawn(in_band::carry(channels.in_band, ports.in_band.clone())));
-        let mut devices = Devices::default();
-        devices.set_disc(Slot::Usb, if run.has_stick { Disc::Present } else { Disc::Absent });
-        let mut instance = Self { qmp: Qmp::new(channels.qmp), qemu, tpm, devices, serial, _in_band };
-        let negotiated = environment.stop.run_until_cancelled(instance.qmp.negotiate()).await;
-        instance.keep_if(negotiated).await
+        // Its drives have their images from the start.
+        let mut devices = run.startup.devices;
+        devices.faults = Default::default();
+        let mut instance = Self {
+            qmp: Qmp::new(channels.qmp),
+            qemu,
+            tpm,
+            devices,
+            taps: place.taps,
+            serial_pipes: Some((channels.serial_output, channels.serial_input)),
+            serial: None,
+            _in_band: AbortOnDropHandle::new(tokio::spawn(in_band::carry(
+                channels.in_band,
+                ports.in_band.clone(),
+            ))),
+        };
+        let set_up = async {
+            instance.qmp.negotiate().await?;
+            instance.change_devices(run.startup.devices).await
+        };
+        let set_up = environment.stop.run_until_cancelled(set_up).await;
+        instance.keep_if(set_up).await
+    }
+
+    /// Makes its serial port the one that the console shows and types on.
+    pub fn attach(&mut self, console: &Arc<Console>) {
+        if let Some((output, input)) = self.serial_pipes.take() {
+            self.serial =
+                Some(AbortOnDropHandle::new(tokio::spawn(Arc::clone(console).attach(output, input))));
+        }
     }
 
     async fn keep_if(self, outcome: Option<Result<(), QmpError>>) -> Result<Self, QemuError> {
@@ -170,7 +250,7 @@ impl Instance {
     pub async fn change_devices(&mut self, wanted: Devices) -> Result<(), QmpError> {
         let Self { qmp, devices: have, .. } = self;
         for slot in Slot::ALL {
-            let image = storage::image(slot);
+            let image = slot.file();
             match (slot, have.disc(slot) == Disc::Present, wanted.disc(slot) == Disc::Present) {
                 (Slot::Cd, false, true) => qmp.insert_disc(CD_DRIVE, image).await?,
                 (Slot::Cd, true, false) => qmp.eject_disc(CD_DRIVE).await?,
@@ -188,7 +268,13 @@ impl Instance {
         }
         for (disk, has_failed) in wanted.faults.disk_failed.into_iter().enumerate() {
             if have.faults.disk_failed[disk] != has_failed {
-                qmp.move_disk(&devices::disk_node(disk), &devices::node_below(disk, has_failed)).await?;
+                let node = devices::disk_node(disk);
+                let [failing, healthy] =
+                    [true, false].map(|has_failed| devices::node_below(disk, has_failed));
+                match has_failed {
+                    true => qmp.fail_disk(&node, &failing, &healthy).await?,
+                    false => qmp.mend_disk(&node, &failing, &healthy).await?,
+                }
                 have.faults.disk_failed[disk] = has_failed;
             }
         }
@@ -199,12 +285,11 @@ impl Instance {
     ///
     /// arm64's firmware erases the whole store and writes it again for most changes, so a cut just then would
     /// lose the Secure Boot keys and the boot entries.
-    pub async fn pause_between_flash_writes(&mut self, work_dir: &Path) {
+    pub async fn pause_between_flash_writes(&mut self, folder: &Path) {
         let pause = async {
-            while self.qmp.pause().await.is_ok() {
-                let written = tokio::fs::metadata(work_dir.join(storage::VARIABLES)).await;
+            while let Ok(true) = self.qmp.pause().await {
+                let written = tokio::fs::metadata(folder.join(files::VARIABLES)).await;
                 let age = written.ok().and_then(|file| file.modified().ok()?.elapsed().ok());
-                // A guest that has ended cannot be resumed.
                 if age.is_none_or(|age| age >= FLASH_QUIET) || self.qmp.resume().await.is_err() {
                     return;
                 }
@@ -215,13 +300,21 @@ impl Instance {
     }
 
     /// Cuts the power. Nothing that the guest was told is written can be lost by this: QEMU has no cache of
-    /// its own for raw files, and swtpm saves its state before it answers.
+    /// its own for disks, and swtpm saves its state before it answers.
     pub async fn stop(self) -> Stderr {
         let qemu = self.qemu.kill().await;
         let swtpm = OptionFuture::from(self.tpm.map(Tpm::stop)).await.unwrap_or_default();
         // This run's output must be in the history before any of the next one's.
-        let _ = timeout(DRAIN_TIMEOUT, self.serial).await;
+        let _ = timeout(DRAIN_TIMEOUT, OptionFuture::from(self.serial)).await;
         Stderr { qemu, swtpm }
+    }
+
+    /// Ends a run whose state and output are of no more use. The console hears nothing of it from this call on.
+    pub fn discard(self) -> impl Future<Output = ()> + Send {
+        let Self { qemu, tpm, .. } = self;
+        async move {
+            tokio::join!(qemu.kill(), OptionFuture::from(tpm.map(Tpm::discard)));
+        }
     }
 
     /// Stops a run whose QMP has failed, and adds to that failure what the processes have to say about it.

@@ -2,7 +2,7 @@
 //!
 //! Start at [`driver`], which the model's supervisor calls. [`mod@warm_up`] does all that is slow before any claim.
 //! For each boot it edits the [`uefi`] variables, and then starts a new [`instance`] of QEMU, whose [`arguments`] and
-//! [`devices`] derive from the hardware. What lasts from one boot to the next is in [`storage`].
+//! [`devices`] derive from the hardware. Its disks are served by [`nbd`], and [`snapshot`] saves and loads it.
 
 mod arguments;
 mod devices;
@@ -11,10 +11,14 @@ mod environment;
 mod error;
 mod in_band;
 mod instance;
+mod migration;
+mod nbd;
 mod qmp;
 mod screen;
 mod slots;
+mod snapshot;
 mod storage;
+mod taps;
 mod tpm;
 mod uefi;
 mod warm_up;

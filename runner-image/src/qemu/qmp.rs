@@ -1,5 +1,6 @@
 //! As much of QEMU's machine protocol as a BMC needs: a few commands, and how a run ends.
 
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use futures::{SinkExt, StreamExt};
@@ -9,11 +10,17 @@ use serde_json::{Value, json};
 use tokio::net::UnixStream;
 use tokio_util::codec::{Framed, LinesCodec};
 
+use crate::process::send_descriptor;
+
 /// Bounds one message from QEMU.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
 
 /// Bounds each command. The first also waits for QEMU to build the machine, on a node that may be busy.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// What QEMU calls the socket over which its state goes, and that as a URI.
+const STATE: &str = "state";
+const STATE_URI: &str = "fd:state";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum QmpError {
@@ -57,6 +64,14 @@ struct ErrorReply {
     desc: String,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case", default)]
+struct Migration {
+    status: String,
+    error_desc: String,
+    blocked_reasons: Vec<String>,
+}
+
 impl Message {
     fn ending(&self) -> Option<Ending> {
         match (self.event.as_deref()?, self.data["reason"].as_str()) {
@@ -74,12 +89,14 @@ pub(super) struct Qmp {
     last_id: u64,
     /// The first ending that was announced, kept here as it may come in the middle of a command.
     ending: Option<Ending>,
+    /// Whether it is we who are pausing the guest, which is no ending.
+    is_pausing: bool,
 }
 
 impl Qmp {
     pub fn new(socket: UnixStream) -> Self {
         let lines = Framed::new(socket, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
-        Self { lines, last_id: 0, ending: None }
+        Self { lines, last_id: 0, ending: None, is_pausing: false }
     }
 
     /// Must come first. QEMU answers once it has built the whole machine.
@@ -87,12 +104,28 @@ impl Qmp {
         self.command("qmp_capabilities", json!({})).await
     }
 
-    pub async fn pause(&mut self) -> Result<(), QmpError> {
-        self.command("stop", json!({})).await
+    /// Returns `false` if the guest had stopped running by itself.
+    pub async fn pause(&mut self) -> Result<bool, QmpError> {
+        self.is_pausing = true;
+        let state = async {
+            self.command("stop", json!({})).await?;
+            self.run_state().await
+        }
+        .await;
+        self.is_pausing = false;
+        if state? != "paused" {
+            self.ending.get_or_insert(Ending::Paused);
+        }
+        Ok(self.ending.is_none())
     }
 
+    /// A guest that cannot be resumed has ended.
     pub async fn resume(&mut self) -> Result<(), QmpError> {
-        self.command("cont", json!({})).await
+        let resumed = self.command("cont", json!({})).await;
+        if let Err(QmpError::Refused(..)) = resumed {
+            self.ending.get_or_insert(Ending::Paused);
+        }
+        resumed
     }
 
     pub async fn press_power_button(&mut self) -> Result<(), QmpError> {
@@ -127,7 +160,7 @@ impl Qmp {
     pub async fn plug_stick(&mut self, bus: &str, id: &str, node: &str, file: &str) -> Result<(), QmpError> {
         let image = json!({"driver": "file", "node-name": node, "read-only": true, "filename": file});
         self.command("blockdev-add", image).await?;
-        let stick = json!({"driver": "usb-storage", "bus": bus, "id": id, "drive": node, "removable": true});
+        let stick = json!({"driver": "usb-storage", "bus": bus, "port": "1", "id": id, "drive": node, "removable": true});
         let plugged = self.command("device_add", stick).await;
         if plugged.is_err() {
             self.command("blockdev-del", json!({"node-name": node})).await?;
@@ -156,14 +189,68 @@ impl Qmp {
         Ok((part("major"), part("minor")))
     }
 
+    /// Puts a node that fails every request between a disk and its `healthy` one. It is made only now, since QEMU 10
+    /// would leave one that is unused inactive after a restore.
+    pub async fn fail_disk(&mut self, disk: &str, failing: &str, healthy: &str) -> Result<(), QmpError> {
+        // This event comes once, at the start. Those of reads and writes would let a discard through before them.
+        let errors = json!([{"event": "none"}]);
+        let node = json!({"driver": "blkdebug", "node-name": failing, "discard": "unmap", "image": healthy, "inject-error": errors});
+        self.command("blockdev-add", node).await?;
+        self.move_disk(disk, failing).await
+    }
+
+    pub async fn mend_disk(&mut self, disk: &str, failing: &str, healthy: &str) -> Result<(), QmpError> {
+        self.move_disk(disk, healthy).await?;
+        self.command("blockdev-del", json!({"node-name": failing})).await
+    }
+
     /// Puts another block node under a raw one.
-    pub async fn move_disk(&mut self, disk: &str, onto: &str) -> Result<(), QmpError> {
+    async fn move_disk(&mut self, disk: &str, onto: &str) -> Result<(), QmpError> {
         let options = json!({"driver": "raw", "node-name": disk, "discard": "unmap", "file": onto});
         self.command("blockdev-reopen", json!({"options": [options]})).await
     }
 
     pub async fn save_screen(&mut self, file: &str) -> Result<(), QmpError> {
         self.command("screendump", json!({"filename": file})).await
+    }
+
+    /// In QEMU's words.
+    pub async fn obstacles_to_migration(&mut self) -> Result<Vec<String>, QmpError> {
+        Ok(self.execute::<Migration>("query-migrate", json!({})).await?.blocked_reasons)
+    }
+
+    /// Has QEMU begin to write its state.
+    pub async fn send_state(&mut self, socket: BorrowedFd<'_>) -> Result<(), QmpError> {
+        self.command("migrate-set-parameters", json!({"max-bandwidth": 1_u64 << 40})).await?;
+        self.hand_over(socket).await?;
+        self.command("migrate", json!({"uri": STATE_URI})).await
+    }
+
+    /// Has it begin to read that.
+    pub async fn receive_state(&mut self, socket: BorrowedFd<'_>) -> Result<(), QmpError> {
+        self.hand_over(socket).await?;
+        self.command("migrate-incoming", json!({"uri": STATE_URI})).await
+    }
+
+    async fn hand_over(&mut self, socket: BorrowedFd<'_>) -> Result<(), QmpError> {
+        send_descriptor(self.lines.get_ref(), b" ", socket).map_err(|_| QmpError::Closed)?;
+        self.command("getfd", json!({"fdname": STATE})).await
+    }
+
+    /// Waits for either to end. Our end of the socket must be closed.
+    pub async fn migrated(&mut self) -> Result<(), QmpError> {
+        let deadline = tokio::time::Instant::now() + COMMAND_TIMEOUT;
+        while tokio::time::Instant::now() < deadline {
+            let Migration { status, error_desc, .. } = self.execute("query-migrate", json!({})).await?;
+            // It has an outcome a moment before it lets the guest be resumed.
+            let is_finishing = self.run_state().await? == "finish-migrate";
+            match if is_finishing { "active" } else { &*status } {
+                "completed" => return Ok(()),
+                "failed" | "cancelled" => return Err(QmpError::Refused("migrate", error_desc)),
+                _ => tokio::time::sleep(Duration::from_millis(1)).await,
+            }
+        }
+        Err(QmpError::Silent("migrate"))
     }
 
     /// Such as `running`, `internal-error` or `io-error`.
@@ -221,7 +308,8 @@ impl Qmp {
             Some(Err(MaxLineLengthExceeded)) => return Err(QmpError::TooLong),
             Some(Err(Io(_))) | None => return Err(QmpError::Closed),
         };
-        self.ending = self.ending.take().or_else(|| message.ending());
+        let ending = message.ending().filter(|ending| !(self.is_pausing && matches!(ending, Ending::Paused)));
+        self.ending = self.ending.take().or(ending);
         Ok(message)
     }
 }
@@ -255,10 +343,21 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_migration_has_not_ended_until_the_guest_can_be_resumed() {
+        let states = ["completed", "finish-migrate", "completed", "postmigrate"].into_iter().zip(1..);
+        let answers =
+            Vec::from_iter(states.map(|(status, id)| json!({"return": {"status": status}, "id": id})));
+        let (mut qmp, _qemu) = qemu_that_says(&answers).await;
+        qmp.migrated().await.unwrap();
+        assert_eq!(qmp.last_id, 4);
+    }
+
+    #[tokio::test]
     async fn a_command_gets_its_own_answer() {
         let error = json!({"error": {"class": "GenericError", "desc": "no"}, "id": 1});
         let (mut qmp, _qemu) = qemu_that_says(&[json!({"return": {}, "id": 0}), error]).await;
         assert_eq!(qmp.resume().await.unwrap_err().to_string(), "QEMU refused `cont`: no");
+        assert!(matches!(qmp.ending().await, Ending::Paused));
     }
 
     #[tokio::test]

@@ -6,15 +6,16 @@ use std::path::Path;
 use tokio::io::AsyncReadExt;
 
 use super::qmp::Qmp;
-use super::storage;
 use crate::machine::{MachineError, Screen};
+
+const FILE: &str = "screen.ppm";
 
 /// Bounds a picture, whose size the guest chooses. One of 4K fits.
 const MAX_BYTES: u64 = 32 << 20;
 
-pub(super) async fn capture(qmp: &mut Qmp, work_dir: &Path) -> Result<Screen, MachineError> {
-    qmp.save_screen(storage::SCREEN).await?;
-    take_file(&work_dir.join(storage::SCREEN)).await.map_err(MachineError::Screen)
+pub(super) async fn capture(qmp: &mut Qmp, folder: &Path) -> Result<Screen, MachineError> {
+    qmp.save_screen(FILE).await?;
+    take_file(&folder.join(FILE)).await.map_err(MachineError::Screen)
 }
 
 async fn take_file(path: &Path) -> io::Result<Screen> {

@@ -3,19 +3,18 @@
 //! A TPM counts each loss of power as a guess at a password, and swtpm locks out after three. So when QEMU
 //! has gone, we take its place and shut the TPM down in order.
 
-use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::environment::Environment;
-use super::storage;
-use crate::process::{Process, Spawn};
+use crate::process::{Process, Spawn, send_descriptor};
+use crate::store::files;
 
 /// Bounds the shutdown. swtpm may first have to finish making a key.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,9 +36,9 @@ pub(super) struct Tpm {
 
 impl Tpm {
     /// Returns QEMU's end too.
-    pub fn spawn(environment: &Environment) -> io::Result<(Self, OwnedFd)> {
+    pub fn spawn(environment: &Environment, folder: &Path) -> io::Result<(Self, OwnedFd)> {
         let (theirs, control) = UnixStream::pair()?;
-        let state = format!("dir={}", storage::TPM);
+        let state = format!("dir={}", files::TPM_FOLDER);
         let channel = format!("type=unixio,clientfd={}", theirs.as_raw_fd());
         let for_qemu = control.try_clone()?.into();
         let spawn = Spawn {
@@ -49,7 +48,7 @@ impl Tpm {
             stdin: Stdio::null(),
             stdout: Stdio::null(),
         };
-        let process = Process::spawn(spawn, &environment.namespace, &environment.work_dir)?;
+        let process = Process::spawn(spawn, &environment.namespace, folder)?;
         Ok((Self { process, control }, for_qemu))
     }
 
@@ -64,6 +63,11 @@ impl Tpm {
     /// How swtpm exited, if it has.
     pub async fn exit(&mut self) -> Option<String> {
         self.process.exit().await
+    }
+
+    /// For one whose state is of no more use.
+    pub async fn discard(self) {
+        self.process.kill().await;
     }
 
     /// QEMU must have gone. Returns the end of swtpm's stderr.
@@ -86,12 +90,7 @@ impl Tpm {
         let (mut commands, theirs) = tokio::net::UnixStream::pair()?;
         let theirs = theirs.into_std()?;
         theirs.set_nonblocking(false)?;
-        let sockets = [theirs.as_fd()];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut rights = SendAncillaryBuffer::new(&mut space);
-        rights.push(SendAncillaryMessage::ScmRights(&sockets));
-        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
-        sendmsg(&self.control, &[IoSlice::new(&SET_DATA_SOCKET)], &mut rights, flags)?;
+        send_descriptor(&self.control, &SET_DATA_SOCKET, theirs.as_fd())?;
         drop(theirs);
 
         commands.write_all(&SHUTDOWN).await?;

@@ -13,7 +13,8 @@ use super::error::QemuError;
 use super::instance::Instance;
 use super::qmp::Ending;
 use super::{storage, uefi};
-use crate::machine::{Bios, Board, Devices, Hardware, Ports, SecureBoot, Version};
+use crate::machine::{Bay, Bios, Board, Hardware, Ports, SecureBoot, Startup};
+use crate::store::Store;
 
 /// How long firmware may stay silent under KVM. It needs about a second, and a KVM that cannot run it
 /// usually says so at once, so only a hang waits this long.
@@ -22,6 +23,7 @@ const KVM_TIMEOUT: Duration = Duration::from_secs(15);
 /// A host that is known to start a machine, and has its firmware variables and its TPM as they leave the factory.
 pub(crate) struct WarmHost {
     pub(super) environment: Environment,
+    pub store: Store,
     /// What the variables say.
     pub(super) secure_boot: SecureBoot,
     accelerator: Accelerator,
@@ -67,23 +69,22 @@ pub(crate) async fn warm_up(
     mut environment: Environment,
     settings: &RunnerSettings,
 ) -> Result<WarmHost, QemuError> {
+    let store = Store::create(&environment.work_dir).map_err(storage::failed(&environment.work_dir))?;
     uefi::unpack_templates(&mut environment).await?;
-    let mut hardware = Hardware::plain(Board::basic(environment.architecture), settings);
+    let hardware = Hardware::plain(Board::basic(environment.architecture), settings);
     let preference = settings.accelerator();
     // Otherwise what a bind must know of the host depends on the trial.
     if settings.skip_trial && preference != Preference::Kvm && hardware.memory_modules().count() == 1 {
-        // By then they would be the claim's own.
-        hardware.disks.clear();
         return Ok(WarmHost {
             secure_boot: reset_to_factory(&environment).await?,
             environment,
+            store,
             accelerator: Accelerator::Emulation,
             smm_accelerator: Accelerator::Emulation,
             has_one_module: true,
             untried: (preference == Preference::Auto).then_some(hardware),
         });
     }
-    storage::create_disks(&environment.work_dir, &hardware.disks).await?;
 
     let obstacle = match preference {
         Preference::Emulated => Some("its accelerator is set to emulated".into()),
@@ -95,7 +96,8 @@ pub(crate) async fn warm_up(
     // A failure that has nothing to do with KVM shows here too, and must not be blamed on KVM.
     reset_to_factory(&environment).await?;
     let bios = Bios::factory(hardware.cores, 1);
-    let run = trial(&hardware, &bios, accelerator, SecureBoot::Disabled);
+    let bays = Bay::blank(&store, &hardware.disks);
+    let run = Run { hardware: &hardware, accelerator, startup: Startup::plain(&bios, &bays) };
     let mut instance = Instance::start_paused(&environment, run, &Ports::new().0).await?;
     let qemu_version = match instance.qmp.version().await {
         Ok(version) => version,
@@ -104,10 +106,17 @@ pub(crate) async fn warm_up(
     instance.stop().await;
     let smm_accelerator = choose_for_smm(&mut environment, &hardware, preference, obstacle).await?;
 
-    storage::remove_disks(&environment.work_dir, &hardware.disks).await?;
     let secure_boot = reset_to_factory(&environment).await?;
     let has_one_module = qemu_version >= (9, 1);
-    Ok(WarmHost { environment, secure_boot, accelerator, smm_accelerator, has_one_module, untried: None })
+    Ok(WarmHost {
+        environment,
+        store,
+        secure_boot,
+        accelerator,
+        smm_accelerator,
+        has_one_module,
+        untried: None,
+    })
 }
 
 /// `obstacle` is what has kept KVM from running the plain build.
@@ -153,27 +162,8 @@ async fn choose_for_secure_boot(
 }
 
 async fn reset_to_factory(environment: &Environment) -> Result<SecureBoot, QemuError> {
-    storage::reset_to_factory(&environment.work_dir).await?;
+    storage::reset_to_factory(&environment.folder()).await?;
     uefi::reset_to_factory(environment).await
-}
-
-fn trial<'a>(
-    hardware: &'a Hardware,
-    bios: &'a Bios,
-    accelerator: Accelerator,
-    secure_boot: SecureBoot,
-) -> Run<'a> {
-    Run {
-        hardware,
-        accelerator,
-        bios,
-        bios_version: Version::factory(),
-        hidden_disks: &[],
-        order: &[],
-        needs_link_local: false,
-        has_stick: false,
-        secure_boot,
-    }
 }
 
 async fn obstacle_to_kvm(
@@ -203,11 +193,11 @@ async fn try_kvm(
 
     let (ports, _) = Ports::new();
     let bios = Bios::factory(hardware.cores, 1);
+    let mut startup = Startup { secure_boot, ..Startup::plain(&bios, &[]) };
     // The holder must not find requests from a machine that has never been on.
-    let mut devices = Devices::default();
-    devices.faults.cable_pulled[0] = true;
-    let run = trial(hardware, &bios, Accelerator::Kvm, secure_boot);
-    let started = Instance::start(environment, run, devices, &ports).await;
+    startup.devices.faults.cable_pulled[0] = true;
+    let run = Run { hardware, accelerator: Accelerator::Kvm, startup };
+    let started = Instance::start(environment, run, &ports).await;
     let mut instance = started.map_err(|error| error.to_string())?;
     let outcome = tokio::select! {
         () = ports.console.first_output() => Ok(()),

@@ -18,7 +18,7 @@ use super::protocol::middleware;
 use super::service::{Routes, Service};
 use super::system::{
     bios, boot, boot_options, computer_system, faults, inventory, nic, screenshot, secure_boot, serial,
-    storage, volumes,
+    snapshots, storage, volumes,
 };
 use super::{chassis, events, root};
 use crate::machine::Machine;
@@ -54,6 +54,7 @@ pub(crate) fn router(machine: Arc<Machine>, settings: RunnerSettings, stop: Canc
         faults::routes(system),
         serial::routes(&settings.console_path()),
         screenshot::routes(system),
+        snapshots::routes(system),
     ];
     let service = Arc::new(Service::new(machine, settings, stop));
     let routes = routes

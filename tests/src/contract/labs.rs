@@ -114,7 +114,7 @@ pub async fn a_request_gets_the_hardware_that_it_describes_and_never_more_than_i
         ),
         (json!({"cpus": 2, "pool": "runner-amd64"}), ["needs 2 cores", "pool runner-amd64 has 1 core"]),
         (json!({"disks": [{"size": "1Ti"}, {"size": "1Ti"}]}), ["machines[0]", "needs 2Ti of disk"]),
-        (json!({"disks": [{"image": "a.qcow2"}]}), ["machines[0].disks[0].image", "unknown key"]),
+        (json!({"disks": [{"image": "a.qcow2"}]}), ["machines[0].disks[0].image", "only for the client"]),
         (json!({"nics": [{"network": "provison"}]}), ["machines[0].nics[0].network", "provision"]),
     ] {
         asked["machines"] = json!([machine]);

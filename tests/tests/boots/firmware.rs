@@ -112,7 +112,7 @@ async fn a_cut_of_power_while_the_firmware_writes_loses_no_variable(architecture
     let rig = Rig::new(architecture, &[]).await;
     let bmc = rig.claimed.bmc();
     let pod = &rig.claimed.lab.allocation().pod.name;
-    let chip = rig.server.shell.path(&format!("state/machines/{pod}/uefi-variables.fd"));
+    let chip = rig.server.shell.path(&format!("state/machines/{pod}/machine/uefi-variables.fd"));
     let written = || chip.metadata().unwrap().modified().unwrap();
     let has_keys = || {
         let mut store = vec![0; 128 << 10];

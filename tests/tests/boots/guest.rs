@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use playpen_api::Architecture;
 use playpen_client::{BootSource, Reset};
-use playpen_tests::{Claimed, LocalServer, Shell, Terminal, guest_media, pool};
+use playpen_tests::{Claimed, LocalServer, Shell, guest_media, pool};
 use serde_json::json;
 
 use crate::{Rig, on_both};
@@ -81,12 +81,6 @@ async fn a_pools_machine_boots_through_its_nic_and_has_its_disks() {
     }
 }
 
-/// Sends a command to the TPM. Both it and the answer are in hexadecimal.
-async fn ask_tpm(terminal: &mut Terminal, command: &str) -> String {
-    let command = command.replace(' ', "");
-    terminal.run(&format!("(echo {command} | xxd -r -p >/tmp/c; cat /tmp/c >&3; dd bs=4096 count=1 status=none <&3 | xxd -p -c 256) 3<>/dev/tpm0")).await
-}
-
 async fn variables_tpm_and_disk_last_through_a_cut_of_power(architecture: Architecture) {
     // With an empty password, which is guarded against guessing.
     const SESSION: &str = "00000009 40000009 0000 00 0000";
@@ -101,7 +95,7 @@ async fn variables_tpm_and_disk_last_through_a_cut_of_power(architecture: Archit
     let mut terminal = rig.boot_iso().await;
     for command in [&define, &write, &write] {
         // The first use of such a password may be told to try again.
-        let answer = ask_tpm(&mut terminal, command).await;
+        let answer = terminal.ask_tpm(command).await;
         assert!(["00000000", "00000922"].contains(&&answer[12..20]), "{answer}");
     }
     let keep =
@@ -113,11 +107,11 @@ async fn variables_tpm_and_disk_last_through_a_cut_of_power(architecture: Archit
     terminal.booted_from("cd").await;
     assert_eq!(terminal.run(&format!("cat {variable} | tail -c 4; head -c 4 /dev/vda")).await, "keptkept");
     assert!(
-        ask_tpm(&mut terminal, count_guesses).await.ends_with("0000020e00000000"),
+        terminal.ask_tpm(count_guesses).await.ends_with("0000020e00000000"),
         "the cut counted as a guess"
     );
-    ask_tpm(&mut terminal, &read).await;
-    assert!(ask_tpm(&mut terminal, &read).await.contains("0002cafe"));
+    terminal.ask_tpm(&read).await;
+    assert!(terminal.ask_tpm(&read).await.contains("0002cafe"));
 }
 
 async fn the_guest_hears_the_power_button(architecture: Architecture) {

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers fail as the tests that call them do")]
 
+mod disks;
 mod doctor;
 mod embedded;
 mod keys;
@@ -14,6 +15,7 @@ mod rigs;
 mod scarcity;
 mod serve;
 mod sharing;
+mod snapshots;
 mod state_folder;
 
 mod contract {

@@ -54,9 +54,16 @@ async fn every_setting_shapes_both_the_answer_and_the_machine() {
         |pid| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default().replace('\0', " ");
     let commands: String = server.program.footprint().pids.into_iter().map(read).collect();
     assert!(commands.contains("-smp 3") && commands.contains("-m 300"), "{commands}");
-    let machine = server.shell.path("state/machines").join(answer["pod"]["name"].as_str().unwrap());
-    assert!(fs::read_dir(machine).unwrap().any(|file| file.unwrap().metadata().unwrap().len() == 3 << 30));
     server.caller.release("k").await;
+
+    // A snapshot's lab gives the same again, though a lab file could not name that gateway.
+    let again = r#"playpen run -- sh -ec 'playpen snapshot save a; playpen snapshot export a file'
+        playpen run --from file -- sh -ec 'playpen disk export disk.raw; echo $PLAYPEN_GATEWAY_IP $PLAYPEN_GUEST_IP'
+        stat -c %s disk.raw"#;
+    assert_eq!(
+        server.shell.script(again).await.success(),
+        format!("172.20.1.1 172.20.0.50\n{}\n", 3_u64 << 30)
+    );
     server.close().await;
 }
 

@@ -174,7 +174,7 @@ async fn an_encoded_image_is_decoded_within_the_limit_or_refused() {
     let web = claimed.serve(Router::new().route("/{encoding}/{file}", get(send)), None);
     for path in ["/gzip/gzip", "/X-GZIP/gzip", "/deflate/zlib", "/identity/plain"] {
         claimed.bmc().cd().insert(&web.url(path), |_| {}).await.unwrap();
-        server.shell.script("cmp plain state/machines/*/*.iso").await.success();
+        server.shell.script("cmp plain state/machines/*/machine/*.iso").await.success();
     }
     for (path, words) in [
         ("/br/plain", "encoding \"br\""),

@@ -162,3 +162,24 @@ async fn a_bridge_that_cannot_be_tried_is_not_passed_in_silence() {
     assert_eq!(shell.script(script).await.success().matches("FORWARD -i br0 -o br0").count(), 2);
     down(&shell).await;
 }
+
+#[tokio::test]
+async fn a_snapshot_of_a_lab_on_a_bridge_starts_on_that_bridge_or_on_another() {
+    let shell = host(LAB).await;
+    let export = "playpen up --local --lab lab.yaml; playpen boot pxe -m 1; playpen snapshot save a
+        playpen exec -- playpen snapshot export a lab.snapshot; playpen down";
+    shell.script(export).await.success();
+    let target = "ask 1 Systems/1 | jq -r .Boot.BootSourceOverrideTarget; playpen down";
+    let again = format!("playpen up --local --from lab.snapshot; {target}");
+    assert_eq!(asking(&shell, &again).await.success(), "Pxe\n");
+
+    shell.script("ip link set br0 down; ip link set br0 name br-7 up").await.success();
+    shell.script("playpen up --local --from lab.snapshot").await.failure(1, &["br0"]);
+    shell
+        .script("playpen up --local --from lab.snapshot --bridge lam=br-7")
+        .await
+        .failure(1, &["--bridge", "lan"]);
+    let elsewhere = format!("playpen up --local --from lab.snapshot --bridge lan=br-7; {target}");
+    assert_eq!(asking(&shell, &elsewhere).await.success(), "Pxe\n");
+    down(&shell).await;
+}

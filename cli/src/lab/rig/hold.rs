@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use playpen_api::{Allocation, IdempotencyKey, lab::LabSpec};
 use playpen_client::{
-    Client, LabOptions,
+    Client, LabOptions, Seed,
     rig::{Door, Rig, RigFolder},
 };
 use serde_json::{Value, json};
@@ -138,6 +138,8 @@ impl Daemon {
         let earlier = self.folder.allocation()?;
         if earlier.is_some() {
             output::progress("reconnecting");
+            // The machines have it, and its files may be gone by now.
+            options.seed = Seed::Blank;
             options.connect.pcap = options.connect.pcap.as_deref().map(beside_earlier);
         }
         let mut server_ended = std::pin::pin!(server_ended);

@@ -5,7 +5,7 @@ use std::{path::absolute, time::Duration};
 use anyhow::{Result, ensure};
 use playpen_api::{Architecture, IdempotencyKey, Secret, lab::LabSpec, runner::RunnerSettings};
 use playpen_client::{
-    Client, ConnectOptions, ControlPlaneVersion, KubeconfigOrigin, LabOptions, rig::RigFolder,
+    Client, ConnectOptions, ControlPlaneVersion, KubeconfigOrigin, LabOptions, Seed, rig::RigFolder,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -35,6 +35,8 @@ struct Shape {
     pool: Option<String>,
     control_plane: Option<ControlPlaneVersion>,
     control_plane_pool: Option<String>,
+    #[serde(default)]
+    seed: Seed,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,6 +76,7 @@ impl Record {
             machines,
             control_plane,
             control_plane_pool,
+            seed,
             mut connect,
             ..
         } = options;
@@ -87,6 +90,7 @@ impl Record {
                 pool: claim.pool,
                 control_plane,
                 control_plane_pool,
+                seed,
             },
             connection: connect,
             server,
@@ -102,11 +106,14 @@ impl Record {
 
     /// For a shared server, its private key is still to be set.
     pub fn options(&self) -> Result<LabOptions> {
-        let Shape { file, count, architecture, pool, control_plane, control_plane_pool } = self.lab.clone();
+        let Shape { file, count, architecture, pool, control_plane, control_plane_pool, seed } =
+            self.lab.clone();
         let mut options = LabOptions::from(LabSpec::read(file.to_string().as_bytes())?);
         options.count = count;
         options.control_plane = control_plane;
         options.control_plane_pool = control_plane_pool;
+        options.seed = seed;
+        options.progress = output::transfers();
         options.connect = self.connection.clone();
         options.claim.key = self.key.clone();
         options.claim.architecture = architecture;

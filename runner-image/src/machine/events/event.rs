@@ -134,6 +134,18 @@ pub(crate) enum Event {
         cause: String,
     },
     Reported(Report),
+
+    /// With the snapshot's name.
+    Snapshot(SnapshotEvent, String),
+    DiskImported(usize),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SnapshotEvent {
+    Saved,
+    Restored,
+    Imported,
+    Deleted,
 }
 
 /// An event that somebody has handed to the BMC.
@@ -266,6 +278,11 @@ impl fmt::Display for Event {
                 write!(f, "A record was added to the SEL: {}.", hex::encode(&record[2..]))
             }
             Self::Reported(Report::Test { message, .. }) => write!(f, "A test event was sent: {message}"),
+
+            Self::Snapshot(what, name) => {
+                write!(f, "The snapshot {name} was {}.", format!("{what:?}").to_lowercase())
+            }
+            Self::DiskImported(index) => write!(f, "An image was written to {}.", Part::Drive(*index)),
         }
     }
 }

@@ -5,6 +5,6 @@ mod event;
 mod setup_change;
 mod stream;
 
-pub(crate) use self::event::{Boot, Event, Report, Severity};
+pub(crate) use self::event::{Boot, Event, Report, Severity, SnapshotEvent};
 pub(super) use self::setup_change::of_setup_change;
 pub(crate) use self::stream::{Entry, EventStream, MAX_ENTRIES};

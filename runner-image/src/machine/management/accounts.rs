@@ -1,11 +1,12 @@
 //! The BMC's users, and what each may do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use playpen_api::{IpmiInfo, Secret};
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::machine::events::{Event, EventStream};
@@ -31,7 +32,7 @@ pub(crate) enum AccountError {
     Full,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct User {
     pub name: String,
     pub password: Secret,
@@ -63,7 +64,7 @@ impl User {
 }
 
 /// IPMI's switches for a user on the LAN. Tools check that each reads back.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct IpmiAccess {
     pub has_messaging: bool,
     /// Without it, the user's limit is "no access".
@@ -144,11 +145,53 @@ impl Table {
     }
 }
 
+/// Every user but the holder, by their ids.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(in crate::machine) struct SavedUsers(BTreeMap<u64, User>);
+
+impl SavedUsers {
+    /// Whether a BMC could have come to have them.
+    pub fn is_sound(&self) -> bool {
+        let slots = BTreeSet::from_iter(self.0.values().map(|user| user.slot).chain([*SLOTS.start()]));
+        let is_sound = |(id, user): (&u64, &User)| {
+            (HOLDER + 1..1 << 32).contains(id)
+                && u32::try_from(user.revision).is_ok()
+                && SLOTS.contains(&user.slot)
+                && parse_name(&user.name).is_ok()
+        };
+        slots.len() == self.0.len() + 1 && self.0.iter().all(is_sound)
+    }
+}
+
 impl Accounts {
     pub(in crate::machine) fn new(name: String, password: Secret, events: Arc<EventStream>) -> Self {
         let holder = User { slot: *SLOTS.start(), ..User::new(name, password, Role::Administrator) };
         let table = Table { users: [(HOLDER, holder)].into(), last_id: HOLDER };
         Self { table: Mutex::new(table), changed: Notify::new(), events }
+    }
+
+    pub(in crate::machine) fn save(&self) -> SavedUsers {
+        SavedUsers(self.table.lock().users.clone().split_off(&(HOLDER + 1)))
+    }
+
+    /// Gives users of another BMC ids that none has had here, or a session might become another's.
+    pub(in crate::machine) fn adopt(&self, SavedUsers(saved): &mut SavedUsers) {
+        let mut table = self.table.lock();
+        *saved =
+            std::mem::take(saved).into_iter().map(|(id, user)| (id + table.last_id - HOLDER, user)).collect();
+        table.last_id = saved.last_key_value().map_or(table.last_id, |(id, _)| *id);
+    }
+
+    /// The holder stays, and so no other can have their name.
+    pub(in crate::machine) fn restore(&self, SavedUsers(saved): &SavedUsers) {
+        let mut table = self.table.lock();
+        table.users.retain(|id, _| *id == HOLDER);
+        for (id, user) in saved {
+            if table.named(&user.name).is_none() {
+                table.users.insert(*id, user.clone());
+            }
+        }
+        self.changed.notify_waiters();
     }
 
     pub fn ids(&self) -> Vec<u64> {

@@ -59,6 +59,16 @@ impl Controller {
         }
     }
 
+    /// The version that it runs, and that of its next start.
+    pub(in crate::machine) fn save(&self) -> [Version; 2] {
+        [self.version(), self.flashed()]
+    }
+
+    /// It does not restart, so its sessions last.
+    pub(in crate::machine) fn restore(&self, [version, flashed]: [Version; 2]) {
+        self.state.send_modify(|state| *state = State { version, flashed, ..*state });
+    }
+
     pub(super) fn flashed(&self) -> Version {
         self.state.borrow().flashed
     }

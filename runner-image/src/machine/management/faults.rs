@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use playpen_api::Quirk;
-use playpen_api::oem::{DiskFaults, FANS, Faults, NicFaults, SUPPLIES};
+use playpen_api::oem::{DiskFaults, FANS, Faults, MAX_DELAY_MILLISECONDS, NicFaults, SUPPLIES};
 use playpen_tunnel::Cable;
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::health::Health;
 use crate::machine::error::MachineError;
 use crate::machine::events::{Event, EventStream};
 use crate::machine::handle::Handle;
-use crate::machine::state::{PartFaultChange, Reset};
+use crate::machine::state::Reset;
+use crate::machine::status::PartFaultChange;
 
 /// The faults to set or mend. The rest stay.
 #[derive(Debug, Default)]
@@ -37,7 +39,7 @@ pub(crate) struct FaultChange {
 }
 
 /// How long the BMC waits before it looks at a call.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Delay {
     pub milliseconds: u32,
     /// How many more calls get it. `None`: all.
@@ -45,7 +47,7 @@ pub(crate) struct Delay {
 }
 
 /// The faults that only the BMC knows of, and not the guest.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct BmcFaults {
     delay: Delay,
     unavailable_calls: u32,
@@ -89,6 +91,22 @@ impl BmcFaults {
     }
 }
 
+/// The faults that the supervisor does not keep.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(in crate::machine) struct SavedFaults {
+    bmc: BmcFaults,
+    /// For each NIC, from 0 to 1.
+    frame_loss: Vec<f64>,
+}
+
+impl SavedFaults {
+    /// Whether they could have been set.
+    pub fn is_sound(&self) -> bool {
+        self.bmc.delay.milliseconds <= MAX_DELAY_MILLISECONDS
+            && self.frame_loss.iter().all(|share| (0.0..=1.0).contains(share))
+    }
+}
+
 pub(crate) struct FaultInjector {
     supervisor: Handle,
     events: Arc<EventStream>,
@@ -113,6 +131,16 @@ impl FaultInjector {
     ) -> Self {
         let bmc = Mutex::new(BmcFaults { quirks: quirks_of_lab.clone(), ..BmcFaults::default() });
         Self { supervisor, events, cables, disks, bmc, quirks_of_lab, stop }
+    }
+
+    pub(in crate::machine) fn save(&self) -> SavedFaults {
+        let frame_loss = self.cables.iter().map(|cable| cable.loss.get()).collect();
+        SavedFaults { bmc: self.bmc.lock().clone(), frame_loss }
+    }
+
+    pub(in crate::machine) fn restore(&self, saved: &SavedFaults) {
+        self.bmc.lock().clone_from(&saved.bmc);
+        self.cables.iter().zip(&saved.frame_loss).for_each(|(cable, share)| cable.loss.set(*share));
     }
 
     pub fn has(&self, quirk: Quirk) -> bool {

@@ -5,7 +5,7 @@ use playpen_api::oem::{FANS, Faults, SUPPLIES};
 use crate::machine::events::Severity;
 use crate::machine::part::{Part, Spot};
 use crate::machine::raid::{Condition, Volume};
-use crate::machine::state::{FailedPart, Status};
+use crate::machine::status::{FailedPart, Status};
 
 /// The health of every part at one moment.
 #[derive(Debug, Clone)]

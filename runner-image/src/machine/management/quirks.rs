@@ -8,7 +8,8 @@ use tokio::time::Instant;
 
 use crate::machine::error::MachineError;
 use crate::machine::setup::{BootEnabled, Setup};
-use crate::machine::state::{Power, Reset};
+use crate::machine::state::Reset;
+use crate::machine::status::Power;
 
 /// How long [`Quirk::SlowPower`] reports the earlier state.
 const POWER_LAG: Duration = Duration::from_secs(5);
@@ -29,6 +30,10 @@ impl PowerLag {
         if self.held().is_none() {
             *self.0.lock() = Some((power, Instant::now() + POWER_LAG));
         }
+    }
+
+    pub fn end(&self) {
+        *self.0.lock() = None;
     }
 
     pub fn held(&self) -> Option<Power> {

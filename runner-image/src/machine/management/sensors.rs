@@ -4,7 +4,7 @@ use playpen_api::oem::{FANS, Faults, SUPPLIES};
 
 use crate::machine::hardware::Hardware;
 use crate::machine::part::{Part, Spot};
-use crate::machine::state::Power;
+use crate::machine::status::Power;
 
 /// What one supply can give, which is enough for the largest machine.
 pub(crate) const SUPPLY_WATTS: u32 = 800;

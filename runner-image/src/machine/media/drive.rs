@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use playpen_api::ByteSize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::file;
@@ -17,14 +18,14 @@ use crate::machine::error::MachineError;
 use crate::machine::events::{Event, EventStream};
 use crate::machine::handle::Handle;
 use crate::machine::outbound::{Download, DownloadError, Source, Uplink};
-use crate::machine::state::{Disc, Power};
+use crate::machine::status::{Disc, Power};
 use crate::machine::tasks::{TaskError, TaskList};
-use crate::machine::trust::TrustStore;
+use crate::machine::trust::{Certificates, TrustStore};
 
 /// Bounds the changes that wait for the drive.
 const QUEUE: usize = 8;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct DriveStatus {
     /// What the drive holds, or is fetching.
     pub source: Option<Source>,
@@ -42,7 +43,31 @@ pub(crate) struct Change {
     pub verifies_certificate: Option<bool>,
 }
 
-type Request = (Change, oneshot::Sender<Result<Option<u64>, MachineError>>);
+enum Request {
+    Change(Change, oneshot::Sender<Result<Option<u64>, MachineError>>),
+    Hold(oneshot::Sender<HeldDrive>),
+}
+
+/// All of a drive but its image.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(in crate::machine) struct SavedDrive {
+    pub status: DriveStatus,
+    pub trust: Certificates,
+}
+
+/// A drive that does nothing until this is dropped.
+pub(in crate::machine) struct HeldDrive {
+    pub is_fetching: bool,
+    release: oneshot::Sender<SavedDrive>,
+}
+
+impl HeldDrive {
+    /// The saved image must be in its place, and the machine must know.
+    pub fn restore(self, saved: SavedDrive) {
+        // Without the task there is no drive.
+        let _ = self.release.send(saved);
+    }
+}
 
 /// What a machine's drives share.
 #[derive(Clone)]
@@ -94,8 +119,18 @@ impl Drive {
     /// Returns the id of the task that it has begun, if any.
     pub async fn change(&self, change: Change) -> Result<Option<u64>, MachineError> {
         let (reply, answer) = oneshot::channel();
-        self.requests.send((change, reply)).await.map_err(|_| MachineError::Stopping)?;
+        self.requests.send(Request::Change(change, reply)).await.map_err(|_| MachineError::Stopping)?;
         answer.await.unwrap_or(Err(MachineError::Stopping))
+    }
+
+    pub(in crate::machine) async fn hold(&self) -> Result<HeldDrive, MachineError> {
+        let (reply, answer) = oneshot::channel();
+        self.requests.send(Request::Hold(reply)).await.map_err(|_| MachineError::Stopping)?;
+        answer.await.map_err(|_| MachineError::Stopping)
+    }
+
+    pub(in crate::machine) fn save(&self) -> SavedDrive {
+        SavedDrive { status: self.status(), trust: self.trust.save() }
     }
 }
 
@@ -120,16 +155,32 @@ impl DriveTask {
     pub async fn run(mut self) {
         loop {
             tokio::select! {
-                request = self.queue.recv() => {
-                    let Some((change, reply)) = request else { return };
-                    if !reply.is_closed() {
-                        let _ = reply.send(self.change(change).await);
-                    }
-                }
+                request = self.queue.recv() => match request {
+                    Some(Request::Change(_, reply)) if reply.is_closed() => {}
+                    Some(Request::Change(change, reply)) => _ = reply.send(self.change(change).await),
+                    Some(Request::Hold(reply)) => self.stay_held(reply).await,
+                    None => return,
+                },
                 Some(outcome) = futures::future::OptionFuture::from(self.download.as_mut()) => {
                     self.finish(outcome).await;
                 }
             }
+        }
+    }
+
+    async fn stay_held(&mut self, reply: oneshot::Sender<HeldDrive>) {
+        let (release, released) = oneshot::channel();
+        drop(reply.send(HeldDrive { is_fetching: self.download.is_some(), release }));
+        if let Ok(SavedDrive { status, trust }) = released.await {
+            self.cancel_download();
+            self.trust.restore(&trust);
+            self.status.send_replace(status);
+        }
+    }
+
+    fn cancel_download(&mut self) {
+        if self.download.take().is_some() {
+            self.record(Err(DownloadError::Cancelled));
         }
     }
 
@@ -186,9 +237,7 @@ impl DriveTask {
     /// Drops the image, or its download, and tells the machine to expect `next`.
     async fn empty(&mut self, next: Disc) -> Result<(), MachineError> {
         let emptied = self.supervisor.change_disc(self.slot, next).await;
-        if self.download.take().is_some() {
-            self.record(Err(DownloadError::Cancelled));
-        }
+        self.cancel_download();
         self.discard().await;
         if emptied.is_err() {
             // The machine must not wait for an image that nobody fetches.

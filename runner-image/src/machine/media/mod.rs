@@ -5,3 +5,4 @@ mod file;
 
 pub(super) use self::drive::DriveConfig;
 pub(crate) use self::drive::{Change, Drive};
+pub(super) use self::drive::{HeldDrive, SavedDrive};

@@ -5,13 +5,13 @@ use std::fmt;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use playpen_api::{Secret, urls};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 /// Bounds a URL, which is kept and shown.
 const MAX_URL_BYTES: usize = 4096;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub(crate) enum Protocol {
     Http,
@@ -29,14 +29,15 @@ impl Protocol {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Login {
     pub username: String,
     pub password: Secret,
 }
 
 /// It displays without its query, which may be a signature.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "Spelling", try_from = "Spelling")]
 pub(crate) struct Source {
     /// Without a user or a password.
     pub(super) url: Url,
@@ -44,6 +45,23 @@ pub(crate) struct Source {
     pub image: Secret,
     pub protocol: Protocol,
     pub login: Option<Login>,
+}
+
+/// What a snapshot keeps of one.
+type Spelling = (Secret, Protocol, Option<Login>);
+
+impl From<Source> for Spelling {
+    fn from(source: Source) -> Self {
+        (source.image, source.protocol, source.login)
+    }
+}
+
+impl TryFrom<Spelling> for Source {
+    type Error = String;
+
+    fn try_from((image, protocol, login): Spelling) -> Result<Self, String> {
+        Self::parse(image.expose(), Some(protocol), login)
+    }
 }
 
 impl Source {

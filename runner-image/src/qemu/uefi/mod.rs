@@ -20,6 +20,7 @@ use super::environment::Environment;
 use super::error::QemuError;
 use super::storage;
 use crate::machine::{BootMode, BootOrder, BootPlan, Hardware, KeyReset, PreparedFirmware, SecureBoot};
+use crate::store::files;
 
 /// Bounds what is read of a chip. arm64's has 64 MiB, of which the firmware uses the first 768 KiB.
 const USED_BYTES: u64 = 1 << 20;
@@ -40,7 +41,7 @@ pub(super) async fn reset_to_factory(environment: &Environment) -> Result<Secure
     reset_keys(environment, &mut store, KeyReset::ResetAllKeysToDefault).await?;
     let secure_boot = set_secure_boot(&mut store, false);
 
-    let path = environment.work_dir.join(storage::VARIABLES);
+    let path = environment.folder().join(files::VARIABLES);
     let create = async {
         let mut chip = storage::make_sparse(&path, fs::metadata(template).await?.len()).await?;
         chip.write_all(&flash).await?;
@@ -52,7 +53,7 @@ pub(super) async fn reset_to_factory(environment: &Environment) -> Result<Secure
 
 /// Tidies the chip of a machine that has just stopped, and returns what it says, if it can be read.
 pub(super) async fn after_boot(environment: &Environment, hardware: &Hardware) -> Option<SecureBoot> {
-    let path = environment.work_dir.join(storage::VARIABLES);
+    let path = environment.folder().join(files::VARIABLES);
     let mut store = load(&path).await.ok()?;
     order::tidy(&mut store, hardware);
     // The next boot meets the same failure, and has somebody to tell.
@@ -62,7 +63,7 @@ pub(super) async fn after_boot(environment: &Environment, hardware: &Hardware) -
 
 /// The lasting order that the chip has now, if it can be read.
 pub(super) async fn boot_order(environment: &Environment) -> Option<BootOrder> {
-    Some(order::read(&load(&environment.work_dir.join(storage::VARIABLES)).await.ok()?).unwrap_or_default())
+    Some(order::read(&load(&environment.folder().join(files::VARIABLES)).await.ok()?).unwrap_or_default())
 }
 
 /// Readies the firmware's files for a boot.
@@ -82,7 +83,7 @@ pub(super) async fn prepare(
         outcome => PreparedFirmware { secure_boot: outcome?, reset_cause: None },
     };
 
-    let path = environment.work_dir.join(storage::BOOT_AUTHORITIES);
+    let path = environment.folder().join(files::BOOT_AUTHORITIES);
     let lists: Vec<_> = authorities.iter().flat_map(|certificate| signature_list(certificate)).collect();
     fs::write(&path, lists).await.map_err(storage::failed(&path))?;
     Ok(prepared)
@@ -93,7 +94,7 @@ async fn apply(
     plan: &BootPlan,
     hardware: &Hardware,
 ) -> Result<SecureBoot, QemuError> {
-    let path = environment.work_dir.join(storage::VARIABLES);
+    let path = environment.folder().join(files::VARIABLES);
     let mut store = load(&path).await?;
     for reset in &plan.key_resets {
         reset_keys(environment, &mut store, *reset).await?;

@@ -229,7 +229,9 @@ impl From<MachineError> for RedfishError {
             MachineError::Setup(error) => error.into(),
             MachineError::NotRunning => Self::Conflict("The machine is not running; power it on first."),
             MachineError::Raid(error) => error.into(),
-            MachineError::NoPower | MachineError::Quirk(..) => Self::Refused(error.to_string()),
+            MachineError::NoPower | MachineError::Quirk(..) | MachineError::Snapshot(_) => {
+                Self::Refused(error.to_string())
+            }
             other => Self::Unavailable(other.to_string()),
         }
     }

@@ -8,6 +8,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
+use playpen_api::snapshot;
 use serde_json::Value;
 use tower::ServiceExt;
 
@@ -22,6 +23,10 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(45);
 pub(crate) async fn check_request(request: Request, next: Next) -> Result<Response, RedfishError> {
     if request.headers().get("odata-version").is_some_and(|version| version != "4.0") {
         return Err(RedfishError::ODataVersion);
+    }
+    // These take as long as their data does, and end if that stalls.
+    if [snapshot::SNAPSHOTS, snapshot::DISKS].iter().any(|part| request.uri().path().contains(part)) {
+        return Ok(next.run(request).await);
     }
     let late = |_| RedfishError::Unavailable(format!("it did not finish within {REQUEST_TIMEOUT:?}"));
     tokio::time::timeout(REQUEST_TIMEOUT, next.run(request)).await.map_err(late)

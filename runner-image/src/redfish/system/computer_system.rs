@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::routing::{get, post};
 use http::{HeaderMap, StatusCode};
-use playpen_api::oem;
+use playpen_api::{oem, snapshot};
 use serde_json::json;
 
 use super::{bios, boot, inventory, nic, secure_boot, storage};
@@ -85,6 +85,7 @@ fn render(service: &Service, status: &Status) -> Resource {
             "SerialConsole": {"StreamURI": service.settings.console_path()},
             "ScreenshotURI": format!("{path}{}", oem::SCREENSHOT),
             "FaultsURI": format!("{path}{}", oem::FAULTS),
+            "SnapshotsURI": format!("{path}{}", snapshot::SNAPSHOTS),
         }},
     });
     PARTS.iter().for_each(|part| properties[&part[1..]] = link(&format!("{path}{part}")));

@@ -10,5 +10,6 @@ pub(super) mod nic;
 pub(super) mod screenshot;
 pub(super) mod secure_boot;
 pub(super) mod serial;
+pub(super) mod snapshots;
 pub(super) mod storage;
 pub(super) mod volumes;

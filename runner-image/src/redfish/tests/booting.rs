@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use rustix::process::{Signal, kill_process};
 
 use super::*;
-use crate::machine::Disc;
+use crate::machine::{Disc, Slot};
 
 const PXE: &str = "Start PXE over IPv4";
 
@@ -86,14 +86,12 @@ async fn an_arm64_machine_follows_its_bmc() {
 #[tokio::test]
 async fn a_new_machine_is_untouched_by_its_trial_runs_and_boots_from_the_network() {
     let machine = Fixture::new(Architecture::Amd64).await;
-    let file = |name| machine.work_dir.path().join(name);
+    let file = |name| machine.file(name);
     // Firmware that has run leaves this behind.
     let variables = std::fs::read(file("uefi-variables.fd")).unwrap();
     assert!(!variables.windows(12).any(|name| name == b"C\0o\0n\0O\0u\0t\0"));
     assert_eq!(std::fs::read_dir(file("tpm")).unwrap().count(), 0);
-    let disk = file("disk.raw").metadata().unwrap();
-    assert_eq!(disk.len(), settings().disk_size.0);
-    assert!(disk.blocks() < 16, "the disk is not sparse");
+    assert_eq!(machine.work_dir.path().join("blocks").metadata().unwrap().blocks(), 0);
     assert!(!asked_for_an_address(&machine));
 
     machine.reset("On").await;
@@ -135,18 +133,17 @@ async fn a_crash_shows_as_off_and_the_next_power_on_works() {
 #[tokio::test]
 async fn a_failed_power_on_is_a_passing_failure_that_says_why_and_keeps_the_override() {
     let machine = Fixture::new(Architecture::Amd64).await;
-    let [disk, elsewhere] = ["disk.raw", "elsewhere"].map(|name| machine.work_dir.path().join(name));
-    std::fs::rename(&disk, &elsewhere).unwrap();
+    machine.model.force_disc(Slot::Usb, Disc::Present).await.unwrap();
     machine.set_boot("Pxe", "Once").await;
 
     let answer = machine.send("POST", RESET, &[admin()], json!({"ResetType": "On"})).await;
     assert_eq!(answer.refusal(), (503, "ServiceTemporarilyUnavailable"));
     let message = answer.body["error"]["message"].to_string();
-    assert!(message.contains("exit status: 1") && message.contains("disk.raw"), "{message}");
+    assert!(message.contains("exit status: 1") && message.contains("stick.img"), "{message}");
     assert_eq!((machine.power().await, machine.processes("")), ("Off".into(), vec![]));
     assert_eq!(machine.boot().await, ["Pxe", "Once"]);
 
-    std::fs::rename(&elsewhere, &disk).unwrap();
+    std::fs::write(machine.file("stick.img"), [0; 2048]).unwrap();
     machine.reset("On").await;
     machine.end().await;
 }
@@ -154,7 +151,7 @@ async fn a_failed_power_on_is_a_passing_failure_that_says_why_and_keeps_the_over
 #[tokio::test]
 async fn a_guest_that_ruins_the_variable_store_gets_a_new_one_and_the_override_still_applies() {
     let machine = Fixture::new(Architecture::Amd64).await;
-    std::fs::write(machine.work_dir.path().join("uefi-variables.fd"), vec![7; 540_672]).unwrap();
+    std::fs::write(machine.file("uefi-variables.fd"), vec![7; 540_672]).unwrap();
     machine.set_boot("BiosSetup", "Once").await;
     machine.reset("On").await;
     assert!(machine.message_before_power_on().await.contains("reset to the factory's"));
@@ -165,7 +162,7 @@ async fn a_guest_that_ruins_the_variable_store_gets_a_new_one_and_the_override_s
 #[tokio::test]
 async fn a_variable_store_with_no_room_for_the_override_is_replaced() {
     let machine = Fixture::new(Architecture::Amd64).await;
-    let path = machine.work_dir.path().join("uefi-variables.fd");
+    let path = machine.file("uefi-variables.fd");
     let mut flash = std::fs::read(&path).unwrap();
     // The store follows the volume's header. It is cut down to what it holds, so that it has no erased space.
     let store_at = 72;
@@ -217,8 +214,8 @@ async fn a_shutdown_answers_a_graceful_restart_only_if_it_comes_soon() {
 #[tokio::test]
 async fn no_boot_waits_for_an_image_whose_insert_failed_to_empty_the_drive() {
     let machine = Fixture::new(Architecture::Amd64).await;
-    std::fs::write(machine.work_dir.path().join("disc.iso"), [0; 2048]).unwrap();
-    machine.model.force_disc(Disc::Present).await.unwrap();
+    std::fs::write(machine.file("disc.iso"), [0; 2048]).unwrap();
+    machine.model.force_disc(Slot::Cd, Disc::Present).await.unwrap();
     machine.reset("On").await;
 
     let qemu = machine.processes("qemu")[0];

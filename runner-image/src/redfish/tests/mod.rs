@@ -33,7 +33,7 @@ use tower::ServiceExt;
 
 use crate::host::Host;
 use crate::machine::outbound::Uplink;
-use crate::machine::{Hardware, Machine, MachineConfig, Workers};
+use crate::machine::{Hardware, Machine, MachineConfig, ShelfConfig, Workers};
 use crate::qemu::{self, Environment, Qemu, QemuError};
 
 /// Bounds every wait for something that should happen, such as an emulated boot on a busy host.
@@ -128,7 +128,9 @@ impl Fixture {
         settings.set_accelerator(accelerator);
         let host = qemu::warm_up(environment, &settings).await?;
         let hardware = Hardware::plain(host.board(), &settings);
-        let qemu = Qemu::new(host, hardware.clone()).await?;
+        let limit = settings.snapshot_limit();
+        let shelf = ShelfConfig { store: host.store.clone(), limit, trust: None, entry: hardware.parts() };
+        let qemu = Qemu::new(host, hardware.clone());
         let config = MachineConfig {
             hardware,
             username: settings.redfish_username.clone(),
@@ -139,6 +141,7 @@ impl Fixture {
             attributes: Default::default(),
             wants_secure_boot: false,
             quirks: Default::default(),
+            shelf,
         };
         let (model, Workers { supervisor, transfers, .. }) = Machine::new(config, qemu, stop.clone());
         let router = super::router(Arc::clone(&model), settings, stop.clone());
@@ -226,9 +229,13 @@ impl Fixture {
         }
     }
 
+    fn file(&self, name: &str) -> std::path::PathBuf {
+        crate::store::files::live_folder(self.work_dir.path()).join(name)
+    }
+
     /// This machine's processes whose name starts with `name`.
     fn processes(&self, name: &str) -> Vec<rustix::process::Pid> {
-        let work_dir = self.work_dir.path().canonicalize().unwrap();
+        let work_dir = self.file("").canonicalize().unwrap();
         let ours = |entry: std::fs::DirEntry| {
             let named = std::fs::read_to_string(entry.path().join("comm")).ok()?.starts_with(name);
             let here = std::fs::read_link(entry.path().join("cwd")).ok()? == work_dir;

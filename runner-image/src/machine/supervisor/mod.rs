@@ -1,28 +1,34 @@
 //! The task that owns the machine. It takes one thing at a time, a request from its queue or the end of a boot, feeds
 //! that to the state machine, and has the hypervisor carry out what is decided.
 
+mod hold;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
 use playpen_tunnel::{Cable, Responder};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::console::{Mark, Screen};
+use super::bios::Bios;
+use super::console::Mark;
 use super::error::MachineError;
 use super::events::{self, Boot, Event, EventStream};
-use super::hypervisor::{Crash, Exit, Hypervisor, PreparedFirmware};
-use super::plan::BootPlan;
+use super::hypervisor::{Crash, Exit, Hypervisor, PreparedFirmware, Startup};
+use super::plan::{BootPlan, Launch};
 use super::ports::Ports;
+use super::request::Request;
 use super::setup::SecureBoot;
-use super::state::{Action, Input, Reset, State, Status};
+use super::state::{Action, Input, Reset, State};
 use super::static_address;
-use super::storage::{Storage, StorageChange, StorageOutcome};
+use super::status::Status;
+use super::storage::Storage;
 use super::trust::TrustStore;
 use super::version::Component;
 use super::watchdog::{Alarm, TimeoutAction, Watchdog};
+use crate::store::Disk;
 
 /// How long a shutdown may take and still count as the answer to a `GracefulRestart`.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5 * 60);
@@ -30,24 +36,11 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 /// How soon the BMC shows a change that the guest has made to the boot order.
 const BOOT_ORDER_POLL: Duration = Duration::from_millis(100);
 
-pub(super) type Reply<T> = oneshot::Sender<Result<T, MachineError>>;
-
-pub(super) enum Request {
-    /// With `only_if`, it is a compare-and-swap.
-    Input {
-        input: Input,
-        only_if: Option<Box<Status>>,
-        reply: Reply<()>,
-    },
-    Screen(Reply<Screen>),
-    Break(Reply<()>),
-    Nothing(Reply<()>),
-    Storage(StorageChange, Reply<StorageOutcome>),
-}
-
 pub(crate) struct Supervisor<H> {
     pub(super) hypervisor: H,
     pub(super) state: State,
+    /// That of the latest boot.
+    pub(super) launch: Launch,
     pub(super) button_pressed: Option<Instant>,
     pub(super) queue: mpsc::Receiver<Request>,
     pub(super) published: watch::Sender<Status>,
@@ -118,11 +111,30 @@ impl<H: Hypervisor> Supervisor<H> {
             Request::Storage(_, reply) if reply.is_closed() => {}
             Request::Storage(change, reply) => {
                 let mut raid = self.state.status().raid.clone();
-                let outcome =
-                    self.storage.change(change, self.state.status(), &mut raid, &mut self.hypervisor).await;
+                let outcome = self.storage.change(change, self.state.status(), &mut raid);
                 let _ = reply.send(self.settle(Input::Raid(raid)).await.and(outcome));
             }
+            Request::CopyDisk(slot, reply) => {
+                _ = reply.send(self.storage.bay(slot).map(|bay| bay.disk.lock().clone()))
+            }
+            Request::PutDisk(.., reply) if reply.is_closed() => {}
+            Request::PutDisk(slot, disk, reply) => _ = reply.send(self.put_disk(slot, disk)),
+            Request::Platform(bios, secure_boot, reply) => {
+                let _ = reply.send(self.hypervisor.platform(&bios, secure_boot).await);
+            }
+            Request::Hold(orders) => self.hold(orders).await,
         }
+    }
+
+    fn put_disk(&self, slot: usize, disk: Disk) -> Result<(), MachineError> {
+        self.state.status().check_off()?;
+        let bay = self.storage.bay(slot)?;
+        if bay.info.size_bytes != disk.size() {
+            return Err(MachineError::Snapshot(format!("disk {slot} has changed its size meanwhile")));
+        }
+        *bay.disk.lock() = disk;
+        self.events.record(Event::DiskImported(slot));
+        Ok(())
     }
 
     /// The drive and the fault injector record their own requests, of which they know more.
@@ -241,15 +253,19 @@ impl<H: Hypervisor> Supervisor<H> {
         }
     }
 
+    fn answer_for_static_addresses(&self, bios: &Bios) {
+        for (cable, &addressing) in self.cables.iter().zip(&bios.addressing) {
+            let responder: Responder = Box::new(move |frame| static_address::answer(&addressing, frame));
+            cable.set_responder((addressing.is_static() && self.launch.has_uri).then_some(responder));
+        }
+    }
+
     async fn start(&mut self, plan: &BootPlan, keeps_power: bool) -> Result<SecureBoot, MachineError> {
         let mut raid = self.state.status().raid.clone();
-        let applied = self.storage.apply_pending(&mut raid, &mut self.hypervisor).await;
+        self.storage.apply_pending(&mut raid);
         self.state.step(Input::Raid(raid));
         // A task that has ended must not be ahead of its volume.
         self.published.send_modify(|status| status.raid.clone_from(&self.state.status().raid));
-        if let Err(error) = applied {
-            self.events.record(Event::RequestFailed { cause: error.to_string() });
-        }
 
         let authorities = self.boot_trust.authorities();
         let PreparedFirmware { secure_boot, reset_cause } =
@@ -257,13 +273,19 @@ impl<H: Hypervisor> Supervisor<H> {
         if let Some(cause) = reset_cause {
             self.events.record(Event::UefiVariablesReset { cause });
         }
-        for (cable, &addressing) in self.cables.iter().zip(&plan.bios.addressing) {
-            let responder: Responder = Box::new(move |frame| static_address::answer(&addressing, frame));
-            cable.set_responder((addressing.is_static() && plan.has_uri()).then_some(responder));
-        }
+        self.launch = plan.launch();
+        self.answer_for_static_addresses(&plan.bios);
         let status = self.state.status();
         let version = status.flashed_bios;
-        self.hypervisor.start(plan, secure_boot, status.devices_of_guest(), version, &self.ports).await?;
+        let startup = Startup {
+            bios: &plan.bios,
+            bios_version: version,
+            secure_boot,
+            launch: &self.launch,
+            devices: status.devices_of_guest(),
+            bays: &self.storage.bays,
+        };
+        self.hypervisor.start(startup, &self.ports).await?;
 
         if version != status.bios_version {
             self.events.record(Event::FirmwareUpdated { component: Component::Bios, version });

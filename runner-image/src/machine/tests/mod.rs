@@ -1,15 +1,17 @@
 //! The model in front of a hypervisor that runs nothing.
 
-use std::path::PathBuf;
+mod snapshots;
+
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use playpen_api::Architecture;
-use playpen_api::lab::DiskInfo;
 use playpen_api::runner::RunnerSettings;
+use playpen_api::{Architecture, ByteSize};
 use playpen_https::CertificateDer;
+use playpen_protocol::SnapshotTrust;
 use playpen_tunnel::Cable;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -18,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::bios::BootDevice;
 use super::outbound::Uplink;
 use super::*;
+use crate::store::{Room, Store, files};
 
 /// Notes what it is told, and ends a boot when the test says so.
 struct FakeHypervisor {
@@ -38,10 +41,6 @@ impl Hypervisor for FakeHypervisor {
         SecureBoot::Disabled
     }
 
-    fn disc_path(&self, _: Slot) -> PathBuf {
-        "no-such-disc".into()
-    }
-
     async fn changed_boot_order(&mut self) -> Option<BootOrder> {
         None
     }
@@ -55,20 +54,8 @@ impl Hypervisor for FakeHypervisor {
         Ok(PreparedFirmware { secure_boot, reset_cause: None })
     }
 
-    async fn start(
-        &mut self,
-        _: &BootPlan,
-        _: SecureBoot,
-        _: Devices,
-        _: Version,
-        _: &Ports,
-    ) -> Result<(), MachineError> {
+    async fn start(&mut self, _: Startup<'_>, _: &Ports) -> Result<(), MachineError> {
         self.note("start");
-        Ok(())
-    }
-
-    async fn replace_disk(&mut self, _: usize, disk: Option<&DiskInfo>) -> Result<(), MachineError> {
-        self.note(if disk.is_some() { "blank disk" } else { "no disk" });
         Ok(())
     }
 
@@ -110,6 +97,39 @@ impl Hypervisor for FakeHypervisor {
     async fn capture_screen(&mut self) -> Result<Screen, MachineError> {
         Err(MachineError::NotRunning)
     }
+
+    async fn check_saving(&mut self) -> Result<(), MachineError> {
+        Ok(())
+    }
+
+    async fn pause(&mut self, _: Pause) -> Result<bool, MachineError> {
+        self.note("pause");
+        Ok(self.exits.is_empty())
+    }
+
+    async fn save(&mut self, folder: &Path, _: Room) -> Result<(), MachineError> {
+        self.note("save");
+        std::fs::write(folder.join(files::DEVICES), "devices")?;
+        Ok(std::fs::File::create(folder.join(files::MEMORY))?.set_len(RunnerSettings::default().memory.0)?)
+    }
+
+    async fn stage(&mut self, _: &Path, _: Option<Startup<'_>>, _: &Ports) -> Result<(), MachineError> {
+        self.note("stage");
+        Ok(())
+    }
+
+    fn switch(&mut self, _: &Ports) {
+        self.note("switch");
+    }
+
+    async fn resume(&mut self) -> Result<(), MachineError> {
+        self.note("resume");
+        Ok(())
+    }
+
+    async fn platform(&mut self, _: &Bios, _: SecureBoot) -> Result<String, MachineError> {
+        Ok("a fake".into())
+    }
 }
 
 struct Fixture {
@@ -120,16 +140,21 @@ struct Fixture {
     stop: CancellationToken,
     tasks: JoinSet<()>,
     exits: mpsc::Sender<Exit<FailedPart>>,
+    _folder: tempfile::TempDir,
 }
 
 impl Fixture {
     fn new() -> Self {
         let settings = RunnerSettings::default();
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::create(folder.path()).unwrap();
+        std::fs::write(store.live_folder().join(files::VARIABLES), "variables").unwrap();
+        let hardware =
+            Hardware::plain(Board { has_secure_boot: true, ..Board::basic(Architecture::Amd64) }, &settings);
+        let trust = Some(SnapshotTrust { key: "key".to_owned().into(), takes_any: false });
         let config = MachineConfig {
-            hardware: Hardware::plain(
-                Board { has_secure_boot: true, ..Board::basic(Architecture::Amd64) },
-                &settings,
-            ),
+            shelf: ShelfConfig { store, limit: ByteSize::mib(1), trust, entry: hardware.parts() },
+            hardware,
             username: "admin".into(),
             password: "the-password".to_owned().into(),
             uplink: Uplink::new(&settings),
@@ -144,10 +169,11 @@ impl Fixture {
         let (exits, queue) = mpsc::channel(1);
         let hypervisor = FakeHypervisor { calls: Arc::clone(&calls), exits: queue };
         let stop = CancellationToken::new();
-        let (machine, Workers { supervisor, .. }) = Machine::new(config, hypervisor, stop.clone());
+        let (machine, Workers { supervisor, transfers, .. }) = Machine::new(config, hypervisor, stop.clone());
         let mut tasks = JoinSet::new();
         tasks.spawn(supervisor.run());
-        Self { machine, calls, seen: 0, stop, tasks, exits }
+        tasks.spawn(stop.clone().run_until_cancelled_owned(transfers).map(drop));
+        Self { machine, calls, seen: 0, stop, tasks, exits, _folder: folder }
     }
 
     /// Returns once the supervisor has dealt with it, which it does before any request.
@@ -258,17 +284,17 @@ async fn each_setting_that_changes_is_recorded_and_one_that_is_repeated_or_refus
 async fn a_boot_that_waits_for_its_image_says_so_once_and_powers_on_when_it_has_come() {
     let mut fixture = Fixture::new();
     fixture.configure(|setup| setup.bios.first_boot_device = BootDevice::Cd).await.unwrap();
-    fixture.machine.force_disc(Disc::Fetching).await.unwrap();
+    fixture.machine.force_disc(Slot::Cd, Disc::Fetching).await.unwrap();
     fixture.messages();
     fixture.machine.reset(Reset::On).await.unwrap();
-    fixture.machine.force_disc(Disc::Fetching).await.unwrap();
+    fixture.machine.force_disc(Slot::Cd, Disc::Fetching).await.unwrap();
     assert_eq!(
         fixture.messages(),
         ["The BMC was asked for On.", "The boot waits for the image that is being fetched."]
     );
     assert_eq!(*fixture.calls.lock(), [""; 0]);
 
-    fixture.machine.force_disc(Disc::Present).await.unwrap();
+    fixture.machine.force_disc(Slot::Cd, Disc::Present).await.unwrap();
     assert!(fixture.messages()[0].starts_with("The machine powered on"));
     assert_eq!(*fixture.calls.lock(), ["start"]);
 }
