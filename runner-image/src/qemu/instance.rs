@@ -127,9 +127,7 @@ impl Instance {
     ) -> Result<Self, QemuError> {
         let taps = Taps::open(&environment.namespace, run.hardware.nics.len())?;
         let place = Place { folder: &environment.folder(), taps, resumes: false };
-        let mut instance = Self::build(environment, run, place, ports).await?;
-        instance.attach(&ports.console);
-        Ok(instance)
+        Self::build(environment, run, place, ports).await
     }
 
     /// Builds the machine that was saved in `folder`. It is paused, and not yet [attached](Self::attach).
@@ -189,6 +187,10 @@ impl Instance {
                 ports.in_band.clone(),
             ))),
         };
+        // At once, or output that nobody reads could hold up its start.
+        if !place.resumes {
+            instance.attach(&ports.console);
+        }
         let set_up = async {
             instance.qmp.negotiate().await?;
             instance.change_devices(run.startup.devices).await
