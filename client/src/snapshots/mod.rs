@@ -5,7 +5,7 @@ mod networks;
 mod seed;
 mod together;
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use futures::future::try_join_all;
 use http::Method;
@@ -17,18 +17,16 @@ use playpen_api::{
 };
 use playpen_netlink::Namespace;
 use serde::Serialize;
-use tokio::time::{Instant, sleep};
 
 pub(crate) use self::networks::{BRIDGES_VARIABLE, list_bridges};
-use self::together::{blame, path_of};
+use self::together::{blame, path_of, while_busy};
 pub use self::{
     file::SnapshotFile,
     seed::{DiskImage, Seed},
 };
 use crate::{
-    Bmc, Error, Progress, Refused, Result,
+    Bmc, Error, Progress, Result,
     answer::{find_machine, of_environment},
-    bmc::CALL_TIMEOUT,
 };
 
 /// The snapshots of a lab, or of [one](Self::of) of its machines. Their runners keep them until the claim ends.
@@ -152,25 +150,19 @@ impl<'a> Snapshots<'a> {
     /// [`Client::claim_lab`](crate::Client::claim_lab) does this itself.
     pub async fn seed(&self, seed: &Seed, progress: &Progress) -> Result<()> {
         let Some(summary) = seed.summary() else { return Ok(()) };
-        let deadline = Instant::now() + CALL_TIMEOUT;
-        loop {
+        let attempt = || async {
             // The machines are marked only when all is done, so one mark stands for all.
-            let outcome = match self.shelves().await?.into_iter().find_map(|shelf| shelf.seed) {
+            match self.shelves().await?.into_iter().find_map(|shelf| shelf.seed) {
                 Some(earlier) if earlier == summary => Ok(()),
                 Some(earlier) => Err(Error::Option(format!(
                     "this claim started from {}, and cannot start again from {summary}; release it, or use another key",
                     crate::error::printable(&earlier)
                 ))),
                 None => seed.plant(&self.machines, &summary, progress).await,
-            };
-            match outcome {
-                // A runner is still waiting for the rest of what an earlier try was sending.
-                Err(Error::BmcRefused(Refused { code: 503, .. })) if Instant::now() < deadline => {
-                    sleep(Duration::from_secs(1)).await;
-                }
-                outcome => return outcome,
             }
-        }
+        };
+        // A runner may still be waiting for the rest of what an earlier try was sending.
+        while_busy(attempt, || 1000).await
     }
 
     async fn shelves(&self) -> Result<Vec<Shelf>> {

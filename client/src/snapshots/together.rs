@@ -58,17 +58,25 @@ pub(super) async fn run(machines: &[Bmc<'_>], part: &str) -> Result<()> {
 
 /// It holds none while it waits for one that is busy, so two callers cannot deadlock.
 async fn open_all(machines: &[Bmc<'_>], part: &str) -> Result<Vec<Socket>> {
-    let deadline = Instant::now() + CALL_TIMEOUT;
     let open = async |bmc: &Bmc<'_>| {
         bmc.open_socket(&bmc.below_system(part))
             .await
             .map(|(socket, _)| socket)
             .map_err(|error| blame(bmc, error))
     };
+    while_busy(|| try_join_all(machines.iter().map(open)), || rand::random_range(50..500)).await
+}
+
+/// Tries again while a BMC says that it is busy, each time after that many milliseconds.
+pub(super) async fn while_busy<T, F: Future<Output = Result<T>>>(
+    attempt: impl Fn() -> F,
+    pause: impl Fn() -> u64,
+) -> Result<T> {
+    let deadline = Instant::now() + CALL_TIMEOUT;
     loop {
-        match try_join_all(machines.iter().map(open)).await {
+        match attempt().await {
             Err(Error::BmcRefused(Refused { code: 503, .. })) if Instant::now() < deadline => {
-                sleep(Duration::from_millis(rand::random_range(50..500))).await;
+                sleep(Duration::from_millis(pause())).await;
             }
             outcome => return outcome,
         }

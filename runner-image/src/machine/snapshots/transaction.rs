@@ -73,11 +73,9 @@ impl Transaction {
     async fn carry_out(&mut self, step: Step) -> Result<(), MachineError> {
         let supervisor = &self.supervisor;
         match (step, &mut self.work) {
-            (Step::Pause, Work::Save(_)) => {
-                supervisor.order(|reply| Order::Pause(Pause::ToSave, reply)).await?
-            }
-            (Step::Pause, Work::Restore(_)) => {
-                supervisor.order(|reply| Order::Pause(Pause::ToRestore, reply)).await?
+            (Step::Pause, work) => {
+                let purpose = if matches!(work, Work::Save(_)) { Pause::ToSave } else { Pause::ToRestore };
+                supervisor.order(|reply| Order::Pause(purpose, reply)).await?;
             }
             (Step::Prepare, Work::Save(_)) => self.work = Work::Save(Some(self.save().await?.into())),
             (Step::Prepare, Work::Restore(snapshot)) => {

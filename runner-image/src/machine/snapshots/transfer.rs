@@ -35,7 +35,7 @@ struct Head {
 }
 
 /// Where memory was saved.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Origin {
     platform: String,
     signer: Option<String>,
