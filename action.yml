@@ -20,11 +20,14 @@ inputs:
     description: A version of Kubernetes such as 1.34, or `true` for the newest, to borrow a control plane too
   flags:
     description: More flags for `playpen run`, with spaces or newlines between, such as --egress
+  artifact-name:
+    description: What the evidence is uploaded as. By default it is playpen, the job's name and a random number
 
 runs:
   using: composite
   steps:
-    - shell: bash
+    - id: job
+      shell: bash
       # The inputs go through variables, so that none is ever read as a part of this script.
       env:
         INPUT_RUN: ${{ inputs.run }}
@@ -38,3 +41,14 @@ runs:
         ACTION_REPOSITORY: ${{ github.action_repository }}
         ACTION_REF: ${{ github.action_ref }}
       run: exec "$GITHUB_ACTION_PATH/hack/action" run
+    - if: (failure() || cancelled()) && steps.job.outputs.artifacts != ''
+      shell: bash
+      env:
+        ARTIFACTS: ${{ steps.job.outputs.artifacts }}
+      run: exec "$GITHUB_ACTION_PATH/hack/action" summary
+    - if: (failure() || cancelled()) && steps.job.outputs.artifacts != ''
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ inputs.artifact-name || steps.job.outputs.name }}
+        path: ${{ steps.job.outputs.artifacts }}
+        if-no-files-found: ignore

@@ -13,7 +13,7 @@ provision:
     XDG_STATE_HOME: $CI_PROJECT_DIR/.playpen
   script:
     - |
-      playpen run --pcap cable.pcap -- sh -ec '
+      playpen run --artifacts evidence -- sh -ec '
         # Start your provisioner on $PLAYPEN_INTERFACE here.
         playpen boot pxe
         playpen power on
@@ -23,4 +23,4 @@ provision:
     - playpen dealloc
   artifacts:
     when: on_failure
-    paths: [cable.pcap]
+    paths: [evidence]

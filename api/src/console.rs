@@ -50,6 +50,9 @@ pub struct Marks {
     pub matched: Vec<Range<u64>>,
     /// How much the machine has printed so far.
     pub end: u64,
+    /// Whether nothing would hear what is typed now.
+    #[serde(default)]
+    pub is_off: bool,
 }
 
 impl Marks {

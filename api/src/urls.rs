@@ -1,6 +1,6 @@
 //! URLs as text. A parser would respell what people wrote.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, ops::Range};
 
 /// The URL of an HTTPS server at an IP address or a DNS name.
 pub fn server_url(host: &str, port: u16) -> String {
@@ -12,12 +12,14 @@ pub fn server_url(host: &str, port: u16) -> String {
 
 /// The same text with `***` for its password, if it has one.
 pub fn hide_password(url: &str) -> String {
+    password_of(url).map_or(url.into(), |place| format!("{}***{}", &url[..place.start], &url[place.end..]))
+}
+
+/// Where in the text its password is, if it has one.
+pub fn password_of(url: &str) -> Option<Range<usize>> {
     let start = scheme_of(url).map_or(0, |scheme| scheme.len() + "://".len());
-    let authority = url[start..].split(['/', '?', '#']).next().unwrap_or_default();
-    match authority.rsplit_once('@').and_then(|(login, _)| Some((login.find(':')?, login.len()))) {
-        Some((colon, end)) => format!("{}***{}", &url[..=start + colon], &url[start + end..]),
-        None => url.into(),
-    }
+    let (login, _) = url[start..].split(['/', '?', '#']).next()?.rsplit_once('@')?;
+    Some(start + login.find(':')? + 1..start + login.len())
 }
 
 /// What comes before `://`, if the text begins with a scheme.

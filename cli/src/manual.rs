@@ -72,6 +72,7 @@ fn the_manual_lists_every_command_and_uses_only_flags_that_exist() {
     assert_eq!(listed, root.get_subcommands().map(Command::get_name).collect());
 
     let pages = fs::read_dir(checkout("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = pages.filter(|path| path.extension().is_some_and(|kind| kind == "md"));
     for page in pages.chain(["README.md", "CONTRIBUTING.md"].map(checkout)) {
         check_flags(&all, &fs::read_to_string(&page).unwrap(), &page.display().to_string());
     }

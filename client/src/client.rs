@@ -15,7 +15,7 @@ use http_body_util::{BodyExt, Limited};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use playpen_api::{
     AllocList, AllocRequest, Allocation, BASE_PATH, Capacity, Cause, DeallocRequest, IdempotencyKey,
-    IdentityRequest, IdentityToken, RenewRequest, Renewal, administration::RevokeRequest,
+    IdentityRequest, IdentityToken, RenewRequest, Renewal, Secret, administration::RevokeRequest,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -59,6 +59,8 @@ pub struct Client {
     pub(crate) cluster: Arc<Value>,
     /// A digest of the kubeconfig's `user`.
     pub(crate) credentials: String,
+    /// That user's token or key.
+    pub(crate) secrets: Arc<[Secret]>,
     /// `None` for the default.
     patience: Option<Duration>,
     observer: Arc<Observer>,
@@ -104,6 +106,7 @@ impl Client {
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let cluster = Arc::new(kubeconfig::cluster(&server, &config));
         let credentials = hex::encode(Sha256::digest(json!(config.auth_info).to_string()));
+        let secrets = crate::evidence::secrets_of_user(&config.auth_info).into();
         let kube = kubeconfig::connect(config, user)
             .map_err(|error| Error::Config(format!("cannot use the credentials for {server}: {error}")))?;
         let observer = Arc::new(|error: &Error| tracing::debug!(%error, "trying again"));
@@ -113,6 +116,7 @@ impl Client {
             origin: origin.map(Arc::new),
             cluster,
             credentials,
+            secrets,
             patience: None,
             observer,
             reached: Arc::default(),

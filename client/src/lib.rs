@@ -28,6 +28,8 @@
 //!
 //! [`Snapshots`] save a lab and rewind it, and [`Bmc::import_disk`] gives a machine a disk image.
 //!
+//! [`Bmc::diagnosis`] says where a boot has stopped, [`Lab::record`] keeps the evidence, and a [`Page`] shows a lab live.
+//!
 //! [`Inventory`] lists a lab's machines for a provisioner, and [`rig`] reaches a lab that `playpen up` holds.
 //!
 //! [`Client::hosts`], [`Client::tokens`] and [`Client::revoke`] are for administrators.
@@ -44,9 +46,13 @@ mod console;
 mod disks;
 mod draft;
 mod error;
+mod evidence;
+mod feed;
+mod handle;
 mod inventory;
 mod kubeconfig;
 mod lab;
+mod page;
 mod progress;
 mod retry;
 pub mod rig;
@@ -62,9 +68,12 @@ pub use connection::{ConnectOptions, Connection, EndpointOverride, HostBridge, P
 pub use console::Console;
 pub use disks::ImageFormat;
 pub use error::{Error, Refused, Result};
+pub use evidence::{Artifacts, Recorder};
+pub use handle::LabHandle;
 pub use inventory::Inventory;
 pub use kubeconfig::KubeconfigOrigin;
 pub use lab::{ClaimOptions, ControlPlaneVersion, Lab, LabOptions};
+pub use page::{ListenAddress, Page, Subject};
 /// The types of requests and answers.
 pub use playpen_api as api;
 pub use progress::{Progress, Transfer};

@@ -4,6 +4,7 @@
 
 #![allow(dead_code, reason = "the targets use only part of the tunnel")]
 
+pub mod boot;
 pub mod coalesce;
 pub mod fragments;
 pub mod headers;

@@ -5,7 +5,7 @@
 # Each is skipped if the kernel has it built in, or lacks it.
 GUEST_MODULES=(
   virtio_pci virtio_net 8021q bonding virtio_blk virtio_scsi ahci sd_mod sr_mod isofs efivarfs tpm_tis button evdev
-  ipmi_si ipmi_devintf e1000 e1000e xhci_pci usb_storage
+  ipmi_si ipmi_devintf e1000 e1000e xhci_pci usb_storage hid_generic usbhid
 )
 
 # unpack_installer_modules NETBOOT_FOLDER SCRATCH_FOLDER: prints the folder they are in.

@@ -13,7 +13,7 @@ ensure_actionlint() {
   rm "$archive"
 }
 
-# It checks the action's JavaScript.
+# It checks the JavaScript of the action and of the page.
 ensure_deno() {
   have deno || from_conda_forge deno "$CACHE/bin" deno || die "deno is not installed" "Install it, and run this again."
 }

@@ -33,6 +33,17 @@ pub struct Rights {
     pub may_use_console: bool,
 }
 
+/// How far a login has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LoginStep {
+    /// The BMC has sent its proof. A client with another password finds that wrong, and most then say no more.
+    Challenged,
+    /// The name or the client's proof was wrong.
+    Refused,
+    /// There is a session.
+    Accepted,
+}
+
 /// The users, the serial port and a source of randomness.
 pub trait Bmc {
     /// The system's, in the order in which it is sent.
@@ -40,6 +51,9 @@ pub trait Bmc {
 
     /// The password of a user who may log in, and an id that no other user will ever have.
     fn find_user(&self, name: &[u8]) -> Option<(u64, Vec<u8>)>;
+
+    /// Hears of each step of a login under this name.
+    fn note_login(&self, name: &[u8], step: LoginStep);
 
     /// It is asked at every packet. `None` ends that user's sessions.
     fn rights(&self, user: u64) -> Option<Rights>;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use crate::bmc::{Bmc, Privilege};
+use crate::bmc::{Bmc, LoginStep, Privilege};
 use crate::keys::{Keys, Suite, is_same};
 
 /// Bounds the logins that are under way. The oldest makes room, so none of them can keep another out for long.
@@ -132,12 +132,15 @@ impl Handshakes {
             return Some(reply(tag, status::INVALID_ROLE, client_id));
         };
         let Some((user, password)) = bmc.find_user(without_padding(name)) else {
+            bmc.note_login(without_padding(name), LoginStep::Refused);
             return Some(reply(tag, status::UNAUTHORIZED_NAME, client_id));
         };
         let identity = [&[role, length], name].concat();
         let guid = bmc.guid();
         let proof = suite.sign(&password, &[&client_id, &id, &their_random, &our_random, &guid, &identity]);
-        handshake.claim = Some(Claim { user, ceiling, their_random, identity });
+        if handshake.claim.replace(Claim { user, ceiling, their_random, identity }).is_none() {
+            bmc.note_login(without_padding(name), LoginStep::Challenged);
+        }
         Some([&reply(tag, 0, client_id)[..], &our_random, &guid, &proof].concat())
     }
 
@@ -152,18 +155,20 @@ impl Handshakes {
         let handshake = self.0.iter_mut().find(|it| it.id == [a, b, c, d])?;
         let Handshake { id, client_id, suite, our_random, .. } = *handshake;
         let Claim { user, ceiling, their_random, ref identity } = *handshake.claim.as_ref()?;
-        let refuse = |status| Some((reply(tag, status, client_id), None));
+        let name = without_padding(&identity[2..]);
+        let refuse = |status| {
+            bmc.note_login(name, LoginStep::Refused);
+            Some((reply(tag, status, client_id), None))
+        };
         // The password may have changed since the challenge.
-        let Some((_, password)) =
-            bmc.find_user(without_padding(&identity[2..])).filter(|(now, _)| *now == user)
-        else {
+        let Some((_, password)) = bmc.find_user(name).filter(|(now, _)| *now == user) else {
             return refuse(status::UNAUTHORIZED_NAME);
         };
         if !is_same(&suite.sign(&password, &[&our_random, &client_id, identity]), proof) {
             return refuse(status::INVALID_INTEGRITY_CHECK);
         }
         if !has_room && !handshake.has_succeeded {
-            return refuse(status::NO_RESOURCES);
+            return Some((reply(tag, status::NO_RESOURCES, client_id), None));
         }
         let session_key = suite.sign(&password, &[&their_random, &our_random, identity]);
         let check = suite.sign(&session_key, &[&their_random, &id, &bmc.guid()]);
@@ -174,6 +179,7 @@ impl Handshakes {
             ceiling,
             keys: Keys::derive(suite, &session_key),
         });
+        login.iter().for_each(|_| bmc.note_login(name, LoginStep::Accepted));
         Some(([&reply(tag, 0, client_id), &check[..suite.code_bytes()]].concat(), login))
     }
 }

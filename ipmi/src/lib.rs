@@ -28,7 +28,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 
-pub use crate::bmc::{Bmc, Privilege, Rights};
+pub use crate::bmc::{Bmc, LoginStep, Privilege, Rights};
 pub use crate::lan::{Call, Lan, Ticket};
 pub use crate::message::{Answer, Code, Request, checksum, netfn};
 pub use crate::session::{IDLE_TIMEOUT, MAX_SESSIONS};

@@ -32,6 +32,8 @@ impl Bmc for FakeBmc {
         self.rights.filter(|_| name == b"admin").map(|_| (1, PASSWORD.into()))
     }
 
+    fn note_login(&self, _: &[u8], _: crate::LoginStep) {}
+
     fn rights(&self, _: u64) -> Option<Rights> {
         self.rights
     }

@@ -24,6 +24,7 @@ fn action_under(wrapper: &[&str], shell: &Shell, inputs: &Value) -> Program {
     let step = &definition["runs"]["steps"][0];
     let mut words = vec!["env".to_owned(), format!("GITHUB_ACTION_PATH={}", repository("").display())];
     words.push(format!("RUNNER_TEMP={}", shell.path("").display()));
+    words.push(format!("GITHUB_OUTPUT={}", shell.path("outputs").display()));
     for (variable, expression) in step["env"].as_object().unwrap() {
         let input = expression.as_str().unwrap().trim_matches(['$', '{', '}', ' ']).strip_prefix("inputs.");
         words
@@ -31,6 +32,40 @@ fn action_under(wrapper: &[&str], shell: &Shell, inputs: &Value) -> Program {
     }
     words.extend(["bash", "-eo", "pipefail", "-c", step["run"].as_str().unwrap()].map(Into::into));
     shell.start(&Vec::from_iter(wrapper.iter().copied().chain(words.iter().map(String::as_str))))
+}
+
+const NEVER_ON: &str = "### Where the boot stopped\n\n    machine0 was never powered on.";
+
+/// Runs a step of the composite action in this folder, with the outputs of its first.
+async fn step(shell: &Shell, folder: &str, index: usize, variables: &str) {
+    let step = yaml(&format!("{folder}action.yml"))["runs"]["steps"][index]["run"].take();
+    let files = "GITHUB_OUTPUT=outputs GITHUB_STEP_SUMMARY=summary RUNNER_TEMP=$PWD";
+    let path = repository(folder);
+    let run = step.as_str().unwrap();
+    shell
+        .script(&format!("export {files} {variables} GITHUB_ACTION_PATH='{}'; {run}", path.display()))
+        .await
+        .success();
+}
+
+/// The first sentence that the action's second step adds to the job's summary. Its third must have a report to upload.
+async fn summary(shell: &Shell, folder: &str) -> String {
+    let upload = yaml(&format!("{folder}action.yml"))["runs"]["steps"][2].take();
+    assert_eq!(upload["with"]["path"], "${{ steps.job.outputs.artifacts }}");
+    let artifacts = shell.script("sed -n 's/^artifacts=//p' outputs").await.success();
+    assert!(shell.path(artifacts.trim()).join("report.html").exists());
+    step(shell, folder, 1, &format!("ARTIFACTS={}", artifacts.trim())).await;
+    fs::read_to_string(shell.path("summary")).unwrap().split_inclusive('.').next().unwrap().into()
+}
+
+#[tokio::test]
+async fn the_action_down_keeps_the_evidence_of_a_lab_that_is_up() {
+    let shell = Shell::default();
+    up_step(&shell, "main", "").await.success();
+    step(&shell, "down/", 0, "$(cat variables)").await;
+    assert_eq!(summary(&shell, "down/").await, NEVER_ON);
+    shell.has_no_lab().await;
+    up_step(&shell, "post", "STATE_$(cat state)").await.success();
 }
 
 #[tokio::test]
@@ -60,6 +95,7 @@ async fn without_a_kubeconfig_the_action_runs_the_machine_itself_and_fails_as_it
     let exit = action(&shell, &inputs).wait().await;
     assert_eq!((exit.code, &*exit.stdout), (7, "off\n"), "{}", exit.stderr);
     assert!(shell.path("cable.pcap").exists());
+    assert_eq!(summary(&shell, "").await, NEVER_ON);
     action(&shell, &json!({"run": "true", "pool": "small"}))
         .wait()
         .await

@@ -38,7 +38,7 @@ mod outbox;
 mod packet;
 mod session;
 
-pub use cable::{Cable, Responder};
+pub use cable::{Cable, Responder, Watcher, Way};
 pub use capture::{Capture, Captured};
 pub use config::{Config, TAP_MTU, inner_mtu};
 pub use diagnostics::{Diagnostics, Unreachable};

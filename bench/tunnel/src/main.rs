@@ -14,6 +14,7 @@ mod soak;
 mod stacks;
 mod statistics;
 mod traffic;
+mod watching;
 
 use anyhow::Context;
 use clap::{Args, Parser};
@@ -21,6 +22,7 @@ use clap::{Args, Parser};
 use crate::hosts::Hosts;
 use crate::report::Report;
 use crate::stacks::Stack;
+use crate::watching::Watching;
 
 #[derive(Parser)]
 #[command(name = "hack/bench", bin_name = "hack/bench")]
@@ -64,8 +66,9 @@ fn compare_stacks(Settings { ipv6, rounds, seconds, alone }: Settings) -> anyhow
         for stack in Stack::ALL.into_iter().filter(|stack| !alone || *stack == Stack::Playpen) {
             let measure = || {
                 let hosts = Hosts::new(ipv6)?;
-                let _link = stack.connect(&hosts)?;
-                traffic::measure(&hosts, seconds)
+                let watching = Watching::default();
+                let _link = stack.connect(&hosts, &watching)?;
+                traffic::measure(&hosts, seconds, &watching)
             };
             let sample = measure().with_context(|| format!("cannot measure {}", stack.name()))?;
             eprintln!("round {round} of {rounds}, {}: {sample}", stack.name());

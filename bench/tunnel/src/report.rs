@@ -33,6 +33,12 @@ impl Report {
             ("over_stock_vxlan", over(Stack::StockVxlan), Target::AtLeast(8.0)),
             ("over_plain_wireguard", over(Stack::PlainWireguard), Target::AtLeast(1.6)),
             ("rtt_over_stock", self.rtt(Stack::Playpen) / self.rtt(Stack::StockVxlan), Target::AtMost(1.0)),
+            (
+                "watching_percent",
+                self.median(Stack::Playpen, |sample| sample.watching_percent),
+                Target::AtMost(3.0),
+            ),
+            ("over_unwatched", over(Stack::Unwatched), Target::AtLeast(0.97)),
         ];
         let ratios = ratios.map(|(name, value, target)| (name.to_owned(), value, Some(target)));
         let rates = Stack::ALL.map(|stack| (format!("{}_gbit_per_s", stack.name()), self.rate(stack), None));
@@ -49,8 +55,8 @@ mod tests {
     fn a_rate_is_the_median_of_the_slower_direction() {
         let mut report = Report::default();
         for rates in [[9.0, 1.0], [8.0, 5.0], [2.0, 7.0]] {
-            report.add(Stack::Playpen, Sample { rates, rtt_ms: 0.0 });
-            report.add(Stack::StockVxlan, Sample { rates: [0.5; 2], rtt_ms: 0.0 });
+            report.add(Stack::Playpen, Sample { rates, rtt_ms: 0.0, watching_percent: 0.0 });
+            report.add(Stack::StockVxlan, Sample { rates: [0.5; 2], rtt_ms: 0.0, watching_percent: 0.0 });
         }
         assert_eq!([Stack::Playpen, Stack::StockVxlan].map(|stack| report.rate(stack)), [5.0, 0.5]);
     }

@@ -1,4 +1,4 @@
-//! The three ways of joining the two hosts.
+//! The ways of joining the two hosts.
 
 use std::any::Any;
 
@@ -8,6 +8,7 @@ use playpen_tunnel::{Config, Tunnel, inner_mtu};
 use x25519_dalek::{PublicKey, StaticSecret};
 
 use crate::hosts::{Daemon, Host, Hosts, PATH_MTU, eventually};
+use crate::watching::Watching;
 
 const GUEST_MTU: u16 = 1500;
 const VNI: u32 = 12001;
@@ -18,6 +19,8 @@ const VXLAN_OVERHEAD: u16 = 50;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stack {
     Playpen,
+    /// Playpen, but for the watcher that a runner puts on each cable.
+    Unwatched,
     StockVxlan,
     PlainWireguard,
 }
@@ -29,18 +32,19 @@ struct Keys {
 }
 
 impl Stack {
-    pub const ALL: [Self; 3] = [Self::Playpen, Self::StockVxlan, Self::PlainWireguard];
+    pub const ALL: [Self; 4] = [Self::Playpen, Self::Unwatched, Self::StockVxlan, Self::PlainWireguard];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Playpen => "playpen",
+            Self::Unwatched => "unwatched",
             Self::StockVxlan => "stock_vxlan",
             Self::PlainWireguard => "plain_wireguard",
         }
     }
 
     /// Makes the hosts' guest addresses reach each other, until the result is dropped.
-    pub fn connect(self, hosts: &Hosts) -> Result<Vec<Box<dyn Any>>> {
+    pub fn connect(self, hosts: &Hosts, watching: &Watching) -> Result<Vec<Box<dyn Any>>> {
         let [a, b]: [[u8; 32]; 2] = rand::random();
         let keys = [(a, b), (b, a)].map(|(private, other)| Keys {
             private,
@@ -50,7 +54,12 @@ impl Stack {
         for ((host, peer), keys) in hosts.pairs().into_iter().zip(keys) {
             let is_client = host.number == hosts.client.number;
             ends.push(match self {
-                Self::Playpen => Box::new(playpen(host, peer, &keys, is_client)?),
+                Self::Playpen | Self::Unwatched => {
+                    let tunnel = playpen(host, peer, &keys, is_client)?;
+                    tunnel.cables()[0]
+                        .set_watcher((self == Self::Playpen && !is_client).then(|| watching.watcher()));
+                    Box::new(tunnel)
+                }
                 Self::StockVxlan | Self::PlainWireguard => {
                     Box::new(stock(host, peer, &keys, self == Self::StockVxlan)?)
                 }

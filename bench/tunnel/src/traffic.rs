@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::hosts::{Hosts, eventually};
 use crate::statistics::median;
+use crate::watching::Watching;
 
 const PINGS: usize = 50;
 /// Bounds how much longer than planned a transfer may take, in seconds.
@@ -18,24 +19,28 @@ pub struct Sample {
     /// In Gbit/s: to the server, and from it.
     pub rates: [f64; 2],
     pub rtt_ms: f64,
+    /// The share of a transfer's time that went into watching, in the direction where it was larger.
+    pub watching_percent: f64,
 }
 
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rates: [up, down], rtt_ms } = self;
+        let Self { rates: [up, down], rtt_ms, .. } = self;
         write!(f, "{up:.2} Gbit/s up, {down:.2} down, ping {rtt_ms:.3} ms")
     }
 }
 
-pub fn measure(hosts: &Hosts, seconds: u8) -> Result<Sample> {
+pub fn measure(hosts: &Hosts, seconds: u8, watching: &Watching) -> Result<Sample> {
     let address = hosts.server.guest_address();
     eventually(|| hosts.client.run(&format!("ping -n -c 1 -W 1 {address}")))?;
     // Far enough apart for every thread to be asleep when the next one comes.
     let replies = hosts.client.run(&format!("ping -n -c {PINGS} -i 0.02 -W 1 {address}"))?;
     let times = ping_times(&replies);
     ensure!(times.len() == PINGS, "an idle link lost pings: {replies}");
-    let rates = [transfer(hosts, seconds, "")?, transfer(hosts, seconds, "--reverse")?];
-    Ok(Sample { rates, rtt_ms: median(times) })
+    let up = (transfer(hosts, seconds, "")?, watching.take());
+    let down = (transfer(hosts, seconds, "--reverse")?, watching.take());
+    let watching_percent = 100.0 * up.1.max(down.1).as_secs_f64() / f64::from(seconds);
+    Ok(Sample { rates: [up.0, down.0], rtt_ms: median(times), watching_percent })
 }
 
 fn ping_times(replies: &str) -> Vec<f64> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use playpen_api::{
     Quirk,
-    oem::{DiskFaults, FANS, Faults, NicFaults, SUPPLIES},
+    oem::{FANS, SUPPLIES},
 };
 
 use super::target::Target;
@@ -159,7 +159,9 @@ impl FaultCommand {
         let fault = match self.change {
             None => {
                 let faults = bmc.faults().await?;
-                return self.output.print(serde_json::json!(faults), describe(&faults));
+                let lines = faults.describe();
+                let text = if lines.is_empty() { "none".into() } else { lines.join("\n") };
+                return self.output.print(serde_json::json!(faults), text);
             }
             Some(Change::Clear) => return Ok(bmc.clear_faults().await?),
             Some(Change::Cable { action, nic }) => CablePulled(action == Cable::Pull).of(find(nic)?),
@@ -175,35 +177,4 @@ impl FaultCommand {
         };
         Ok(bmc.set_fault(fault).await?)
     }
-}
-
-fn describe(faults: &Faults) -> String {
-    let mut lines = Vec::new();
-    let first = NicFaults::new(faults.cable_pulled, faults.frame_loss_percent);
-    for (index, nic) in [&first].into_iter().chain(faults.nics.iter().skip(1)).enumerate() {
-        let cable =
-            if faults.nics.len() <= 1 { "the cable".into() } else { format!("the cable of NIC {index}") };
-        let loss = nic.frame_loss_percent;
-        lines.push(nic.cable_pulled.then(|| format!("{cable} is pulled")));
-        lines.push((loss > 0.0).then(|| format!("{cable} loses {loss}% of frames")));
-    }
-    let first = DiskFaults::new(faults.disk_failed);
-    for (index, disk) in [&first].into_iter().chain(faults.disks.iter().skip(1)).enumerate() {
-        let name = if faults.disks.len() <= 1 { "the disk".into() } else { format!("disk {index}") };
-        lines.push(disk.disk_failed.then(|| format!("{name} has failed")));
-    }
-    for (kind, parts) in [("fan", &faults.fans_failed[..]), ("supply", &faults.supplies_failed)] {
-        lines.extend(
-            parts.iter().enumerate().map(|(index, is)| is.then(|| format!("{kind} {index} has failed"))),
-        );
-    }
-    lines.push(faults.overheated.then(|| "the machine is overheated".into()));
-    lines.push(faults.update_fails.then(|| "firmware updates fail".into()));
-    lines.extend(faults.quirks.iter().map(|quirk| Some(format!("the BMC has the quirk {quirk}"))));
-    let busy = faults.bmc_unavailable_calls;
-    let delay = Duration::from_millis(faults.bmc_delay_milliseconds.into());
-    let delayed = faults.bmc_delayed_calls.map_or("every call".into(), |calls| format!("{calls} more calls"));
-    lines.push((!delay.is_zero()).then(|| format!("the BMC delays {delayed} by {delay:?}")));
-    lines.push((busy > 0).then(|| format!("the BMC answers {busy} more calls with 503")));
-    lines.into_iter().flatten().reduce(|all, line| all + "\n" + &line).unwrap_or("none".into())
 }

@@ -4,12 +4,15 @@ mod boot;
 mod console;
 mod disk;
 mod fault;
+mod keyboard;
 mod log;
 mod media;
 mod power;
 mod screenshot;
 mod snapshot;
 mod target;
+mod ui;
+mod why;
 
 use std::process::ExitCode;
 
@@ -24,7 +27,11 @@ pub enum Command {
     Boot(boot::Boot),
     Media(media::Media),
     Console(console::Console),
+    Type(keyboard::Type),
+    Key(keyboard::Key),
     Screenshot(screenshot::Screenshot),
+    Why(why::Why),
+    Ui(ui::Ui),
     Log(log::Log),
     Fault(fault::FaultCommand),
     Snapshot(snapshot::SnapshotCommand),
@@ -39,6 +46,10 @@ impl Command {
             Self::Media(media) => block_on(media.run()),
             Self::Console(console) => block_on(console.run()),
             Self::Screenshot(screenshot) => block_on(screenshot.run()),
+            Self::Type(text) => block_on(text.run()),
+            Self::Key(key) => block_on(key.run()),
+            Self::Why(why) => block_on(why.run()),
+            Self::Ui(ui) => block_on(ui.run()),
             Self::Log(log) => block_on(log.run()),
             Self::Fault(fault) => block_on(fault.run()),
             Self::Snapshot(snapshot) => block_on(until_signal(snapshot.run())),

@@ -92,9 +92,38 @@ pub fn state_home() -> Result<PathBuf> {
     Ok(home.context("there is no folder for state: set HOME or XDG_STATE_HOME")?.join("playpen"))
 }
 
+/// Text to be typed. The end of a line becomes Enter, and `\n`, `\r`, `\t`, `\e`, `\xHH` up to 7F and `\\` what they stand
+/// for. Any other backslash stays, as in a path for UEFI's shell.
+pub fn keys(text: &str) -> String {
+    let mut keys = String::new();
+    let mut rest = text;
+    while let Some((plain, escaped)) = rest.split_once('\\') {
+        let digits = escaped.get(1..3).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        let code = digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()).filter(u8::is_ascii);
+        let (key, length) = match (escaped.chars().next(), code) {
+            (Some('n'), _) => ('\n', 1),
+            (Some('r'), _) => ('\r', 1),
+            (Some('t'), _) => ('\t', 1),
+            (Some('e'), _) => ('\x1b', 1),
+            (Some('x'), Some(code)) => (code.into(), 3),
+            (Some('\\'), _) => ('\\', 1),
+            _ => ('\\', 0),
+        };
+        keys.extend(plain.chars().chain([key]));
+        rest = &escaped[length..];
+    }
+    (keys + rest).replace("\r\n", "\r").replace('\n', "\r")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn escapes_in_typed_text_are_keys_and_other_backslashes_stay() {
+        assert_eq!(keys("a\\n\\r\\nb\r\n\\x03\\e\\t"), "a\r\rb\r\x03\x1b\t");
+        assert_eq!(keys(r"\EFI\\new\xé\xff\"), r"\EFI\new\xé\xff\");
+    }
 
     #[test]
     fn a_part_of_a_second_counts_as_a_whole_one() {

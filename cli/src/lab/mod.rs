@@ -5,6 +5,7 @@ mod child;
 mod choice;
 mod claim;
 mod connect;
+mod evidence;
 mod file;
 mod held;
 mod inventory;
@@ -19,7 +20,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{ArgMatches, Subcommand};
 
-pub use self::{rig::Outside, status::claim_row};
+pub use self::{
+    rig::{Outside, is_inside},
+    status::claim_row,
+};
 use crate::process::{
     logging::Log,
     runtime::{block_on, serve_on},

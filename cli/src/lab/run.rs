@@ -10,6 +10,7 @@ use playpen_client::{ClaimOptions, Client, Lab, LabOptions, StoredKey};
 use super::{
     child::UserCommand,
     claim::{key_store, lock},
+    evidence::{Evidence, EvidenceFlags},
     tunnel::announce,
     wanted::Wanted,
 };
@@ -34,7 +35,7 @@ use crate::{
 /// PLAYPEN_GUEST_MACS, PLAYPEN_REDFISH_URLS, PLAYPEN_REDFISH_USERNAMES and PLAYPEN_REDFISH_PASSWORDS list theirs, with
 /// spaces between. Each network of a lab file is a bridge of its name, and the variables describe the first.
 ///
-/// The exit code is the command's, or 125 if Playpen failed.
+/// The exit code is the command's, or 125 if Playpen failed. Unless it is 0, each boot that has stopped is explained.
 #[derive(Args)]
 #[command(after_help = "Examples:
   playpen run --local -- sh -c 'playpen power on && playpen console'
@@ -52,10 +53,19 @@ pub struct Run {
     command: UserCommand,
     #[command(flatten)]
     pub wanted: Wanted,
+    #[command(flatten)]
+    evidence: EvidenceFlags,
 }
 
 impl Run {
     pub async fn run(self, matches: &ArgMatches, log: &Log) -> Result<ExitCode> {
+        let mut evidence = Evidence::prepare(&self.evidence)?;
+        let outcome = self.run_job(matches, log, &mut evidence).await;
+        // For a job that has ended before it had a lab.
+        evidence.finish(outcome).await
+    }
+
+    async fn run_job(&self, matches: &ArgMatches, log: &Log, evidence: &mut Evidence) -> Result<ExitCode> {
         let mut options = self.wanted.options(matches)?;
         options.claim.key = self.key.clone().unwrap_or_else(IdempotencyKey::random);
         if let Some(code) = self.command.missing() {
@@ -63,13 +73,19 @@ impl Run {
         }
         let mut signals = Signals::catch()?;
         if self.wanted.local {
-            self.run_here(options, log, &mut signals).await
+            self.run_here(options, log, &mut signals, evidence).await
         } else {
-            self.run_on_server(options, &mut signals).await
+            self.run_on_server(options, &mut signals, evidence).await
         }
     }
 
-    async fn run_here(&self, mut options: LabOptions, log: &Log, signals: &mut Signals) -> Result<ExitCode> {
+    async fn run_here(
+        &self,
+        mut options: LabOptions,
+        log: &Log,
+        signals: &mut Signals,
+        evidence: &mut Evidence,
+    ) -> Result<ExitCode> {
         let settings = Embedded::plan(&mut options, &self.wanted.machines)?;
         let server = Embedded::start(settings, options.control_plane.as_ref(), log).await?;
         let client = Client::from_kubeconfig(Some(&server.kubeconfig), None).await?;
@@ -81,14 +97,19 @@ impl Run {
             failure = server.failure() => Err(Err(anyhow!("the {what} did not start: {failure}"))),
         };
         let outcome = match claimed {
-            Ok(lab) => self.run_beside(lab, signals).await.0,
+            Ok(lab) => self.run_beside(lab, signals, evidence).await.0,
             Err(outcome) => outcome,
         };
         server.stop().await?;
         outcome
     }
 
-    async fn run_on_server(&self, mut options: LabOptions, signals: &mut Signals) -> Result<ExitCode> {
+    async fn run_on_server(
+        &self,
+        mut options: LabOptions,
+        signals: &mut Signals,
+        evidence: &mut Evidence,
+    ) -> Result<ExitCode> {
         let find = async {
             let client = self.wanted.server.client().await?;
             // Nobody can ask for a random key's machine again, so its private key need not be kept.
@@ -107,7 +128,7 @@ impl Run {
             options.claim.private_key = stored.private_key()?;
         }
         let (outcome, released) = match claim(&client, &options, signals).await {
-            Ok(lab) => self.run_beside(lab, signals).await,
+            Ok(lab) => self.run_beside(lab, signals, evidence).await,
             Err(outcome) => (outcome, false),
         };
         if let Some(stored) = &stored {
@@ -117,16 +138,26 @@ impl Run {
     }
 
     /// Runs the command and gives the lab back. It says too whether all of that was released.
-    async fn run_beside(&self, lab: Lab, signals: &mut Signals) -> (Result<ExitCode>, bool) {
+    async fn run_beside(
+        &self,
+        lab: Lab,
+        signals: &mut Signals,
+        evidence: &mut Evidence,
+    ) -> (Result<ExitCode>, bool) {
         announce(&self.wanted.tunnel.options(), lab.allocation(), lab.control_plane(), lab.connection());
-        let running = match self.command.start(|program| lab.connection().command(program)) {
+        let started = match evidence.watch(&lab).await {
+            Ok(()) => self.command.start(|program| lab.connection().command(program)).map_err(Ok),
+            Err(error) => Err(Err(error)),
+        };
+        let running = match started {
             Ok(running) => running,
-            Err(code) => {
+            Err(outcome) => {
+                let outcome = evidence.finish(outcome).await;
                 succeeded(signals.finish(lab.withdraw()).await);
-                return (Ok(code), false);
+                return (outcome, false);
             }
         };
-        let outcome = running.wait(lab.lost(), signals).await;
+        let outcome = evidence.finish(running.wait(lab.lost(), signals).await).await;
         let released = succeeded(signals.finish(lab.release()).await);
         if released {
             progress("released");

@@ -11,8 +11,9 @@ use http::{
 use playpen_api::{
     Allocation, Redfish,
     console::{MARKS_HEADER, MARKS_QUERY},
+    keyboard::{Chord, MAX_CHORDS},
     lab::HardwareInfo,
-    oem,
+    oem::{self, Diagnosis},
 };
 use playpen_https::Connector;
 use playpen_netlink::Namespace;
@@ -43,7 +44,7 @@ const MAX_ANSWER_BYTES: usize = 32 << 20;
 pub(crate) type Socket = tokio_tungstenite::WebSocketStream<Box<dyn Transport>>;
 
 /// What to do with the power. Each is Redfish's `ResetType` of the same name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Reset {
     /// Turn it on.
@@ -65,7 +66,7 @@ pub enum Reset {
 }
 
 /// Where to boot from. Each is Redfish's `BootSourceOverrideTarget` of the same name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum BootSource {
     /// The network.
@@ -83,7 +84,7 @@ pub enum BootSource {
 }
 
 /// The kind of firmware.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum BootMode {
     /// What a new machine has.
@@ -227,6 +228,21 @@ impl<'a> Bmc<'a> {
     /// The machine's screen, as a PNG. The machine must be on.
     pub async fn screenshot(&self) -> Result<Bytes> {
         Ok(self.call(Method::GET, &self.below_system(oem::SCREENSHOT), None).await?.into_body())
+    }
+
+    /// Presses keys on the machine's keyboard, at about 16 a second. [`Chord::of_text`] gives those of a text.
+    pub async fn press(&self, chords: &[Chord]) -> Result<()> {
+        for some in chords.chunks(MAX_CHORDS / 4) {
+            let keys = Vec::from_iter(some.iter().map(Chord::to_string)).join(" ");
+            self.write(Method::POST, oem::SEND_KEYS, json!({"Keys": keys})).await?;
+        }
+        Ok(())
+    }
+
+    /// Where the machine's last boot has stopped. `None` if it has gone well, or may yet.
+    pub async fn diagnosis(&self) -> Result<Option<Diagnosis>> {
+        let found: Option<Diagnosis> = self.read(oem::DIAGNOSIS).await?;
+        Ok(found.map(|found| Diagnosis::new(printable(&found.cause), printable(&found.message))))
     }
 
     /// The machine's event log, oldest first.

@@ -39,7 +39,7 @@ pub use self::{
     endpoint::EndpointOverride, host_bridge::HostBridge, mapping::PortMapping, options::ConnectOptions,
 };
 use crate::{
-    Bmc, Error, Result, Snapshots,
+    Bmc, Error, LabHandle, Result, Snapshots,
     answer::{Wiring, find_machine, machine_names, pick},
     snapshots::{BRIDGES_VARIABLE, list_bridges},
 };
@@ -178,6 +178,11 @@ impl Connection {
     /// The snapshots of all the machines.
     pub fn snapshots(&self) -> Result<Snapshots<'_>> {
         Snapshots::new(&self.allocation, Some(&self.namespace), self.briefing.get(BRIDGES_VARIABLE))
+    }
+
+    /// A way to its BMCs for tasks of their own.
+    pub fn handle(&self) -> LabHandle {
+        LabHandle::new(&self.allocation, &self.namespace, self.briefing.get(BRIDGES_VARIABLE))
     }
 
     /// The namespace, for a harness that opens sockets of its own on the machine's link.

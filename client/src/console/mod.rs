@@ -47,6 +47,8 @@ struct Found {
     text: String,
     place: Range<u64>,
     held_until: Option<Instant>,
+    /// Whether the BMC may have been told of it, and so closed it.
+    is_taken: bool,
 }
 
 impl Console {
@@ -66,6 +68,17 @@ impl Console {
     /// Types on the machine's serial line.
     pub async fn write(&mut self, keys: &[u8]) -> Result<()> {
         self.stream.write(keys).await
+    }
+
+    /// The same, but it fails if the machine is off, and returns only once the BMC has taken all of it.
+    pub async fn send(&mut self, keys: &[u8]) -> Result<()> {
+        if self.stream.ask(None).await?.is_off {
+            return Err(Error::Bmc(
+                "cannot type on the console: the machine is off; power it on first".into(),
+            ));
+        }
+        self.stream.write(keys).await?;
+        self.stream.ask(None).await.map(drop)
     }
 
     /// Reads up to the end of the next `wanted`, and passes what it reads to `show`.
@@ -99,7 +112,8 @@ impl Console {
                 sleep_until(moment).await;
                 marks.start = self.marks().await?.start;
             }
-            if found.place.start >= marks.start {
+            if found.is_taken || found.place.start >= marks.start {
+                self.found = Some(Found { is_taken: true, ..found.clone() });
                 self.stream.ask(Some(found.place)).await?;
                 self.found = None;
                 return Ok(());
@@ -141,7 +155,7 @@ impl Console {
             show(&plain).map_err(Error::system("show the console"))?;
             if let Some(place) = place {
                 let held_until = (place.start < marks.frontier()).then(|| Instant::now() + LAST_WORDS_PAUSE);
-                return Ok(Found { text: wanted.into(), place, held_until });
+                return Ok(Found { text: wanted.into(), place, held_until, is_taken: false });
             }
         }
     }

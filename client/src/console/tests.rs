@@ -34,7 +34,7 @@ impl Bmc {
     async fn answer(&mut self, start: u64, matched: Option<Range<u64>>, end: u64) -> Option<Range<u64>> {
         let question = self.0.next().await.unwrap().unwrap();
         let question: Question = serde_json::from_str(question.to_text().unwrap()).unwrap();
-        let marks = Marks { start, matched: Vec::from_iter(matched), end };
+        let marks = Marks { is_off: false, start, matched: Vec::from_iter(matched), end };
         self.notify(Notice::Answer { id: question.id, marks }).await;
         question.matched
     }

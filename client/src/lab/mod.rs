@@ -3,14 +3,15 @@
 mod options;
 
 use futures::future::OptionFuture;
-use playpen_api::{AllocRequest, Allocation, Cause, IdempotencyKey};
+use playpen_api::{AllocRequest, Allocation, Cause, IdempotencyKey, Secret};
 use tokio::time::Instant;
 
 pub use self::options::{ClaimOptions, ControlPlaneVersion, LabOptions};
 use crate::{
-    Client, Error, Result, Seed,
+    Client, Error, Recorder, Result, Seed,
     claims::{Attempt, HeldClaim, seconds},
     connection::{Connection, Preparation},
+    evidence,
 };
 
 /// Machines that are claimed and connected to their networks, with their control plane if they have one.
@@ -23,6 +24,8 @@ pub struct Lab {
     control_plane: Option<HeldClaim>,
     connection: Connection,
     attempts: Attempts,
+    /// The idempotency key and the private key.
+    keys: [Secret; 2],
 }
 
 /// What the lab's keys held before it was claimed.
@@ -131,7 +134,8 @@ impl Client {
             control_plane.as_ref().map(HeldClaim::allocation).or(options.connect.control_plane.as_ref());
         let connection =
             Connection::establish(preparation, machines.allocation(), plane, &claim.private_key).await?;
-        let lab = Lab { machines, control_plane, connection, attempts: attempts.clone() };
+        let keys = [claim.key.expose().to_owned().into(), claim.private_key.to_secret()];
+        let lab = Lab { machines, control_plane, connection, attempts: attempts.clone(), keys };
         if options.seed != Seed::Blank {
             let snapshots = lab.connection.snapshots()?;
             tokio::select! {
@@ -228,6 +232,16 @@ impl Lab {
     /// The way to the machines' networks and their BMCs.
     pub fn connection(&self) -> &Connection {
         &self.connection
+    }
+
+    /// Begins to keep the evidence of every machine, from as far back as its BMC has it.
+    pub fn record(&self) -> Recorder {
+        let answers = [self.allocation()].into_iter().chain(self.control_plane());
+        let secrets = self.keys.iter().chain(&*self.attempts.client.secrets).cloned();
+        Recorder::start(
+            &self.connection.handle(),
+            secrets.chain(answers.flat_map(evidence::secrets_of_answer)).collect(),
+        )
     }
 
     /// Resolves, with the reason, if any part is lost or a tunnel stops.

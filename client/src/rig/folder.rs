@@ -94,6 +94,11 @@ impl RigFolder {
         self.0.join(LOG_FILE)
     }
 
+    /// Where a holder leaves the artifacts as it ends.
+    pub fn artifacts(&self) -> PathBuf {
+        self.0.join("artifacts")
+    }
+
     /// What was asked for, if anything was.
     pub fn record<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         self.read(RECORD_FILE)

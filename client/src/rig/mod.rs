@@ -7,6 +7,7 @@
 //!   redfish-ca.pem     the BMCs' certificates, at a path that outlasts a holder
 //!   holder.socket      the holder's door. It takes connections exactly as long as the holder lives
 //!   server.socket      the same, for a lab's private server
+//!   artifacts/         what the last holder recorded, unless it was taken down by one who wanted none
 //!   log                what the daemons say
 //! ```
 

@@ -1,6 +1,6 @@
 //! A lab that another process holds.
 
-use std::{ffi::OsStr, path::PathBuf, process::Command};
+use std::{ffi::OsStr, path::PathBuf, process::Command, sync::Arc};
 
 use playpen_api::Allocation;
 use playpen_netlink::Namespace;
@@ -11,7 +11,7 @@ use super::{
     folder::RigFolder,
 };
 use crate::{
-    Bmc, Error, Inventory, Lab, Result, Snapshots,
+    Bmc, Error, Inventory, Lab, LabHandle, Result, Snapshots,
     connection::environment::{Briefing, CA_VARIABLE},
     snapshots::BRIDGES_VARIABLE,
 };
@@ -27,7 +27,7 @@ struct Greeting {
 /// A lab that is up. Dropping it changes nothing.
 #[derive(Debug)]
 pub struct Rig {
-    namespace: Namespace,
+    namespace: Arc<Namespace>,
     greeting: Greeting,
     visit: Visit,
 }
@@ -52,7 +52,11 @@ impl Rig {
         let network = descriptors
             .next()
             .ok_or_else(|| Error::Option("the lab's holder has sent no namespace".into()))?;
-        Ok(Some(Self { namespace: Namespace::borrowed(network, descriptors.next())?, greeting, visit }))
+        Ok(Some(Self {
+            namespace: Namespace::borrowed(network, descriptors.next())?.into(),
+            greeting,
+            visit,
+        }))
     }
 
     /// The server's answer for the machines.
@@ -73,6 +77,11 @@ impl Rig {
     /// The snapshots of all its machines.
     pub fn snapshots(&self) -> Result<Snapshots<'_>> {
         Snapshots::new(self.allocation(), Some(&self.namespace), self.greeting.briefing.get(BRIDGES_VARIABLE))
+    }
+
+    /// A way to its BMCs for tasks of their own.
+    pub fn handle(&self) -> LabHandle {
+        LabHandle::new(self.allocation(), &self.namespace, self.greeting.briefing.get(BRIDGES_VARIABLE))
     }
 
     /// Its machines, for a provisioner.

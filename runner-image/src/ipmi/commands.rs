@@ -2,6 +2,7 @@
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use jiff::Timestamp;
 use playpen_ipmi::Privilege::{Administrator, Operator, User};
 use playpen_ipmi::netfn::{APP, CHASSIS, GROUP, SENSOR, STORAGE, TRANSPORT};
 use playpen_ipmi::{Answer, Code, Privilege, Request};
@@ -87,7 +88,40 @@ fn find(request: &Request, channel: u8) -> Option<(Privilege, Handler)> {
     })
 }
 
+/// Answers a request, and adds it to the timeline.
 pub(super) async fn run(service: &Service, channel: u8, privilege: Privilege, request: &Request) -> Answer {
+    let time = Timestamp::now();
+    let answer = answer(service, channel, privilege, request).await;
+    let origin = if channel == SYSTEM_CHANNEL { "IPMI from the guest" } else { "IPMI" };
+    let Code(code) = answer.as_ref().err().copied().unwrap_or(Code(0));
+    let Request { netfn, command, .. } = *request;
+    let name = name(netfn, command).map(|name| format!(" {name}")).unwrap_or_default();
+    let message = format!("{origin}{name} (netfn {netfn:#04x}, command {command:#04x}) -> {code:#04x}");
+    service.machine.learn_secrets();
+    // Clients ask for what other BMCs have, and go on without it.
+    service.machine.timeline.add_request(
+        time,
+        &message,
+        answer.is_err() && Code(code) != Code::INVALID_COMMAND,
+    );
+    answer
+}
+
+/// Of those that a provisioner sends. Their data is never shown, as it may be a password.
+fn name(netfn: u8, command: u8) -> Option<&'static str> {
+    Some(match (netfn, command) {
+        GET_DEVICE_ID => "Get Device ID",
+        (CHASSIS, 0x01) => "Get Chassis Status",
+        (CHASSIS, 0x02) => "Chassis Control",
+        (CHASSIS, 0x08) => "Set System Boot Options",
+        (CHASSIS, 0x09) => "Get System Boot Options",
+        (APP, 0x22) => "Reset Watchdog Timer",
+        (APP, 0x47) => "Set User Password",
+        _ => return None,
+    })
+}
+
+async fn answer(service: &Service, channel: u8, privilege: Privilege, request: &Request) -> Answer {
     let (needed, handler) = find(request, channel).ok_or(Code::INVALID_COMMAND)?;
     if privilege < needed {
         return Err(Code::INSUFFICIENT_PRIVILEGE);

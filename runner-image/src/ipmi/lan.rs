@@ -7,8 +7,10 @@ use bytes::Bytes;
 use futures::StreamExt;
 use futures::future::OptionFuture;
 use futures::stream::FuturesUnordered;
+use jiff::Timestamp;
 use playpen_api::Quirk;
-use playpen_ipmi::{Bmc, Call, Code, Lan, Rights, channel};
+use playpen_diagnosis::LoginOutcome;
+use playpen_ipmi::{Bmc, Call, Code, Lan, LoginStep, Rights, channel};
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc;
 use tokio::time::sleep_until;
@@ -98,6 +100,22 @@ impl Bmc for Model<'_> {
     fn find_user(&self, name: &[u8]) -> Option<(u64, Vec<u8>)> {
         let found = self.machine.accounts.find(|user| user.name.as_bytes() == name && may_log_in(user));
         found.map(|(id, user)| (id, user.password.expose().into()))
+    }
+
+    fn note_login(&self, name: &[u8], step: LoginStep) {
+        let (outcome, words) = match step {
+            LoginStep::Challenged => (LoginOutcome::Challenged, "challenged"),
+            LoginStep::Refused => (LoginOutcome::Refused, "refused"),
+            LoginStep::Accepted => (LoginOutcome::Accepted, "accepted"),
+        };
+        let name = String::from_utf8_lossy(name);
+        let timeline = &self.machine.timeline;
+        timeline.note_login("IPMI", "", &name, outcome);
+        timeline.add_request(
+            Timestamp::now(),
+            &format!("IPMI login as {name:?} -> {words}"),
+            step == LoginStep::Refused,
+        );
     }
 
     fn rights(&self, user: u64) -> Option<Rights> {

@@ -1,5 +1,8 @@
 //! How the rest of the model reaches the supervisor's task.
 
+use std::sync::Arc;
+
+use playpen_api::keyboard;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::bios::Bios;
@@ -76,6 +79,14 @@ impl Handle {
 
     pub async fn capture_screen(&self) -> Result<Screen, MachineError> {
         self.request(Request::Screen).await
+    }
+
+    pub async fn latest_screen(&self) -> Result<Arc<Screen>, MachineError> {
+        self.request(Request::LatestScreen).await
+    }
+
+    pub async fn send_inputs(&self, inputs: Vec<keyboard::Input>) -> Result<(), MachineError> {
+        self.request(|reply| Request::Keys(inputs, reply)).await
     }
 
     /// The disk as it is at one instant, also while the guest writes.

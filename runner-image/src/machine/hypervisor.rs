@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use playpen_api::keyboard::Input;
 use playpen_https::CertificateDer;
 
 use super::bay::Bay;
@@ -61,7 +62,11 @@ pub(crate) trait Hypervisor {
 
     async fn change_devices(&mut self, devices: Devices) -> Result<(), MachineError>;
 
+    /// It is cancel-safe.
     async fn capture_screen(&mut self) -> Result<Screen, MachineError>;
+
+    /// Uses the keyboard and the pointer.
+    async fn send_inputs(&mut self, inputs: &[Input]) -> Result<(), MachineError>;
 
     /// Fails, and names the device, if the running machine cannot be saved.
     async fn check_saving(&mut self) -> Result<(), MachineError>;

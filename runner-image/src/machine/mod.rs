@@ -14,7 +14,8 @@
 //! One task, the [`supervisor`], owns the power and the boot settings. It feeds each request to the pure state machine
 //! in [`state`], and has the [`Hypervisor`] carry out what that decides. [`hardware`] says what the machine is made of,
 //! and every part tells [`events`] what has happened. What the BMC fetches or sends goes [`outbound`].
-//! [`snapshots`] save and restore all of it.
+//! [`snapshots`] save and restore all of it. The [`timeline`] has all that was seen of it, and [`evidence`] is what a front
+//! end shows of that.
 
 mod bay;
 mod bios;
@@ -23,6 +24,7 @@ mod clock;
 mod console;
 mod error;
 mod events;
+mod evidence;
 mod handle;
 pub(crate) mod hardware;
 mod hypervisor;
@@ -30,6 +32,7 @@ mod management;
 pub(crate) mod media;
 pub(crate) mod outbound;
 mod part;
+mod peripherals;
 mod plan;
 mod ports;
 mod raid;
@@ -46,6 +49,7 @@ mod supervisor;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod trust;
 mod version;
 mod watchdog;

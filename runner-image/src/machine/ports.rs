@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot};
 
 use super::console::Console;
+use super::timeline::Timeline;
 
 /// A message that the guest has written to the BMC's system interface, and where its answer goes.
 pub(crate) type InBandCall = (Vec<u8>, oneshot::Sender<Vec<u8>>);
@@ -18,8 +19,8 @@ pub(crate) struct Ports {
 
 impl Ports {
     /// With the BMC's end of the system interface.
-    pub fn new() -> (Self, mpsc::Receiver<InBandCall>) {
+    pub fn new(timeline: Arc<Timeline>) -> (Self, mpsc::Receiver<InBandCall>) {
         let (in_band, calls) = mpsc::channel(1);
-        (Self { console: Console::new(), in_band }, calls)
+        (Self { console: Console::new(timeline), in_band }, calls)
     }
 }

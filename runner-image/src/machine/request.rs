@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use playpen_api::keyboard;
 use tokio::sync::{mpsc, oneshot};
 
 use super::bios::Bios;
@@ -25,6 +26,9 @@ pub(super) enum Request {
         reply: Reply<()>,
     },
     Screen(Reply<Screen>),
+    /// Of a machine that is off, the last that it showed.
+    LatestScreen(Reply<Arc<Screen>>),
+    Keys(Vec<keyboard::Input>, Reply<()>),
     Break(Reply<()>),
     Nothing(Reply<()>),
     Storage(StorageChange, Reply<StorageOutcome>),

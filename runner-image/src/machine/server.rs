@@ -41,6 +41,7 @@ use super::status::{Power, Status};
 use super::storage::{Storage, StorageChange, StorageOutcome};
 use super::supervisor::Supervisor;
 use super::tasks::TaskList;
+use super::timeline::Timeline;
 use super::trust::TrustStore;
 use super::watchdog::Watchdog;
 
@@ -90,6 +91,9 @@ pub(crate) struct Machine {
     drives: [Drive; 2],
     pub console: Arc<Console>,
     pub events: Arc<EventStream>,
+    pub timeline: Arc<Timeline>,
+    /// Whoever types a text has it, so that no other gets in between.
+    pub(super) typist: tokio::sync::Mutex<()>,
     /// The authorities that the firmware trusts when it boots over HTTPS.
     pub boot_trust: Arc<TrustStore>,
     pub shelf: Shelf,
@@ -158,7 +162,10 @@ impl Machine {
             events: Arc::clone(&events),
         };
         let (updates, update_task) = Updates::new(updater, uplink.clone());
-        let (ports, in_band) = Ports::new();
+        let (ports, in_band) = Ports::new(Arc::clone(&events.timeline));
+        for (cable, nic) in cables.iter().zip(&hardware.nics) {
+            events.timeline.watch(cable, &nic.network);
+        }
         let storage = Storage {
             store: shelf.store.clone(),
             drives: hardware.disks.clone(),
@@ -180,12 +187,16 @@ impl Machine {
             drives: [cd, usb],
             console: Arc::clone(&ports.console),
             events: Arc::clone(&events),
+            timeline: Arc::clone(&events.timeline),
+            typist: Default::default(),
             boot_trust: Arc::new(TrustStore::new("HTTPS boot", Arc::clone(&events))),
             shelf: Shelf::new(shelf, Arc::clone(&events)),
             supervisor: handle,
             power_lag: PowerLag::default(),
         };
         let supervisor = Supervisor {
+            architecture: machine.hardware.board.architecture,
+            last_screen: None,
             hypervisor,
             state,
             launch: Launch::default(),
@@ -201,6 +212,7 @@ impl Machine {
             stop,
         };
         let transfers = join3(cd_task.run(), usb_task.run(), update_task).map(drop).boxed();
+        machine.learn_secrets();
         (Arc::new(machine), Workers { supervisor, transfers, in_band })
     }
 
@@ -329,11 +341,6 @@ impl Machine {
     /// On the serial line.
     pub async fn send_break(&self) -> Result<(), MachineError> {
         self.supervisor.send_break().await
-    }
-
-    /// The screen, as a PNG.
-    pub async fn screenshot(&self) -> Result<Vec<u8>, MachineError> {
-        self.supervisor.capture_screen().await?.into_png().await.map_err(MachineError::Screen)
     }
 
     /// Tells the machine what its drive holds, without a download.

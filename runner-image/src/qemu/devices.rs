@@ -2,6 +2,7 @@
 
 use std::os::fd::RawFd;
 
+use playpen_api::Architecture;
 use playpen_api::lab::{DiskBus, NicInfo, NicModel};
 
 use super::slots;
@@ -71,6 +72,7 @@ pub(super) fn options(
     nics.chain(disks)
         .chain(cd_drive(has_image(Slot::Cd), &cd))
         .chain(usb_port(has_image(Slot::Usb), &usb))
+        .chain(keyboard_and_pointer(hardware.board.architecture))
         .collect()
 }
 
@@ -152,7 +154,7 @@ fn cd_drive(has_disc: bool, boot: &str) -> Options {
 /// Unless its port is named, QEMU adds a hub that outlasts the stick, and that a restored machine would lack.
 fn usb_port(has_stick: bool, boot: &str) -> Options {
     let mut options =
-        vec![("-device", format!("qemu-xhci,id=usb,addr={:x},p2=1,p3=1", slots::USB_CONTROLLER))];
+        vec![("-device", format!("qemu-xhci,id=usb,addr={:x},p2=3,p3=1", slots::USB_CONTROLLER))];
     if has_stick {
         let file = Slot::Usb.file();
         options.push(("-blockdev", format!("file,node-name={STICK_NODE},read-only=on,filename={file}")));
@@ -162,6 +164,14 @@ fn usb_port(has_stick: bool, boot: &str) -> Options {
         ));
     }
     options
+}
+
+/// The pointer says where it is, and not how it has moved, so that it follows a browser's. The amd64 board has a PS/2
+/// keyboard, which needs no driver.
+fn keyboard_and_pointer(architecture: Architecture) -> Options {
+    let keyboard = (architecture == Architecture::Arm64).then(|| format!("usb-kbd,bus={USB_BUS},port=3"));
+    let devices = [format!("usb-tablet,bus={USB_BUS},port=2")].into_iter().chain(keyboard);
+    devices.map(|device| ("-device", device)).collect()
 }
 
 #[cfg(test)]

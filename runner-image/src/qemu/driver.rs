@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use futures::future::OptionFuture;
+use playpen_api::keyboard::Input;
 use playpen_https::CertificateDer;
 use tokio::task::JoinHandle;
 
@@ -13,7 +14,7 @@ use super::instance::{End, Instance};
 use super::qmp::{Ending, QmpError};
 use super::taps::{Framing, Taps};
 use super::warm_up::WarmHost;
-use super::{screen, snapshot, uefi};
+use super::{input, screen, snapshot, uefi};
 use crate::machine::{
     Bios, BootOrder, BootPlan, Crash, Devices, Exit, FailedPart, Hardware, Hypervisor, MachineError, Pause,
     Ports, PreparedFirmware, Screen, SecureBoot, Startup,
@@ -156,6 +157,11 @@ impl Hypervisor for Qemu {
     async fn capture_screen(&mut self) -> Result<Screen, MachineError> {
         let folder = self.host.environment.folder();
         self.with_instance(async |instance| screen::capture(&mut instance.qmp, &folder).await).await
+    }
+
+    async fn send_inputs(&mut self, inputs: &[Input]) -> Result<(), MachineError> {
+        let events = inputs.iter().flat_map(input::events).collect();
+        self.with_instance(async |instance| Ok(instance.qmp.send_input(events).await?)).await
     }
 
     async fn check_saving(&mut self) -> Result<(), MachineError> {

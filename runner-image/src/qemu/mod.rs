@@ -10,6 +10,7 @@ mod driver;
 mod environment;
 mod error;
 mod in_band;
+mod input;
 mod instance;
 mod migration;
 mod nbd;

@@ -140,6 +140,10 @@ impl Qmp {
         self.command("chardev-send-break", json!({"id": line})).await
     }
 
+    pub async fn send_input(&mut self, events: Vec<Value>) -> Result<(), QmpError> {
+        self.command("input-send-event", json!({"events": events})).await
+    }
+
     pub async fn set_link(&mut self, nic: &str, up: bool) -> Result<(), QmpError> {
         self.command("set_link", json!({"name": nic, "up": up})).await
     }

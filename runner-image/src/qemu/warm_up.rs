@@ -98,7 +98,7 @@ pub(crate) async fn warm_up(
     let bios = Bios::factory(hardware.cores, 1);
     let bays = Bay::blank(&store, &hardware.disks);
     let run = Run { hardware: &hardware, accelerator, startup: Startup::plain(&bios, &bays) };
-    let mut instance = Instance::start_paused(&environment, run, &Ports::new().0).await?;
+    let mut instance = Instance::start_paused(&environment, run, &Ports::new(Default::default()).0).await?;
     let qemu_version = match instance.qmp.version().await {
         Ok(version) => version,
         Err(cause) => return Err(instance.fail(cause).await),
@@ -191,7 +191,7 @@ async fn try_kvm(
     let device = OpenOptions::new().read(true).write(true).open(&environment.host.kvm);
     device.map_err(|cause| format!("cannot open {kvm}: {cause}"))?;
 
-    let (ports, _) = Ports::new();
+    let (ports, _) = Ports::new(Default::default());
     let bios = Bios::factory(hardware.cores, 1);
     let mut startup = Startup { secure_boot, ..Startup::plain(&bios, &[]) };
     // The holder must not find requests from a machine that has never been on.

@@ -11,6 +11,7 @@ mod events;
 mod manager;
 mod paths;
 mod protocol;
+mod request_log;
 mod root;
 mod router;
 mod service;

@@ -17,10 +17,10 @@ use super::protocol::error::{MAX_BODY_BYTES, RedfishError};
 use super::protocol::middleware;
 use super::service::{Routes, Service};
 use super::system::{
-    bios, boot, boot_options, computer_system, faults, inventory, nic, screenshot, secure_boot, serial,
-    snapshots, storage, volumes,
+    bios, boot, boot_options, computer_system, faults, feed, inventory, nic, peripherals, secure_boot,
+    serial, snapshots, storage, volumes,
 };
-use super::{chassis, events, root};
+use super::{chassis, events, request_log, root};
 use crate::machine::Machine;
 
 /// Routes demand authentication unless they are listed as public.
@@ -53,10 +53,11 @@ pub(crate) fn router(machine: Arc<Machine>, settings: RunnerSettings, stop: Canc
         log::routes(MANAGER),
         faults::routes(system),
         serial::routes(&settings.console_path()),
-        screenshot::routes(system),
+        peripherals::routes(system),
+        feed::routes(system),
         snapshots::routes(system),
     ];
-    let service = Arc::new(Service::new(machine, settings, stop));
+    let service = Arc::new(Service::new(Arc::clone(&machine), settings, stop));
     let routes = routes
         .into_iter()
         .fold(Routes::new(), Routes::merge)
@@ -70,5 +71,7 @@ pub(crate) fn router(machine: Arc<Machine>, settings: RunnerSettings, stop: Canc
         .layer(from_fn_with_state(Arc::clone(&service), faults::apply))
         .with_state(service);
     // A router's own layers run after routing, which is too late to change the path.
-    Router::new().fallback_service(NormalizePath::trim_trailing_slash(middleware::add_headers(routes)))
+    Router::new()
+        .fallback_service(NormalizePath::trim_trailing_slash(middleware::add_headers(routes)))
+        .layer(from_fn_with_state(machine, request_log::record))
 }

@@ -11,6 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 use playpen_api::Quirk;
 use playpen_api::runner::RunnerSettings;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
@@ -21,6 +22,8 @@ use super::sessions::Sessions;
 use super::subscriptions::Subscriptions;
 use crate::machine::{Machine, Setup, Status};
 
+pub(crate) const MAX_FEEDS: usize = 16;
+
 pub(crate) struct Service {
     pub machine: Arc<Machine>,
     pub settings: RunnerSettings,
@@ -29,6 +32,8 @@ pub(crate) struct Service {
     pub uuid: Uuid,
     sessions: Mutex<Sessions>,
     pub subscriptions: Subscriptions,
+    /// A place for each feed that may be open.
+    pub feeds: Arc<Semaphore>,
     /// The id of the last event that the log no longer shows.
     pub log_cleared_up_to: AtomicU64,
     /// Ends the console's connections and the deliveries of events, which outlive the requests that opened them.
@@ -53,6 +58,7 @@ impl Service {
             uuid: Uuid::new_v4(),
             sessions: Mutex::default(),
             subscriptions: Subscriptions::default(),
+            feeds: Semaphore::new(MAX_FEEDS).into(),
             log_cleared_up_to: AtomicU64::new(0),
             stop,
         }

@@ -118,7 +118,8 @@ async fn every_metric_label_and_value_that_the_alerts_the_dashboard_and_the_manu
 fn every_link_leads_to_a_file_and_a_heading_and_the_readme_lists_every_page() {
     let pages = fs::read_dir(repository("docs"))
         .unwrap()
-        .map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
+        .map(|entry| format!("docs/{}", entry.unwrap().file_name().display()))
+        .filter(|name| name.ends_with(".md"));
     for page in pages.chain(["README.md".into(), "CONTRIBUTING.md".into()]) {
         assert!(
             page == "README.md" || read("README.md").contains(&format!("({page})")),

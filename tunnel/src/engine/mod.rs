@@ -7,7 +7,7 @@ use std::net::Ipv4Addr;
 use std::time::Instant;
 
 use crate::Config;
-use crate::cable::Cable;
+use crate::cable::{Cable, Way};
 use crate::mtu::MtuSearch;
 use crate::outbox::{Outbox, Path};
 use crate::packet::coalesce::Coalescer;
@@ -239,18 +239,24 @@ impl Demultiplexer {
             self.flush(host);
             self.held_for = cable;
         }
+        let mut deliver = to_host(&self.cables, cable, host);
         match &mut self.coalescer {
-            Some(coalescer) => {
-                coalescer.push(frame, |offload, frame| host.deliver_frame(cable, offload, frame))
-            }
-            None => host.deliver_frame(cable, Offload::default(), frame),
+            Some(coalescer) => coalescer.push(frame, deliver),
+            None => deliver(Offload::default(), frame),
         }
     }
 
     fn flush(&mut self, host: &mut impl Host) {
         if let Some(coalescer) = &mut self.coalescer {
-            coalescer.flush(|offload, frame| host.deliver_frame(self.held_for, offload, frame));
+            coalescer.flush(to_host(&self.cables, self.held_for, host));
         }
+    }
+}
+
+fn to_host(cables: &[Cable], cable: usize, host: &mut impl Host) -> impl FnMut(Offload, &[u8]) {
+    move |offload, frame| {
+        cables[cable].show(Way::In, frame);
+        host.deliver_frame(cable, offload, frame);
     }
 }
 

@@ -17,7 +17,7 @@ use crate::engine::{Engine, HEADROOM};
 use crate::outbox::Outbox;
 use crate::packet::MAX_PACKET;
 use crate::packet::virtio::Offload;
-use crate::{Config, Diagnostics, Error, Result};
+use crate::{Config, Diagnostics, Error, Result, Way};
 
 /// The most cables in a tunnel, so that a wait allocates nothing.
 pub(super) const MAX_CABLES: usize = 8;
@@ -219,9 +219,11 @@ impl EventLoop {
             match side {
                 Side::Ip => engine.send_packet(read, outbox),
                 Side::Cable(cable) => {
-                    if let Some(answer) =
-                        read.get(HEADROOM..).and_then(|frame| engine.cables()[cable].answer(frame))
-                    {
+                    let frame = read.get(HEADROOM..).unwrap_or_default();
+                    let wire = &engine.cables()[cable];
+                    wire.show(Way::Out, frame);
+                    if let Some(answer) = wire.answer(frame) {
+                        wire.show(Way::In, &answer);
                         interfaces::write_frame(device, Offload::default(), &answer);
                     } else if let Some(offload) = interfaces::offload(device, read) {
                         engine.send_frame(cable, offload, read, outbox);

@@ -2,22 +2,31 @@
 
 use std::{
     env,
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use playpen_client::rig::RigFolder;
+use playpen_client::{Artifacts, rig::RigFolder};
 
-use super::record::{PUBLIC_KEY, Record, STOPPED, Server, find_again, folder_of};
+use super::{
+    entry::enter,
+    record::{PUBLIC_KEY, Record, STOPPED, Server, WANTS_ARTIFACTS, find_again, folder_of},
+};
 use crate::{
-    lab::claim::{Key, key_store},
-    process::output::progress,
+    lab::{
+        claim::{Key, key_store},
+        evidence,
+    },
+    process::output::{progress, warn},
 };
 
 /// How long a server that does not answer is waited for.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// How long a lab whose holder was killed is tried, for its artifacts.
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Give back a lab that is up, and remove all that `up` made. It is no error if there is none
 #[derive(Args)]
@@ -25,6 +34,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub struct Down {
     #[command(flatten)]
     key: Key,
+    /// First write report.html, the timeline, and each machine's console, BMC log and last screen here
+    #[arg(long, value_name = "DIR")]
+    artifacts: Option<PathBuf>,
 }
 
 impl Down {
@@ -40,8 +52,29 @@ impl Down {
             !is_inside,
             "this runs inside the lab, and would end with it; run `playpen down` outside `playpen exec`"
         );
+        let mut failure = String::from("its holder was killed");
+        if let Some(target) = &self.artifacts {
+            Artifacts::prepare(target).context("--artifacts")?;
+            // A holder that was killed has left none, but the BMCs may still have it all.
+            let has_left_them = folder.artifacts().exists()
+                && folder.note(WANTS_ARTIFACTS).unwrap_or_default() == Some(false);
+            if folder.allocation()?.is_some()
+                && !has_left_them
+                && let Ok(Err(error)) = tokio::time::timeout(RECONNECT_TIMEOUT, enter(&self.key.key)).await
+            {
+                failure = format!("{failure}, and {error:#}");
+            }
+        }
         let lock = folder.lock().await?;
+        // A full disk must not keep a lab up.
+        let _ = folder.save_note(WANTS_ARTIFACTS, &self.artifacts.is_some());
         folder.holder().stop().await?;
+        let written = self.artifacts.as_deref().map_or(Ok(()), |target| {
+            let none = || Artifacts::without_machines(&format!("Nothing is left of the lab: {failure}."));
+            let artifacts = Artifacts::read(&folder.artifacts()).unwrap_or_else(none);
+            artifacts.diagnoses().into_iter().for_each(warn);
+            evidence::write(&artifacts, target)
+        });
         folder.server().stop().await?;
         if let Some(record) = folder.record::<Record>().unwrap_or_default()
             && let Err(error) = release(&record).await
@@ -58,7 +91,7 @@ impl Down {
         }
         folder.remove(lock)?;
         progress("released");
-        Ok(())
+        written
     }
 }
 

@@ -5,7 +5,10 @@ use std::{env, fs::File, io, io::Seek, process::Command, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use playpen_api::IdempotencyKey;
-use playpen_client::rig::{Rig, RigFolder};
+use playpen_client::{
+    LabHandle,
+    rig::{Rig, RigFolder},
+};
 
 use super::record::{Record, Server, folder_of};
 
@@ -26,14 +29,27 @@ pub struct Outside {
 impl Outside {
     /// `None` if no lab is named, so that the environment must have one.
     pub async fn rig(&self) -> Result<Option<Rig>> {
-        let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
         let key = match &self.key {
             Some(key) => key.clone(),
-            None if is_set("PLAYPEN_ALLOC") || !is_set("PLAYPEN_KEY") => return Ok(None),
+            None if is_inside() || !is_set("PLAYPEN_KEY") => return Ok(None),
             None => env::var("PLAYPEN_KEY")?.parse().context("PLAYPEN_KEY")?,
         };
         enter(&key).await.map(Some)
     }
+
+    /// The lab that is named, or else the one that this runs inside.
+    pub async fn handle(&self) -> Result<LabHandle> {
+        Ok(self.rig().await?.map_or_else(LabHandle::from_environment, |rig| Ok(rig.handle()))?)
+    }
+}
+
+fn is_set(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| !value.is_empty())
+}
+
+/// Whether this runs in a lab's namespace.
+pub fn is_inside() -> bool {
+    is_set("PLAYPEN_ALLOC")
 }
 
 pub async fn enter(key: &IdempotencyKey) -> Result<Rig> {

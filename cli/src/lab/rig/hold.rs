@@ -17,7 +17,7 @@ use playpen_client::{
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::record::{PUBLIC_KEY, Record, STOPPED, Server, find_again};
+use super::record::{PUBLIC_KEY, Record, STOPPED, Server, WANTS_ARTIFACTS, find_again};
 use crate::{
     lab::{
         claim::{key_store, lock},
@@ -163,13 +163,23 @@ impl Daemon {
         };
         announce(&options.connect, lab.allocation(), lab.control_plane(), lab.connection());
         self.folder.save_note(STOPPED, &())?;
+        self.folder.save_note(WANTS_ARTIFACTS, &true)?;
         Rig::offer(&lab, &self.folder, &self.door)?;
+        // Only `down` says whether they are wanted, and by then a machine may be lost.
+        let recorder = lab.record();
 
         let (reason, is_lost) = tokio::select! {
             reason = self.dismissed() => (reason.to_owned(), false),
             error = lab.lost() => (error.to_string(), true),
             reason = server_ended => (reason, true),
         };
+        if self.folder.note(WANTS_ARTIFACTS).unwrap_or_default() != Some(false) {
+            let artifacts = recorder.finish(&format!("The recording ends here: {reason}.")).await;
+            if let Err(error) = artifacts.and_then(|artifacts| artifacts.write(&self.folder.artifacts())) {
+                output::warn(error);
+            }
+            let _ = self.folder.save_note(WANTS_ARTIFACTS, &false);
+        }
         self.door.close(&reason).await;
         lab.disconnect().await;
         ensure!(!is_lost, reason);

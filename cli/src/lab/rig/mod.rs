@@ -11,4 +11,7 @@ mod listing;
 mod record;
 pub mod up;
 
-pub use self::{entry::Outside, listing::Listing};
+pub use self::{
+    entry::{Outside, is_inside},
+    listing::Listing,
+};

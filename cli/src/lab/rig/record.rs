@@ -56,6 +56,9 @@ pub enum Server {
 /// The note of when a `down` that could not release the machines stopped their holder, unless one has started since.
 pub const STOPPED: &str = "stopped";
 
+/// The note of whether the last holder has yet to leave its artifacts. `down` says if it is to.
+pub const WANTS_ARTIFACTS: &str = "wants-artifacts";
+
 /// The note of the public half of the holder's key in the key store.
 pub const PUBLIC_KEY: &str = "public-key";
 

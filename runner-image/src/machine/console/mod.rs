@@ -19,12 +19,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use playpen_api::console::Marks;
+use playpen_diagnosis::ConsoleWatcher;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
 pub(crate) use self::screen::Screen;
 pub(crate) use self::window::Mark;
 use self::window::MatchWindow;
+use super::timeline::Timeline;
 
 /// Bounds the output that is kept, and so how late a wait may begin. It is 24 minutes of a line at 115,200 baud.
 const HISTORY_BYTES: usize = 16 << 20;
@@ -50,14 +52,18 @@ pub(crate) struct Console {
     slots: Arc<Semaphore>,
     /// Leads to the latest boot. It is closed while the machine is off.
     keyboard: Mutex<Option<mpsc::Sender<Bytes>>>,
+    watcher: Mutex<ConsoleWatcher>,
+    timeline: Arc<Timeline>,
 }
 
 impl Console {
-    pub fn new() -> Arc<Self> {
+    pub fn new(timeline: Arc<Timeline>) -> Arc<Self> {
         Arc::new(Self {
             history: watch::Sender::default(),
             slots: Arc::new(Semaphore::new(MAX_VIEWERS)),
             keyboard: Mutex::default(),
+            watcher: Mutex::default(),
+            timeline,
         })
     }
 
@@ -69,6 +75,7 @@ impl Console {
     {
         let (keyboard, mut keys) = mpsc::channel::<Bytes>(INPUT_QUEUE);
         *self.keyboard.lock() = Some(keyboard);
+        *self.watcher.lock() = ConsoleWatcher::default();
         let send_keys = async move {
             while let Some(keys) = keys.recv().await
                 && input.write_all(&keys).await.is_ok()
@@ -91,6 +98,7 @@ impl Console {
     }
 
     fn record(&self, output: &[u8]) {
+        self.watcher.lock().see(output).into_iter().for_each(|step| self.timeline.observe(step));
         self.history.send_modify(|history| history.push(output));
     }
 
@@ -111,7 +119,8 @@ impl Console {
     /// What a wait that begins now may match.
     pub fn marks(&self) -> Marks {
         let history = self.history.borrow();
-        history.window.marks(history.end())
+        let is_off = self.keyboard.lock().as_ref().is_none_or(mpsc::Sender::is_closed);
+        Marks { is_off, ..history.window.marks(history.end()) }
     }
 
     /// Types on the console. Nothing is kept for later if the machine is off.
@@ -134,7 +143,12 @@ impl Console {
     /// A viewer that starts at the oldest output kept, or `None` if there are [`MAX_VIEWERS`] already.
     pub fn view(&self) -> Option<Viewer> {
         let slot = Arc::clone(&self.slots).try_acquire_owned().ok()?;
-        Some(Viewer { history: self.history.subscribe(), position: 0, _slot: slot })
+        Some(self.view_in(slot))
+    }
+
+    /// The same, for one who has a place that is counted elsewhere.
+    pub fn view_in(&self, slot: OwnedSemaphorePermit) -> Viewer {
+        Viewer { history: self.history.subscribe(), position: 0, _slot: slot }
     }
 }
 
@@ -157,9 +171,18 @@ impl Viewer {
         self.position = self.position.max(self.history.borrow().end().saturating_sub(REPLAY_BYTES));
     }
 
+    /// Passes over the first `position` bytes, or all if there are fewer.
+    pub fn skip_to(&mut self, position: u64) {
+        self.position = position.min(self.history.borrow().end());
+    }
+
     /// Passes over all that has been printed so far.
     pub fn skip_to_end(&mut self) {
         self.position = self.history.borrow().end();
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position
     }
 
     /// The next output and its position, or `None` once the console is gone. It is cancel-safe.
@@ -208,7 +231,7 @@ mod tests {
 
     #[test]
     fn a_latecomer_gets_the_history_and_then_the_rest_exactly_once() {
-        let console = Console::new();
+        let console = Console::new(Arc::default());
         let mut early = console.view().unwrap();
         console.record(b"one ");
         assert_eq!(unread(&mut early), b"one ");
@@ -222,7 +245,7 @@ mod tests {
 
     #[test]
     fn a_stalled_viewer_misses_the_oldest_output_and_holds_nobody_up() {
-        let console = Console::new();
+        let console = Console::new(Arc::default());
         let mut stalled = console.view().unwrap();
         let mut live = console.view().unwrap();
         let output: Vec<u8> = (0..HISTORY_BYTES + 50_000).map(|index| (index % 251) as u8).collect();
@@ -239,7 +262,7 @@ mod tests {
 
     #[test]
     fn a_viewer_that_leaves_makes_room_for_another() {
-        let console = Console::new();
+        let console = Console::new(Arc::default());
         let mut viewers: Vec<_> = (0..MAX_VIEWERS).map(|_| console.view().unwrap()).collect();
         assert!(console.view().is_none());
         viewers.pop();
@@ -248,7 +271,7 @@ mod tests {
 
     #[tokio::test]
     async fn input_reaches_only_the_run_during_which_it_was_typed() {
-        let console = Console::new();
+        let console = Console::new(Arc::default());
         for typed in ["first run", "second run"] {
             console.send_input("while off".into()).await;
             let (mut guest, port) = tokio::io::duplex(64);

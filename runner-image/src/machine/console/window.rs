@@ -58,7 +58,7 @@ impl MatchWindow {
     }
 
     pub fn marks(&self, end: u64) -> Marks {
-        Marks { start: self.start, matched: self.matched.clone(), end }
+        Marks { start: self.start, matched: self.matched.clone(), end, is_off: false }
     }
 
     fn close_what_is_past(&mut self) {

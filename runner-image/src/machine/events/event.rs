@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use playpen_api::Architecture;
 use playpen_api::lab::bios;
 use playpen_api::oem::Faults;
 use serde::Serialize;
@@ -164,6 +165,9 @@ pub(crate) struct Boot {
     pub secure_boot: SecureBoot,
     /// The override that was in force.
     pub target: BootTarget,
+    pub architecture: Architecture,
+    /// Whether HTTP boot was given its URI.
+    pub has_uri: bool,
 }
 
 impl Event {
@@ -249,7 +253,10 @@ impl fmt::Display for Event {
                 write!(f, "The user {name} was changed: {role:?}, {state}{password}.")
             }
             Self::UserDeleted { name } => write!(f, "The user {name} was deleted."),
-            Self::FaultsSet(faults) => write!(f, "Faults were set: {}", serde_json::json!(faults)),
+            Self::FaultsSet(faults) => match faults.describe().join("; ") {
+                list if list.is_empty() => write!(f, "Faults were set: none is left."),
+                list => write!(f, "Faults were set: {list}."),
+            },
             Self::FaultsCleared => write!(f, "Faults were cleared."),
             Self::HealthChanged { part, health: Severity::Ok } => {
                 write!(f, "The health of {part} is OK again.")

@@ -4,6 +4,7 @@
 mod event;
 mod setup_change;
 mod stream;
+mod timeline;
 
 pub(crate) use self::event::{Boot, Event, Report, Severity, SnapshotEvent};
 pub(super) use self::setup_change::of_setup_change;

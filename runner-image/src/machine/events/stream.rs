@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::event::Event;
+use super::event::{Event, Severity};
 use crate::machine::clock::Clock;
+use crate::machine::timeline::Timeline;
 
 /// Bounds what is kept. The oldest entry makes room.
 pub(crate) const MAX_ENTRIES: usize = 256;
@@ -28,19 +29,22 @@ pub(crate) struct Entry {
 pub(crate) struct EventStream {
     entries: watch::Sender<VecDeque<Entry>>,
     clock: Arc<Clock>,
+    pub(in crate::machine) timeline: Arc<Timeline>,
 }
 
 impl EventStream {
     pub(in crate::machine) fn new(clock: Arc<Clock>) -> Self {
-        Self { entries: watch::Sender::default(), clock }
+        Self { entries: watch::Sender::default(), clock, timeline: Arc::default() }
     }
 
-    /// The runner's own log gets it too.
+    /// The runner's own log and the timeline get it too.
     pub(in crate::machine) fn record(&self, event: Event) {
         match event {
             Event::Crashed { .. } | Event::RequestFailed { .. } => tracing::error!("{event}"),
             _ => tracing::info!("{event}"),
         }
+        self.timeline.add_event(event.source(), &event.to_string(), event.severity() > Severity::Ok);
+        event.fact().into_iter().for_each(|fact| self.timeline.note(fact));
         self.entries.send_modify(|entries| {
             let id = entries.back().map_or(1, |last| last.id + 1);
             if entries.len() == MAX_ENTRIES {

@@ -72,6 +72,10 @@ impl Shelf {
         })
     }
 
+    pub fn names(&self) -> Vec<String> {
+        self.snapshots.lock().iter().map(|snapshot| snapshot.name.clone()).collect()
+    }
+
     pub fn mark_seeded(&self, seed: String) {
         *self.seed.lock() = Some(seed);
     }

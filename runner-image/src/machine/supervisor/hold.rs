@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use playpen_diagnosis::Fact;
 use tempfile::TempDir;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -143,6 +144,7 @@ impl<H: Hypervisor> Supervisor<H> {
             self.read_boot_order().await;
             self.state.step(Input::Stopped(secure_boot));
         }
+        self.events.timeline.note(Fact::Restored { is_on: self.state.is_running() });
         self.published.send_replace(self.state.status().clone());
         Ok(())
     }

@@ -7,13 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
+use playpen_api::Architecture;
+use playpen_diagnosis::Fact;
 use playpen_tunnel::{Cable, Responder};
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::bios::Bios;
-use super::console::Mark;
+use super::console::{Mark, Screen};
 use super::error::MachineError;
 use super::events::{self, Boot, Event, EventStream};
 use super::hypervisor::{Crash, Exit, Hypervisor, PreparedFirmware, Startup};
@@ -36,7 +38,13 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 /// How soon the BMC shows a change that the guest has made to the boot order.
 const BOOT_ORDER_POLL: Duration = Duration::from_millis(100);
 
+/// Bounds a look at the screen that nobody has asked for, and that holds up all who have asked for something.
+const GLANCE_TIMEOUT: Duration = Duration::from_secs(2);
+
 pub(crate) struct Supervisor<H> {
+    pub(super) architecture: Architecture,
+    /// What the machine showed as it went off.
+    pub(super) last_screen: Option<Arc<Screen>>,
     pub(super) hypervisor: H,
     pub(super) state: State,
     /// That of the latest boot.
@@ -106,6 +114,15 @@ impl<H: Hypervisor> Supervisor<H> {
             Request::Screen(reply) => {
                 let _ = reply.send(self.hypervisor.capture_screen().await);
             }
+            Request::LatestScreen(reply) => {
+                let screen =
+                    if self.state.is_running() { self.glance().await } else { self.last_screen.clone() };
+                let _ = reply.send(screen.ok_or(MachineError::NotRunning));
+            }
+            Request::Keys(inputs, reply) => {
+                self.mark_console(Some(Mark::Turn));
+                let _ = reply.send(self.hypervisor.send_inputs(&inputs).await);
+            }
             Request::Break(reply) => _ = reply.send(self.hypervisor.send_break().await),
             Request::Nothing(reply) => _ = reply.send(Ok(())),
             Request::Storage(_, reply) if reply.is_closed() => {}
@@ -124,6 +141,10 @@ impl<H: Hypervisor> Supervisor<H> {
             }
             Request::Hold(orders) => self.hold(orders).await,
         }
+    }
+
+    async fn glance(&mut self) -> Option<Arc<Screen>> {
+        timeout(GLANCE_TIMEOUT, self.hypervisor.capture_screen()).await.ok()?.ok().map(Arc::new)
     }
 
     fn put_disk(&self, slot: usize, disk: Disk) -> Result<(), MachineError> {
@@ -199,6 +220,7 @@ impl<H: Hypervisor> Supervisor<H> {
         let keeps_power =
             self.state.is_running() && matches!(input, Input::Rebooted | Input::Reset(Reset::ForceRestart));
         let cuts_power = matches!(input, Input::Reset(Reset::ForceOff | Reset::PowerCycle));
+        let stays_off = matches!(input, Input::Reset(Reset::ForceOff) | Input::PoweredOff);
         let was_waiting = self.state.is_waiting_for_disc();
 
         let mut outcome = Ok(());
@@ -206,7 +228,11 @@ impl<H: Hypervisor> Supervisor<H> {
         while let Some(action) = next.take() {
             match action {
                 Action::Start(plan) => {
+                    self.last_screen = None;
                     let started = self.start(&plan, keeps_power).await;
+                    if let Err(error) = &started {
+                        self.events.timeline.note(Fact::Crashed(error.to_string()));
+                    }
                     next = self.state.step(match &started {
                         Ok(secure_boot) => Input::Started(*secure_boot),
                         Err(_) => Input::StartFailed,
@@ -214,6 +240,9 @@ impl<H: Hypervisor> Supervisor<H> {
                     outcome = started.map(drop);
                 }
                 Action::Stop => {
+                    if stays_off {
+                        self.last_screen = self.glance().await;
+                    }
                     let secure_boot = self.hypervisor.stop().await;
                     self.watchdog.stop();
                     if cuts_power {
@@ -290,7 +319,13 @@ impl<H: Hypervisor> Supervisor<H> {
         if version != status.bios_version {
             self.events.record(Event::FirmwareUpdated { component: Component::Bios, version });
         }
-        let boot = Boot { mode: plan.bios.boot_mode, secure_boot, target: plan.target };
+        let boot = Boot {
+            mode: plan.bios.boot_mode,
+            secure_boot,
+            target: plan.target,
+            architecture: self.architecture,
+            has_uri: self.launch.has_uri,
+        };
         self.events.record(if keeps_power { Event::Restarted(boot) } else { Event::PoweredOn(boot) });
         Ok(secure_boot)
     }

@@ -98,6 +98,10 @@ impl Hypervisor for FakeHypervisor {
         Err(MachineError::NotRunning)
     }
 
+    async fn send_inputs(&mut self, _: &[playpen_api::keyboard::Input]) -> Result<(), MachineError> {
+        Err(MachineError::NotRunning)
+    }
+
     async fn check_saving(&mut self) -> Result<(), MachineError> {
         Ok(())
     }

@@ -8,8 +8,9 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{HeaderMap, HeaderName, Method, StatusCode, Uri, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
 use playpen_api::Quirk;
+use playpen_diagnosis::LoginOutcome;
 use serde_json::json;
 
 use crate::machine::{FEW_SESSIONS, Principal, Role};
@@ -45,12 +46,10 @@ pub(crate) async fn require(
     let by_session = headers
         .get(TOKEN)
         .and_then(|token| service.sessions().authenticate(token.as_bytes(), Instant::now()));
-    let accounts = &service.machine.accounts;
     let principal = match by_session {
-        Some(user) => accounts.principal(user),
-        None => {
-            basic_credentials(headers).and_then(|(name, password)| accounts.authenticate(&name, &password))
-        }
+        Some(user) => service.machine.accounts.principal(user),
+        None => basic_credentials(headers)
+            .and_then(|(name, password)| check_password(&service, headers, &name, &password)),
     };
     let principal = principal.ok_or(RedfishError::Unauthenticated)?;
 
@@ -66,6 +65,14 @@ pub(crate) async fn require(
     }
     request.extensions_mut().insert(principal);
     Ok(next.run(request).await)
+}
+
+fn check_password(service: &Service, headers: &HeaderMap, name: &str, password: &str) -> Option<Principal> {
+    let principal = service.machine.accounts.authenticate(name, password);
+    let client = String::from_utf8_lossy(headers.get(header::USER_AGENT).map_or(&[], HeaderValue::as_bytes));
+    let outcome = if principal.is_some() { LoginOutcome::Accepted } else { LoginOutcome::Refused };
+    service.machine.timeline.note_login("Redfish", &client, name, outcome);
+    principal
 }
 
 fn basic_credentials(headers: &HeaderMap) -> Option<(String, String)> {
@@ -88,17 +95,22 @@ async fn read_service() -> Resource {
 }
 
 /// Clients add properties for other vendors' BMCs to a login. None of them asks for anything of the machine.
-async fn log_in(State(service): Shared, mut body: Body) -> Result<Response, RedfishError> {
+async fn log_in(
+    State(service): Shared,
+    headers: HeaderMap,
+    mut body: Body,
+) -> Result<Response, RedfishError> {
     let name = body.require("UserName", Member::text)?;
     let password = body.require("Password", Member::text)?;
     let user =
-        service.machine.accounts.authenticate(&name, &password).ok_or(RedfishError::Unauthenticated)?.user;
+        check_password(&service, &headers, &name, &password).ok_or(RedfishError::Unauthenticated)?.user;
     if service.machine.faults.has(Quirk::FewSessions)
         && service.sessions().users(Instant::now()).len() >= FEW_SESSIONS
     {
         return Err(RedfishError::TooManySessions);
     }
     let (id, token) = service.sessions().open(user, Instant::now());
+    service.machine.timeline.hide(token.expose());
     let headers = [(TOKEN, token.expose().to_owned()), (header::LOCATION, path_of(id))];
     Ok((StatusCode::CREATED, headers, render(&service, id, user)).into_response())
 }
