@@ -1,5 +1,5 @@
-//! The lab of `lab.sh`, as a test that uses the client library: three machines boot from one dnsmasq, ping each
-//! other, and join a control plane.
+//! The first half of `lab.sh`, as a test that uses the client library: two machines boot from one dnsmasq, and join a
+//! control plane with kubeadm.
 //!
 //! It finds a server as kubectl does, which must lend control planes. Run it with
 //!
@@ -12,18 +12,17 @@ use std::{env, future::IntoFuture, io::Write, path::Path, process::Child, time::
 use anyhow::{Context, Result, ensure};
 use axum::{Router, routing::get};
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::{ConfigMap, Node, Secret};
+use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt, config::Kubeconfig};
-use playpen_client::{BootSource, Client, ControlPlaneVersion, Lab, LabOptions, Reset, api};
-use serde_json::{from_value, json};
+use playpen_client::{BootSource, Client, ControlPlaneVersion, Lab, LabOptions, Reset};
 use tower_http::services::ServeDir;
 
 #[tokio::test]
-async fn three_machines_boot_from_the_network_and_join_a_cluster() -> Result<()> {
+async fn two_machines_boot_from_the_network_and_join_a_cluster() -> Result<()> {
     let guest =
         env::var("PLAYPEN_GUEST_DIR").context("set PLAYPEN_GUEST_DIR to what hack/guest --node prints")?;
     let mut options = LabOptions::default();
-    options.count = 3;
+    options.count = 2;
     options.control_plane = Some(ControlPlaneVersion::Newest);
     let lab = Client::infer().await?.claim_lab(&options).await?;
 
@@ -33,7 +32,7 @@ async fn three_machines_boot_from_the_network_and_join_a_cluster() -> Result<()>
     };
     // After a panic, the lease would give it back.
     lab.release().await?;
-    assert_eq!(outcome??, ["guest-10", "guest-11", "guest-12"]);
+    assert_eq!(outcome??, ["guest-10", "guest-11"]);
     Ok(())
 }
 
@@ -51,38 +50,15 @@ async fn provision(lab: &Lab, guest: &Path) -> Result<Vec<String>> {
     let socket = lab.connection().namespace().async_tcp_socket(gateway.into())?;
     socket.bind((gateway, 8000).into())?;
     let url = format!("http://{gateway}:8000");
-    let others: Vec<_> =
-        machines.iter().map(|machine| machine.access.network.guest_ipv4.to_string()).collect();
-    let script = format!(
-        "for other in {}; do until ping -c 1 -W 2 $other; do sleep 1; done; done; wget {url}/join.sh && sh join.sh {url}",
-        others.join(" ")
-    );
-    let files = Router::new()
-        .route("/provision.sh", get(script))
-        .route("/bootstrap.conf", get(bootstrap_kubeconfig(&cluster).await?))
-        .fallback_service(ServeDir::new(guest));
+    let join = lab.connection().control_plane().context("its runner is too old")?.join().await?;
+    let script = format!("wget -q {url}/join.sh && sh join.sh {url} {}", join.command());
+    let files = Router::new().route("/provision.sh", get(script)).fallback_service(ServeDir::new(guest));
     tokio::spawn(axum::serve(socket.listen(16)?, files).into_future());
     // It ends with the lab, as does all else in the namespace.
     let _dnsmasq = start_dnsmasq(lab, guest, &url)?;
 
     try_join_all((0..machines.len()).map(|machine| boot(lab, machine))).await?;
     Ok(Api::<Node>::all(cluster).list(&Default::default()).await?.iter().map(ResourceExt::name_any).collect())
-}
-
-/// Makes a bootstrap token, and adds it to the kubeconfig that the cluster publishes for its nodes.
-async fn bootstrap_kubeconfig(cluster: &kube::Client) -> Result<String> {
-    let secret = api::Secret::generate().expose()[..16].to_owned();
-    let token = from_value(json!({
-        "metadata": {"name": "bootstrap-token-lab000"},
-        "type": "bootstrap.kubernetes.io/token",
-        "stringData": {"token-id": "lab000", "token-secret": secret, "usage-bootstrap-authentication": "true"},
-    }))?;
-    Api::<Secret>::namespaced(cluster.clone(), "kube-system").create(&Default::default(), &token).await?;
-    let info = Api::<ConfigMap>::namespaced(cluster.clone(), "kube-public").get("cluster-info").await?;
-    let mut kubeconfig = json!(Kubeconfig::from_yaml(&info.data.unwrap_or_default()["kubeconfig"])?);
-    kubeconfig["users"] = json!([{"name": "node", "user": {"token": format!("lab000.{secret}")}}]);
-    kubeconfig["contexts"][0]["context"]["user"] = json!("node");
-    Ok(kubeconfig.to_string())
 }
 
 /// `netboot.sh` explains its options.

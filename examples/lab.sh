@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Usage: playpen run [--local] --count 3 --control-plane -- examples/lab.sh GUEST_DIR
+# Usage: playpen run [--local] --count 2 --control-plane-addons=localhost -- examples/lab.sh GUEST_DIR
 #
-# Builds a Kubernetes cluster from bare machines: boots them all from one dnsmasq,
-# has them ping each other, and joins each to the control plane with a bootstrap
-# token. `hack/guest --node` makes GUEST_DIR. It needs dnsmasq, kubectl and python3.
+# Builds a Kubernetes cluster from bare machines: boots them all from one dnsmasq, joins
+# each to the control plane with kubeadm, and runs a pod. `hack/guest --node` makes
+# GUEST_DIR, which has the images too. It needs dnsmasq, kubectl and python3.
 
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
@@ -14,7 +14,7 @@ die() {
 }
 
 [[ $# == 1 && -n ${PLAYPEN_KUBECONFIG:-} ]] ||
-  die "run this as: playpen run [--local] --count 3 --control-plane -- $0 GUEST_DIR"
+  die "run this as: playpen run [--local] --count 2 --control-plane-addons=localhost -- $0 GUEST_DIR"
 [[ -f $1/node.tar ]] || die "$1 holds no node.tar: give the folder that hack/guest --node prints"
 for program in dnsmasq kubectl python3; do
   command -v "$program" >/dev/null || die "$program is not installed"
@@ -28,33 +28,12 @@ work=$(mktemp --directory)
 # The servers need no stopping: `playpen run` ends whatever is left in its namespace.
 trap '(($? == 0)) || tail --lines 30 "$work"/*.log >&2; rm -rf "$work"' EXIT
 cd "$work"
-ln --symbolic "$guest/node.tar" "$guest/join.sh" .
-
-echo "Making a bootstrap token" >&2
-secret=$(od -An -N8 -tx1 /dev/urandom | tr -d ' ')
-kubectl create --filename - >&2 <<YAML
-apiVersion: v1
-kind: Secret
-type: bootstrap.kubernetes.io/token
-metadata: {namespace: kube-system, name: bootstrap-token-lab000}
-stringData: {token-id: lab000, token-secret: "$secret", usage-bootstrap-authentication: "true"}
-YAML
-# cluster-info has the CA, and the URL at which guests reach the API server.
-kubectl get configmap cluster-info --namespace kube-public --output jsonpath='{.data.kubeconfig}' >bootstrap.conf
-cat >>bootstrap.conf <<<"users: [{name: node, user: {token: lab000.$secret}}]"
-kubectl --kubeconfig bootstrap.conf config set-context --current --user node >/dev/null
+ln --symbolic "$guest"/*.tar "$guest/join.sh" .
 
 # What each guest runs once it has booted.
 url=http://$PLAYPEN_GATEWAY_IP:8000
-cat >provision.sh <<SCRIPT
-set -e
-for other in $PLAYPEN_GUEST_IPS; do
-  until ping -q -c 1 -W 2 -s 1472 \$other >/dev/null; do sleep 1; done
-done
-echo "playpen-guest: reached all of $PLAYPEN_GUEST_IPS"
-wget -q $url/join.sh
-sh join.sh $url
-SCRIPT
+join=$(playpen join-command)
+echo "wget -q $url/join.sh && sh join.sh $url $join" >provision.sh
 
 echo "Serving DHCP, TFTP and HTTP on $PLAYPEN_INTERFACE" >&2
 leases=()
@@ -77,7 +56,23 @@ for machine in "${!macs[@]}"; do
 done
 for machine in "${!macs[@]}"; do
   playpen console --machine "$machine" --until 'playpen-guest: ready' --timeout 10m >"console-$machine.log"
-  grep 'playpen-guest: \(reached all\|joined\)' "console-$machine.log"
-  grep --quiet 'playpen-guest: joined' "console-$machine.log" || die "machine $machine did not join"
+  grep 'playpen-guest: joined' "console-$machine.log" || die "machine $machine did not join"
 done
+
+echo "Running a pod" >&2
+kubectl wait nodes --all --for condition=Ready --timeout 5m >&2 || die "was --control-plane-addons=localhost given?"
+kubectl create --filename - >&2 <<'YAML'
+apiVersion: v1
+kind: Pod
+metadata: {name: hello, labels: {app: hello}}
+spec:
+  containers:
+    - name: hello
+      image: localhost/e2e-test-images/busybox:1.36.1-1
+      env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
+      command: [sh, -c, "mkdir -p /tmp; echo hello from a pod on $(NODE) | tee /tmp/index.html; exec httpd -f -h /tmp"]
+      readinessProbe: {tcpSocket: {port: 80}, timeoutSeconds: 5}
+YAML
+kubectl wait pod hello --for condition=Ready --timeout 5m >&2
 kubectl get nodes --output wide
+kubectl logs hello

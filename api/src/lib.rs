@@ -12,6 +12,7 @@ mod byte_size;
 mod cause;
 pub mod claim;
 pub mod console;
+pub mod control_plane;
 pub mod feed;
 pub mod host;
 mod idempotency_key;

@@ -66,6 +66,15 @@ pub enum Error {
     /// The BMC gave no usable answer.
     #[error("{0}")]
     Bmc(String),
+    /// A control plane's runner refused, or gave no usable answer.
+    #[error("the control plane: {0}")]
+    ControlPlane(String),
+    /// It has only Kubernetes's own API.
+    #[error(
+        "the control plane takes no settings or snapshots and cannot dial out, as its runner is older than this program; an \
+         administrator can rebuild its image"
+    )]
+    NoControlPlaneApi,
     /// A file cannot be read or written.
     #[error("cannot use {}: {cause}", path.display())]
     File {

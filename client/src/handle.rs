@@ -7,9 +7,10 @@ use playpen_api::{Allocation, oem::Diagnosis};
 use playpen_netlink::Namespace;
 
 use crate::{
-    Bmc, Result, Snapshots,
+    Bmc, ControlPlaneApi, Error, Result, Snapshots,
     answer::{machine_names, of_environment},
-    snapshots::BRIDGES_VARIABLE,
+    connection::environment::Briefing,
+    control_plane::KUBECONFIG_VARIABLE,
 };
 
 /// It reaches a lab's BMCs for as long as the lab's connection lasts, in this process or another.
@@ -18,22 +19,25 @@ pub struct LabHandle {
     pub(crate) allocation: Arc<Allocation>,
     /// `None` if this process is inside.
     namespace: Option<Arc<Namespace>>,
-    bridges: String,
+    briefing: Briefing,
 }
 
 impl LabHandle {
-    pub(crate) fn new(allocation: &Allocation, namespace: &Arc<Namespace>, bridges: &str) -> Self {
+    pub(crate) fn new(allocation: &Allocation, namespace: &Arc<Namespace>, briefing: &Briefing) -> Self {
         Self {
             allocation: allocation.clone().into(),
             namespace: Some(Arc::clone(namespace)),
-            bridges: bridges.into(),
+            briefing: briefing.clone(),
         }
     }
 
     /// For a process that was started in a lab's namespace, as by `playpen run`.
     pub fn from_environment() -> Result<Self> {
-        let bridges = std::env::var(BRIDGES_VARIABLE).unwrap_or_default();
-        Ok(Self { allocation: of_environment()?.into(), namespace: None, bridges })
+        Ok(Self {
+            allocation: of_environment()?.into(),
+            namespace: None,
+            briefing: Briefing::of_environment(),
+        })
     }
 
     /// In the order of the answer.
@@ -48,7 +52,17 @@ impl LabHandle {
 
     /// The snapshots of all its machines.
     pub fn snapshots(&self) -> Result<Snapshots<'_>> {
-        Snapshots::new(&self.allocation, self.namespace.as_deref(), &self.bridges)
+        Snapshots::new(&self.allocation, self.namespace.as_deref(), &self.briefing)
+    }
+
+    /// It fails if the lab has none.
+    pub fn control_plane(&self) -> Result<ControlPlaneApi<'_>> {
+        match self.briefing.get(KUBECONFIG_VARIABLE) {
+            "" => {
+                Err(Error::Option("this lab has no control plane; ask for one with --control-plane".into()))
+            }
+            path => ControlPlaneApi::inside(path, self.namespace.as_deref())?.ok_or(Error::NoControlPlaneApi),
+        }
     }
 
     /// [That](Bmc::diagnosis) of each machine, with its name.

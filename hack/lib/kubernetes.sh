@@ -43,6 +43,10 @@ control_plane_folder() {
   echo "$own"
 }
 
+ensure_coredns() {
+  have coredns || from_conda_forge coredns "$CACHE/bin" coredns || die "coredns is not installed" "Install it, and run this again."
+}
+
 ensure_helm() {
   have helm || from_conda_forge kubernetes-helm "$CACHE/bin" helm || download_helm
 }

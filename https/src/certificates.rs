@@ -160,8 +160,8 @@ impl fmt::Debug for Authority {
 }
 
 /// A request, in PEM, for the certificate of a member of `group`. Its key is thrown away: it is for trying a signer.
-pub fn trial_signing_request(name: &str, group: &str) -> Result<String, Error> {
-    let mut params = CertificateParams::default();
+pub fn signing_request(name: &str, group: &str, hosts: &[String]) -> Result<String, Error> {
+    let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     params.distinguished_name.push(DnType::OrganizationName, group);

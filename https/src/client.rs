@@ -48,12 +48,20 @@ impl Connector {
 
     /// Trusts a server that has one of these certificates, or one for its name that they vouch for.
     pub fn trusting(certificates: Vec<CertificateDer<'static>>) -> Result<Self, Error> {
+        Self::trusting_as(certificates, None)
+    }
+
+    /// The same, for a client that may have a certificate.
+    pub fn trusting_as(
+        certificates: Vec<CertificateDer<'static>>,
+        client: Option<&Credentials>,
+    ) -> Result<Self, Error> {
         let mut roots = RootCertStore::empty();
         certificates.iter().try_for_each(|certificate| roots.add(certificate.clone()))?;
         // This fails only without roots, and then nobody is trusted.
         let authorities =
             WebPkiServerVerifier::builder_with_provider(roots.into(), crypto::provider()).build().ok();
-        Self::new(Some(certificates), authorities, None)
+        Self::new(Some(certificates), authorities, client)
     }
 
     fn new(

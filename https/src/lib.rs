@@ -14,11 +14,11 @@ mod pipe;
 mod relay;
 mod server;
 
-pub use certificates::{Authority, Credentials, parse_certificates, trial_signing_request};
+pub use certificates::{Authority, Credentials, parse_certificates, signing_request};
 pub use client::{Connector, with_causes};
 pub use error::Error;
 pub use pipe::{body_reader, body_writer};
-pub use relay::relay;
+pub use relay::{relay, relay_by_name};
 pub use rustls::pki_types::CertificateDer;
 pub use server::{
     ConnectionId, MAX_CONNECTIONS, serve, serve_at_most, serve_plain,

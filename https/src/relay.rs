@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -21,6 +22,9 @@ use tokio_util::sync::CancellationToken;
 const MAX_CONNECTIONS: usize = 256;
 /// For each direction of each connection.
 const BUFFER_BYTES: usize = 128 * 1024;
+/// Bounds what is read of a client's greeting.
+const HELLO_BYTES: usize = 4096;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a connection is silent before its ends are probed.
 const IDLE_TIME: Duration = Duration::from_secs(60);
@@ -38,6 +42,49 @@ pub async fn relay<F>(
 ) where
     F: Future<Output = io::Result<TcpStream>> + Send + 'static,
 {
+    let join = move |near| {
+        let far = connect();
+        async move { (near, far.await) }
+    };
+    serve(listener, target, join, closing).await;
+}
+
+/// The same for TLS, which it does not end. `choose` gives the far end by the name that the client asks for.
+pub async fn relay_by_name<C>(listener: TcpListener, target: String, choose: C, closing: CancellationToken)
+where
+    C: Fn(Option<&str>) -> SocketAddr + Clone + Send + Sync + 'static,
+{
+    let join = |near: TcpStream, choose: C| async move {
+        let connect = async {
+            let mut hello = [0; HELLO_BYTES];
+            let length = near.peek(&mut hello).await?;
+            let mut acceptor = rustls::server::Acceptor::default();
+            acceptor.read_tls(&mut &hello[..length])?;
+            // A greeting that has not come in one piece counts as one without a name.
+            let greeting = acceptor.accept().ok().flatten();
+            let far = choose(
+                greeting
+                    .as_ref()
+                    .and_then(|it| it.client_hello().server_name().map(str::to_owned))
+                    .as_deref(),
+            );
+            TcpStream::connect(far).await
+        };
+        let far = connect.await;
+        (near, far)
+    };
+    serve(listener, target, move |near| join(near, choose.clone()), closing).await;
+}
+
+/// `join` gives an accepted connection back, with its far end.
+async fn serve<F>(
+    listener: TcpListener,
+    target: String,
+    join: impl Fn(TcpStream) -> F,
+    closing: CancellationToken,
+) where
+    F: Future<Output = (TcpStream, io::Result<TcpStream>)> + Send + 'static,
+{
     let target = Arc::new(Target { name: target, has_failed: false.into() });
     let mut connections = JoinSet::new();
     loop {
@@ -45,7 +92,10 @@ pub async fn relay<F>(
             biased;
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((near, _)) => drop(connections.spawn(carry(near, connect(), Arc::clone(&target)))),
+                Ok((near, _)) => {
+                    reset_on_close(&near, true);
+                    connections.spawn(carry(join(near), Arc::clone(&target)));
+                }
                 Err(_) => sleep(ACCEPT_PAUSE).await,
             },
             () = closing.cancelled(), if connections.is_empty() => return,
@@ -69,20 +119,17 @@ impl Target {
     }
 }
 
+fn reset_on_close(stream: &TcpStream, reset: bool) {
+    let _ = socket2::SockRef::from(stream).set_linger(reset.then_some(Duration::ZERO));
+}
+
 /// Only a connection that both ends finished is closed in order. Any other is reset, so that a cut transfer
 /// cannot pass for a whole one.
-async fn carry(
-    mut near: TcpStream,
-    connect: impl Future<Output = io::Result<TcpStream>>,
-    target: Arc<Target>,
-) {
-    let reset_on_close = |stream: &TcpStream, reset: bool| {
-        let _ = socket2::SockRef::from(stream).set_linger(reset.then_some(Duration::ZERO));
-    };
-    reset_on_close(&near, true);
-    let mut far = match timeout(CONNECT_TIMEOUT, connect).await.unwrap_or_else(|late| Err(late.into())) {
-        Ok(far) => far,
-        Err(error) => return target.warn(&error),
+async fn carry(joining: impl Future<Output = (TcpStream, io::Result<TcpStream>)>, target: Arc<Target>) {
+    let (mut near, mut far) = match timeout(CONNECT_TIMEOUT, joining).await {
+        Ok((near, Ok(far))) => (near, far),
+        Ok((_, Err(error))) => return target.warn(&error),
+        Err(late) => return target.warn(&late.into()),
     };
     reset_on_close(&far, true);
     for stream in [&near, &far] {

@@ -1,7 +1,7 @@
 //! Interfaces, addresses and routes, over rtnetlink.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
 use std::time::Duration;
 
@@ -105,6 +105,19 @@ impl Links {
             }
             outcome => outcome,
         }
+    }
+
+    /// Sends what is for one address to a neighbour, in place of any route that it has by itself.
+    pub async fn route_through(&self, destination: IpAddr, neighbour: IpAddr) -> Result<()> {
+        let what = format!("route {destination} through {neighbour}");
+        let route = RouteMessageBuilder::<IpAddr>::new()
+            .destination_prefix(destination, IpNet::from(destination).prefix_len())
+            .and_then(|route| route.gateway(neighbour));
+        let add = async {
+            let route = route.map_err(|_| rtnetlink::Error::RequestFailed)?;
+            self.handle.route().add(route.build()).replace().execute().await
+        };
+        request(what, add).await
     }
 
     /// Refuses every packet for `destination`, with an error to its sender. A route that is added for that very

@@ -56,11 +56,15 @@ impl Process {
         command.args(spawn.arguments).stdin(spawn.stdin).stdout(spawn.stdout);
         namespace.enter(command.as_std_mut());
         command.as_std_mut().preserved_fds(spawn.sockets);
-        Self::start(command, work_dir)
+        Self::start(command, work_dir, |_| {})
     }
 
-    /// Starts a command that is ready but for its folder, its stderr and its confinement.
-    pub fn start(mut command: Command, work_dir: &Path) -> io::Result<Self> {
+    /// Starts a command that is ready but for its folder, its stderr and its confinement. `copy` sees all of that stderr.
+    pub fn start(
+        mut command: Command,
+        work_dir: &Path,
+        copy: impl Fn(&[u8]) + Send + 'static,
+    ) -> io::Result<Self> {
         let (stderr_writer, stderr_reader) = pipe::pipe()?;
         command
             // With relative paths, nothing depends on the length of the folder's name or on commas in it.
@@ -75,7 +79,7 @@ impl Process {
         let oom_kills_at_start = OomKills::now();
         let child = command.spawn()?;
         let (kept, stderr) = watch::channel(Vec::new());
-        let reader = AbortOnDropHandle::new(tokio::spawn(keep_tail(stderr_reader, kept)));
+        let reader = AbortOnDropHandle::new(tokio::spawn(keep_tail(stderr_reader, kept, copy)));
         Ok(Self { child, stderr, reader, oom_kills_at_start })
     }
 
@@ -127,9 +131,10 @@ pub(crate) fn send_descriptor(socket: impl AsFd, bytes: &[u8], descriptor: Borro
     Ok(())
 }
 
-async fn keep_tail(mut stderr: pipe::Receiver, kept: watch::Sender<Vec<u8>>) {
+async fn keep_tail(mut stderr: pipe::Receiver, kept: watch::Sender<Vec<u8>>, copy: impl Fn(&[u8])) {
     let mut buffer = [0; 1024];
     while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
+        copy(&buffer[..length]);
         kept.send_modify(|kept| {
             kept.extend(&buffer[..length]);
             kept.drain(..kept.len().saturating_sub(STDERR_BYTES));

@@ -273,7 +273,8 @@ impl Site for Cluster {
     }
 
     async fn open_with_control_planes() -> Self {
-        Self::open_with(&format!("controlPlane.versions={{{}}}", versions().join(","))).await
+        Self::open_with(&format!("runner.memory=2Gi,controlPlane.versions={{{}}}", versions().join(",")))
+            .await
     }
 
     fn caller(&self) -> &Caller {

@@ -104,7 +104,7 @@ impl Site for LocalServer {
     }
 
     async fn open_with_control_planes() -> Self {
-        Self::start(&["--control-plane-versions", &versions().join(",")]).await
+        Self::start(&["--runner-memory=2Gi", "--control-plane-versions", &versions().join(",")]).await
     }
 
     fn caller(&self) -> &Caller {

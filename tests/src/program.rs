@@ -166,6 +166,11 @@ impl Program {
         Exit { code, stdout: text(&self.stdout), stderr: text(&self.stderr) }
     }
 
+    /// The same, where nothing can be awaited.
+    pub fn block(&mut self) {
+        let _ = self.child.wait();
+    }
+
     /// The same, for one that boots several machines, which may take as long as several waits.
     pub async fn wait_long(&mut self) -> Exit {
         let patience = Instant::now() + 2 * DEADLINE;

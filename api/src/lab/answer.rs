@@ -35,7 +35,8 @@ impl NetworkInfo {
     }
 
     /// The index of the network of this name, or of the first.
-    pub(super) fn find(networks: &[Self], name: Option<&str>) -> Result<usize, Invalid> {
+    /// The index of the one with this name, or of the first.
+    pub fn find(networks: &[Self], name: Option<&str>) -> Result<usize, Invalid> {
         let names = Vec::from_iter(networks.iter().map(|network| network.name.as_str()).zip(0..));
         name.map_or(Ok(0), |name| text::choose(name, &names))
     }

@@ -15,6 +15,7 @@
 mod answer;
 pub mod bios;
 mod bmcs;
+mod control_plane;
 mod layout;
 mod mistake;
 mod plan;
@@ -29,6 +30,7 @@ mod values;
 pub(crate) use self::reading::{read_machines, read_networks};
 pub use self::{
     answer::{BmcInfo, DiskInfo, Firmware, HardwareInfo, NetworkInfo, NicInfo},
+    control_plane::ControlPlaneSettings,
     layout::Layout,
     plan::{MachinePlan, NicPlan},
     reading::MAX_FILE_BYTES,

@@ -1,11 +1,12 @@
 //! From a lab as people type it to a [`LabSpec`]. What a value may be, given the others, is in `validation.rs`.
 
-use std::{collections::BTreeMap, fmt::Display, str::FromStr};
+use std::{collections::BTreeMap, fmt::Display, net::IpAddr, str::FromStr};
 
 use ipnet::IpNet;
 
 use super::{
     bios,
+    control_plane::ControlPlaneSettings,
     layout::Layout,
     mistake::Mistake,
     spec::{BmcSpec, ControlPlaneSpec, DiskSpec, IdentitySpec, LabSpec, MachineSpec, NetworkSpec, NicSpec},
@@ -76,8 +77,51 @@ fn lab(field: Field<'_>) -> Read<LabSpec> {
         machines: keys.get("machines", |field| field.list(machine))?.unwrap_or_default(),
         control_plane: keys.get("controlPlane", |field| match field.clone().flag() {
             Ok(is_wanted) => Ok(ControlPlaneSpec::Wanted(is_wanted)),
+            Err(_) if matches!(field.node.value, Value::Map(_)) => {
+                control_plane(field).map(Box::new).map(ControlPlaneSpec::Settings)
+            }
             Err(_) => field.text().map(ControlPlaneSpec::Version),
         })?,
+    })
+}
+
+fn control_plane(field: Field<'_>) -> Read<ControlPlaneSettings> {
+    let keys = field.map(&[
+        "version",
+        "network",
+        "address",
+        "podSubnet",
+        "serviceSubnet",
+        "featureGates",
+        "certificateNames",
+        "addons",
+        "imageRegistry",
+    ])?;
+    let subnet = |field: Field<'_>| {
+        field.parse_with(|text| {
+            text.parse()
+                .map_err(|_| format!("{} is not an IPv4 subnet such as 10.244.0.0/16", Invalid::quote(text)))
+        })
+    };
+    let gates = |field: Field<'_>| {
+        field.entries()?.into_iter().map(|(name, gate)| Ok((name.to_owned(), gate.flag()?))).collect()
+    };
+    Ok(ControlPlaneSettings {
+        version: keys.get("version", Field::text)?,
+        network: keys.get("network", Field::text)?,
+        address: keys.get("address", address)?,
+        pod_subnet: keys.get("podSubnet", subnet)?,
+        service_subnet: keys.get("serviceSubnet", subnet)?,
+        feature_gates: keys.get("featureGates", gates)?.unwrap_or_default(),
+        certificate_names: keys.get("certificateNames", |field| field.list(Field::text))?.unwrap_or_default(),
+        addons: keys.get("addons", Field::flag)?.unwrap_or_default(),
+        image_registry: keys.get("imageRegistry", Field::text)?,
+    })
+}
+
+fn address(field: Field<'_>) -> Read<IpAddr> {
+    field.parse_with(|text| {
+        text.parse().map_err(|_| format!("{} is not an IP address without a prefix", Invalid::quote(text)))
     })
 }
 
@@ -217,14 +261,11 @@ fn bmc(field: Field<'_>) -> Read<BmcSpec> {
         );
     }
     let keys = field.map(&KEYS)?;
-    let address = |text: &str| {
-        text.parse().map_err(|_| format!("{} is not an IP address without a prefix", Invalid::quote(text)))
-    };
     Ok(BmcSpec {
         username: keys.get("username", Field::text)?,
         password: keys.get("password", Field::text)?.map(Into::into),
         network: keys.get("network", Field::text)?,
-        address: keys.get("address", |field| field.parse_with(address))?,
+        address: keys.get("address", address)?,
         quirks: keys.get("quirks", quirks)?.unwrap_or_default().into_iter().collect(),
     })
 }

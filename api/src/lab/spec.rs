@@ -40,7 +40,7 @@ pub struct LabSpec {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub machines: Vec<MachineSpec>,
-    /// A Kubernetes control plane too: a version such as "1.34", or true for the server's newest.
+    /// A Kubernetes control plane too: a version such as "1.34", true for the server's newest, or its settings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub control_plane: Option<ControlPlaneSpec>,
 }
@@ -53,6 +53,8 @@ pub enum ControlPlaneSpec {
     Wanted(bool),
     /// Such as 1.34.3, or 1.34 for its newest patch.
     Version(#[schemars(extend("type" = ["string", "number"]))] String),
+    /// A version, and more.
+    Settings(Box<super::control_plane::ControlPlaneSettings>),
 }
 
 /// One network.

@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use super::{
     answer::Firmware,
     bios,
+    control_plane::check_version,
     mistake::Mistake,
     spec::{
         ControlPlaneSpec, DiskSpec, IdentitySpec, LabSpec, MAX_MTU, MAX_NETWORKS, MAX_NICS, MachineSpec,
@@ -15,7 +16,7 @@ use super::{
     values::{DiskBus, NicModel},
 };
 use crate::{
-    Architecture, Invalid, IpmiInfo, KubernetesVersion, names,
+    Architecture, IpmiInfo, names,
     runner::{DISK_SIZES, MAX_DISKS, MAX_MEMBERS, MEMORY_SIZES},
 };
 
@@ -41,13 +42,20 @@ pub(super) fn check(lab: &LabSpec) -> Check {
     let count = lab.members().len();
     let most = format!("come to {count}, and a lab may have at most {MAX_MEMBERS}");
     Mistake::unless(count <= MAX_MEMBERS.into(), "machines", most)?;
-    let Some(ControlPlaneSpec::Version(version)) = &lab.control_plane else { return Ok(()) };
-    let is_version = [version.clone(), format!("{version}.0")]
-        .iter()
-        .any(|text| text.parse::<KubernetesVersion>().is_ok());
-    let remedy =
-        format!("{} is not a version such as 1.34 or 1.34.3, true or false", Invalid::quote(version));
-    Mistake::unless(is_version, "controlPlane", remedy)
+    match &lab.control_plane {
+        Some(ControlPlaneSpec::Version(version)) => check_version(version, "controlPlane"),
+        Some(ControlPlaneSpec::Settings(settings)) => {
+            // The server names a network that has no name here.
+            let names: Option<Vec<_>> =
+                lab.networks.iter().map(|network| Some((network.name.as_deref()?, ()))).collect();
+            if let (Some(name), Some(names @ [_, ..])) = (&settings.network, names.as_deref()) {
+                crate::text::choose(name, names)
+                    .map_err(|error| Mistake::new("controlPlane.network", error))?;
+            }
+            settings.mistakes()
+        }
+        Some(ControlPlaneSpec::Wanted(_)) | None => Ok(()),
+    }
 }
 
 fn check_network(network: &NetworkSpec, path: &str) -> Check {

@@ -1,9 +1,10 @@
 //! The tunnel against stock WireGuard. `hack/bench` runs this; `docs/performance.md` has the method.
 //!
 //! Each round joins two new [`hosts`] by each of the [`stacks`] in turn, and sends [`traffic`] between them.
-//! [`ready`] times the way from a warm pool to the first answer of a BMC, [`rig`] that from nothing, [`rewind`] a restore, and
-//! [`soak`] looks for leaks.
+//! [`ready`] times the way from a warm pool to the first answer of a BMC, [`rig`] that from nothing, [`rewind`] a restore,
+//! [`control_plane`] the way to a first write, and [`soak`] looks for leaks.
 
+mod control_plane;
 mod hosts;
 mod ready;
 mod report;
@@ -31,6 +32,7 @@ enum Benchmark {
     Ready(ready::Settings),
     Rig(rig::Settings),
     Rewind(rewind::Settings),
+    ControlPlane(control_plane::Settings),
     Soak(soak::Settings),
 }
 
@@ -56,6 +58,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Ready(settings) => ready::run(&settings),
         Benchmark::Rig(settings) => rig::run(&settings),
         Benchmark::Rewind(settings) => rewind::run(&settings),
+        Benchmark::ControlPlane(settings) => control_plane::run(&settings),
         Benchmark::Soak(settings) => soak::run(&settings),
     }
 }

@@ -24,12 +24,17 @@ pub struct LocalServer {
 
 impl LocalServer {
     pub fn start(playpen: &Path, warm: usize) -> Result<Self> {
+        Self::start_with(playpen, warm, &[])
+    }
+
+    pub fn start_with(playpen: &Path, warm: usize, options: &[&str]) -> Result<Self> {
         let mut server =
             Self { process: None, folder: tempfile::tempdir()?, playpen: playpen.canonicalize()?, warm };
         server.output(&["ip", "link", "set", "lo", "up"], "")?;
         let mut serve =
             server.playpen(&["serve", "--state-dir=.", "--log-level=error", "--runner-arm64-count=0"]);
-        server.process = Some(Daemon(serve.arg(format!("--runner-amd64-count={warm}")).spawn()?));
+        server.process =
+            Some(Daemon(serve.arg(format!("--runner-amd64-count={warm}")).args(options).spawn()?));
         Ok(server)
     }
 

@@ -2,7 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use playpen_api::{AllocRequest, PublicKey, ResourceType, lab::MachineSpec};
+use playpen_api::{
+    AllocRequest, PublicKey, ResourceType,
+    lab::{ControlPlaneSettings, MachineSpec},
+};
 use playpen_client::{ControlPlaneVersion, LabOptions, Seed, StoredKey, wg_quick};
 use serde_json::json;
 
@@ -44,7 +47,7 @@ pub struct Alloc {
     /// How to print the answer
     #[arg(long, short, value_name = "FORMAT", default_value = "json", ignore_case = true)]
     output: AnswerFormat,
-    #[command(flatten, next_help_heading = "With -o wg-quick")]
+    #[command(flatten, next_help_heading = "With -o wg-quick, or to send a control plane its settings")]
     route: Route,
     #[command(flatten)]
     server: ServerFlags,
@@ -63,12 +66,19 @@ enum AnswerFormat {
 impl Alloc {
     pub async fn run(self) -> Result<()> {
         let is_config = self.output == AnswerFormat::WgQuick;
-        ensure!(
-            is_config || !self.route.is_set(),
-            "--endpoint and --mtu need -o wg-quick, or `playpen connect`"
-        );
         ensure!(!is_config || self.control_plane.is_none(), "-o wg-quick is for machines");
         let mut lab = self.choice.options()?;
+        let route = self.route.options();
+        let has_settings = lab.control_plane_settings != ControlPlaneSettings::default();
+        ensure!(
+            is_config || !self.route.is_set() || has_settings && route.mtu.is_none(),
+            "--endpoint and --mtu need -o wg-quick, or `playpen connect`"
+        );
+        ensure!(
+            !has_settings || self.control_plane.is_none(),
+            "a control plane with no machine takes no settings"
+        );
+        lab.connect.endpoint = route.endpoint;
         lab.find_bridges().await?;
         let is_placed =
             |machine: &MachineSpec| machine.bmc.network.is_some() || machine.bmc.address.is_some();
@@ -92,8 +102,8 @@ impl Alloc {
         let stored = store.entry(&client, &self.key.key).await?;
         let request = self.request(&lab, &stored)?;
         let (allocation, plane) = match &lab.control_plane {
-            Some(version) => {
-                let (machines, plane) = client.alloc_with_control_plane(&request, version).await?;
+            Some(_) => {
+                let (machines, plane) = client.alloc_with_control_plane(&request, &lab).await?;
                 store.entry(&client, &self.key.key.for_control_plane()?).await?.save(&plane)?;
                 (machines, plane.control_plane)
             }

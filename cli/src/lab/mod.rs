@@ -9,6 +9,7 @@ mod evidence;
 mod file;
 mod held;
 mod inventory;
+mod join;
 mod rig;
 mod run;
 mod status;
@@ -35,6 +36,8 @@ pub enum Command {
     Up(Box<rig::up::Up>),
     Exec(rig::exec::Exec),
     Inventory(inventory::PrintInventory),
+    #[command(name = "join-command")]
+    Join(join::JoinCommand),
     Down(rig::down::Down),
     Alloc(Box<alloc::Alloc>),
     Connect(Box<connect::Connect>),
@@ -54,6 +57,7 @@ impl Command {
             Self::Up(up) => block_on(up.run(matches, log)),
             Self::Exec(exec) => block_on(exec.run()),
             Self::Inventory(inventory) => block_on(inventory.run()),
+            Self::Join(join) => block_on(join.run()),
             Self::Down(down) => block_on(down.run()),
             Self::Hold(hold) if hold.server => serve_on(hold.run(log)),
             Self::Hold(hold) => block_on(hold.run(log)),

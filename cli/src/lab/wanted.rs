@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgMatches, Args, parser::ValueSource};
 use playpen_client::{ControlPlaneVersion, LabOptions};
 
@@ -29,6 +29,9 @@ pub struct Wanted {
     /// The pool to take that control plane from
     #[arg(long, value_name = "POOL")]
     control_plane_pool: Option<String>,
+    /// Run kube-proxy, CoreDNS and a pod network on its nodes, with images from this registry [default: Kubernetes's]
+    #[arg(long, value_name = "REGISTRY", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    control_plane_addons: Option<String>,
     /// How long the claim outlives the program that holds it, if that is killed or cut off from the server
     #[arg(long, value_name = "TIME", default_value = "3m", value_parser = values::lifetime)]
     lease: u32,
@@ -54,6 +57,14 @@ impl Wanted {
             self.control_plane_pool.is_none() || lab.control_plane.is_some(),
             "--control-plane-pool needs --control-plane"
         );
+        if let Some(registry) = self.control_plane_addons.as_deref().map(str::trim) {
+            let settings = &mut lab.control_plane_settings;
+            settings.addons = true;
+            settings.image_registry =
+                (!registry.is_empty()).then(|| registry.into()).or(settings.image_registry.take());
+            settings.check().context("--control-plane-addons")?;
+            lab.control_plane.get_or_insert_default();
+        }
         lab.control_plane_pool = self.control_plane_pool.clone();
         lab.connect = self.tunnel.options();
         lab.claim.lease = Duration::from_secs(self.lease.into());

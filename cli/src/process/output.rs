@@ -48,6 +48,11 @@ impl Output {
             (Format::Text, text) => result(text),
         }
     }
+
+    /// The same for a [`secret`].
+    pub fn print_secret(&self, data: serde_json::Value, text: String) -> Result<()> {
+        secret(if self.output == Format::Json { format!("{data:#}") } else { text })
+    }
 }
 
 /// For a command that flattens [`Output`] and has subcommands.

@@ -17,7 +17,7 @@ use playpen_api::{
     lab::{BmcInfo, NetworkInfo},
     runner::REDFISH_PORT,
 };
-use playpen_netlink::{End, Links, Namespace};
+use playpen_netlink::{Links, Namespace};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional_with_sizes},
     net::{TcpListener, TcpStream, lookup_host},
@@ -27,12 +27,10 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    metadata,
+    host::{self, INTERFACE},
     ports::{Ports, dial, listen, listen_for_ipmi},
 };
 use crate::{Error, Result};
-
-const INTERFACE: &str = "eth0";
 
 /// More than a BMC has at once for its drives, an update and its subscribers, so dead ones hold nothing up.
 const MAX_DIALS: usize = 64;
@@ -58,21 +56,7 @@ impl BmcHost {
     /// Its cable ends in `port`, an interface of the namespace of `job`, which is left down.
     pub async fn new(job: &Links, port: &str, place: &BmcInfo, network: &NetworkInfo) -> Result<Self> {
         let address = place.subnet().ok_or_else(|| Error::Answer("a BMC's prefix is too long".into()))?;
-        let namespace = Namespace::create()?;
-        let own = End { name: INTERFACE, mac: Some(place.mac.0) };
-        job.add_veth(End { name: port, mac: None }, own, &namespace, network.mtu.into()).await?;
-        let links = namespace.links()?;
-        links.disable_ipv6_autoconfiguration(INTERFACE).await?;
-        links.disable_forwarding(INTERFACE).await?;
-        links.add_address(INTERFACE, address).await?;
-        links.set_up(INTERFACE).await?;
-        for network in metadata::NETWORKS {
-            links.prohibit(network).await?;
-        }
-        // It answers those who come from another subnet, as a pod does.
-        if let Some(gateway) = network.gateways.iter().find(|gateway| address.contains(&gateway.addr())) {
-            links.add_default_route(gateway.addr()).await?;
-        }
+        let (namespace, links) = host::create(job, port, place.mac.0, address, network).await?;
         Ok(Self {
             namespace: Arc::new(namespace),
             links,

@@ -14,10 +14,11 @@ use playpen_api::{Access, Allocation};
 use playpen_netlink::Namespace;
 use serde::{Deserialize, Serialize};
 
-use super::control_plane;
+use super::control_plane::Placement;
 use crate::{
     Error, Result, ScratchFolder,
     answer::{ALLOC_VARIABLE, Wiring},
+    control_plane::{KUBECONFIG_VARIABLE, OWN_KUBECONFIG},
 };
 
 pub(crate) const CA_VARIABLE: &str = "PLAYPEN_REDFISH_CA";
@@ -32,8 +33,8 @@ pub(super) struct Environment {
     folder: ScratchFolder,
     /// Each variable with the name of its file.
     files: Vec<(&'static str, &'static str)>,
-    /// The address at which the namespace has a control plane.
-    pub api_server: Option<IpAddr>,
+    /// The addresses at which the namespace has a control plane.
+    pub api_server: Vec<IpAddr>,
 }
 
 impl Environment {
@@ -42,7 +43,7 @@ impl Environment {
         Ok(Self {
             folder: ScratchFolder::new_in(&parent).map_err(Error::file(&parent))?,
             files: Vec::new(),
-            api_server: None,
+            api_server: Vec::new(),
         })
     }
 
@@ -51,13 +52,15 @@ impl Environment {
         self.folder.path()
     }
 
-    pub fn write_files(&mut self, machines: &Allocation, control_plane: Option<&Allocation>) -> Result<()> {
+    pub fn write_files(&mut self, machines: &Allocation, control_plane: Option<&Placement>) -> Result<()> {
         self.write(ALLOC_VARIABLE, "alloc.json", &format!("{:#}\n", serde_json::json!(machines)))?;
         self.write(CA_VARIABLE, CA_FILE, &certificates(machines))?;
-        match control_plane {
-            Some(plane) => self.write("PLAYPEN_KUBECONFIG", "kubeconfig", &control_plane::kubeconfig(plane)?),
-            None => Ok(()),
+        let Some(Placement { api, kubeconfig, .. }) = control_plane else { return Ok(()) };
+        if api.is_some() {
+            let own = self.folder().join(OWN_KUBECONFIG);
+            fs::write(&own, kubeconfig).map_err(Error::file(&own))?;
         }
+        self.write(KUBECONFIG_VARIABLE, "kubeconfig", kubeconfig)
     }
 
     fn write(&mut self, variable: &'static str, name: &'static str, text: &str) -> Result<()> {
@@ -106,7 +109,7 @@ impl Environment {
         let gateways =
             wiring.networks.iter().flat_map(|network| &network.gateways).map(|gateway| gateway.addr());
         briefing.addresses =
-            bmcs.chain(placed).chain(guests).chain(gateways).chain(self.api_server).collect();
+            bmcs.chain(placed).chain(guests).chain(gateways).chain(self.api_server.clone()).collect();
         briefing
     }
 }
@@ -128,6 +131,15 @@ impl std::fmt::Debug for Briefing {
 }
 
 impl Briefing {
+    /// The variables of this process, which has been started in a lab's namespace.
+    pub fn of_environment() -> Self {
+        let variables = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+        Self {
+            variables: variables.filter(|(name, _)| name.starts_with("PLAYPEN_")).collect(),
+            ..Self::default()
+        }
+    }
+
     pub fn set(&mut self, variable: &str, value: impl Into<OsString>) {
         self.variables.insert(variable.into(), value.into());
     }

@@ -195,7 +195,8 @@ impl Plug {
         let name = SocketAddr::from_abstract_name(format!("playpen/{}/{address}", self.bridge));
         match name.and_then(|name| UnixDatagram::bind_addr(&name)) {
             Err(error) if error.kind() == ErrorKind::AddrInUse => Err(Error::Option(format!(
-                "another lab has a BMC at {address} on the bridge {}; choose another with bmc.address",
+                "another lab has a BMC or a control plane at {address} on the bridge {}; choose another with bmc.address or \
+                 controlPlane.address",
                 self.bridge
             ))),
             socket => {

@@ -3,9 +3,11 @@
 mod bmc_host;
 mod control_plane;
 mod datagrams;
+mod dials;
 mod egress;
 pub(crate) mod endpoint;
 pub(crate) mod environment;
+mod host;
 mod host_bridge;
 mod mapping;
 mod metadata;
@@ -28,6 +30,7 @@ use playpen_netlink::Namespace;
 pub(crate) use self::preparation::Preparation;
 use self::{
     bmc_host::BmcHost,
+    control_plane::{Joined, Placement},
     egress::Egress,
     environment::{Briefing, Environment},
     host_bridge::Plug,
@@ -39,13 +42,10 @@ pub use self::{
     endpoint::EndpointOverride, host_bridge::HostBridge, mapping::PortMapping, options::ConnectOptions,
 };
 use crate::{
-    Bmc, Error, LabHandle, Result, Snapshots,
+    Bmc, ControlPlaneApi, Error, LabHandle, Result, Snapshots,
     answer::{Wiring, find_machine, machine_names, pick},
     snapshots::{BRIDGES_VARIABLE, list_bridges},
 };
-
-pub(crate) const CONTROL_PLANE_ON_A_BRIDGE: &str =
-    "guests reach a control plane at your address on the first network, so that cannot be on a bridge";
 
 /// How long processes in the namespace have between SIGTERM and SIGKILL.
 const EXIT_GRACE: Duration = Duration::from_secs(3);
@@ -66,6 +66,7 @@ pub struct Connection {
     _environment: Environment,
     _bmc_hosts: Vec<(usize, BmcHost)>,
     plugs: Vec<Plug>,
+    control_plane: Option<Joined>,
     egress: Option<Egress>,
     forwarded: Vec<SocketAddr>,
     published: Vec<SocketAddr>,
@@ -93,15 +94,11 @@ impl Connection {
         let recordings = preparation.start_recordings(&tunnels).await?;
         let mut bmc_hosts = preparation.make_bmc_hosts(&wiring).await?;
         preparation.make_networks(&wiring, &tunnels).await?;
-        let api_server = control_plane
-            .map(|plane| control_plane::port(plane, &preparation.options.endpoint))
-            .transpose()?;
-        if api_server.is_some() && wiring.networks[0].external {
-            return Err(Error::Option(CONTROL_PLANE_ON_A_BRIDGE.into()));
-        }
-        if let Some(address) = api_server.as_ref().and_then(|port| port.address) {
-            preparation.take_address(&wiring, address).await?;
-            preparation.environment.api_server = Some(address);
+        let placement =
+            control_plane.map(|plane| Placement::find(plane, &preparation.options.endpoint, &wiring));
+        let mut placement = OptionFuture::from(placement).await.transpose()?;
+        if let Some(placement) = &mut placement {
+            preparation.make_room_for(placement, &wiring).await?;
         }
         let Preparation {
             options,
@@ -114,9 +111,9 @@ impl Connection {
             plugs,
             ..
         } = preparation;
-        environment.write_files(allocation, control_plane)?;
-        if let Some(port) = &api_server {
-            ports.forward(&namespace, port)?;
+        environment.write_files(allocation, placement.as_ref())?;
+        for port in placement.iter().flat_map(Placement::ports) {
+            ports.forward(&namespace, &port)?;
         }
         let forwarded = forwarded
             .into_iter()
@@ -125,6 +122,7 @@ impl Connection {
             .collect::<Result<_>>()?;
         try_join_all(tunnels.iter().map(MachineTunnel::handshake)).await?;
         let namespace = Arc::new(namespace);
+        let joined = OptionFuture::from(placement.map(|placement| placement.join(&namespace, &wiring))).await;
         let published = published
             .into_iter()
             .map(|port| ports.publish(port, &namespace, allocation))
@@ -146,6 +144,7 @@ impl Connection {
             _environment: environment,
             _bmc_hosts: bmc_hosts,
             plugs: plugs.into_values().collect(),
+            control_plane: joined.transpose()?.flatten(),
             egress,
             forwarded,
             published,
@@ -177,12 +176,17 @@ impl Connection {
 
     /// The snapshots of all the machines.
     pub fn snapshots(&self) -> Result<Snapshots<'_>> {
-        Snapshots::new(&self.allocation, Some(&self.namespace), self.briefing.get(BRIDGES_VARIABLE))
+        Snapshots::new(&self.allocation, Some(&self.namespace), &self.briefing)
+    }
+
+    /// `None` if it has no control plane, or one whose runner has no such API.
+    pub fn control_plane(&self) -> Option<&ControlPlaneApi<'static>> {
+        self.control_plane.as_ref().map(|joined| &joined.api)
     }
 
     /// A way to its BMCs for tasks of their own.
     pub fn handle(&self) -> LabHandle {
-        LabHandle::new(&self.allocation, &self.namespace, self.briefing.get(BRIDGES_VARIABLE))
+        LabHandle::new(&self.allocation, &self.namespace, &self.briefing)
     }
 
     /// The namespace, for a harness that opens sockets of its own on the machine's link.

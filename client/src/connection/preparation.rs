@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    net::{IpAddr, Ipv6Addr, SocketAddr},
+    net::{Ipv6Addr, SocketAddr},
 };
 
 use futures::future::OptionFuture;
@@ -13,6 +13,7 @@ use playpen_tunnel::TAP_MTU;
 
 use super::{
     bmc_host::BmcHost,
+    control_plane::Placement,
     egress::Egress,
     environment::Environment,
     host_bridge::{HostBridge, Plug},
@@ -218,11 +219,26 @@ impl<'a> Preparation<'a> {
         Ok(links.settle(name).await?)
     }
 
-    /// Makes an address the job's, for guests to reach by their gateway, unless it is that of a network already.
-    pub(super) async fn take_address(&self, wiring: &Wiring, address: IpAddr) -> Result<()> {
-        let mut gateways = wiring.networks.iter().flat_map(|network| &network.gateways);
-        if gateways.all(|gateway| gateway.addr() != address) {
-            self.links.add_address("lo", address.into()).await?;
+    /// Makes each address of a control plane the job's. Guests reach one that is on no network by their gateway.
+    pub(super) async fn make_room_for(&mut self, placement: &mut Placement, wiring: &Wiring) -> Result<()> {
+        let own =
+            wiring.networks.iter().filter(|network| !network.external).flat_map(|network| &network.gateways);
+        let mut own = Vec::from_iter(own.map(IpNet::addr));
+        if let Some((index, address)) = placement.extra_address {
+            self.plugs.get_mut(&index).map(|plug| plug.reserve(address.addr())).transpose()?;
+            let network = &wiring.networks[index];
+            if network.external {
+                placement.plug_in(&self.links, address, network, &mut self.ports).await?;
+            } else {
+                self.links.add_address(&network.name, address).await?;
+                own.push(address.addr());
+            }
+        }
+        for address in placement.ports().into_iter().filter_map(|port| port.address) {
+            self.environment.api_server.push(address);
+            if !own.contains(&address) {
+                self.links.add_address("lo", address.into()).await?;
+            }
         }
         Ok(())
     }

@@ -28,7 +28,7 @@ fn lines(lines: impl Iterator<Item = String>) -> Vec<u8> {
     String::from_iter(lines.map(|line| line + "\n")).into()
 }
 
-pub(super) fn of(records: &[Record], outcome: &str) -> Artifacts {
+pub(super) fn of(records: &[Record], programs: Vec<(&str, Vec<u8>)>, outcome: &str) -> Artifacts {
     let events = timeline(records).into_iter().filter_map(|(machine, entry)| {
         let line =
             Line { time: time(entry), machine, source: entry.source.as_str(), message: &entry.message };
@@ -50,12 +50,13 @@ pub(super) fn of(records: &[Record], outcome: &str) -> Artifacts {
         ));
         files.extend(record.screen.iter().map(|png| (folder.join("screen.png"), png.to_vec())));
     }
+    files.extend(programs.into_iter().map(|(name, log)| (format!("control-plane/{name}.log").into(), log)));
     Artifacts { files }
 }
 
 impl Artifacts {
     /// Those of a job that had no machine. `outcome` says why.
     pub fn without_machines(outcome: &str) -> Self {
-        of(&[], outcome)
+        of(&[], Vec::new(), outcome)
     }
 }

@@ -9,6 +9,7 @@
 mod bounded;
 mod files;
 mod folder;
+mod programs;
 mod record;
 mod recorder;
 mod report;

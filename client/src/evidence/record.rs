@@ -45,7 +45,7 @@ pub(super) struct Record {
     pub flaw: Option<String>,
 }
 
-fn console_cut(bytes: u64) -> Vec<u8> {
+pub(super) fn cut_mark(bytes: u64) -> Vec<u8> {
     format!("\r\n[playpen: {bytes} bytes were cut here]\r\n").into()
 }
 
@@ -61,7 +61,7 @@ impl Recording {
             Update::Screen(png) => self.screen = Some(png),
             Update::Console(missed, output) => {
                 if missed > 0 {
-                    self.console.extend(&console_cut(missed));
+                    self.console.extend(&cut_mark(missed));
                 }
                 self.console.extend(&output);
             }
@@ -89,7 +89,7 @@ impl Recording {
 
     pub fn finish(self, name: String, mask: &Mask) -> Record {
         let Self { console, requests, events, gap, screen, mut state, flaw, .. } = self;
-        let mut console = console.into_vec(|bytes, _| console_cut(bytes));
+        let mut console = console.into_vec(|bytes, _| cut_mark(bytes));
         mask.console(&mut console);
 
         let cut = |count, next: &Entry| vec![mark(next, format!("[playpen: {count} lines were cut here]"))];

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use playpen_api::{
     Secret,
     feed::{News, Request, Start},
@@ -10,9 +10,9 @@ use playpen_api::{
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{files, folder::Artifacts, record::Recording, secrets::Mask};
+use super::{files, folder::Artifacts, programs::ProgramLogs, record::Recording, secrets::Mask};
 use crate::{
-    LabHandle, Result,
+    ControlPlaneApi, LabHandle, Result,
     bmc::in_background,
     feed::{Feed, Update},
 };
@@ -38,12 +38,17 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(30);
 /// ```
 pub struct Recorder {
     machines: Vec<(String, AbortOnDropHandle<Recording>)>,
+    control_plane: Option<AbortOnDropHandle<ProgramLogs>>,
     secrets: Vec<Secret>,
     end: CancellationToken,
 }
 
 impl Recorder {
-    pub(crate) fn start(lab: &LabHandle, secrets: Vec<Secret>) -> Self {
+    pub(crate) fn start(
+        lab: &LabHandle,
+        plane: Option<&ControlPlaneApi<'static>>,
+        secrets: Vec<Secret>,
+    ) -> Self {
         let end = CancellationToken::new();
         let start = Start { console_position: Some(0), wants_secrets: true, ..Start::default() };
         let spawn = |(index, name)| {
@@ -55,25 +60,35 @@ impl Recorder {
                 ))),
             )
         };
-        Self { machines: lab.machine_names().into_iter().enumerate().map(spawn).collect(), secrets, end }
+        let control_plane = plane.map(|plane| {
+            AbortOnDropHandle::new(tokio::spawn(ProgramLogs::record(plane.clone(), end.clone())))
+        });
+        Self {
+            control_plane,
+            machines: lab.machine_names().into_iter().enumerate().map(spawn).collect(),
+            secrets,
+            end,
+        }
     }
 
     /// Takes the machines' last moments, from those that still answer. `outcome` says how the job has ended.
     ///
     /// Call it before the lab is released. No secret that Playpen knows is in the result, unless a screen shows it.
     pub async fn finish(self, outcome: &str) -> Result<Artifacts> {
-        let Self { machines, mut secrets, end } = self;
+        let Self { machines, control_plane, mut secrets, end } = self;
         end.cancel();
         let mut recordings =
             join_all(machines.into_iter().map(async |(name, task)| (name, task.await.unwrap_or_default())))
                 .await;
         secrets.extend(recordings.iter_mut().flat_map(|(_, recording)| recording.take_secrets()));
+        let mut programs = OptionFuture::from(control_plane).await.and_then(Result::ok).unwrap_or_default();
+        secrets.append(&mut programs.secrets);
         let outcome = outcome.to_owned();
         in_background(move || {
             let mask = Mask::new(&secrets)?;
             let records =
                 Vec::from_iter(recordings.into_iter().map(|(name, recording)| recording.finish(name, &mask)));
-            Ok(files::of(&records, &mask.text(&outcome)))
+            Ok(files::of(&records, programs.finish(&mask), &mask.text(&outcome)))
         })
         .await
     }

@@ -124,7 +124,9 @@ impl Client {
             Some(version) => {
                 let mut plane = self.control_plane_for(&request, version).await?;
                 plane.pool.clone_from(&options.control_plane_pool);
-                Some(self.alloc_and_renew(&plane).await.map_err(blame_added_key)?)
+                let held = self.alloc_and_renew(&plane).await.map_err(blame_added_key)?;
+                options.configure(held.allocation()).await?;
+                Some(held)
             }
             None => None,
         };
@@ -146,18 +148,20 @@ impl Client {
         Ok(lab)
     }
 
-    /// Allocs a control plane under the key `KEY/control-plane` and then the machines, and answers with the machines
+    /// Allocs the control plane of `options` under the key `KEY/control-plane` and then the machines, and answers with the machines
     /// first. If it fails, what it has claimed goes back. Neither is renewed afterwards.
     pub async fn alloc_with_control_plane(
         &self,
         machines: &AllocRequest,
-        version: &ControlPlaneVersion,
+        options: &LabOptions,
     ) -> Result<(Allocation, Allocation)> {
+        let version = &options.control_plane.clone().unwrap_or_default();
         let started = Instant::now();
         let request = self.control_plane_for(machines, version).await?;
         let attempts = Attempts::begin(self, machines, true).await?;
         let both = async {
             let control_plane = self.alloc(&request).await.map_err(blame_added_key)?;
+            options.configure(&control_plane).await?;
             let mut machines = machines.clone();
             machines.wait_seconds = machines.wait_seconds.map(|wait| wait_left(wait, started));
             tokio::select! {
@@ -240,6 +244,7 @@ impl Lab {
         let secrets = self.keys.iter().chain(&*self.attempts.client.secrets).cloned();
         Recorder::start(
             &self.connection.handle(),
+            self.connection.control_plane(),
             secrets.chain(answers.flat_map(evidence::secrets_of_answer)).collect(),
         )
     }

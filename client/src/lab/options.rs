@@ -4,16 +4,16 @@ use std::{path::Path, time::Duration};
 
 use ipnet::IpNet;
 use playpen_api::{
-    AllocRequest, Architecture, IdempotencyKey, PrivateKey,
-    lab::{ControlPlaneSpec, LabSpec, MAX_MTU, MachineSpec, NetworkSpec, Subnets},
+    AllocRequest, Allocation, Architecture, IdempotencyKey, PrivateKey,
+    lab::{ControlPlaneSettings, ControlPlaneSpec, LabSpec, MAX_MTU, MachineSpec, NetworkSpec, Subnets},
     runner::MAX_MEMBERS,
 };
 use playpen_netlink::Bridge;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    ConnectOptions, Error, HostBridge, Progress, Result, Seed, SnapshotFile, claims::DEFAULT_LEASE,
-    connection::CONTROL_PLANE_ON_A_BRIDGE,
+    ConnectOptions, ControlPlaneApi, Error, HostBridge, Progress, Result, Seed, SnapshotFile,
+    claims::DEFAULT_LEASE,
 };
 
 /// Which machines to claim, and for how long. The default is amd64, under keys made for the occasion.
@@ -63,6 +63,8 @@ pub struct LabOptions {
     pub control_plane: Option<ControlPlaneVersion>,
     /// The pool to take that control plane from, if not the one that the server chooses.
     pub control_plane_pool: Option<String>,
+    /// Its settings, as in a lab file. The version is that of `control_plane`.
+    pub control_plane_settings: ControlPlaneSettings,
     /// What the machines start with. The `image` of each disk in `machines` is added to it.
     pub seed: Seed,
     /// Who is told while that is checked and sent.
@@ -82,6 +84,7 @@ impl Default for LabOptions {
             machines: Vec::new(),
             control_plane: None,
             control_plane_pool: None,
+            control_plane_settings: ControlPlaneSettings::default(),
             seed: Seed::Blank,
             progress: Progress::default(),
             connect: ConnectOptions::default(),
@@ -93,12 +96,22 @@ impl Default for LabOptions {
 /// The options for a lab file, which [`LabSpec::read`] reads.
 impl From<LabSpec> for LabOptions {
     fn from(LabSpec { networks, machines, control_plane, .. }: LabSpec) -> Self {
+        let mut control_plane_settings = ControlPlaneSettings::default();
         let control_plane = match control_plane {
+            Some(ControlPlaneSpec::Settings(settings)) => {
+                control_plane_settings = *settings;
+                Some(
+                    control_plane_settings
+                        .version
+                        .take()
+                        .map_or(ControlPlaneVersion::Newest, ControlPlaneVersion::Of),
+                )
+            }
             Some(ControlPlaneSpec::Version(version)) => Some(ControlPlaneVersion::Of(version)),
             Some(ControlPlaneSpec::Wanted(true)) => Some(ControlPlaneVersion::Newest),
             Some(ControlPlaneSpec::Wanted(false)) | None => None,
         };
-        Self { networks, machines, control_plane, ..Self::default() }
+        Self { networks, machines, control_plane, control_plane_settings, ..Self::default() }
     }
 }
 
@@ -177,14 +190,27 @@ impl LabOptions {
         self.request().lab().map_or_else(unnamed, |lab| lab.machine_names())
     }
 
+    /// Gives a control plane that has just been claimed its settings, if there are any.
+    pub(super) async fn configure(&self, control_plane: &Allocation) -> Result<()> {
+        if self.control_plane_settings == ControlPlaneSettings::default() {
+            return Ok(());
+        }
+        ControlPlaneApi::of(control_plane, &self.connect.endpoint)?
+            .configure(&self.control_plane_settings)
+            .await
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         if self.control_plane.is_some() && self.connect.control_plane.is_some() {
             return Err(Error::Option(
                 "a lab has one control plane: claim one or give one, and not both".into(),
             ));
         }
-        if self.control_plane.is_some() && self.networks.first().is_some_and(|network| network.external) {
-            return Err(Error::Option(CONTROL_PLANE_ON_A_BRIDGE.into()));
+        self.control_plane_settings.check().map_err(|invalid| Error::Option(invalid.to_string()))?;
+        if self.control_plane.is_none() && self.control_plane_settings != ControlPlaneSettings::default() {
+            return Err(Error::Option(
+                "there are settings for a control plane, and none is asked for".into(),
+            ));
         }
         if self.control_plane.is_none() && self.control_plane_pool.is_some() {
             return Err(Error::Option("a pool is named for a control plane, and none is asked for".into()));

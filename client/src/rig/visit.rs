@@ -13,7 +13,6 @@ use super::{
 use crate::{
     Bmc, Error, Inventory, Lab, LabHandle, Result, Snapshots,
     connection::environment::{Briefing, CA_VARIABLE},
-    snapshots::BRIDGES_VARIABLE,
 };
 
 /// What a holder tells each visitor, beside its namespace's descriptors.
@@ -76,12 +75,12 @@ impl Rig {
 
     /// The snapshots of all its machines.
     pub fn snapshots(&self) -> Result<Snapshots<'_>> {
-        Snapshots::new(self.allocation(), Some(&self.namespace), self.greeting.briefing.get(BRIDGES_VARIABLE))
+        Snapshots::new(self.allocation(), Some(&self.namespace), &self.greeting.briefing)
     }
 
     /// A way to its BMCs for tasks of their own.
     pub fn handle(&self) -> LabHandle {
-        LabHandle::new(self.allocation(), &self.namespace, self.greeting.briefing.get(BRIDGES_VARIABLE))
+        LabHandle::new(self.allocation(), &self.namespace, &self.greeting.briefing)
     }
 
     /// Its machines, for a provisioner.

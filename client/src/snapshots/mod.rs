@@ -25,8 +25,10 @@ pub use self::{
     seed::{DiskImage, Seed},
 };
 use crate::{
-    Bmc, Error, Progress, Result,
+    Bmc, ControlPlaneApi, Error, Progress, Result,
     answer::{find_machine, of_environment},
+    connection::environment::Briefing,
+    control_plane::KUBECONFIG_VARIABLE,
 };
 
 /// The snapshots of a lab, or of [one](Self::of) of its machines. Their runners keep them until the claim ends.
@@ -42,6 +44,7 @@ use crate::{
 pub struct Snapshots<'a> {
     machines: Vec<Bmc<'a>>,
     networks: Vec<NetworkSpec>,
+    control_plane: Option<ControlPlaneApi<'a>>,
 }
 
 /// A name, and what the machines keep under it.
@@ -64,35 +67,44 @@ pub struct Snapshot {
 impl Snapshots<'static> {
     /// For a process that was started in a lab's namespace, as by `playpen run`.
     pub fn from_environment() -> Result<Self> {
-        Self::new(&of_environment()?, None, &std::env::var(BRIDGES_VARIABLE).unwrap_or_default())
+        Self::new(&of_environment()?, None, &Briefing::of_environment())
     }
 }
 
 impl<'a> Snapshots<'a> {
-    /// `bridges` is the value of [`BRIDGES_VARIABLE`].
-    pub(crate) fn new(answer: &Allocation, namespace: Option<&'a Namespace>, bridges: &str) -> Result<Self> {
-        Ok(Self { machines: Bmc::all(answer, namespace)?, networks: networks::of(answer, bridges) })
+    pub(crate) fn new(
+        answer: &Allocation,
+        namespace: Option<&'a Namespace>,
+        briefing: &Briefing,
+    ) -> Result<Self> {
+        Ok(Self {
+            machines: Bmc::all(answer, namespace)?,
+            networks: networks::of(answer, briefing.get(BRIDGES_VARIABLE)),
+            control_plane: ControlPlaneApi::inside(briefing.get(KUBECONFIG_VARIABLE), namespace)?,
+        })
     }
 
-    /// Those of one machine alone, by its name or counting from 0.
+    /// Those of one machine alone, by its name or counting from 0, without the control plane.
     pub fn of(mut self, machine: impl ToString) -> Result<Self> {
         let names = Vec::from_iter(self.machines.iter().map(|bmc| bmc.hardware().name.clone()));
         self.machines = vec![self.machines.swap_remove(find_machine(&names, &machine.to_string())?)];
+        self.control_plane = None;
         Ok(self)
     }
 
-    /// Saves every machine at one instant, on or off, and lets them go on. It replaces a snapshot of the same name.
+    /// Saves every machine and the control plane at one instant, on or off, and lets them go on. It replaces a snapshot of the same name.
     ///
     /// If any fails, none has changed.
     pub async fn save(&self, name: &str) -> Result<()> {
-        together::run(&self.machines, &format!("{}/Save", path_of(name)?)).await
+        together::run(&self.machines, self.control_plane.as_ref(), &format!("{}/Save", path_of(name)?)).await
     }
 
     /// Rewinds every machine. None runs until all are back. Connections to BMCs and consoles stay open.
     ///
     /// If any fails, all go on as they were.
     pub async fn restore(&self, name: &str) -> Result<()> {
-        together::run(&self.machines, &format!("{}/Restore", path_of(name)?)).await
+        together::run(&self.machines, self.control_plane.as_ref(), &format!("{}/Restore", path_of(name)?))
+            .await
     }
 
     /// Oldest first.
@@ -134,13 +146,22 @@ impl<'a> Snapshots<'a> {
                 .await
                 .map_err(|error| blame(bmc, error))?;
         }
-        Ok(())
+        match &self.control_plane {
+            Some(plane) => plane.call(Method::DELETE, &path, serde_json::Value::Null).await,
+            None => Ok(()),
+        }
     }
 
     /// Writes it to one file, with the machines' hardware, for [`LabOptions::from_snapshot`](crate::LabOptions::from_snapshot).
     ///
-    /// The file appears once it is whole. It has the guests' secrets, so only its owner can read it.
+    /// The file appears once it is whole. It has the guests' secrets, so only its owner can read it. It has no
+    /// control plane.
     pub async fn export(&self, name: &str, path: &Path, progress: &Progress) -> Result<()> {
+        if self.control_plane.is_some() {
+            tracing::warn!(
+                "the file will have only the machines: a claim that starts from it has a new cluster, or none"
+            );
+        }
         file::export(&self.machines, self.shelves().await?, &self.networks, name, path, progress).await
     }
 
@@ -158,7 +179,7 @@ impl<'a> Snapshots<'a> {
                     "this claim started from {}, and cannot start again from {summary}; release it, or use another key",
                     crate::error::printable(&earlier)
                 ))),
-                None => seed.plant(&self.machines, &summary, progress).await,
+                None => seed.plant(&self.machines, self.control_plane.as_ref(), &summary, progress).await,
             }
         };
         // A runner may still be waiting for the rest of what an earlier try was sending.

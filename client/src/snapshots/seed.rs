@@ -11,7 +11,7 @@ use super::{
     file::SnapshotFile,
     together::{self, blame, path_of},
 };
-use crate::{Bmc, Error, Progress, Reset, Result, answer::pick, disks::Image};
+use crate::{Bmc, ControlPlaneApi, Error, Progress, Reset, Result, answer::pick, disks::Image};
 
 /// What the machines of a new claim are given, once, before anybody uses them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,7 +108,13 @@ impl Seed {
         }
     }
 
-    pub(super) async fn plant(&self, machines: &[Bmc<'_>], summary: &str, progress: &Progress) -> Result<()> {
+    pub(super) async fn plant(
+        &self,
+        machines: &[Bmc<'_>],
+        control_plane: Option<&ControlPlaneApi<'_>>,
+        summary: &str,
+        progress: &Progress,
+    ) -> Result<()> {
         match self {
             Self::Blank => {}
             Self::Images(images) => {
@@ -119,10 +125,12 @@ impl Seed {
             }
             Self::Snapshot { path, is_cold } => {
                 let file = SnapshotFile::open(path)?;
-                let restore = format!("{}/Restore", path_of(&file.name)?);
+                let path = path_of(&file.name)?;
                 let to_boot = if *is_cold { file.machines_on.clone() } else { Vec::new() };
                 file.import(machines, *is_cold, progress).await?;
-                together::run(machines, &restore).await?;
+                // The file has no cluster, so a later restore of it goes back to the new one.
+                together::run(&[], control_plane, &format!("{path}/Save")).await?;
+                together::run(machines, None, &format!("{path}/Restore")).await?;
                 for bmc in machines.iter().filter(|bmc| to_boot.contains(&bmc.hardware().name)) {
                     bmc.reset(Reset::On).await.map_err(|error| blame(bmc, error))?;
                 }

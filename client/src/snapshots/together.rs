@@ -1,4 +1,4 @@
-//! Takes several machines through a save or a restore, a step at a time.
+//! Takes several machines, and a control plane, through a save or a restore, a step at a time.
 //!
 //! Each has a WebSocket for it. A machine whose socket closes before the commit goes on as it was, so to give up, or to
 //! be killed, is to undo.
@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_tungstenite::tungstenite::Message;
 
 use crate::{
-    Bmc, Error, Refused, Result,
+    Bmc, ControlPlaneApi, Error, Refused, Result,
     bmc::{CALL_TIMEOUT, Socket, failed, silent},
     error::printable,
 };
@@ -41,12 +41,45 @@ pub(super) fn blame(bmc: &Bmc<'_>, error: Error) -> Error {
     }
 }
 
-pub(super) async fn run(machines: &[Bmc<'_>], part: &str) -> Result<()> {
-    let mut sockets = open_all(machines, part).await?;
+/// One that takes the steps.
+#[derive(Clone, Copy)]
+enum Party<'a> {
+    Machine(&'a Bmc<'a>),
+    ControlPlane(&'a ControlPlaneApi<'a>),
+}
+
+impl Party<'_> {
+    async fn open(self, part: &str) -> Result<Socket> {
+        match self {
+            Self::Machine(bmc) => bmc.open_socket(&bmc.below_system(part)).await.map(|(socket, _)| socket),
+            Self::ControlPlane(plane) => plane.open_socket(part).await,
+        }
+        .map_err(|error| self.blame(error))
+    }
+
+    fn blame(self, error: Error) -> Error {
+        match (self, error) {
+            (Self::Machine(bmc), error) => blame(bmc, error),
+            (Self::ControlPlane(_), Error::Bmc(cause)) => Error::ControlPlane(cause),
+            (Self::ControlPlane(_), error) => error,
+        }
+    }
+}
+
+pub(super) async fn run(
+    machines: &[Bmc<'_>],
+    control_plane: Option<&ControlPlaneApi<'_>>,
+    part: &str,
+) -> Result<()> {
+    let parties =
+        Vec::from_iter(machines.iter().map(Party::Machine).chain(control_plane.map(Party::ControlPlane)));
+    // It holds none while it waits for one that is busy, so two callers cannot deadlock.
+    let open_all = || try_join_all(parties.iter().map(|party| party.open(part)));
+    let mut sockets = while_busy(open_all, || rand::random_range(50..500)).await?;
     for step in Step::ALL {
-        if let Err(error) = take_all(machines, &mut sockets, step).await {
+        if let Err(error) = take_all(&parties, &mut sockets, step).await {
             return Err(match error {
-                Error::Bmc(cause) if machines.len() > 1 && step == Step::Commit => {
+                Error::Bmc(cause) if parties.len() > 1 && step == Step::Commit => {
                     Error::Bmc(format!("{cause}; the other machines may have done it, so do it again"))
                 }
                 error => error,
@@ -54,17 +87,6 @@ pub(super) async fn run(machines: &[Bmc<'_>], part: &str) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// It holds none while it waits for one that is busy, so two callers cannot deadlock.
-async fn open_all(machines: &[Bmc<'_>], part: &str) -> Result<Vec<Socket>> {
-    let open = async |bmc: &Bmc<'_>| {
-        bmc.open_socket(&bmc.below_system(part))
-            .await
-            .map(|(socket, _)| socket)
-            .map_err(|error| blame(bmc, error))
-    };
-    while_busy(|| try_join_all(machines.iter().map(open)), || rand::random_range(50..500)).await
 }
 
 /// Tries again while a BMC says that it is busy, each time after that many milliseconds.
@@ -84,10 +106,10 @@ pub(super) async fn while_busy<T, F: Future<Output = Result<T>>>(
 }
 
 /// Those that have answered are kept from giving up until all have.
-async fn take_all(machines: &[Bmc<'_>], sockets: &mut [Socket], step: Step) -> Result<()> {
+async fn take_all(parties: &[Party<'_>], sockets: &mut [Socket], step: Step) -> Result<()> {
     let mut answers =
-        FuturesUnordered::from_iter(machines.iter().zip(sockets).map(|(bmc, socket)| async move {
-            take(socket, step).await.map(|()| socket).map_err(|error| blame(bmc, error))
+        FuturesUnordered::from_iter(parties.iter().zip(sockets).map(|(party, socket)| async move {
+            take(socket, step).await.map(|()| socket).map_err(|error| party.blame(error))
         }));
     let mut idle: Vec<&mut Socket> = Vec::new();
     let mut pings = tokio::time::interval_at(Instant::now() + Step::PATIENCE / 4, Step::PATIENCE / 4);

@@ -1,17 +1,23 @@
 //! Starts the four programs, and notices when one ends.
 
 use std::future::pending;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::SocketAddrV4;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use playpen_api::lab::ControlPlaneSettings;
+use playpen_protocol::control_plane::Spec;
 use tokio::process::Command;
 
-use super::addresses::{API_SERVER, ETCD, SCHEDULER, SERVICE_RANGE};
+use super::addresses::{API_SERVER, ETCD, SCHEDULER};
 use super::egress;
+use super::logs::Logs;
+use super::pki::FRONT_PROXY;
 use super::programs::Programs;
+use super::programs::is_at_least;
 use crate::error::RunnerError;
 use crate::process::{LINE_BREAK, Process};
 
@@ -34,12 +40,20 @@ impl Component {
     }
 
     /// Separated by white space. Files are in the work folder: see `pki.rs`.
-    fn arguments(self, gateway: Ipv4Addr) -> String {
+    fn arguments(self, spec: &Spec, settings: &ControlPlaneSettings) -> String {
+        let gateway = spec.gateway;
+        // Until 1.31 it would serve the files of /var/log.
+        let logs = if is_at_least(spec.version, "1.31.0") { "" } else { "--enable-logs-handler=false" };
+        let pods = settings.pods();
+        let services = settings.services();
+        let gates =
+            settings.feature_gates.iter().map(|(name, is_on)| format!(" --feature-gates={name}={is_on}"));
+        let gates = String::from_iter(gates);
         let serve_on = |address: SocketAddrV4| {
             let ip = address.ip();
             let port = address.port();
             format!(
-                "--bind-address={ip} --secure-port={port} --tls-cert-file=server.crt --tls-private-key-file=server.key"
+                "--bind-address={ip} --secure-port={port} --tls-cert-file=server.pem --tls-private-key-file=server.pem{gates}"
             )
         };
         match self {
@@ -49,13 +63,20 @@ impl Component {
                 --listen-peer-urls=http://127.0.0.1:2380 --unsafe-no-fsync --heartbeat-interval=20
                 --election-timeout=100 --logger=zap --log-level=warn"
             ),
+            // The runner says where the Service `kubernetes` leads, so that a new address needs no restart.
             Self::ApiServer => format!(
                 "{} --advertise-address={gateway} --etcd-servers=http://{ETCD} --client-ca-file=ca.crt
                 --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --enable-bootstrap-token-auth
-                --allow-privileged --service-cluster-ip-range={SERVICE_RANGE} --profiling=false
+                --allow-privileged --service-cluster-ip-range={services} --profiling=false {logs}
                 --service-account-issuer=https://kubernetes.default.svc.cluster.local
                 --service-account-key-file=service-accounts.crt --service-account-signing-key-file=service-accounts.key
-                --egress-selector-config-file={}",
+                --endpoint-reconciler-type=none --egress-selector-config-file={}
+                --kubelet-client-certificate=kubelet-client.pem --kubelet-client-key=kubelet-client.pem
+                --kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname
+                --proxy-client-cert-file=front-proxy.pem --proxy-client-key-file=front-proxy.pem
+                --requestheader-client-ca-file=front-proxy-ca.crt --requestheader-allowed-names={FRONT_PROXY}
+                --requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group
+                --requestheader-extra-headers-prefix=X-Remote-Extra-",
                 serve_on(API_SERVER),
                 egress::CONFIGURATION,
             ),
@@ -65,7 +86,7 @@ impl Component {
                 --kube-api-qps=200 --kube-api-burst=400 --flex-volume-plugin-dir=volume-plugins
                 --root-ca-file=ca.crt --service-account-private-key-file=service-accounts.key
                 --cluster-signing-cert-file=ca.crt --cluster-signing-key-file=ca.key
-                --allocate-node-cidrs --cluster-cidr=10.244.0.0/16 --service-cluster-ip-range={SERVICE_RANGE}"
+                --allocate-node-cidrs --cluster-cidr={pods} --service-cluster-ip-range={services}{gates}"
             ),
             Self::Scheduler => {
                 format!("{} --kubeconfig=kube-scheduler.conf --leader-elect=false --profiling=false", serve_on(SCHEDULER))
@@ -76,24 +97,29 @@ impl Component {
 
 pub(super) struct Supervisor {
     programs: Programs,
-    gateway: Ipv4Addr,
+    spec: Spec,
     /// A pod has files of its own and shares its network. On one host it is the other way round.
     is_in_pod: bool,
     running: Vec<(Component, Process)>,
+    logs: Arc<Logs>,
 }
 
 impl Supervisor {
-    pub fn new(programs: Programs, gateway: Ipv4Addr, is_in_pod: bool) -> Self {
-        Self { programs, gateway, is_in_pod, running: Vec::new() }
+    pub fn new(programs: Programs, spec: Spec, is_in_pod: bool, logs: Arc<Logs>) -> Self {
+        Self { programs, spec, is_in_pod, running: Vec::new(), logs }
     }
 
-    pub fn start(&mut self, component: Component) -> Result<(), RunnerError> {
+    pub fn start(
+        &mut self,
+        component: Component,
+        settings: &ControlPlaneSettings,
+    ) -> Result<(), RunnerError> {
         let mut command = Command::new(match component {
             Component::Etcd => self.programs.etcd.clone(),
             _ => self.programs.folder.join(component.program()),
         });
         command
-            .args(component.arguments(self.gateway).split_whitespace())
+            .args(component.arguments(&self.spec, settings).split_whitespace())
             .stdin(Stdio::null())
             .stdout(Stdio::null());
         // They would find the parent cluster and its proxies in there.
@@ -103,7 +129,7 @@ impl Supervisor {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
         if component == Component::ControllerManager {
-            std::fs::create_dir("volume-plugins")
+            std::fs::create_dir_all("volume-plugins")
                 .map_err(RunnerError::io("make a folder for the controller manager"))?;
         }
         let mut operation = format!("start {}", component.program());
@@ -117,7 +143,9 @@ impl Supervisor {
             playpen_netlink::forbid_writing(command.as_std_mut());
             operation += " with all files read-only, which needs Linux 5.12 and the right to mount";
         }
-        let process = Process::start(command, Path::new(".")).map_err(RunnerError::io(operation))?;
+        let logs = Arc::clone(&self.logs);
+        let copy = move |output: &[u8]| logs.add(component.program(), output);
+        let process = Process::start(command, Path::new("."), copy).map_err(RunnerError::io(operation))?;
         process.raise_oom_score();
         self.running.push((component, process));
         Ok(())
@@ -137,7 +165,9 @@ impl Supervisor {
         let how = process.exit().await.unwrap_or_else(|| "cause unknown".into());
         let log = process.kill().await;
         // One that a signal ended has not said why.
-        let last_line = log.rsplit(LINE_BREAK).next().filter(|_| said_why).map(|line| format!(": {line}"));
+        let mut lines = log.rsplit(LINE_BREAK);
+        let last_line = lines.clone().find(|line| line.starts_with("Error: ")).or_else(|| lines.next());
+        let last_line = last_line.filter(|_| said_why).map(|line| format!(": {line}"));
         RunnerError::ProgramEnded {
             program: component.program(),
             how,
@@ -156,8 +186,9 @@ impl Supervisor {
         }
     }
 
-    /// Returns once all are gone, and so before their files go.
-    pub async fn stop(self) {
-        futures::future::join_all(self.running.into_iter().map(|(_, process)| process.kill())).await;
+    /// Ends all but `spared`. Returns once they are gone, and so before their files go.
+    pub async fn stop(&mut self, spared: Option<Component>) {
+        let ended = self.running.extract_if(.., |(component, _)| Some(*component) != spared);
+        futures::future::join_all(ended.map(|(_, process)| process.kill())).await;
     }
 }

@@ -5,12 +5,18 @@
 pub mod claims;
 pub mod commands;
 pub mod control_planes;
+mod job;
 pub mod labs;
+pub mod nodes;
 pub mod requests;
 pub mod sharing;
 mod site;
+pub mod webhooks;
 
-pub use self::site::{MAX_WAITING, Site};
+pub use self::{
+    job::Job,
+    site::{MAX_WAITING, Site},
+};
 
 /// Declares every test of the contract, against a [`Site`] of this type.
 #[macro_export]
@@ -65,7 +71,10 @@ macro_rules! control_plane_tests {
             control_planes::the_claim_is_lost_with_any_of_its_programs,
             control_planes::a_wrong_request_is_refused_with_what_there_is,
             control_planes::a_lab_file_gets_its_control_plane_from_alloc_and_from_up,
-            control_planes::run_and_connect_bring_it_to_the_guests_link
+            control_planes::run_and_connect_bring_it_to_the_guests_link,
+            webhooks::the_api_server_calls_the_job_and_never_its_own_network,
+            nodes::kubeadm_finds_its_configuration_in_each_version,
+            nodes::two_guests_join_by_kubeadm_run_pods_and_are_rewound
         );
     };
 }

@@ -9,7 +9,8 @@ pub const MAX_WAITING: usize = 3;
 #[expect(async_fn_in_trait, reason = "no test sends these futures to another thread")]
 pub trait Site {
     async fn open() -> Self;
-    /// The same, with a pool for each of [`versions`](super::control_planes::versions) that keeps none warm.
+    /// The same, with a pool for each of [`versions`](super::control_planes::versions) that keeps none warm, and
+    /// machines that are large enough for a node.
     async fn open_with_control_planes() -> Self;
     /// A user who may claim machines.
     fn caller(&self) -> &Caller;

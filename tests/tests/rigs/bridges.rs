@@ -110,7 +110,6 @@ async fn what_stands_in_the_way_of_a_bridge_is_told_before_anything_is_claimed()
         ("playpen up --lab <(sed s/br0/br1/ lab.yaml)", ["no bridge br1", "ip link show type bridge"]),
         ("playpen up --lab <(sed s/br0/lo/ lab.yaml)", ["no bridge lo", "Podman"]),
         ("playpen up --lab <(sed 's/br0/br0, mtu: 9000/' lab.yaml)", ["networks[0].mtu", "only 1500"]),
-        ("playpen up --lab lab.yaml --control-plane", ["control plane", "cannot be on a bridge"]),
         ("playpen alloc --lab lab.yaml -o wg-quick", ["wg-quick", "bridge"]),
         ("setpriv --bounding-set -net_admin playpen up --lab lab.yaml", ["CAP_NET_ADMIN", "br0"]),
         (

@@ -3,7 +3,11 @@
 use std::{path::absolute, time::Duration};
 
 use anyhow::{Result, ensure};
-use playpen_api::{Architecture, IdempotencyKey, Secret, lab::LabSpec, runner::RunnerSettings};
+use playpen_api::{
+    Architecture, IdempotencyKey, Secret,
+    lab::{ControlPlaneSettings, LabSpec},
+    runner::RunnerSettings,
+};
 use playpen_client::{
     Client, ConnectOptions, ControlPlaneVersion, KubeconfigOrigin, LabOptions, Seed, rig::RigFolder,
 };
@@ -35,6 +39,8 @@ struct Shape {
     pool: Option<String>,
     control_plane: Option<ControlPlaneVersion>,
     control_plane_pool: Option<String>,
+    #[serde(default)]
+    control_plane_settings: ControlPlaneSettings,
     #[serde(default)]
     seed: Seed,
 }
@@ -79,6 +85,7 @@ impl Record {
             machines,
             control_plane,
             control_plane_pool,
+            control_plane_settings,
             seed,
             mut connect,
             ..
@@ -93,6 +100,7 @@ impl Record {
                 pool: claim.pool,
                 control_plane,
                 control_plane_pool,
+                control_plane_settings,
                 seed,
             },
             connection: connect,
@@ -109,12 +117,21 @@ impl Record {
 
     /// For a shared server, its private key is still to be set.
     pub fn options(&self) -> Result<LabOptions> {
-        let Shape { file, count, architecture, pool, control_plane, control_plane_pool, seed } =
-            self.lab.clone();
+        let Shape {
+            file,
+            count,
+            architecture,
+            pool,
+            control_plane,
+            control_plane_pool,
+            control_plane_settings,
+            seed,
+        } = self.lab.clone();
         let mut options = LabOptions::from(LabSpec::read(file.to_string().as_bytes())?);
         options.count = count;
         options.control_plane = control_plane;
         options.control_plane_pool = control_plane_pool;
+        options.control_plane_settings = control_plane_settings;
         options.seed = seed;
         options.progress = output::transfers();
         options.connect = self.connection.clone();

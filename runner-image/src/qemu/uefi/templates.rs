@@ -34,7 +34,7 @@ async fn convert(qemu_img: &Path, image: &Image, work_dir: &Path, name: &str) ->
     command.args(["convert", "-f", image.format.name(), "-O", "raw"]).arg(&image.path).arg(name);
     command.stdin(Stdio::null()).stdout(Stdio::null());
     let mut process =
-        Process::start(command, work_dir).map_err(|cause| format!("cannot run qemu-img: {cause}"))?;
+        Process::start(command, work_dir, |_| {}).map_err(|cause| format!("cannot run qemu-img: {cause}"))?;
     let exit = tokio::time::timeout(CONVERSION_TIMEOUT, process.wait()).await;
     let stderr = process.kill().await;
     match exit {

@@ -1,9 +1,10 @@
-//! Control planes on one host, and guests that meet on a wire and join them.
+//! Control planes, on one host and on a real Kubernetes.
 
 #![allow(clippy::unwrap_used, reason = "helpers fail as the tests that call them do")]
 
-mod guests;
+mod cluster;
 mod host;
+mod settings;
 
 mod contract {
     playpen_tests::control_plane_tests!(playpen_tests::LocalServer);

@@ -1,7 +1,5 @@
 //! Control planes of two versions, on a real Kubernetes.
 
-#![allow(clippy::unwrap_used, reason = "helpers fail as the tests that call them do")]
-
 use std::fs;
 
 use kube::config::Kubeconfig;
