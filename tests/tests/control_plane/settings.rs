@@ -6,6 +6,11 @@ use playpen_tests::{
     LocalServer, Shell,
     contract::{Job, Site},
 };
+use serde_json::{Value, json};
+
+fn node(name: &str, spec: Value, status: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": spec, "status": status})
+}
 
 #[tokio::test]
 async fn every_setting_shows_in_the_cluster() {
@@ -24,6 +29,7 @@ async fn every_setting_shows_in_the_cluster() {
           imageRegistry: mirror.example:5000/k8s";
     fs::write(server.shell.path("lab.yaml"), lab).unwrap();
     let job = Job::up(&server.shell, "--lab lab.yaml").await;
+    job.apply(node("a", json!({}), json!({}))).await;
     for (script, expected) in [
         ("kubectl version", "Server Version: v1.33"),
         ("playpen join-command", "kubeadm join 172.30.0.5:6443 --token"),
@@ -32,11 +38,7 @@ async fn every_setting_shows_in_the_cluster() {
         ("kubectl get --raw /metrics | grep InPlacePodVerticalScaling.,", "} 0"),
         ("kubectl --tls-server-name api.example.com get --raw /readyz", "ok"),
         ("kubectl get daemonsets -A -o wide", "mirror.example:5000/k8s/kube-proxy:v1.33"),
-        (
-            "kubectl create -f - <<<'{apiVersion: v1, kind: Node, metadata: {name: a}}'
-            kubectl wait node a --for jsonpath={.spec.podCIDR} -o yaml",
-            "10.5.0.0/24",
-        ),
+        ("kubectl wait node a --for jsonpath={.spec.podCIDR} -o yaml", "10.5.0.0/24"),
     ] {
         let said = job.run(script).await.success();
         assert!(said.contains(expected), "{script}: {said}");
@@ -60,10 +62,13 @@ async fn it_is_a_host_on_a_bridge() {
 
     let mut web = shell.start(&["python3", "-um", "http.server", "--bind", "172.22.0.1", "8080"]);
     web.printed("Serving").await;
-    let node = "{apiVersion: v1, kind: Node, metadata: {name: host}, status: {addresses: [{type: InternalIP, address: 172.22.0.1}]}}";
-    job.run(&format!("kubectl create -f - <<<'{node}'; kubectl get --raw /api/v1/nodes/host:8080/proxy/"))
-        .await
-        .success();
+    job.apply(node(
+        "host",
+        json!({}),
+        json!({"addresses": [{"type": "InternalIP", "address": "172.22.0.1"}]}),
+    ))
+    .await;
+    job.run("kubectl get --raw /api/v1/nodes/host:8080/proxy/").await.success();
     web.printed("172.22.0.100 - - ").await;
 
     let mut own = job.start("exec python3 -um http.server 8081");
@@ -98,9 +103,8 @@ async fn a_snapshot_is_saved_only_if_it_can_be_restored_and_a_file_gets_a_new_cl
     let edit =
         "kubectl config set-credentials alice --token none; playpen join-command >join; stat -c %a join >&2";
     assert_eq!(job.run(edit).await.stderr, "600\n");
-    let node = "{apiVersion: v1, kind: Node, metadata: {name: odd}, spec: {podCIDR: 10.1.0.0/24}}";
-    let save = format!("kubectl create -f - <<<'{node}'; playpen snapshot save one");
-    job.run(&save).await.failure(1, &["odd", "podCIDR outside"]);
+    job.apply(node("odd", json!({"podCIDR": "10.1.0.0/24"}), json!({}))).await;
+    job.run("playpen snapshot save one").await.failure(1, &["odd", "podCIDR outside"]);
     job.run("kubectl delete node odd; playpen snapshot save one; playpen snapshot export one lab.snapshot")
         .await
         .success();

@@ -51,7 +51,8 @@ async fn a_job_that_succeeds_leaves_its_whole_story_and_no_secret() {
             "$(cat state/token)" "$(grep -rhoE '[A-Za-z0-9+/]{43}=' .local/state/playpen/keys | head -n 1)" >secrets
         sed '/playpen power off/d' "$NETBOOT" >netboot.sh
         bash netboot.sh "$MEDIA" >/dev/null
-        playpen console --until '# ' --send "echo $(xargs <secrets); seq 200000; wget -q -O /dev/null http://192.168.200.1:8000/secrets?q\n" >/dev/null
+        # Without a word on it, the screen has only a cursor, which blinks.
+        playpen console --until '# ' --send "echo word >/dev/tty0; echo $(xargs <secrets); seq 200000; wget -q -O /dev/null http://192.168.200.1:8000/secrets?q\n" >/dev/null
         python3 -m http.server 2>/dev/null &
         playpen console --until '200000' --until '200000' --until '# ' --send 'poweroff -f\n' >/dev/null
         until [ "$(playpen power)" = off ]; do sleep 0.2; done"#;

@@ -150,6 +150,9 @@ async fn a_lab_outlasts_changes_to_its_bridge_and_keeps_others_from_its_bmcs_add
     eventually("the lab is on the new bridge", async || when(reach().await, |code| *code == 0)).await;
     shell.kill_daemon(false, Signal::KILL).await;
     assert_eq!(shell.script("playpen power").await.success(), "off\n");
+    // The kernel clears a dead process's namespace away in its own time.
+    let ports = async || shell.script("ip -brief link | grep -c playpen").await.success();
+    eventually("only the new holder has a port", async || when(ports().await, |count| count == "1\n")).await;
     down(&shell).await;
 }
 
