@@ -3,6 +3,7 @@
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
 
 use crate::packet::coalesce::Coalescer;
+use crate::packet::tcp::Framing;
 use crate::packet::virtio::Offload;
 use crate::reference::{Connection, Edits, Parts, pattern, word};
 use crate::samples::reference_sum;
@@ -56,7 +57,7 @@ pub fn check(Input { size, connections, segments }: Input) {
             assert_eq!(normalized(&piece), normalized(sent.next().unwrap()));
         }
     };
-    frames.iter().for_each(|frame| coalescer.push(frame, &mut compare));
+    frames.iter().for_each(|frame| coalescer.push(Framing::Ethernet, frame, &mut compare));
     coalescer.flush(&mut compare);
     assert_eq!(sent.next(), None);
 }

@@ -3,7 +3,7 @@
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
 
 use crate::packet::checksum::Sum;
-use crate::packet::tcp::TcpFrame;
+use crate::packet::tcp::{Framing, TcpFrame};
 use crate::packet::virtio::Offload;
 use crate::packet::vxlan::Vxlan;
 use crate::packet::{ipv4, probe};
@@ -42,7 +42,7 @@ fn check_ipv4(bytes: &[u8]) {
 }
 
 fn check_tcp(bytes: &[u8]) {
-    let layout = TcpFrame::parse(bytes);
+    let layout = TcpFrame::parse(Framing::Ethernet, bytes);
     let parts = Parts::of(bytes);
     let as_parts = |TcpFrame { ipv6, ip, tcp, payload, end, .. }| Parts { ipv6, ip, tcp, payload, end };
     assert_eq!(layout.map(as_parts), parts);

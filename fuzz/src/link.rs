@@ -10,7 +10,7 @@ use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use mock_instant::MockClock;
 
 use crate::Config;
-use crate::engine::{Engine, HEADROOM, Host};
+use crate::engine::{Engine, HEADROOM, Host, Side};
 use crate::outbox::{Outbox, Path};
 use crate::packet::ipv4::{self, Header};
 use crate::packet::virtio::Offload;
@@ -70,12 +70,8 @@ struct Delivered {
 }
 
 impl Host for Delivered {
-    fn deliver_packet(&mut self, packet: &[u8]) {
-        self.packets.push(packet.to_vec());
-    }
-
-    fn deliver_frame(&mut self, _: usize, _: Offload, frame: &[u8]) {
-        self.frames.push(frame.to_vec());
+    fn deliver(&mut self, side: Side, _: Offload, bytes: &[u8]) {
+        if side == Side::Ip { &mut self.packets } else { &mut self.frames }.push(bytes.to_vec());
     }
 }
 
@@ -136,7 +132,7 @@ impl Link {
             }
             end.finish_receiving(self.now, outbox, host);
             for mut answer in host.packets.drain(..).filter_map(|packet| echo(&packet)) {
-                end.send_packet(&mut answer, outbox);
+                end.send_packet(Offload::default(), &mut answer, outbox);
             }
         }
         hosts.map(|host| host.frames)
@@ -238,7 +234,7 @@ pub fn check(Input(events): Input) {
                 let whole = Header::new(address(from), address(1 - from), protocol, u16::MAX);
                 let header = Header { offset: usize::from(units) * 8, more_fragments, ..whole };
                 link.ends[from].handle_timeout(link.now, &mut link.outboxes[from]);
-                link.ends[from].send_packet(&mut ipv4_packet(header, &payload), &mut link.outboxes[from]);
+                link.ends[from].send_packet(Offload::default(), &mut ipv4_packet(header, &payload), &mut link.outboxes[from]);
                 link.carry();
             }
         }

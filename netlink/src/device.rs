@@ -73,10 +73,22 @@ impl AsFd for Device {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
-    Tun,
-    PlainTap,
-    OffloadTap,
+    Plain(Layer),
+    Offload(Layer),
     PersistentTap,
+}
+
+/// What a device carries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Layer {
+    Ip,
+    Ethernet,
+}
+
+impl Layer {
+    fn flag(self) -> c_int {
+        if self == Self::Ip { libc::IFF_TUN } else { libc::IFF_TAP }
+    }
 }
 
 /// The step at which [`Request::open`] failed.
@@ -107,10 +119,14 @@ impl<'a> Request<'a> {
     pub(crate) fn finish(self, opened: Result<OwnedFd, Failure>) -> Result<Device> {
         let Self { name, kind } = self;
         match opened {
-            Ok(fd) => Ok(Device { fd, name: name.to_owned(), offload: kind == Kind::OffloadTap }),
+            Ok(fd) => Ok(Device { fd, name: name.to_owned(), offload: matches!(kind, Kind::Offload(_)) }),
             Err(Failure::Control(cause)) => Err(Error::TunUnavailable { cause }),
             Err(Failure::Interface(cause)) => {
-                let kind = if kind == Kind::Tun { "TUN" } else { "TAP" };
+                let kind = if matches!(kind, Kind::Plain(Layer::Ip) | Kind::Offload(Layer::Ip)) {
+                    "TUN"
+                } else {
+                    "TAP"
+                };
                 Err(Error::failed(format!("create the {kind} interface {name}"), cause))
             }
         }
@@ -118,10 +134,9 @@ impl<'a> Request<'a> {
 
     fn configure(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
         match self.kind {
-            Kind::Tun => attach(fd, self.name, libc::IFF_TUN),
-            Kind::PlainTap => attach(fd, self.name, libc::IFF_TAP),
-            Kind::OffloadTap => {
-                attach(fd, self.name, libc::IFF_TAP | libc::IFF_VNET_HDR)?;
+            Kind::Plain(layer) => attach(fd, self.name, layer.flag()),
+            Kind::Offload(layer) => {
+                attach(fd, self.name, layer.flag() | libc::IFF_VNET_HDR)?;
                 set(fd, Setting::Offload, libc::TUN_F_CSUM | libc::TUN_F_TSO4 | libc::TUN_F_TSO6)
             }
             Kind::PersistentTap => {

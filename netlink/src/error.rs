@@ -60,7 +60,6 @@ impl Error {
         Self::Failed { operation: operation.into(), cause: cause.into() }
     }
 
-    /// Whether this is an [`Error::Failed`] with one of these error numbers.
     /// Whether the kernel refused with one of these error numbers.
     pub fn is_any_of(&self, numbers: &[i32]) -> bool {
         let Self::Failed { cause, .. } = self else { return false };
@@ -72,14 +71,16 @@ impl Error {
 fn namespace_remedy(step: &str, cause: &io::Error) -> &'static str {
     match (step, cause.raw_os_error()) {
         ("unshare", Some(libc::ENOSPC)) => "raise the limit: `sudo sysctl user.max_user_namespaces=15000`",
+        (_, Some(libc::ENOSPC)) => "raise the limit: `sudo sysctl user.max_net_namespaces=15000`",
         ("unshare", Some(libc::EINVAL)) => "use a kernel that was built with CONFIG_USER_NS",
         ("unshare", Some(libc::EPERM)) => {
             "allow user namespaces: start a container with `--security-opt seccomp=unconfined`, give a pod the \
              seccomp profile Unconfined, or on a host run `sudo sysctl kernel.unprivileged_userns_clone=1`"
         }
-        // AppArmor lets the namespace be made, and then denies every capability in it.
+        // AppArmor refuses the namespace with EACCES, or lets it be made and denies every capability in it.
         _ => {
-            "lift AppArmor's restriction, which is Ubuntu's default: `sudo sysctl \
+            "lift AppArmor's restriction, which is Ubuntu's default: give this program a profile with \
+             `flags=(unconfined) { userns, }`, or lift it for all with `sudo sysctl \
              kernel.apparmor_restrict_unprivileged_userns=0`. A container's root needs CAP_SETFCAP instead"
         }
     }
@@ -112,6 +113,9 @@ mod tests {
         for (step, number, fix) in [
             ("unshare", libc::EPERM, "seccomp=unconfined"),
             ("unshare", libc::ENOSPC, "max_user_namespaces"),
+            ("unshare in a user namespace", libc::ENOSPC, "max_net_namespaces"),
+            ("unshare", libc::EACCES, "{ userns, }"),
+            ("unshare in a user namespace", libc::EPERM, "{ userns, }"),
             ("writing /proc/self/setgroups", libc::EACCES, "apparmor_restrict_unprivileged_userns=0"),
             ("writing /proc/self/uid_map", libc::EPERM, "apparmor_restrict_unprivileged_userns=0"),
         ] {

@@ -15,7 +15,7 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tokio::net::TcpSocket;
 
-use crate::device::{Device, Kind, Request};
+use crate::device::{Device, Kind, Layer, Request};
 use crate::processes::Processes;
 use crate::unshare::{Owner, Unshare};
 use crate::{Error, Links, Result, Sweeper, helper};
@@ -121,26 +121,35 @@ impl Namespace {
     }
 
     /// Creates a TUN interface, which carries bare IP packets and lasts as long as the [`Device`].
-    pub fn open_tun(&self, name: &str) -> Result<Device> {
-        self.open_device(name, Kind::Tun)
-    }
-
-    /// Creates a TAP interface, which carries Ethernet frames and lasts as long as the [`Device`].
     ///
     /// It has checksum and TCP segmentation offload unless the kernel refuses: see [`Device::has_offload`].
+    pub fn open_tun(&self, name: &str) -> Result<Device> {
+        self.open_with_offload(name, Layer::Ip)
+    }
+
+    /// The same for a TAP interface, which carries Ethernet frames.
     pub fn open_tap(&self, name: &str) -> Result<Device> {
-        match self.open_device(name, Kind::OffloadTap) {
+        self.open_with_offload(name, Layer::Ethernet)
+    }
+
+    fn open_with_offload(&self, name: &str, layer: Layer) -> Result<Device> {
+        match self.open_device(name, Kind::Offload(layer)) {
             Err(error) if error.is_any_of(&[libc::EINVAL, libc::ENOTTY, libc::EOPNOTSUPP]) => {
                 tracing::debug!(%error, "going without offload");
-                self.open_plain_tap(name)
+                self.open_device(name, Kind::Plain(layer))
             }
             outcome => outcome,
         }
     }
 
+    /// Like [`Namespace::open_tun`], but never with offload: each read and write is one finished packet.
+    pub fn open_plain_tun(&self, name: &str) -> Result<Device> {
+        self.open_device(name, Kind::Plain(Layer::Ip))
+    }
+
     /// Like [`Namespace::open_tap`], but never with offload: each read and write is one finished frame.
     pub fn open_plain_tap(&self, name: &str) -> Result<Device> {
-        self.open_device(name, Kind::PlainTap)
+        self.open_device(name, Kind::Plain(Layer::Ethernet))
     }
 
     /// Creates a TAP interface that lasts as long as the namespace. A process inside that has our uid can

@@ -74,7 +74,9 @@ impl Unshare {
             return Ok(Owner::Inherited);
         }
         let during = |step| move |errno| FailedStep { step, errno };
-        unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNET).map_err(during("unshare"))?;
+        // One at a time, since a refusal of each has other causes.
+        unshare(UnshareFlags::NEWUSER).map_err(during("unshare"))?;
+        unshare(UnshareFlags::NEWNET).map_err(during("unshare in a user namespace"))?;
         // Only a process that has given up `setgroups` may map its own group.
         write(c"/proc/self/setgroups", "deny").map_err(during("writing /proc/self/setgroups"))?;
         write(c"/proc/self/gid_map", &self.gid_map).map_err(during("writing /proc/self/gid_map"))?;

@@ -6,9 +6,9 @@
 //!
 //! ```text
 //!  TAP ─▶ cut TCP to fit ─▶ add VXLAN ─▶ fragment ───┬─▶ encrypt ─▶ UDP, in batches (GSO)
-//!  TUN ──────────────────────────────────────────────┘
+//!  TUN ─▶ cut TCP to fit ──────────────▶ fragment ───┘
 //!  TAP ◀─ merge TCP ◀─ strip VXLAN ◀─┬─ reassemble ◀──── decrypt ◀─ UDP, in batches (GRO)
-//!  TUN ◀─────────────────────────────┘
+//!  TUN ◀─ merge TCP ◀────────────────┘
 //! ```
 //!
 //! To use it, start at [`Tunnel::start`]. To read it, start at `engine/`, which is the picture above:

@@ -94,6 +94,10 @@ impl Outbox {
         });
     }
 
+    pub(crate) fn batches(&self) -> usize {
+        self.spans.len()
+    }
+
     pub(crate) fn front(&self) -> Option<Batch<'_>> {
         let span = self.spans.front()?;
         Some(Batch { path: span.path, size: span.size, bytes: &self.buffer[span.start..span.end] })

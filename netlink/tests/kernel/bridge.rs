@@ -33,7 +33,7 @@ impl Pod {
             &namespace,
             "cd /proc/sys/net/ipv4; echo 1 >ip_forward; echo 2 >conf/all/rp_filter",
         ));
-        let [uplink, tunnel] = ["eth0", "wg0"].map(|name| namespace.open_tun(name).unwrap());
+        let [uplink, tunnel] = ["eth0", "wg0"].map(|name| namespace.open_plain_tun(name).unwrap());
         let [left, right] = ["left", "right"].map(|name| namespace.open_plain_tap(name).unwrap());
         let links = namespace.links().unwrap();
         links.set_up("lo").await.unwrap();

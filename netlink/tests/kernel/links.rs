@@ -10,7 +10,7 @@ use crate::{output, shell, wait_for};
 #[tokio::test]
 async fn a_datagram_sent_inside_leaves_through_the_routed_tun() {
     let namespace = Namespace::create().unwrap();
-    let tun = namespace.open_tun("tun0").unwrap();
+    let tun = namespace.open_plain_tun("tun0").unwrap();
     let links = namespace.links().unwrap();
     links.disable_ipv6_autoconfiguration("tun0").await.unwrap();
     links.add_address("tun0", "10.0.0.1/32".parse().unwrap()).await.unwrap();

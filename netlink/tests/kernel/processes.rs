@@ -90,7 +90,7 @@ fn a_child_dies_with_the_thread_that_started_it() {
 #[tokio::test]
 async fn a_child_that_is_kept_on_loopback_talks_there_and_sends_nothing_by_another_link() {
     let namespace = Namespace::create().unwrap();
-    let uplink = namespace.open_tun("eth0").unwrap();
+    let uplink = namespace.open_plain_tun("eth0").unwrap();
     let links = namespace.links().unwrap();
     links.disable_ipv6_autoconfiguration("eth0").await.unwrap();
     let network = "echo 1 >/proc/sys/net/ipv4/ip_forward; ip link set lo up; ip link set eth0 up

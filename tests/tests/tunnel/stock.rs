@@ -62,6 +62,24 @@ async fn a_stock_client_carries_every_cable_of_a_lab() {
     assert_eq!(start(&server.shell, script).wait().await.success(), "lo\n");
 }
 
+#[tokio::test]
+async fn a_stock_client_is_heard_at_its_first_handshake_after_ours_has_used_the_key() {
+    let server = LocalServer::start_in(Shell::isolated().await, &[]).await;
+    let script = r#"umask 077
+        playpen alloc --key stock -o wg-quick >stock.conf
+        playpen connect --key stock -- playpen power
+        tcpdump -Z root -n -c 2 --immediate-mode -i lo 'udp and (udp[8:4] = 0x01000000 or udp[8:4] = 0x02000000)' \
+            >handshakes 2>said &
+        until grep -q listening said; do sleep 0.1; done
+        wg-quick up ./stock.conf
+        ping -c 1 -w 60 10.88.0.1 >/dev/null
+        wait $!
+        wg-quick down ./stock.conf
+        grep -o 'length.*' handshakes"#;
+    // An initiation, and its response.
+    assert_eq!(start(&server.shell, script).wait().await.success(), "off\nlength 148\nlength 92\n");
+}
+
 fn answer(server_key: &PrivateKey) -> serde_json::Value {
     json!({
         "resourceType": "runner",

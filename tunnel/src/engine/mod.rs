@@ -3,17 +3,23 @@
 //! Packets and the time come in as arguments. Datagrams for the peer go to an [`Outbox`], and what the peer
 //! sent goes to a [`Host`]. [`Engine::poll_timeout`] says when it next needs the time.
 
+mod delivery;
+mod padding;
+
 use std::net::Ipv4Addr;
 use std::time::Instant;
 
+use self::delivery::Delivery;
+pub(crate) use self::delivery::{Host, Side};
+use self::padding::Padding;
 use crate::Config;
-use crate::cable::{Cable, Way};
+use crate::cable::Cable;
 use crate::mtu::MtuSearch;
 use crate::outbox::{Outbox, Path};
-use crate::packet::coalesce::Coalescer;
 use crate::packet::fragment::fragment;
 use crate::packet::reassembly::Reassembler;
 use crate::packet::segment::segment;
+use crate::packet::tcp::Framing;
 use crate::packet::virtio::Offload;
 use crate::packet::vxlan::{self, Vxlan};
 use crate::packet::{MAX_PACKET, ipv4, probe};
@@ -21,12 +27,6 @@ use crate::session::{Plaintext, Session};
 
 /// The spare bytes that [`Engine::send_frame`] needs in front of a frame.
 pub(crate) const HEADROOM: usize = vxlan::OVERHEAD;
-
-/// This end's interfaces.
-pub(crate) trait Host {
-    fn deliver_packet(&mut self, packet: &[u8]);
-    fn deliver_frame(&mut self, cable: usize, offload: Offload, frame: &[u8]);
-}
 
 pub(crate) struct Engine {
     local: Ipv4Addr,
@@ -40,9 +40,10 @@ pub(crate) struct Engine {
     next_id: u16,
     /// Whether a frame has been too large for VXLAN, which is said only once.
     has_met_giant: bool,
+    padding: Padding,
     plaintext: Plaintext,
     reassembler: Reassembler,
-    demultiplexer: Demultiplexer,
+    delivery: Delivery,
 }
 
 impl Engine {
@@ -59,19 +60,15 @@ impl Engine {
             session: Session::new(config, now),
             next_id: 0,
             has_met_giant: false,
+            padding: Padding::default(),
             plaintext: Plaintext::new(),
             reassembler: Reassembler::default(),
-            demultiplexer: Demultiplexer {
-                vxlan,
-                coalescer: host_has_offload.then(Coalescer::new),
-                cables: std::iter::repeat_with(Cable::default).take(cables).collect(),
-                held_for: 0,
-            },
+            delivery: Delivery::new(vxlan, cables, host_has_offload),
         }
     }
 
     pub(crate) fn cables(&self) -> &[Cable] {
-        &self.demultiplexer.cables
+        &self.delivery.cables
     }
 
     pub(crate) fn session(&self) -> &Session {
@@ -108,8 +105,9 @@ impl Engine {
         }
     }
 
-    /// Sends an IP packet, if the server's address is at its proper end. `packet` is used up.
-    pub(crate) fn send_packet(&mut self, packet: &mut [u8], outbox: &mut Outbox) {
+    /// Sends an IP packet, if the server's address is at its proper end, first doing the work that `offload` says is
+    /// left. `packet` is used up.
+    pub(crate) fn send_packet(&mut self, offload: Offload, packet: &mut [u8], outbox: &mut Outbox) {
         let is_carried = |header: &ipv4::Header| match self.is_client {
             true => header.destination == self.peer,
             false => header.source == self.local,
@@ -123,14 +121,22 @@ impl Engine {
             return self.session.send(packet, outbox);
         }
         self.mtu.note_sent(packet.len());
-        if packet.len() <= self.mtu() {
-            return self.session.send(packet, outbox);
+        let mtu = self.mtu();
+        self.padding.begin_frame();
+        let sent = segment(Framing::Bare, packet, 0, offload, mtu, |packet| {
+            if packet.len() <= mtu {
+                self.session.send(self.padding.apply(packet), outbox);
+            } else if let Some((header, payload)) = ipv4::Header::parse(packet) {
+                // The interface's MTU promised that this would fit, so "don't fragment" does not apply.
+                let start = ipv4::header_len(packet).map_or(0, |length| length - ipv4::HEADER_LEN);
+                let end = start + ipv4::HEADER_LEN + payload.len();
+                let header = ipv4::Header { dont_fragment: false, ..header };
+                fragment(header, &mut packet[start..end], mtu, |piece| self.session.send(piece, outbox));
+            }
+        });
+        if sent.is_none() {
+            tracing::trace!(?offload, "dropped a packet that cannot be finished");
         }
-        // The interface's MTU promised that this would fit, so "don't fragment" does not apply.
-        let start = ipv4::header_len(packet).map_or(0, |length| length - ipv4::HEADER_LEN);
-        let end = start + ipv4::HEADER_LEN + payload.len();
-        let header = ipv4::Header { dont_fragment: false, ..header };
-        fragment(header, &mut packet[start..end], self.mtu(), |piece| self.session.send(piece, outbox));
     }
 
     /// Sends an Ethernet frame into a cable, first doing the work that `offload` says is left.
@@ -146,8 +152,9 @@ impl Engine {
         let mtu = self.mtu();
         let length = buffer.len();
         self.mtu.note_sent(length);
-        let Cable { loss, recorder, .. } = &self.demultiplexer.cables[cable];
-        let sent = segment(buffer, HEADROOM, offload, mtu - HEADROOM, |packet| {
+        let Cable { loss, recorder, .. } = &self.delivery.cables[cable];
+        self.padding.begin_frame();
+        let sent = segment(Framing::Ethernet, buffer, HEADROOM, offload, mtu - HEADROOM, |packet| {
             recorder.record(&packet[HEADROOM..]);
             if packet.len() > MAX_PACKET && !std::mem::replace(&mut self.has_met_giant, true) {
                 tracing::warn!(
@@ -161,7 +168,7 @@ impl Engine {
             self.vxlan.write(cable, &mut packet[ipv4::HEADER_LEN..]);
             self.next_id = self.next_id.wrapping_add(1);
             let header = ipv4::Header::new(self.local, self.peer, ipv4::UDP, self.next_id);
-            fragment(header, packet, mtu, |piece| self.session.send(piece, outbox));
+            fragment(header, packet, mtu, |piece| self.session.send(self.padding.apply(piece), outbox));
         });
         if sent.is_none() {
             tracing::trace!(?offload, length, "dropped a frame that cannot be finished");
@@ -190,73 +197,25 @@ impl Engine {
                 self.mtu.note_answer(search, packet.len());
                 self.probe_answer = header.more_fragments.then_some(header.id);
             } else if header.offset == 0 || self.probe_answer != Some(header.id) {
-                host.deliver_packet(packet);
+                self.delivery.packet(packet, host);
             } else if !header.more_fragments {
                 self.probe_answer = None;
             }
         } else if header.protocol != ipv4::UDP || !(from_peer && to_us) {
-            host.deliver_packet(packet);
+            self.delivery.packet(packet, host);
         } else if !header.is_fragment() {
-            self.demultiplexer.deliver(packet, payload, host);
+            self.delivery.datagram(packet, payload, host);
         } else if let Some(whole) = self.reassembler.push(header, payload, now) {
             // Only a first fragment shows its port, so all UDP is reassembled here, VXLAN or not.
-            self.demultiplexer.deliver(&whole, &whole[ipv4::HEADER_LEN..], host);
+            self.delivery.datagram(&whole, &whole[ipv4::HEADER_LEN..], host);
         }
     }
 
     /// Delivers the frame that was held in case more of it came, and sends what was waiting for a handshake.
     pub(crate) fn finish_receiving(&mut self, now: Instant, outbox: &mut Outbox, host: &mut impl Host) {
-        self.demultiplexer.flush(host);
+        self.delivery.flush(host);
         self.session.send_held(outbox);
         self.probe(now, outbox);
-    }
-}
-
-/// Sorts the peer's UDP between the interfaces.
-struct Demultiplexer {
-    vxlan: Vxlan,
-    cables: Vec<Cable>,
-    /// One serves all the cables, since a burst arrives in one piece.
-    coalescer: Option<Coalescer>,
-    /// The cable of the frame that it holds.
-    held_for: usize,
-}
-
-impl Demultiplexer {
-    fn deliver(&mut self, packet: &[u8], datagram: &[u8], host: &mut impl Host) {
-        if !self.vxlan.claims(datagram) {
-            return host.deliver_packet(packet);
-        }
-        let Some((cable, frame)) = self.vxlan.parse(datagram).filter(|(cable, _)| *cable < self.cables.len())
-        else {
-            return tracing::trace!("dropped VXLAN that is malformed or of another network");
-        };
-        if self.cables[cable].loss.drops_next() {
-            return;
-        }
-        self.cables[cable].recorder.record(frame);
-        if cable != self.held_for {
-            self.flush(host);
-            self.held_for = cable;
-        }
-        let mut deliver = to_host(&self.cables, cable, host);
-        match &mut self.coalescer {
-            Some(coalescer) => coalescer.push(frame, deliver),
-            None => deliver(Offload::default(), frame),
-        }
-    }
-
-    fn flush(&mut self, host: &mut impl Host) {
-        if let Some(coalescer) = &mut self.coalescer {
-            coalescer.flush(to_host(&self.cables, self.held_for, host));
-        }
-    }
-}
-
-fn to_host(cables: &[Cable], cable: usize, host: &mut impl Host) -> impl FnMut(Offload, &[u8]) {
-    move |offload, frame| {
-        cables[cable].show(Way::In, frame);
-        host.deliver_frame(cable, offload, frame);
     }
 }
 

@@ -16,13 +16,14 @@ struct Delivered {
 }
 
 impl Host for Delivered {
-    fn deliver_packet(&mut self, packet: &[u8]) {
-        self.packets.push(packet.to_vec());
-    }
-
-    fn deliver_frame(&mut self, cable: usize, offload: Offload, frame: &[u8]) {
-        self.cables.push(cable);
-        self.frames.push((offload, frame.to_vec()));
+    fn deliver(&mut self, side: Side, offload: Offload, bytes: &[u8]) {
+        match side {
+            Side::Ip => self.packets.push(bytes.to_vec()),
+            Side::Cable(cable) => {
+                self.cables.push(cable);
+                self.frames.push((offload, bytes.to_vec()));
+            }
+        }
     }
 }
 
@@ -77,7 +78,7 @@ fn the_server_may_talk_to_any_address_behind_the_client_but_has_only_its_own() {
     let Link { client, server, outbox, now } = &mut link;
     let mut check = |from: &mut Engine, to: &mut Engine, header, is_carried: bool| {
         let packet = ipv4_packet(header, b"datagram");
-        from.send_packet(&mut packet.clone(), outbox);
+        from.send_packet(Offload::default(), &mut packet.clone(), outbox);
         assert_eq!(outbox.used() > 0, is_carried, "{header:?}");
         // As a peer that has no such scruples would.
         from.session.send(&packet, outbox);
@@ -107,7 +108,7 @@ fn each_cable_keeps_its_frames_and_its_loss_to_itself() {
     assert_eq!(send_on_each(&mut link), [0, 1, 0]);
     link.server.cables()[1].loss.set(1.0);
     assert_eq!(send_on_each(&mut link), [0]);
-    link.server.demultiplexer.cables.truncate(0);
+    link.server.delivery.cables.truncate(0);
     assert_eq!(send_on_each(&mut link), [0; 0]);
 }
 
@@ -120,7 +121,11 @@ fn loss_at_either_end_takes_frames_and_spares_ip() {
         let mut link = Link::new(1370, false);
         for (share, arrive) in [(1.0, 0..1), (0.5, 50..150), (0.0, 200..201)] {
             lossy(&link).set(share);
-            link.client.send_packet(&mut ipv4_packet(udp_header(1), b"datagram"), &mut link.outbox);
+            link.client.send_packet(
+                Offload::default(),
+                &mut ipv4_packet(udp_header(1), b"datagram"),
+                &mut link.outbox,
+            );
             (0..200).for_each(|_| link.send_frame(Offload::default(), &[0; 60]));
             let arrivals = link.arrivals();
             assert!(arrive.contains(&arrivals.frames.len()), "{} at {share}", arrivals.frames.len());
@@ -133,7 +138,7 @@ fn loss_at_either_end_takes_frames_and_spares_ip() {
 fn fragmented_udp_that_is_not_vxlan_reaches_the_ip_interface_whole() {
     let mut link = Link::new(1370, true);
     for mut piece in fragments(1, &[7; 4000], 1370) {
-        link.client.send_packet(&mut piece, &mut link.outbox);
+        link.client.send_packet(Offload::default(), &mut piece, &mut link.outbox);
     }
     assert_eq!(link.arrivals().packets, [ipv4_packet(udp_header(1), &[7; 4000])]);
 }
@@ -166,10 +171,10 @@ fn a_fragmented_answer_to_a_probe_sets_the_mtu_and_never_reaches_the_host() {
     let mut answer = probe::request(header, 1, 1370);
     answer[ipv4::HEADER_LEN] = 0;
     fragment(header, &mut answer, 1004, |piece| {
-        link.client.send_packet(&mut piece.to_vec(), &mut link.outbox)
+        link.client.send_packet(Offload::default(), &mut piece.to_vec(), &mut link.outbox)
     });
     let ping = ipv4_packet(ipv4::Header { id: 8, ..header }, &[0; 64]);
-    link.client.send_packet(&mut ping.clone(), &mut link.outbox);
+    link.client.send_packet(Offload::default(), &mut ping.clone(), &mut link.outbox);
 
     assert_eq!(link.arrivals().packets, [ping]);
     assert_eq!(link.server.mtu(), 1004);
@@ -180,9 +185,33 @@ fn an_ip_packet_is_fragmented_for_a_path_that_proved_narrower() {
     let mut link = Link::new(1370, true);
     link.client.mtu.note_answer(1, 500);
     let mut packet = ipv4_packet(ipv4::Header { dont_fragment: true, ..udp_header(1) }, &[7; 1350]);
-    link.client.send_packet(&mut packet, &mut link.outbox);
+    link.client.send_packet(Offload::default(), &mut packet, &mut link.outbox);
     assert_eq!(link.outbox.front().map(|batch| batch.size), Some(532));
     assert_eq!(link.arrivals().packets, [ipv4_packet(udp_header(1), &[7; 1350])]);
+}
+
+#[test]
+fn tcp_on_the_ip_link_is_cut_to_fit_and_arrives_merged() {
+    let mut link = Link::new(1370, true);
+    let mut packet = Flow::default().frame(0, ACK, &[7; 20_000]).split_off(14);
+    packet[16..20].copy_from_slice(&udp_header(1).destination.octets());
+    link.client.send_packet(tso(1400), &mut packet.clone(), &mut link.outbox);
+    assert_eq!(link.outbox.front().map(|batch| batch.size), Some(1370 + 32));
+    let [merged] = link.arrivals().packets.try_into().unwrap();
+    assert_eq!((&merged[..10], &merged[40..]), (&packet[..10], &packet[40..]));
+}
+
+#[test]
+fn large_frames_fill_their_batches_and_arrive_unpadded() {
+    for (length, batches) in [(60_000, 5), (10_000, 4)] {
+        let mut link = Link::new(1370, true);
+        let frame = Flow::default().frame(0, ACK, &vec![7; length]);
+        (0..4).for_each(|_| link.send_frame(tso(1448), &frame));
+        assert_eq!(link.outbox.batches(), batches);
+        let arrived =
+            Vec::from_iter(link.arrivals().frames.into_iter().map(|(_, mut frame)| frame.split_off(54)));
+        assert_eq!(arrived, vec![vec![7; length]; 4]);
+    }
 }
 
 /// Wakes `end` only when it asks, for `time`. Returns the milliseconds at which it sent probes.

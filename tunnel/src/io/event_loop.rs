@@ -13,7 +13,7 @@ use rustix::io::Errno;
 
 use super::interfaces::{self, Interfaces};
 use super::socket::Socket;
-use crate::engine::{Engine, HEADROOM};
+use crate::engine::{Engine, HEADROOM, Side};
 use crate::outbox::Outbox;
 use crate::packet::MAX_PACKET;
 use crate::packet::virtio::Offload;
@@ -26,15 +26,15 @@ pub(super) const MAX_CABLES: usize = 8;
 const TURN_BYTES: usize = 256 * 1024;
 /// It also ends after this many system calls, which is what bounds a turn of small packets.
 const TURN_CALLS: usize = 64;
-/// The outbox is sent on within a turn once it holds about a batch, so that the peer can work meanwhile.
-const FLUSH_BYTES: usize = 48 * 1024;
 /// A turn that moves this much is part of a bulk transfer.
 const BULK_BYTES: usize = 16 * 1024;
 /// Such turns come this close only at about a gigabit a second.
 const FAST: Duration = Duration::from_micros(500);
-/// At that speed the thread stays awake for this long after each. More is about to come, and a sleeping core,
-/// above all a virtual one, takes longer to wake than a batch takes to encrypt.
+/// At that speed the thread does not wait to be woken, for this long after each. More is about to come, and waking a
+/// core, above all a virtual one, costs the sender more than a batch takes to encrypt.
 const LINGER: Duration = Duration::from_micros(200);
+/// It looks this often instead, as a network card moderates its interrupts. The core is free for others meanwhile.
+const NAP: Duration = Duration::from_micros(20);
 /// The largest IP packet, with room to spare for our own, the Ethernet and VLAN headers.
 const READ_BYTES: usize = MAX_PACKET + 512;
 
@@ -49,12 +49,6 @@ pub(super) struct EventLoop {
     first_cable: usize,
 }
 
-#[derive(Clone, Copy)]
-enum Side {
-    Ip,
-    Cable(usize),
-}
-
 #[derive(Default, PartialEq)]
 struct Ready {
     stop: bool,
@@ -67,12 +61,7 @@ struct Ready {
 impl EventLoop {
     pub(super) fn new(config: &Config, socket: Socket, interfaces: Interfaces) -> Self {
         let now = Instant::now();
-        let engine = Engine::new(
-            config,
-            interfaces.ethernet.len(),
-            interfaces.ethernet.iter().all(Device::has_offload),
-            now,
-        );
+        let engine = Engine::new(config, interfaces.ethernet.len(), interfaces.all_have_offload(), now);
         Self {
             engine,
             socket,
@@ -110,7 +99,7 @@ impl EventLoop {
             let wake_at = if lingers { Some(before) } else { self.engine.poll_timeout() };
             let ready = self.wait(stop, wake_at.map(|at| at.saturating_duration_since(before)))?;
             if lingers && ready == Ready::default() {
-                std::thread::yield_now();
+                std::thread::sleep(NAP);
                 continue;
             }
             if ready.stop {
@@ -194,15 +183,11 @@ impl EventLoop {
 
     fn send_from(&mut self, side: Side, now: Instant) -> Result<()> {
         let Self { engine, socket, interfaces, outbox, buffer, .. } = self;
-        let (device, offset) = match side {
-            Side::Ip => (&interfaces.ip, 0),
-            Side::Cable(cable) => {
-                (&interfaces.ethernet[cable], interfaces::read_offset(&interfaces.ethernet[cable]))
-            }
-        };
+        let device = interfaces.device(side);
+        let offset = interfaces::read_offset(device);
         let mut bytes = 0;
         for _ in 0..TURN_CALLS {
-            if bytes >= TURN_BYTES || outbox.used() >= FLUSH_BYTES {
+            if bytes >= TURN_BYTES || outbox.used() >= TURN_BYTES {
                 break;
             }
             let read = match device.read(&mut buffer[offset..]) {
@@ -216,23 +201,22 @@ impl EventLoop {
                 },
             };
             bytes += read.len();
+            let Some(offload) = interfaces::offload(device, read) else { continue };
             match side {
-                Side::Ip => engine.send_packet(read, outbox),
+                Side::Ip => engine.send_packet(offload, &mut read[HEADROOM..], outbox),
                 Side::Cable(cable) => {
-                    let frame = read.get(HEADROOM..).unwrap_or_default();
                     let wire = &engine.cables()[cable];
-                    wire.show(Way::Out, frame);
-                    if let Some(answer) = wire.answer(frame) {
+                    wire.show(Way::Out, &read[HEADROOM..]);
+                    if let Some(answer) = wire.answer(&read[HEADROOM..]) {
                         wire.show(Way::In, &answer);
-                        interfaces::write_frame(device, Offload::default(), &answer);
-                    } else if let Some(offload) = interfaces::offload(device, read) {
+                        interfaces::write(device, Offload::default(), &answer);
+                    } else {
                         engine.send_frame(cable, offload, read, outbox);
                     }
                 }
             }
-            if outbox.used() >= FLUSH_BYTES {
-                socket.flush(outbox, now);
-            }
+            // So that the peer can work meanwhile.
+            socket.flush_full_batches(outbox, now);
         }
         socket.flush(outbox, now);
         self.end_turn(bytes);

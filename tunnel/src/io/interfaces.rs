@@ -1,10 +1,10 @@
 //! The TUN and the TAPs, as the engine sees them.
 
-use std::io::{self, IoSlice};
+use std::io::IoSlice;
 
 use playpen_netlink::Device;
 
-use crate::engine::{HEADROOM, Host};
+use crate::engine::{HEADROOM, Host, Side};
 use crate::packet::virtio::{self, Offload};
 
 pub(super) struct Interfaces {
@@ -13,42 +13,45 @@ pub(super) struct Interfaces {
     pub(super) ethernet: Vec<Device>,
 }
 
-/// Where in a buffer to read a TAP to, so that the frame starts at [`HEADROOM`].
-pub(super) fn read_offset(tap: &Device) -> usize {
-    if tap.has_offload() { HEADROOM - virtio::HEADER_LEN } else { HEADROOM }
+impl Interfaces {
+    pub(super) fn device(&self, side: Side) -> &Device {
+        match side {
+            Side::Ip => &self.ip,
+            Side::Cable(cable) => &self.ethernet[cable],
+        }
+    }
+
+    pub(super) fn all_have_offload(&self) -> bool {
+        self.ip.has_offload() && self.ethernet.iter().all(Device::has_offload)
+    }
+}
+
+/// Where in a buffer to read a device to, so that the frame starts at [`HEADROOM`].
+pub(super) fn read_offset(device: &Device) -> usize {
+    if device.has_offload() { HEADROOM - virtio::HEADER_LEN } else { HEADROOM }
 }
 
 /// The work that is left on the frame that was read there.
-pub(super) fn offload(tap: &Device, buffer: &[u8]) -> Option<Offload> {
-    match tap.has_offload() {
-        true => Offload::parse(buffer.get(..HEADROOM)?.last_chunk()?),
-        false => Some(Offload::default()),
-    }
+pub(super) fn offload(device: &Device, buffer: &[u8]) -> Option<Offload> {
+    let header = buffer.get(..HEADROOM)?.last_chunk()?;
+    if device.has_offload() { Offload::parse(header) } else { Some(Offload::default()) }
 }
 
-pub(super) fn write_frame(tap: &Device, offload: Offload, frame: &[u8]) {
-    let written = if tap.has_offload() {
-        tap.write_vectored(&[IoSlice::new(&offload.to_bytes()), IoSlice::new(frame)])
+pub(super) fn write(device: &Device, offload: Offload, bytes: &[u8]) {
+    let written = if device.has_offload() {
+        device.write_vectored(&[IoSlice::new(&offload.to_bytes()), IoSlice::new(bytes)])
     } else {
-        tap.write(frame)
+        device.write(bytes)
     };
-    note_loss(tap, written);
+    // The interface is down, or the kernel dislikes the packet: a real link would lose it too. A deleted interface is
+    // noticed by `poll`.
+    if let Err(error) = written {
+        tracing::trace!(interface = device.name(), %error, "dropped a packet");
+    }
 }
 
 impl Host for Interfaces {
-    fn deliver_packet(&mut self, packet: &[u8]) {
-        note_loss(&self.ip, self.ip.write(packet));
-    }
-
-    fn deliver_frame(&mut self, cable: usize, offload: Offload, frame: &[u8]) {
-        write_frame(&self.ethernet[cable], offload, frame);
-    }
-}
-
-/// The interface is down, or the kernel dislikes the packet: a real link would lose it too. A deleted
-/// interface is noticed by `poll`.
-fn note_loss(device: &Device, written: io::Result<usize>) {
-    if let Err(error) = written {
-        tracing::trace!(interface = device.name(), %error, "dropped a packet");
+    fn deliver(&mut self, side: Side, offload: Offload, bytes: &[u8]) {
+        write(self.device(side), offload, bytes);
     }
 }

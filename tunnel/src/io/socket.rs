@@ -147,7 +147,18 @@ impl Socket {
     /// Sends until `outbox` is empty or the kernel's buffer is full. What cannot be sent at all is dropped:
     /// the network may come back, and the protocols inside know how to deal with loss.
     pub(super) fn flush(&mut self, outbox: &mut Outbox, now: Instant) {
-        while let Some(Batch { path, size, bytes }) = outbox.front() {
+        self.send_down_to(0, outbox, now);
+    }
+
+    /// The same, but for the last batch, which more may join.
+    pub(super) fn flush_full_batches(&mut self, outbox: &mut Outbox, now: Instant) {
+        self.send_down_to(1, outbox, now);
+    }
+
+    fn send_down_to(&mut self, batches: usize, outbox: &mut Outbox, now: Instant) {
+        while outbox.batches() > batches
+            && let Some(Batch { path, size, bytes }) = outbox.front()
+        {
             let batched = bytes.len() > size && self.may_batch(size, now);
             let contents = if batched { bytes } else { &bytes[..size.min(bytes.len())] };
             let transmit = Transmit {

@@ -3,7 +3,7 @@
 //! The kernel's cost is per frame, not per byte, so this is most of the speed of receiving. Only consecutive
 //! frames merge: a sender's burst arrives in one piece anyway, and so nothing is ever reordered.
 
-use super::tcp::{self, TcpFrame};
+use super::tcp::{self, Framing, TcpFrame};
 use super::virtio::{Offload, PartialChecksum, Segmentation};
 use super::{MAX_PACKET, put_u16};
 
@@ -25,8 +25,8 @@ impl Coalescer {
     }
 
     /// Takes the next frame, and calls `emit` with any that are now complete.
-    pub(crate) fn push(&mut self, frame: &[u8], mut emit: impl FnMut(Offload, &[u8])) {
-        let Some(next) = TcpFrame::parse(frame).filter(|layout| is_plain_data(layout, frame)) else {
+    pub(crate) fn push(&mut self, framing: Framing, frame: &[u8], mut emit: impl FnMut(Offload, &[u8])) {
+        let Some(next) = TcpFrame::parse(framing, frame).filter(|layout| is_plain_data(layout, frame)) else {
             self.flush(&mut emit);
             return emit(Offload::default(), frame);
         };
@@ -118,7 +118,7 @@ mod tests {
         let mut coalescer = Coalescer::new();
         let mut merged = Vec::new();
         for frame in frames {
-            coalescer.push(frame, |offload, frame| merged.push((offload, frame.to_vec())));
+            coalescer.push(Framing::Ethernet, frame, |offload, frame| merged.push((offload, frame.to_vec())));
         }
         coalescer.flush(|offload, frame| merged.push((offload, frame.to_vec())));
         merged

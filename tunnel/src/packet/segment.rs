@@ -1,10 +1,10 @@
-//! Turns a frame from the TAP into finished frames, cutting TCP to fit the tunnel.
+//! Turns a frame from a TAP or the TUN into finished frames, cutting TCP to fit the tunnel.
 //!
 //! The guest's link has an MTU of 1500 and the tunnel's is less. Fragments would bridge the gap, but cost a
 //! second datagram for every packet. TCP is a stream, so it can be cut anywhere at no such cost.
 
 use super::checksum::Sum;
-use super::tcp::{self, TcpFrame};
+use super::tcp::{self, Framing, TcpFrame};
 use super::virtio::Offload;
 use super::{ipv4, put_u16};
 
@@ -16,6 +16,7 @@ use super::{ipv4, put_u16};
 ///
 /// TCP is cut to frames of `limit` bytes where that is safe. Anything else stays as long as it was.
 pub(crate) fn segment(
+    framing: Framing,
     buffer: &mut [u8],
     headroom: usize,
     offload: Offload,
@@ -23,7 +24,7 @@ pub(crate) fn segment(
     mut emit: impl FnMut(&mut [u8]),
 ) -> Option<()> {
     let frame = buffer.get_mut(headroom..)?;
-    let Some((layout, size)) = plan(frame, offload, limit) else {
+    let Some((layout, size)) = plan(framing, frame, offload, limit) else {
         if offload.segmentation.is_some() {
             return None;
         }
@@ -97,11 +98,11 @@ impl<'a> Template<'a> {
 }
 
 /// How much payload each segment gets, which is never zero. `None` if the frame is not to be cut.
-fn plan(frame: &[u8], offload: Offload, limit: usize) -> Option<(TcpFrame, usize)> {
+fn plan(framing: Framing, frame: &[u8], offload: Offload, limit: usize) -> Option<(TcpFrame, usize)> {
     if offload.segmentation.is_none() && frame.len() <= limit {
         return None;
     }
-    let layout = TcpFrame::parse(frame)?;
+    let layout = TcpFrame::parse(framing, frame)?;
     let room = limit.checked_sub(layout.payload).filter(|&room| room > 0);
     let size = match offload.segmentation {
         Some(segmentation) => usize::from(segmentation.size).min(room.unwrap_or(usize::MAX)),
@@ -181,7 +182,7 @@ mod tests {
         ) {
             let pieces = cut(&flow.frame(0, ACK | PSH, &payload), Offload::default(), limit);
             prop_assert!(pieces.iter().all(|piece| piece.len() <= limit));
-            let size = TcpFrame::parse(&pieces[0]).unwrap().payload_len();
+            let size = TcpFrame::parse(Framing::Ethernet, &pieces[0]).unwrap().payload_len();
             prop_assert_eq!(pieces, flow.burst(&payload, size, PSH));
         }
 

@@ -1,4 +1,4 @@
-//! TCP in an Ethernet frame: where its headers lie, and how to make them right after a change of length.
+//! TCP in an Ethernet frame or in a bare packet: where its headers lie, and how to make them right after a change of length.
 
 use std::ops::Range;
 
@@ -42,6 +42,14 @@ const IPV6_OPTIONS: [u8; 2] = [0, 60];
 /// Bounds the headers, all together, that get copied to each segment. Real ones stay under 200 bytes.
 pub(super) const MAX_HEADERS_LEN: usize = 512;
 
+/// What a frame starts with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Framing {
+    Ethernet,
+    /// The IPv4 header, as on the IP link.
+    Bare,
+}
+
 /// The layout of a frame that holds one unfragmented TCP segment. Offsets count from the start of the frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TcpFrame {
@@ -60,14 +68,13 @@ pub(crate) struct TcpFrame {
 }
 
 impl TcpFrame {
-    pub(crate) fn parse(frame: &[u8]) -> Option<Self> {
-        let mut ethertype = ETHERTYPE;
-        while ETHERTYPES_VLAN.contains(&get_u16(frame, ethertype)?) {
-            ethertype += VLAN_TAG_LEN;
-        }
-        let ip = ethertype + 2;
+    pub(crate) fn parse(framing: Framing, frame: &[u8]) -> Option<Self> {
+        let (ethertype, ip) = match framing {
+            Framing::Ethernet => behind_ethernet(frame)?,
+            Framing::Bare => (ETHERTYPE_IPV4, 0),
+        };
         let packet = frame.get(ip..)?;
-        let (ipv6, segment, id, may_fragment) = match get_u16(frame, ethertype)? {
+        let (ipv6, segment, id, may_fragment) = match ethertype {
             ETHERTYPE_IPV4 => {
                 let (header, payload) = ipv4::Header::parse(packet)?;
                 if header.protocol != ipv4::TCP || header.is_fragment() {
@@ -162,6 +169,15 @@ impl TcpFrame {
     }
 }
 
+/// The type of what follows the Ethernet header and its tags, and where that starts.
+fn behind_ethernet(frame: &[u8]) -> Option<(u16, usize)> {
+    let mut at = ETHERTYPE;
+    while ETHERTYPES_VLAN.contains(&get_u16(frame, at)?) {
+        at += VLAN_TAG_LEN;
+    }
+    Some((get_u16(frame, at)?, at + 2))
+}
+
 /// Where the TCP segment of an IPv6 packet claims to be.
 fn ipv6_segment(packet: &[u8]) -> Option<Range<usize>> {
     let mut next = *packet.get(IPV6_NEXT_HEADER)?;
@@ -191,7 +207,11 @@ mod tests {
             (vec![1, 3, 3, 7, 29, 4, 0, 0], true),
         ] {
             let frame = Flow { options, ..Flow::default() }.frame(0, ACK, b"data");
-            assert_eq!(TcpFrame::parse(&frame).unwrap().is_signed(&frame), signed, "{frame:?}");
+            assert_eq!(
+                TcpFrame::parse(Framing::Ethernet, &frame).unwrap().is_signed(&frame),
+                signed,
+                "{frame:?}"
+            );
         }
     }
 
@@ -205,7 +225,7 @@ mod tests {
             padding in bytes(0..9),
         ) {
             let mut frame = [flow.frame(0, ACK, &payload), padding].concat();
-            let layout = TcpFrame::parse(&frame).unwrap();
+            let layout = TcpFrame::parse(Framing::Ethernet, &frame).unwrap();
             prop_assert_eq!(&frame[layout.payload..layout.end], payload);
             prop_assert_eq!((layout.sequence, layout.flags), (flow.sequence, ACK));
             prop_assert!(layout.is_intact(&frame));
@@ -216,7 +236,7 @@ mod tests {
         #[test]
         fn whatever_parses_can_be_examined(flow in flow(), payload in bytes(0..40), damage in damage()) {
             let frame = damage.apply(flow.frame(0, ACK, &payload));
-            if let Some(layout) = TcpFrame::parse(&frame) {
+            if let Some(layout) = TcpFrame::parse(Framing::Ethernet, &frame) {
                 prop_assert!(
                     layout.ip < layout.tcp && layout.payload <= layout.end && layout.end <= frame.len()
                 );

@@ -1,9 +1,14 @@
 //! WireGuard with one peer. boringtun has the protocol; this decides when to shake hands, and where to.
 
+mod latecomer;
+
 use std::time::{Duration, Instant};
 
+use boringtun::noise::errors::WireGuardError;
 use boringtun::noise::{Tunn, TunnResult};
+use boringtun::x25519::{PublicKey, StaticSecret};
 
+use self::latecomer::{Initiations, Latecomer};
 use crate::config::{Config, MAX_MTU};
 use crate::outbox::{Outbox, Path};
 use crate::packet::MAX_PACKET;
@@ -56,8 +61,26 @@ enum Role {
     Server { client: Option<Path> },
 }
 
+struct Keys {
+    own: StaticSecret,
+    peer: PublicKey,
+}
+
+impl Keys {
+    /// WireGuard's state before any handshake, and the index that the peer will address it by.
+    fn begin(&self) -> (Tunn, u32) {
+        // 24 bits; boringtun counts sessions in the other 8.
+        let index = rand::random::<u32>() >> 8;
+        // With no rate limiter given, it makes one that demands cookies beyond 10 handshakes a second.
+        (Tunn::new(self.own.clone(), self.peer, None, None, index, None), index)
+    }
+}
+
 pub(crate) struct Session {
+    keys: Keys,
     noise: Tunn,
+    initiations: Initiations,
+    latecomer: Option<Box<Latecomer>>,
     role: Role,
     established: bool,
     has_keys: bool,
@@ -82,13 +105,12 @@ impl Session {
             },
             None => Role::Server { client: None },
         };
-        // 24 bits; boringtun counts sessions in the other 8.
-        let index = rand::random::<u32>() >> 8;
-        // With no rate limiter given, it makes one that demands cookies beyond 10 handshakes a second.
-        let noise =
-            Tunn::new(config.private_key.into(), config.peer_public_key.into(), None, None, index, None);
+        let keys = Keys { own: config.private_key.into(), peer: config.peer_public_key.into() };
         Self {
-            noise,
+            noise: keys.begin().0,
+            keys,
+            initiations: Initiations::default(),
+            latecomer: None,
             role,
             established: false,
             has_keys: false,
@@ -154,11 +176,21 @@ impl Session {
         plaintext: &'a mut Plaintext,
         outbox: &mut Outbox,
     ) -> Option<&'a [u8]> {
-        let Some(kind) = kind_if_safe(datagram) else {
+        let is_new = |kind: &u8| *kind != INITIATION || !self.initiations.has(datagram);
+        let Some(kind) = kind_if_safe(datagram).filter(is_new) else {
             self.rejected += 1;
             return None;
         };
-        let packet = match self.noise.decapsulate(Some(from.remote.ip()), datagram, &mut plaintext.0) {
+        let latecomer = self.latecomer.as_mut().filter(|latecomer| latecomer.is_addressed_by(datagram));
+        let is_latecomers = latecomer.is_some();
+        let noise = latecomer.map_or(&mut self.noise, |latecomer| &mut latecomer.noise);
+        let packet = match noise.decapsulate(Some(from.remote.ip()), datagram, &mut plaintext.0) {
+            TunnResult::Err(WireGuardError::WrongTai64nTimestamp)
+                if matches!(self.role, Role::Server { .. }) =>
+            {
+                self.answer_latecomer(datagram, from, now, outbox);
+                return None;
+            }
             TunnResult::Err(error) => {
                 tracing::trace!(from = %from.remote, ?error, "dropped a datagram");
                 self.rejected += 1;
@@ -175,11 +207,26 @@ impl Session {
             TunnResult::WriteToTunnelV4(packet, _) => Some(&*packet),
             TunnResult::WriteToTunnelV6(..) | TunnResult::Done => None,
         };
+        if kind == INITIATION {
+            self.initiations.add(datagram);
+        } else if let Some(latecomer) = self.latecomer.take_if(|_| is_latecomers) {
+            self.noise = latecomer.noise;
+            self.erase_keys_at = Some(now + ERASE_KEYS_AFTER);
+        }
         self.note_authenticated(kind, from, now);
         if kind == DATA && datagram.len() > DATA_OVERHEAD {
             self.note_activity();
         }
         packet
+    }
+
+    fn answer_latecomer(&mut self, initiation: &[u8], from: Path, now: Instant, outbox: &mut Outbox) {
+        self.initiations.add(initiation);
+        let latecomer = self.latecomer.insert(Latecomer::new(self.keys.begin(), now).into());
+        outbox.push_with(from, INITIATION_LEN, |out| {
+            datagram_len(latecomer.noise.decapsulate(Some(from.remote.ip()), initiation, out))
+        });
+        self.note_activity();
     }
 
     fn note_activity(&mut self) {
@@ -232,6 +279,7 @@ impl Session {
         self.clock = now;
         self.last_activity.take_if(|last| now >= *last + TIMERS_RUN_FOR);
         self.erase_keys_at.take_if(|due| now >= *due);
+        self.latecomer.take_if(|latecomer| latecomer.has_lapsed(now));
 
         let mut message = [0; INITIATION_LEN];
         let outcome = self.noise.update_timers(&mut message);

@@ -100,6 +100,47 @@ fn a_server_is_not_established_by_an_initiation_alone() {
     assert_eq!(server.outbox.take_all().len(), 1);
 }
 
+/// A server, its client, and another with the same key, which has an initiation to send that is stamped earlier.
+fn with_latecomer() -> [End; 3] {
+    let now = Instant::now();
+    let [client, server] = Config::pair(path(SERVER).remote);
+    let [mut server, mut client, mut late] = [&server, &client, &client].map(|config| End {
+        session: Session::new(config, now),
+        outbox: Outbox::new(),
+        now,
+    });
+    late.wait(Duration::ZERO);
+    client.wait(Duration::ZERO);
+    shake_hands(&mut client, &mut server);
+    [server, client, late]
+}
+
+#[test]
+fn a_client_whose_clock_is_behind_takes_over_only_once_it_has_used_its_keys() {
+    let [mut server, mut client, mut late] = with_latecomer();
+    server.hear_all(&mut late, ELSEWHERE);
+    late.hear_all(&mut server, SERVER);
+    let (to, sealed) = server.seal();
+    assert_eq!((to, client.hear(&sealed, SERVER)), (path(CLIENT), Some(packet())));
+
+    server.hear_all(&mut late, ELSEWHERE);
+    let (to, sealed) = server.seal();
+    assert_eq!((to, late.hear(&sealed, SERVER)), (path(ELSEWHERE), Some(packet())));
+    assert_eq!(server.hear(&late.seal().1, ELSEWHERE), Some(packet()));
+}
+
+#[test]
+fn a_late_initiation_is_answered_once_and_its_keys_do_not_last() {
+    let [mut server, _, mut late] = with_latecomer();
+    let (_, initiation) = late.outbox.take_all().remove(0);
+    server.hear(&initiation, ELSEWHERE);
+    server.hear(&initiation, ELSEWHERE);
+    let [(_, answer)] = server.outbox.take_all().try_into().unwrap();
+    late.hear(&answer, SERVER);
+    server.sleep(Duration::from_secs(12));
+    assert_eq!(server.hear(&late.seal().1, ELSEWHERE), None);
+}
+
 #[test]
 fn a_client_without_an_answer_tries_again_less_and_less_often() {
     let [mut client, _] = End::pair();

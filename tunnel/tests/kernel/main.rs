@@ -53,7 +53,7 @@ fn nat(inside: &UdpSocket, outside: UdpSocket, loss: usize) -> Background {
 #[tokio::test]
 async fn tcp_crosses_the_ip_link() {
     let (client, server) = Underlay::new(1450).await.connect().await;
-    assert_tcp_echoes(&client.namespace, &server.namespace, SERVER_IP, 4 * MIB);
+    assert_tcp_echoes(&client.namespace, &server.namespace, SERVER_IP, 32 * MIB);
 }
 
 #[tokio::test]
