@@ -222,7 +222,7 @@ impl Attempt<'_> {
             Err(refusal) => return self.unless_claimed(|| refusal.clone()).await,
         };
         let inventory = &store.indexes.inventory;
-        let accounts = allocator.accounts.lock(admitted.caller, spec).await;
+        let mut accounts = allocator.accounts.lock(admitted.caller, spec).await;
         let creating = allocator.lock_creation(&admitted.name).await;
         // An answer must not come from a cached claim: another replica may have released it.
         if inventory.claim(&admitted.name).is_some() {

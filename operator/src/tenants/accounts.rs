@@ -45,8 +45,13 @@ pub(crate) struct LockedAccounts<'a> {
     caller: &'a str,
     resource_type: ResourceType,
     quotas: Vec<Quota>,
+    /// The accounts as [`check`](Self::check) has read them, for the first try at a write.
+    checked: Vec<Versioned>,
     _lock: Option<MutexGuard<'a, ()>>,
 }
+
+/// An account, and the version of its note if there is one.
+type Versioned = (Account, Option<u64>);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Account {
@@ -82,6 +87,7 @@ impl Accounts {
             caller: &caller.name,
             resource_type: spec.kind().resource_type(),
             quotas,
+            checked: Vec::new(),
             _lock,
         }
     }
@@ -102,20 +108,22 @@ impl Account {
 
 impl LockedAccounts<'_> {
     /// Whether there is room for a new claim. It reserves none.
-    pub async fn check(&self, spec: &ClaimSpec) -> Decision {
+    pub async fn check(&mut self, spec: &ClaimSpec) -> Decision {
         for quota in &self.quotas {
-            let (mut account, _) = self.store.read_note(&self.note_name(quota)).await?;
+            let (mut account, version) = self.store.read_note(&self.note_name(quota)).await?;
             if let Err(refusal) = self.make_room(&mut account, quota, spec.size()).await? {
                 return Ok(Err(refusal));
             }
+            self.checked.push((account, version));
         }
         Ok(Ok(()))
     }
 
     /// Enters the claim in every account, if it is not there yet. After a refusal, delete the claim.
-    pub async fn charge(&self, claim: &Claim) -> Decision {
+    pub async fn charge(mut self, claim: &Claim) -> Decision {
+        let mut checked = std::mem::take(&mut self.checked).into_iter();
         for quota in &self.quotas {
-            if let Err(refusal) = self.charge_to(quota, claim).await? {
+            if let Err(refusal) = self.charge_to(quota, claim, checked.next()).await? {
                 return Ok(Err(refusal));
             }
         }
@@ -130,10 +138,13 @@ impl LockedAccounts<'_> {
         format!("playpen-{}-quota-{}", self.noun().replace(' ', "-"), hex::encode(&digest(quota)[..16]))
     }
 
-    async fn charge_to(&self, quota: &Quota, claim: &Claim) -> Decision {
+    async fn charge_to(&self, quota: &Quota, claim: &Claim, mut known: Option<Versioned>) -> Decision {
         let name = self.note_name(quota);
         for _ in 0..MAX_WRITES {
-            let (mut account, version) = self.store.read_note::<Account>(&name).await?;
+            let (mut account, version) = match known.take() {
+                Some(known) => known,
+                None => self.store.read_note(&name).await?,
+            };
             if account.claims.contains_key(&claim.meta.uid) {
                 return Ok(Ok(()));
             }
