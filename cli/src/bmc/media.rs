@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use playpen_api::urls::hide_password;
 use serde_json::json;
@@ -39,6 +39,9 @@ enum Action {
         /// A local file, or an http:// or https:// URL
         #[arg(value_name = "FILE|URL")]
         image: PathBuf,
+        /// Have it fetch only what the machine reads, when it does. The URL's server must stay
+        #[arg(long)]
+        stream: bool,
     },
     /// Empty the drive
     #[command(after_help = "Example:\n  playpen media eject")]
@@ -49,13 +52,13 @@ impl Media {
     pub async fn run(self) -> Result<()> {
         let bmc = self.target.bmc().await?;
         let drive = if self.usb { bmc.usb() } else { bmc.cd() };
-        let image = match self.action.unwrap_or(Action::Status) {
+        let (image, stream) = match self.action.unwrap_or(Action::Status) {
             Action::Status => {
                 let image = drive.image().await?.as_deref().map(hide_password);
                 return self.output.print(json!({"image": image}), image.as_deref().unwrap_or("empty"));
             }
             Action::Eject => return Ok(drive.eject().await?),
-            Action::Insert { image } => image,
+            Action::Insert { image, stream } => (image, stream),
         };
         let mut shown = None;
         let progress = |percent: u8| {
@@ -64,6 +67,10 @@ impl Media {
             }
         };
         Ok(match image.to_str().filter(|text| text.contains("://")) {
+            Some(url) if stream => drive.stream(url, progress).await,
+            None if stream => {
+                bail!("--stream takes a URL, since nothing would serve a file once this command has ended")
+            }
             Some(url) => drive.insert(url, progress).await,
             None => drive.insert_file(&image, progress).await,
         }?)

@@ -44,13 +44,24 @@ impl Drive<'_> {
     /// Has the BMC fetch an image, in place of any other, and waits until it has.
     ///
     /// The URL is as seen from inside the namespace. A long download reports its percentage to `progress`.
-    pub async fn insert(&self, url: &str, mut progress: impl FnMut(u8)) -> Result<()> {
+    pub async fn insert(&self, url: &str, progress: impl FnMut(u8)) -> Result<()> {
+        self.transfer(url, "Upload", progress).await
+    }
+
+    /// Like [`insert`](Self::insert), but the BMC fetches only what the guest reads, so the server must stay.
+    ///
+    /// From a server that sends no ranges, the BMC fetches all of it first.
+    pub async fn stream(&self, url: &str, progress: impl FnMut(u8)) -> Result<()> {
+        self.transfer(url, "Stream", progress).await
+    }
+
+    async fn transfer(&self, url: &str, method: &str, mut progress: impl FnMut(u8)) -> Result<()> {
         let insert = self.bmc.below_system(&format!("{}/Actions/VirtualMedia.InsertMedia", self.path));
         // For a BMC with the quirk that demands it.
         let protocol = ["HTTP", "HTTPS"].into_iter().find(|name| {
             url.trim().split_once("://").is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case(name))
         });
-        let parameters = json!({"Image": url, "TransferProtocolType": protocol});
+        let parameters = json!({"Image": url, "TransferProtocolType": protocol, "TransferMethod": method});
         let mut answer = self.bmc.call(Method::POST, &insert, Some(parameters)).await?;
         while answer.status() == StatusCode::ACCEPTED {
             let task: Value = serde_json::from_slice(answer.body()).unwrap_or_default();

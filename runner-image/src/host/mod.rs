@@ -4,6 +4,7 @@ pub(crate) mod descriptors;
 mod firmware;
 
 use std::path::{self, Path, PathBuf};
+use std::time::Duration;
 
 use playpen_api::Architecture;
 
@@ -14,6 +15,11 @@ const NATIVE_QEMU: &str = "/usr/libexec/qemu-kvm";
 
 /// Names a folder to take UEFI firmware from, in place of the distribution's.
 const FIRMWARE_VARIABLE: &str = "PLAYPEN_FIRMWARE_DIR";
+
+/// Says how many seconds firmware may stay silent in the trial of KVM.
+const PATIENCE_VARIABLE: &str = "PLAYPEN_KVM_TRIAL_SECONDS";
+/// Firmware needs about one, and a KVM that cannot run it usually says so at once. So only a hang waits this long.
+const USUAL_PATIENCE: Duration = Duration::from_secs(15);
 
 /// Everything that the host lacks, so that one round of installing is enough.
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +39,7 @@ pub(crate) struct Host {
     pub firmware: Firmware,
     /// The device, which may not be there.
     pub kvm: PathBuf,
+    pub kvm_patience: Duration,
 }
 
 /// What an architecture needs, and the Debian packages that have it.
@@ -87,16 +94,31 @@ impl Survey {
 
 impl Host {
     pub fn find(architecture: Architecture) -> Result<Self, HostError> {
-        match (find_parts(architecture), playpen_netlink::check_tun().map_err(|error| error.to_string())) {
-            ((Ok(qemu), Ok(swtpm), Ok(firmware)), Ok(())) => {
-                Ok(Self { qemu, swtpm, qemu_img: find_qemu_img(), firmware, kvm: "/dev/kvm".into() })
-            }
-            ((qemu, swtpm, firmware), tun) => {
-                let problems = [qemu.err(), swtpm.err(), firmware.err(), tun.err()];
+        let tun = playpen_netlink::check_tun().map_err(|error| error.to_string());
+        match (find_parts(architecture), tun, kvm_patience()) {
+            ((Ok(qemu), Ok(swtpm), Ok(firmware)), Ok(()), Ok(kvm_patience)) => Ok(Self {
+                qemu,
+                swtpm,
+                qemu_img: find_qemu_img(),
+                firmware,
+                kvm: "/dev/kvm".into(),
+                kvm_patience,
+            }),
+            ((qemu, swtpm, firmware), tun, patience) => {
+                let problems = [qemu.err(), swtpm.err(), firmware.err(), tun.err(), patience.err()];
                 Err(HostError { architecture, problems: problems.into_iter().flatten().collect() })
             }
         }
     }
+}
+
+fn kvm_patience() -> Found<Duration> {
+    let text = std::env::var_os(PATIENCE_VARIABLE).filter(|text| !text.is_empty());
+    let Some(text) = text else { return Ok(USUAL_PATIENCE) };
+    let seconds = text.to_string_lossy().trim().parse().ok().filter(|seconds| (1..=3600).contains(seconds));
+    seconds
+        .map(Duration::from_secs)
+        .ok_or(format!("{PATIENCE_VARIABLE} is {text:?}, and must be from 1 to 3600"))
 }
 
 pub(crate) fn find_program(name: &str, package: &str) -> Result<PathBuf, String> {

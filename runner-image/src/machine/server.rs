@@ -134,7 +134,9 @@ impl Machine {
         let clock = Arc::<Clock>::default();
         let events = Arc::new(EventStream::new(Arc::clone(&clock)));
         let tasks = Arc::new(TaskList::new(Arc::clone(&clock)));
+        let (ports, in_band) = Ports::new(Arc::clone(&events.timeline));
         let shared = DriveConfig {
+            streams: ports.streams.clone(),
             supervisor: handle.clone(),
             events: Arc::clone(&events),
             tasks: Arc::clone(&tasks),
@@ -162,7 +164,6 @@ impl Machine {
             events: Arc::clone(&events),
         };
         let (updates, update_task) = Updates::new(updater, uplink.clone());
-        let (ports, in_band) = Ports::new(Arc::clone(&events.timeline));
         for (cable, nic) in cables.iter().zip(&hardware.nics) {
             events.timeline.watch(cable, &nic.network);
         }

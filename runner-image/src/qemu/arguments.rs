@@ -8,6 +8,7 @@ use std::path::Path;
 use playpen_api::Architecture;
 
 use super::devices::{self, Descriptors};
+use super::version::QemuVersion;
 use crate::host::{Build, Firmware};
 use crate::machine::{Bios, BootMode, Hardware, SecureBoot, Startup, Version};
 use crate::store::files;
@@ -36,6 +37,7 @@ pub(super) fn memory_name(architecture: Architecture) -> &'static str {
 
 /// Everything that decides one run of QEMU.
 pub(super) struct CommandLine<'a> {
+    pub version: &'a QemuVersion,
     pub firmware: &'a Firmware,
     pub run: Run<'a>,
     /// Whether it is to go on from the snapshot in its folder.
@@ -98,14 +100,13 @@ impl CommandLine<'_> {
     }
 
     fn add_board(&self, line: &mut Line) {
-        // With a thread for each core, QEMU 7.2 may run code that another core has just rewritten. Linux patches
-        // itself as it boots, and then panics.
-        const EMULATION: &str = "tcg,thread=single";
+        // Left to itself, QEMU has a thread for each core wherever the host's memory is as ordered as the guest's.
+        let emulation = if self.version.can_emulate_in_parallel() { "tcg" } else { "tcg,thread=single" };
         let (accelerator, cpu) = match (self.run.accelerator, self.run.hardware.board.architecture) {
             (Accelerator::Kvm, _) => ("kvm", "host"),
-            (Accelerator::Emulation, Architecture::Amd64) => (EMULATION, "max"),
+            (Accelerator::Emulation, Architecture::Amd64) => (emulation, "max"),
             // The architected algorithm for pointer authentication is very slow to emulate.
-            (Accelerator::Emulation, Architecture::Arm64) => (EMULATION, "max,pauth-impdef=on"),
+            (Accelerator::Emulation, Architecture::Arm64) => (emulation, "max,pauth-impdef=on"),
         };
         line.add("-accel", accelerator);
         let (display, tpm) = match self.run.hardware.board.architecture {
@@ -188,7 +189,7 @@ impl CommandLine<'_> {
             line.add("-machine", "smm=on");
             line.add("-global", "driver=cfi.pflash01,property=secure,value=on");
         } else if self.run.hardware.board.architecture == Architecture::Amd64 {
-            // SeaBIOS would use it if it were there, and KVM has not been tried with that.
+            // SeaBIOS would use it if it were there, and some hosts' KVM cannot run that.
             line.add("-machine", "smm=off");
         }
         let Some(Build { code, .. }) = build else {
@@ -232,6 +233,7 @@ mod tests {
         let bios = Bios::factory(2, 1);
         let startup = Startup { secure_boot, ..Startup::plain(&bios, &[]) };
         let qemu = CommandLine {
+            version: &QemuVersion::default(),
             firmware: &firmware,
             run: Run { hardware: &hardware, accelerator, startup },
             resumes: false,

@@ -5,6 +5,7 @@ use std::os::fd::RawFd;
 use playpen_api::Architecture;
 use playpen_api::lab::{DiskBus, NicInfo, NicModel};
 
+use super::medium::Medium;
 use super::slots;
 use crate::machine::{Bay, BootMode, Devices, Disc, Hardware, IpVersion, Slot, Source};
 
@@ -40,11 +41,13 @@ pub(super) fn escape(text: &str) -> String {
     text.replace(',', ",,")
 }
 
-/// What QEMU is given for its NICs and its disks, in their order.
+/// What QEMU is given for its NICs, its disks and its drives, in their order.
 #[derive(Debug, Default)]
 pub(super) struct Descriptors {
     pub taps: Vec<RawFd>,
     pub disks: Vec<RawFd>,
+    /// For each drive whose image is streamed.
+    pub streams: [Option<RawFd>; 2],
 }
 
 /// `order` is what a legacy BIOS is to try. UEFI is told none, since it would put that in place of its own.
@@ -56,7 +59,10 @@ pub(super) fn options(
     order: &[Source],
     devices: Devices,
 ) -> Options {
-    let has_image = |slot| devices.disc(slot) == Disc::Present;
+    let medium = |slot: Slot| {
+        let served = descriptors.streams[slot as usize].map(|socket| Medium::Served(socket.to_string()));
+        (devices.disc(slot) == Disc::Present).then(|| served.unwrap_or(Medium::File(slot)))
+    };
     let boot = |source: Source| {
         let index =
             order.iter().position(|listed| *listed == source).filter(|_| mode == BootMode::LegacyBios);
@@ -70,8 +76,8 @@ pub(super) fn options(
     let disks = disks.flat_map(|(bay, socket)| disk(bay, *socket, &boot(Source::Disk(bay.slot))));
     let [cd, usb] = Slot::ALL.map(|slot| boot(Source::Media(slot)));
     nics.chain(disks)
-        .chain(cd_drive(has_image(Slot::Cd), &cd))
-        .chain(usb_port(has_image(Slot::Usb), &usb))
+        .chain(cd_drive(medium(Slot::Cd), &cd))
+        .chain(usb_port(medium(Slot::Usb), &usb))
         .chain(keyboard_and_pointer(hardware.board.architecture))
         .collect()
 }
@@ -137,14 +143,17 @@ fn disk(&Bay { slot: index, info: ref disk, .. }: &Bay, socket: RawFd, boot: &st
 }
 
 /// QEMU learns a disc's size only as it starts or when the guest asks, and a guest that is resumed has asked before.
-fn cd_drive(has_disc: bool, boot: &str) -> Options {
+fn cd_drive(disc: Option<Medium>, boot: &str) -> Options {
     let mut options =
         vec![("-device", format!("virtio-scsi-pci,id=cd-controller,addr={:x}", slots::CD_CONTROLLER))];
-    if has_disc {
+    if let Some(disc) = &disc {
         // Unlike a block node, this lets go of its file when it is ejected.
-        options.push(("-drive", format!("if=none,id=disc,media=cdrom,format=raw,file={}", Slot::Cd.file())));
+        options.push((
+            "-drive",
+            format!("if=none,id=disc,media=cdrom,format=raw,file={}", escape(&disc.file_name())),
+        ));
     }
-    let disc = if has_disc { ",drive=disc" } else { "" };
+    let disc = if disc.is_some() { ",drive=disc" } else { "" };
     options.push(("-device", format!("scsi-cd,bus=cd-controller.0,id={CD_DRIVE}{disc}{boot}")));
     options
 }
@@ -152,12 +161,11 @@ fn cd_drive(has_disc: bool, boot: &str) -> Options {
 /// An empty stick would take the name `/dev/sda`, so one is plugged in only while there is an image for it.
 ///
 /// Unless its port is named, QEMU adds a hub that outlasts the stick, and that a restored machine would lack.
-fn usb_port(has_stick: bool, boot: &str) -> Options {
+fn usb_port(stick: Option<Medium>, boot: &str) -> Options {
     let mut options =
         vec![("-device", format!("qemu-xhci,id=usb,addr={:x},p2=3,p3=1", slots::USB_CONTROLLER))];
-    if has_stick {
-        let file = Slot::Usb.file();
-        options.push(("-blockdev", format!("file,node-name={STICK_NODE},read-only=on,filename={file}")));
+    if let Some(stick) = stick {
+        options.push(("-blockdev", stick.node(STICK_NODE).to_string()));
         options.push((
             "-device",
             format!("usb-storage,bus={USB_BUS},port=1,id={STICK},drive={STICK_NODE},removable=on{boot}"),
@@ -183,7 +191,7 @@ mod tests {
     fn devices(lab: &str, mode: BootMode, order: &[Source]) -> Vec<String> {
         let hardware = of_lab(lab).unwrap();
         let bays = Bay::blank(&Store::create(tempfile::tempdir().unwrap().path()).unwrap(), &hardware.disks);
-        let descriptors = Descriptors { taps: vec![3; 8], disks: vec![4; 8] };
+        let descriptors = Descriptors { taps: vec![3; 8], disks: vec![4; 8], streams: [None; 2] };
         let options = options(&hardware, &bays, &descriptors, mode, order, Devices::default()).into_iter();
         options.filter(|(option, _)| *option == "-device").map(|(_, value)| value).collect()
     }

@@ -16,10 +16,14 @@ use super::arguments::{CommandLine, Run};
 use super::devices::{self, CD_DRIVE, Descriptors, STICK, STICK_NODE, USB_BUS};
 use super::environment::Environment;
 use super::error::QemuError;
+use super::medium::Medium;
+use super::nbd::Export;
 use super::qmp::{Ending, Qmp, QmpError};
 use super::taps::Taps;
 use super::tpm::Tpm;
+use super::version::QemuVersion;
 use super::{in_band, nbd, snapshot, storage};
+use crate::machine::media::Streams;
 use crate::machine::{Console, Crash, Devices, Disc, FailedPart, Ports, Slot, Switch};
 use crate::process::{DRAIN_TIMEOUT, Process, Spawn};
 use crate::store::files;
@@ -29,12 +33,16 @@ const FLASH_QUIET: Duration = Duration::from_millis(300);
 /// Bounds how long a guest that keeps writing can put off a cut. Some clients wait only 10 s for an answer.
 const FLASH_TIMEOUT: Duration = Duration::from_secs(6);
 
+/// What QMP calls the socket of a streamed image, until a drive has taken it.
+const STREAM: &str = "stream";
+
 pub(super) struct Instance {
     pub qmp: Qmp,
     qemu: Process,
     tpm: Option<Tpm>,
     /// As QEMU has them.
     devices: Devices,
+    streams: Streams,
     pub taps: Taps,
     /// Until they are joined to the console.
     serial_pipes: Option<(pipe::Receiver, pipe::Sender)>,
@@ -64,11 +72,17 @@ struct Place<'a> {
     resumes: bool,
 }
 
+fn serve_stream(streams: &Streams, slot: Slot) -> Option<io::Result<OwnedFd>> {
+    streams.of(slot).map(|stream| nbd::serve(Export::Image(stream)))
+}
+
 fn spawn_qemu(
     environment: &Environment,
+    version: &QemuVersion,
     run: Run<'_>,
     place: &Place<'_>,
     tpm: Option<OwnedFd>,
+    streams: &Streams,
 ) -> io::Result<(Process, Channels)> {
     let (qmp, monitor) = tokio::net::UnixStream::pair()?;
     let (in_band, interface) = in_band::line()?;
@@ -81,14 +95,24 @@ fn spawn_qemu(
         .startup
         .bays
         .iter()
-        .map(|bay| nbd::serve(Arc::clone(&bay.disk)))
+        .map(|bay| nbd::serve(Export::Disk(Arc::clone(&bay.disk))))
         .collect::<io::Result<Vec<_>>>()?;
+    // A snapshot has the whole of its images.
+    let is_shown = |slot| run.startup.devices.disc(slot) == Disc::Present && !place.resumes;
+    let [cd, usb] =
+        Slot::ALL.map(|slot| is_shown(slot).then(|| serve_stream(streams, slot)).flatten().transpose());
+    let streams = [cd?, usb?];
     let numbers = |descriptors: &[OwnedFd]| descriptors.iter().map(AsRawFd::as_raw_fd).collect();
     let qemu = CommandLine {
+        version,
         firmware: &environment.host.firmware,
         run,
         resumes: place.resumes,
-        descriptors: Descriptors { taps: numbers(&taps), disks: numbers(&disks) },
+        descriptors: Descriptors {
+            taps: numbers(&taps),
+            disks: numbers(&disks),
+            streams: streams.each_ref().map(|socket| socket.as_ref().map(AsRawFd::as_raw_fd)),
+        },
         qmp: monitor.as_raw_fd(),
         tpm: tpm.as_ref().map(AsRawFd::as_raw_fd),
         in_band: interface.as_ref().map(AsRawFd::as_raw_fd),
@@ -102,6 +126,7 @@ fn spawn_qemu(
             .chain(interface)
             .chain(taps)
             .chain(disks)
+            .chain(streams.into_iter().flatten())
             .collect(),
         stdin: stdin.into_blocking_fd()?.into(),
         stdout: stdout.into_blocking_fd()?.into(),
@@ -161,10 +186,12 @@ impl Instance {
         ports: &Ports,
     ) -> Result<Self, QemuError> {
         let cannot_run = |program: &Path, cause| QemuError::Spawn { program: program.to_owned(), cause };
+        let version = environment.qemu_version().await;
         let has_tpm = run.startup.bios.tpm_state == Switch::Enabled;
         let tpm = has_tpm.then(|| Tpm::spawn(environment, place.folder)).transpose();
         let (tpm, tpm_socket) = tpm.map_err(|cause| cannot_run(&environment.host.swtpm, cause))?.unzip();
-        let (qemu, channels) = match spawn_qemu(environment, run, &place, tpm_socket) {
+        let (qemu, channels) = match spawn_qemu(environment, version, run, &place, tpm_socket, &ports.streams)
+        {
             Ok(spawned) => spawned,
             Err(cause) => {
                 OptionFuture::from(tpm.map(Tpm::stop)).await;
@@ -179,6 +206,7 @@ impl Instance {
             qemu,
             tpm,
             devices,
+            streams: ports.streams.clone(),
             taps: place.taps,
             serial_pipes: Some((channels.serial_output, channels.serial_input)),
             serial: None,
@@ -250,13 +278,23 @@ impl Instance {
     }
 
     pub async fn change_devices(&mut self, wanted: Devices) -> Result<(), QmpError> {
-        let Self { qmp, devices: have, .. } = self;
+        let Self { qmp, devices: have, streams, .. } = self;
         for slot in Slot::ALL {
-            let image = slot.file();
+            let image = async |qmp: &mut Qmp| {
+                let Some(socket) = serve_stream(streams, slot) else { return Ok(Medium::File(slot)) };
+                qmp.hand_over(STREAM, socket.map_err(QmpError::Unserved)?.as_fd()).await?;
+                Ok::<_, QmpError>(Medium::Served(STREAM.into()))
+            };
             match (slot, have.disc(slot) == Disc::Present, wanted.disc(slot) == Disc::Present) {
-                (Slot::Cd, false, true) => qmp.insert_disc(CD_DRIVE, image).await?,
+                (Slot::Cd, false, true) => {
+                    let disc = image(qmp).await?;
+                    qmp.insert_disc(CD_DRIVE, &disc).await?
+                }
                 (Slot::Cd, true, false) => qmp.eject_disc(CD_DRIVE).await?,
-                (Slot::Usb, false, true) => qmp.plug_stick(USB_BUS, STICK, STICK_NODE, image).await?,
+                (Slot::Usb, false, true) => {
+                    let stick = image(qmp).await?;
+                    qmp.plug_stick(USB_BUS, STICK, STICK_NODE, &stick).await?
+                }
                 (Slot::Usb, true, false) => qmp.unplug_stick(STICK, STICK_NODE).await?,
                 _ => {}
             }

@@ -12,6 +12,7 @@ mod error;
 mod in_band;
 mod input;
 mod instance;
+mod medium;
 mod migration;
 mod nbd;
 mod qmp;
@@ -22,6 +23,7 @@ mod storage;
 mod taps;
 mod tpm;
 mod uefi;
+mod version;
 mod warm_up;
 
 pub(crate) use self::devices::tap_name;

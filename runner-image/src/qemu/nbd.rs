@@ -1,11 +1,13 @@
-//! Serves a disk to QEMU by the Network Block Device protocol, over a socket pair.
+//! Serves a disk or a streamed image to QEMU by the Network Block Device protocol, over a socket pair.
 //!
 //! No flush is offered. A write is in the host's cache when it is answered, and a machine does not outlive its host.
 
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 
+use crate::machine::media::Stream;
 use crate::store::SharedDisk;
 
 /// Its name, that options follow, and the flags for a fixed handshake without padding.
@@ -19,7 +21,9 @@ const INFORMATION: u32 = 3;
 const UNSUPPORTED: u32 = 1 << 31 | 1;
 
 /// That there are flags, and that it takes trims, zeroes and fast zeroes.
-const FEATURES: u16 = 1 | 1 << 5 | 1 << 6 | 1 << 11;
+const DISK_FEATURES: u16 = 1 | 1 << 5 | 1 << 6 | 1 << 11;
+/// That there are flags, and that it is read-only.
+const IMAGE_FEATURES: u16 = 1 | 1 << 1;
 
 const READ: u16 = 0;
 const WRITE: u16 = 1;
@@ -30,13 +34,24 @@ const WRITE_ZEROES: u16 = 6;
 /// The most that QEMU sends or asks for at once.
 const MAX_REQUEST_BYTES: usize = 32 << 20;
 
+/// QEMU rounds a file up to this, too.
+const SECTOR_BYTES: u64 = 512;
+
+pub(super) enum Export {
+    Disk(SharedDisk),
+    Image(Arc<Stream>),
+}
+
 /// Returns QEMU's end. A thread serves the other until that is closed.
-pub(super) fn serve(disk: SharedDisk) -> io::Result<OwnedFd> {
+pub(super) fn serve(export: Export) -> io::Result<OwnedFd> {
     let (ours, theirs) = UnixStream::pair()?;
     std::thread::Builder::new().name("disk".into()).spawn(move || {
         let mut client = Client(BufReader::new(ours));
-        let size = disk.lock().size();
-        let ended = client.negotiate(size).and_then(|()| client.transmit(&disk));
+        let (size, features) = match &export {
+            Export::Disk(disk) => (disk.lock().size(), DISK_FEATURES),
+            Export::Image(stream) => (stream.length().next_multiple_of(SECTOR_BYTES), IMAGE_FEATURES),
+        };
+        let ended = client.negotiate(size, features).and_then(|()| client.transmit(&export));
         tracing::trace!(?ended, "QEMU has left a disk");
     })?;
     Ok(theirs.into())
@@ -54,7 +69,7 @@ impl Client {
         self.0.get_mut().write_all(bytes)
     }
 
-    fn negotiate(&mut self, size: u64) -> io::Result<()> {
+    fn negotiate(&mut self, size: u64, features: u16) -> io::Result<()> {
         self.send(GREETING)?;
         let _flags = self.take::<4>()?;
         loop {
@@ -67,14 +82,14 @@ impl Client {
                 self.send(&[&OPTION_REPLY.to_be_bytes(), words.as_flattened(), data].concat())
             };
             if option == OPTION_GO {
-                reply(INFORMATION, &[&[0, 0][..], &size.to_be_bytes(), &FEATURES.to_be_bytes()].concat())?;
+                reply(INFORMATION, &[&[0, 0][..], &size.to_be_bytes(), &features.to_be_bytes()].concat())?;
                 return reply(ACKNOWLEDGED, &[]);
             }
             reply(UNSUPPORTED, &[])?;
         }
     }
 
-    fn transmit(&mut self, disk: &SharedDisk) -> io::Result<()> {
+    fn transmit(&mut self, export: &Export) -> io::Result<()> {
         let mut buffer = Vec::new();
         loop {
             let _magic_and_flags = self.take::<6>()?;
@@ -90,13 +105,14 @@ impl Client {
                 buffer = vec![0; data_bytes];
             }
             let data = &mut buffer[..data_bytes];
-            let outcome = match command {
-                READ => disk.lock().read(data, offset),
-                WRITE => {
-                    self.0.read_exact(data)?;
-                    disk.lock().write(data, offset)
-                }
-                TRIM | WRITE_ZEROES => disk.lock().zero(offset, length.into()),
+            if command == WRITE {
+                self.0.read_exact(data)?;
+            }
+            let outcome = match (command, export) {
+                (READ, Export::Image(stream)) => stream.read(data, offset),
+                (READ, Export::Disk(disk)) => disk.lock().read(data, offset),
+                (WRITE, Export::Disk(disk)) => disk.lock().write(data, offset),
+                (TRIM | WRITE_ZEROES, Export::Disk(disk)) => disk.lock().zero(offset, length.into()),
                 _ => Err(ErrorKind::InvalidInput.into()),
             };
             let error: u32 = match outcome.map_err(|error| error.kind()) {

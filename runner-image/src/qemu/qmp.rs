@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::net::UnixStream;
 use tokio_util::codec::{Framed, LinesCodec};
 
+use super::medium::Medium;
 use crate::process::send_descriptor;
 
 /// Bounds one message from QEMU.
@@ -34,6 +35,8 @@ pub(crate) enum QmpError {
     Garbled(#[from] serde_json::Error),
     #[error("QEMU sent a message of more than {MAX_MESSAGE_BYTES} bytes")]
     TooLong,
+    #[error("cannot serve QEMU an image: {0}")]
+    Unserved(std::io::Error),
 }
 
 /// Why the guest no longer runs.
@@ -149,10 +152,10 @@ impl Qmp {
     }
 
     /// The format is named, since QEMU would follow a qcow2 header to any file that it names.
-    pub async fn insert_disc(&mut self, drive: &str, file: &str) -> Result<(), QmpError> {
+    pub async fn insert_disc(&mut self, drive: &str, disc: &Medium) -> Result<(), QmpError> {
         // The guest may have locked the empty tray.
         self.eject_disc(drive).await?;
-        let disc = json!({"id": drive, "filename": file, "format": "raw", "read-only-mode": "read-only"});
+        let disc = json!({"id": drive, "filename": disc.file_name(), "format": "raw", "read-only-mode": "read-only"});
         self.command("blockdev-change-medium", disc).await
     }
 
@@ -160,10 +163,14 @@ impl Qmp {
         self.command("eject", json!({"id": drive, "force": true})).await
     }
 
-    /// The file is used as it is, whatever its first bytes say.
-    pub async fn plug_stick(&mut self, bus: &str, id: &str, node: &str, file: &str) -> Result<(), QmpError> {
-        let image = json!({"driver": "file", "node-name": node, "read-only": true, "filename": file});
-        self.command("blockdev-add", image).await?;
+    pub async fn plug_stick(
+        &mut self,
+        bus: &str,
+        id: &str,
+        node: &str,
+        image: &Medium,
+    ) -> Result<(), QmpError> {
+        self.command("blockdev-add", image.node(node)).await?;
         let stick = json!({"driver": "usb-storage", "bus": bus, "port": "1", "id": id, "drive": node, "removable": true});
         let plugged = self.command("device_add", stick).await;
         if plugged.is_err() {
@@ -184,13 +191,6 @@ impl Qmp {
                 outcome => return outcome,
             }
         }
-    }
-
-    /// QEMU's major and minor version.
-    pub async fn version(&mut self) -> Result<(u64, u64), QmpError> {
-        let answer: Value = self.execute("query-version", json!({})).await?;
-        let part = |name: &str| answer["qemu"][name].as_u64().unwrap_or_default();
-        Ok((part("major"), part("minor")))
     }
 
     /// Puts a node that fails every request between a disk and its `healthy` one. It is made only now, since QEMU 10
@@ -226,19 +226,20 @@ impl Qmp {
     /// Has QEMU begin to write its state.
     pub async fn send_state(&mut self, socket: BorrowedFd<'_>) -> Result<(), QmpError> {
         self.command("migrate-set-parameters", json!({"max-bandwidth": 1_u64 << 40})).await?;
-        self.hand_over(socket).await?;
+        self.hand_over(STATE, socket).await?;
         self.command("migrate", json!({"uri": STATE_URI})).await
     }
 
     /// Has it begin to read that.
     pub async fn receive_state(&mut self, socket: BorrowedFd<'_>) -> Result<(), QmpError> {
-        self.hand_over(socket).await?;
+        self.hand_over(STATE, socket).await?;
         self.command("migrate-incoming", json!({"uri": STATE_URI})).await
     }
 
-    async fn hand_over(&mut self, socket: BorrowedFd<'_>) -> Result<(), QmpError> {
+    /// Gives QEMU a socket, for a later command to name.
+    pub async fn hand_over(&mut self, name: &str, socket: BorrowedFd<'_>) -> Result<(), QmpError> {
         send_descriptor(self.lines.get_ref(), b" ", socket).map_err(|_| QmpError::Closed)?;
-        self.command("getfd", json!({"fdname": STATE})).await
+        self.command("getfd", json!({"fdname": name})).await
     }
 
     /// Waits for either to end. Our end of the socket must be closed.

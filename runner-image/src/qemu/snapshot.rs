@@ -9,7 +9,6 @@ use std::time::Duration;
 use playpen_api::lab::DiskBus;
 use playpen_sparse::MAX_DATA_BYTES;
 use sha2::{Digest, Sha256};
-use tokio::process::Command;
 
 use super::arguments::{Accelerator, memory_name};
 use super::environment::Environment;
@@ -76,10 +75,7 @@ pub(super) async fn platform(
     accelerator: Accelerator,
     firmware: Option<&Build>,
 ) -> io::Result<String> {
-    let output = Command::new(&environment.host.qemu).arg("--version").kill_on_drop(true).output();
-    let output = tokio::time::timeout(STALL_TIMEOUT, output).await??;
-    let banner = String::from_utf8_lossy(&output.stdout);
-    let version = banner.split_whitespace().skip_while(|word| *word != "version").nth(1).unwrap_or_default();
+    let version = environment.qemu_version().await;
     let processor = match accelerator {
         Accelerator::Emulation => "an emulated processor".into(),
         Accelerator::Kvm => {

@@ -2,7 +2,6 @@
 //! proof that a machine can be powered on, before anybody is offered it.
 
 use std::fs::OpenOptions;
-use std::time::Duration;
 
 use playpen_api::Architecture;
 use playpen_api::runner::{Accelerator as Preference, RunnerSettings};
@@ -16,10 +15,6 @@ use super::{storage, uefi};
 use crate::machine::{Bay, Bios, Board, Hardware, Ports, SecureBoot, Startup};
 use crate::store::Store;
 
-/// How long firmware may stay silent under KVM. It needs about a second, and a KVM that cannot run it
-/// usually says so at once, so only a hang waits this long.
-const KVM_TIMEOUT: Duration = Duration::from_secs(15);
-
 /// A host that is known to start a machine, and has its firmware variables and its TPM as they leave the factory.
 pub(crate) struct WarmHost {
     pub(super) environment: Environment,
@@ -29,7 +24,7 @@ pub(crate) struct WarmHost {
     accelerator: Accelerator,
     /// Some nested KVM runs everything but System Management Mode.
     smm_accelerator: Accelerator,
-    /// Whether SMBIOS shows all of any machine's memory as one module, as from QEMU 9.1.
+    /// Whether SMBIOS shows all of any machine's memory as one module.
     has_one_module: bool,
     /// The machine with which KVM is still to be tried.
     untried: Option<Hardware>,
@@ -98,16 +93,11 @@ pub(crate) async fn warm_up(
     let bios = Bios::factory(hardware.cores, 1);
     let bays = Bay::blank(&store, &hardware.disks);
     let run = Run { hardware: &hardware, accelerator, startup: Startup::plain(&bios, &bays) };
-    let mut instance = Instance::start_paused(&environment, run, &Ports::new(Default::default()).0).await?;
-    let qemu_version = match instance.qmp.version().await {
-        Ok(version) => version,
-        Err(cause) => return Err(instance.fail(cause).await),
-    };
-    instance.stop().await;
+    Instance::start_paused(&environment, run, &Ports::new(Default::default()).0).await?.stop().await;
     let smm_accelerator = choose_for_smm(&mut environment, &hardware, preference, obstacle).await?;
 
     let secure_boot = reset_to_factory(&environment).await?;
-    let has_one_module = qemu_version >= (9, 1);
+    let has_one_module = environment.qemu_version().await.has_one_memory_module();
     Ok(WarmHost {
         environment,
         store,
@@ -199,6 +189,7 @@ async fn try_kvm(
     let run = Run { hardware, accelerator: Accelerator::Kvm, startup };
     let started = Instance::start(environment, run, &ports).await;
     let mut instance = started.map_err(|error| error.to_string())?;
+    let patience = environment.host.kvm_patience;
     let outcome = tokio::select! {
         () = ports.console.first_output() => Ok(()),
         ending = instance.qmp.ending() => Err(match ending {
@@ -206,7 +197,7 @@ async fn try_kvm(
             Ending::Rebooted | Ending::PoweredOff => "it crashed".into(),
             Ending::Lost(error) => error.to_string(),
         }),
-        () = tokio::time::sleep(KVM_TIMEOUT) => Err(format!("no output within {KVM_TIMEOUT:?}")),
+        () = tokio::time::sleep(patience) => Err(format!("no output within {patience:?}")),
         () = environment.stop.cancelled() => Err("interrupted".into()),
     };
     instance.stop().await;

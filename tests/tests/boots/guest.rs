@@ -9,6 +9,8 @@ use serde_json::json;
 
 use crate::{Rig, on_both};
 
+const REWRITES: usize = 2000;
+
 async fn the_inventory_and_the_screen_are_the_guests(architecture: Architecture) {
     let rig =
         Rig::new(architecture, &["--runner-cpus=2", "--runner-memory=640Mi", "--runner-disk-size=3Gi"]).await;
@@ -134,7 +136,21 @@ async fn the_guest_hears_the_power_button(architecture: Architecture) {
     assert!(claimed.script("playpen log").await.success().trim_end().ends_with("The guest powered off."));
 }
 
+/// Each change of this setting has Linux rewrite the scheduler's code, which the other cores are running.
+async fn a_guest_that_rewrites_its_code_under_its_other_cores_goes_on(architecture: Architecture) {
+    let rig = Rig::new(architecture, &["--runner-cpus=2"]).await;
+    let mut terminal = rig.boot_iso().await;
+    terminal.run("for _ in 1 2; do (yes | cat | cat >/dev/null &); done").await;
+    let setting = "/proc/sys/kernel/sched_schedstats";
+    for _ in 0..REWRITES / 50 {
+        let rewrite = format!("for _ in $(seq 25); do echo 1 >{setting}; echo 0 >{setting}; done; echo done");
+        assert_eq!(terminal.run(&rewrite).await, "done");
+    }
+    assert_eq!(terminal.run("dmesg | grep -ciE 'oops|int3|BUG:'").await, "0");
+}
+
 on_both!(
+    a_guest_that_rewrites_its_code_under_its_other_cores_goes_on,
     the_inventory_and_the_screen_are_the_guests,
     variables_tpm_and_disk_last_through_a_cut_of_power,
     the_guest_hears_the_power_button

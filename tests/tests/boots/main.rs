@@ -6,6 +6,7 @@ mod faults;
 mod firmware;
 mod guest;
 mod sources;
+mod streams;
 
 use std::path::PathBuf;
 

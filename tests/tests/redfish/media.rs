@@ -17,6 +17,7 @@ use playpen_https::Authority;
 use playpen_tests::{Claimed, GATEWAY, LocalServer, eventually, refusal, when};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tower_http::services::ServeDir;
 
 const DRIVE: &str = "/VirtualMedia/Cd";
 const INSERT: &str = "/VirtualMedia/Cd/Actions/VirtualMedia.InsertMedia";
@@ -91,6 +92,52 @@ async fn an_image_is_fetched_by_address_or_by_name_through_redirects_and_with_a_
     assert!(again.expect_err("the image alone is fetched again").message.contains("401"));
     claimed.send(Method::PATCH, DRIVE, json!({"Image": null, "Inserted": false})).await.unwrap();
     assert_holds(&claimed, None).await;
+}
+
+#[tokio::test]
+async fn an_image_is_streamed_only_if_that_is_asked_for_and_its_server_sends_plain_ranges() {
+    let (server, claimed) = LocalServer::lend(Architecture::Amd64, &["--runner-media-limit=1Mi"]).await;
+    for (name, length) in [("small", 5), ("odd", 300_001), ("large", 2 << 20), ("empty", 0)] {
+        fs::write(server.shell.path(name), vec![1; length]).unwrap();
+    }
+    let wrongly = |range: &'static str, encoding: &'static str| {
+        get(async move |headers: HeaderMap| match headers.contains_key("range") {
+            true => {
+                (StatusCode::PARTIAL_CONTENT, [("content-range", range), ("content-encoding", encoding)], "a")
+                    .into_response()
+            }
+            false => "an image".into_response(),
+        })
+    };
+    let router = images()
+        .route("/elsewhere", wrongly("bytes 1-1/8", "identity"))
+        .route("/unknown", wrongly("bytes 0-0/*", "identity"))
+        .route("/packed", wrongly("bytes 0-0/1", "gzip"))
+        .route("/moved", get(Redirect::temporary("odd")))
+        .fallback_service(ServeDir::new(server.shell.path("")));
+    let web = claimed.serve(router, None);
+    let bmc = claimed.bmc();
+    for (paths, method) in [
+        (&["/small", "/odd", "/moved"][..], "Stream"),
+        (&["/good.iso", "/elsewhere", "/unknown", "/packed"], "Upload"),
+    ] {
+        for path in paths {
+            bmc.cd().stream(&web.url(path), |_| {}).await.unwrap();
+            claimed.send(Method::PATCH, DRIVE, claimed.get(DRIVE).await).await.unwrap();
+            assert_eq!(claimed.get(DRIVE).await["TransferMethod"], method, "{path}");
+        }
+    }
+    claimed.send(Method::POST, INSERT, json!({"Image": web.url("/odd")})).await.unwrap();
+    assert_eq!(claimed.get(DRIVE).await["TransferMethod"], "Upload");
+    let alone = claimed.send(Method::PATCH, DRIVE, json!({"TransferMethod": "Stream"})).await;
+    assert!(alone.unwrap_err().message.contains("Image"));
+
+    for (path, words) in [("/large", "larger than the limit"), ("/empty", "it is empty"), ("/none", "404")] {
+        let refused = refusal(bmc.cd().stream(&web.url(path), |_| {}).await.unwrap_err());
+        assert!(refused.code == 400 && refused.message.contains(words), "{path}: {refused}");
+        assert_holds(&claimed, None).await;
+    }
+    claimed.script("playpen media insert --stream /etc/hostname").await.failure(1, &["--stream takes a URL"]);
 }
 
 #[tokio::test]

@@ -1,9 +1,11 @@
 //! Every kind of part.
 
+use axum::Router;
 use http::Method;
 use playpen_client::{BootSource, Reset};
 use playpen_tests::{LocalServer, SYSTEM, guest_media, guest_with_ipmi};
 use serde_json::json;
+use tower_http::services::ServeFile;
 
 use crate::{boot, snapshot};
 
@@ -27,7 +29,8 @@ machines:
     terminal.booted_from("pxe").await;
     let stick = server.shell.path("stick.img");
     std::fs::write(&stick, [b'u'; 4096]).unwrap();
-    bmc.usb().insert_file(&stick, |_| {}).await.unwrap();
+    let web = claimed.serve(Router::new().fallback_service(ServeFile::new(stick)), None);
+    bmc.usb().stream(&web.url("/stick.img"), |_| {}).await.unwrap();
     terminal.run("dmesg -n 1; until [ -b /dev/sdc ]; do sleep 1; done").await;
     terminal.run("for n in 1 2; do ip link set eth$n up; ip address add 10.$n.0.10/24 dev eth$n; done").await;
 

@@ -77,6 +77,14 @@ pub(crate) enum Event {
     ImageArrived {
         url: String,
     },
+    ImageStreamed {
+        url: String,
+    },
+    /// The guest has read a part of a streamed image, and got an error.
+    ImageUnreadable {
+        url: String,
+        cause: String,
+    },
     ImageFailed {
         url: String,
         cause: String,
@@ -180,9 +188,10 @@ impl Event {
             Self::HealthChanged { health: severity, .. } | Self::Reported(Report::Test { severity, .. }) => {
                 *severity
             }
-            Self::UefiVariablesReset { .. } | Self::ImageFailed { .. } | Self::FaultsSet(_) => {
-                Severity::Warning
-            }
+            Self::UefiVariablesReset { .. }
+            | Self::ImageFailed { .. }
+            | Self::ImageUnreadable { .. }
+            | Self::FaultsSet(_) => Severity::Warning,
             _ => Severity::Ok,
         }
     }
@@ -234,6 +243,8 @@ impl fmt::Display for Event {
 
             Self::ImageRequested { url } => write!(f, "The BMC was asked to fetch the image {url}."),
             Self::ImageArrived { url } => write!(f, "The image {url} has arrived."),
+            Self::ImageStreamed { url } => write!(f, "The image {url} is fetched as the machine reads it."),
+            Self::ImageUnreadable { url, cause } => write!(f, "Cannot read from {url}: {cause}."),
             Self::ImageFailed { url, cause } => write!(f, "Cannot insert {url}: {cause}."),
             Self::ImageInserted { url } => write!(f, "The image {url} was inserted."),
             Self::ImageEjected { url } => write!(f, "The image {url} was ejected."),

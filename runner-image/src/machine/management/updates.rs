@@ -148,7 +148,8 @@ impl Updates {
         let url = source.to_string();
         let name = source.file_name();
         let download = Download { source, uplink: self.uplink.clone(), trusted: None };
-        let fetch = async move { Image::read(name, download.open(|_| {}).await?.pieces).await };
+        let fetch =
+            async move { Image::read(name, download.ask(None).await?.into_image(|_| {})?.pieces).await };
         let title = format!("Update from {url}");
         let image = fetch.map(|image| image.map_err(|cause| TaskError::Firmware { url, cause }));
         self.begin(turn, title, options, image.boxed())

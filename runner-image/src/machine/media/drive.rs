@@ -1,8 +1,8 @@
 //! A drive for virtual media: the CD drive, or the USB stick.
 //!
-//! One task owns the drive and its one download. It fetches a whole image before the guest sees any of it,
-//! so a boot never depends on the server again. Everybody else holds a [`Drive`], and only ever waits for that task
-//! as long as it chooses to.
+//! One task owns the drive and its one download. Unless it is asked to stream, it fetches a whole image before the guest
+//! sees any of it, so a boot never depends on the server again. Everybody else holds a [`Drive`], and only ever waits for
+//! that task as long as it chooses to.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,7 +12,8 @@ use playpen_api::ByteSize;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::file;
+use super::file::ImageFile;
+use super::stream::{Stream, Streams};
 use crate::machine::boot_order::Slot;
 use crate::machine::error::MachineError;
 use crate::machine::events::{Event, EventStream};
@@ -34,11 +35,24 @@ pub(crate) struct DriveStatus {
     pub verifies_certificate: bool,
 }
 
+/// How an image gets from its server to the guest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub(crate) enum Method {
+    Stream,
+    #[default]
+    Upload,
+}
+
+/// With the stream, unless the whole image is here.
+type Fetched = Result<Option<Stream>, DownloadError>;
+
 /// What to change. The rest stays.
 #[derive(Debug, Default)]
 pub(crate) struct Change {
     /// `Some(None)` empties the drive.
     pub source: Option<Option<Source>>,
+    /// For a new `source`.
+    pub method: Method,
     pub is_inserted: Option<bool>,
     pub verifies_certificate: Option<bool>,
 }
@@ -59,11 +73,14 @@ pub(in crate::machine) struct SavedDrive {
 pub(in crate::machine) struct HeldDrive {
     pub is_fetching: bool,
     release: oneshot::Sender<SavedDrive>,
+    slot: Slot,
+    streams: Streams,
 }
 
 impl HeldDrive {
     /// The saved image must be in its place, and the machine must know.
     pub fn restore(self, saved: SavedDrive) {
+        self.streams.set(self.slot, None);
         // Without the task there is no drive.
         let _ = self.release.send(saved);
     }
@@ -78,6 +95,7 @@ pub(in crate::machine) struct DriveConfig {
     /// Bounds each image.
     pub limit: ByteSize,
     pub tasks: Arc<TaskList>,
+    pub streams: Streams,
 }
 
 pub(crate) struct Drive {
@@ -85,25 +103,27 @@ pub(crate) struct Drive {
     pub trust: Arc<TrustStore>,
     requests: mpsc::Sender<Request>,
     status: watch::Receiver<DriveStatus>,
+    slot: Slot,
+    streams: Streams,
 }
 
 impl Drive {
     /// An empty drive that keeps its image at `path`, and the task that it needs.
     pub(in crate::machine) fn new(slot: Slot, path: PathBuf, config: DriveConfig) -> (Self, DriveTask) {
-        let DriveConfig { supervisor, events, uplink, limit, tasks } = config;
+        let DriveConfig { supervisor, events, uplink, limit, tasks, streams } = config;
         let (requests, queue) = mpsc::channel(QUEUE);
         let (published, status) = watch::channel(DriveStatus::default());
         let trust = Arc::new(TrustStore::new("virtual media", Arc::clone(&events)));
-        let drive = Self { trust: Arc::clone(&trust), requests, status };
+        let drive = Self { trust: Arc::clone(&trust), requests, status, slot, streams: streams.clone() };
         let task = DriveTask {
             slot,
             tasks,
             queue,
             supervisor,
             events,
-            path,
+            file: ImageFile { path, limit }.into(),
+            streams,
             uplink,
-            limit,
             trust,
             status: published,
             download: None,
@@ -114,6 +134,17 @@ impl Drive {
 
     pub fn status(&self) -> DriveStatus {
         self.status.borrow().clone()
+    }
+
+    /// That of the image that it holds.
+    pub fn method(&self) -> Method {
+        if self.streams.of(self.slot).is_some() { Method::Stream } else { Method::Upload }
+    }
+
+    /// Fetches the rest of an image that is being streamed.
+    pub(in crate::machine) async fn complete(&self) -> Result<(), DownloadError> {
+        let Some(stream) = self.streams.of(self.slot) else { return Ok(()) };
+        stream.complete().await
     }
 
     /// Returns the id of the task that it has begun, if any.
@@ -140,12 +171,12 @@ pub(in crate::machine) struct DriveTask {
     queue: mpsc::Receiver<Request>,
     supervisor: Handle,
     events: Arc<EventStream>,
-    path: PathBuf,
+    file: Arc<ImageFile>,
+    streams: Streams,
     uplink: Uplink,
-    limit: ByteSize,
     trust: Arc<TrustStore>,
     status: watch::Sender<DriveStatus>,
-    download: Option<BoxFuture<'static, Result<(), DownloadError>>>,
+    download: Option<BoxFuture<'static, Fetched>>,
     /// The task of the latest download and its URL, until its end is recorded.
     transfer: Option<(u64, String)>,
 }
@@ -170,7 +201,8 @@ impl DriveTask {
 
     async fn stay_held(&mut self, reply: oneshot::Sender<HeldDrive>) {
         let (release, released) = oneshot::channel();
-        drop(reply.send(HeldDrive { is_fetching: self.download.is_some(), release }));
+        let is_fetching = self.download.is_some();
+        drop(reply.send(HeldDrive { is_fetching, release, slot: self.slot, streams: self.streams.clone() }));
         if let Ok(SavedDrive { status, trust }) = released.await {
             self.cancel_download();
             self.trust.restore(&trust);
@@ -195,7 +227,7 @@ impl DriveTask {
                 let is_inserted = change.is_inserted.unwrap_or(true);
                 // A boot that waits for one image goes on waiting for its replacement.
                 self.empty(if is_inserted { Disc::Fetching } else { Disc::Absent }).await?;
-                Ok(Some(self.begin(source, is_inserted)))
+                Ok(Some(self.begin(source, change.method, is_inserted)))
             }
         }
     }
@@ -236,6 +268,8 @@ impl DriveTask {
 
     /// Drops the image, or its download, and tells the machine to expect `next`.
     async fn empty(&mut self, next: Disc) -> Result<(), MachineError> {
+        // First, since QEMU lets go of a disc only once its reads have ended.
+        self.streams.of(self.slot).inspect(|stream| stream.end());
         let emptied = self.supervisor.change_disc(self.slot, next).await;
         self.cancel_download();
         self.discard().await;
@@ -251,7 +285,7 @@ impl DriveTask {
         self.status.borrow().source.as_ref().map(Source::to_string)
     }
 
-    fn begin(&mut self, source: Source, is_inserted: bool) -> u64 {
+    fn begin(&mut self, source: Source, method: Method, is_inserted: bool) -> u64 {
         let url = source.to_string();
         let id = self.tasks.begin(format!("Insert {url}"), false);
         self.status.send_modify(|status| {
@@ -263,16 +297,22 @@ impl DriveTask {
 
         let trusted = self.status.borrow().verifies_certificate.then(|| self.trust.authorities());
         let download = Download { source, uplink: self.uplink.clone(), trusted };
-        let path = self.path.clone();
-        let limit = self.limit;
+        let file = Arc::clone(&self.file);
+        let events = Arc::clone(&self.events);
         let tasks = Arc::clone(&self.tasks);
         let progress = move |percent| tasks.advance(id, percent);
-        self.download = Some(Box::pin(async move { file::save(download, &path, limit, progress).await }));
+        self.download = Some(Box::pin(async move {
+            match method {
+                Method::Upload => file.upload(download.ask(None).await?, progress).await.map(|()| None),
+                Method::Stream => file.stream(download, events, progress).await,
+            }
+        }));
         id
     }
 
-    async fn finish(&mut self, mut outcome: Result<(), DownloadError>) {
+    async fn finish(&mut self, fetched: Fetched) {
         self.download = None;
+        let mut outcome = fetched.map(|stream| self.streams.set(self.slot, stream.map(Arc::new)));
         if outcome.is_ok() {
             let is_inserted = self.status.borrow().is_inserted;
             // If it is off, what failed was a boot that had waited, and the image is as good as ever.
@@ -301,8 +341,9 @@ impl DriveTask {
 
     /// The guest must no longer see the disc.
     async fn discard(&mut self) {
+        self.streams.set(self.slot, None);
         // There may be no file.
-        let _ = tokio::fs::remove_file(&self.path).await;
+        let _ = tokio::fs::remove_file(&self.file.path).await;
         self.status.send_modify(|status| {
             status.source = None;
             status.is_inserted = false;
@@ -312,6 +353,7 @@ impl DriveTask {
     fn record(&mut self, outcome: Result<(), DownloadError>) {
         let Some((id, url)) = self.transfer.take() else { return };
         self.events.record(match &outcome {
+            Ok(()) if self.streams.of(self.slot).is_some() => Event::ImageStreamed { url: url.clone() },
             Ok(()) => Event::ImageArrived { url: url.clone() },
             Err(error) => Event::ImageFailed { url: url.clone(), cause: error.to_string() },
         });

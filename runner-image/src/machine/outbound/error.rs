@@ -26,6 +26,20 @@ pub(crate) enum DownloadError {
     Cancelled,
 }
 
+impl DownloadError {
+    /// Whether the same request may fare better later.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Unreachable(_) | Self::Cut { .. } => true,
+            Self::Answer(status) => {
+                status.is_server_error()
+                    || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(status)
+            }
+            _ => false,
+        }
+    }
+}
+
 impl From<io::Error> for DownloadError {
     fn from(error: io::Error) -> Self {
         match error.kind() {

@@ -18,7 +18,7 @@ use super::source::{Protocol, Source};
 use super::uplink::Uplink;
 
 /// An answer whose body is still to come, and the task that drives its connection.
-pub(crate) type Opened = (Response<Incoming>, AbortOnDropHandle<hyper::Result<()>>);
+type Opened = (Response<Incoming>, AbortOnDropHandle<hyper::Result<()>>);
 
 /// Sends `request` to the URL of `source`, with its login. Without `trusted`, an HTTPS server is not checked.
 pub(crate) async fn exchange(

@@ -98,6 +98,11 @@ impl Transaction {
     }
 
     async fn save(&self) -> Result<Snapshot, MachineError> {
+        for slot in Slot::ALL {
+            let unread =
+                |cause| MachineError::Snapshot(format!("cannot fetch the rest of a streamed image: {cause}"));
+            self.machine.drive(slot).complete().await.map_err(unread)?;
+        }
         let bmc = save_bmc(&self.machine);
         let (machine, frozen) = self.supervisor.order(Order::Freeze).await?;
         let room = self.machine.shelf.room_for(&self.name, Some(frozen.usage())).await?;

@@ -12,7 +12,7 @@ use playpen_api::urls::hide_password;
 use serde_json::json;
 
 use super::{certificates, tasks};
-use crate::machine::media::Change;
+use crate::machine::media::{Change, Method};
 use crate::machine::outbound::{Login, Protocol, Source};
 use crate::machine::{MachineError, Principal, Role, Slot, TrustStore};
 use crate::redfish::protocol::body::{Body, Member};
@@ -31,8 +31,7 @@ const CERTIFICATES: &str = "/Certificates";
 /// How long an insert waits for its image before it answers with a task. Some clients give up at 10 s.
 const INSERT_WAIT: Duration = Duration::from_secs(8);
 
-/// The guest cannot tell them apart, so an image is uploaded whichever is asked for.
-const METHODS: [&str; 2] = ["Stream", "Upload"];
+const METHODS: [Method; 2] = [Method::Stream, Method::Upload];
 
 /// A drive's id, its name and its kinds of media.
 fn describe(slot: Slot) -> (&'static str, &'static str, &'static [&'static str]) {
@@ -90,7 +89,7 @@ fn render(service: &Service, slot: Slot, path: &str, may_insert: bool) -> Resour
         "Inserted": status.is_inserted,
         "WriteProtected": true,
         "ConnectedVia": if source.is_some() { "URI" } else { "NotConnected" },
-        "TransferMethod": "Upload",
+        "TransferMethod": service.machine.drive(slot).method(),
         "TransferProtocolType": source.map(|source| source.protocol),
         "UserName": source.and_then(|source| Some(&source.login.as_ref()?.username)),
         "Password": null,
@@ -125,18 +124,24 @@ fn take_change(body: &mut Body) -> Result<Change, RedfishError> {
     let login = take_login(body, "UserName")?;
     let protocol =
         body.take("TransferProtocolType", |value| value.or_none(|value| value.one_of(&Protocol::ALL)))?;
-    body.take("TransferMethod", |value| value.or_none(|value| value.one_of(&METHODS)))?;
+    let method = body.take("TransferMethod", |value| value.or_none(|value| value.one_of(&METHODS)))?;
+    let method = method.flatten().unwrap_or_default();
     body.take("WriteProtected", |value| {
         value.exactly(&json!(true), "true, as the drive is a CD-ROM or a locked stick")
     })?;
 
-    let describes_an_image = login.is_some() || protocol.flatten().is_some();
+    let describes_an_image = login.is_some() || protocol.flatten().is_some() || method == Method::Stream;
     let parse = |text: &str| Source::parse(text, protocol.flatten(), login);
     let source = body.take("Image", |value| value.or_none(|value| value.parse(parse)))?;
     if describes_an_image && source.is_none() {
         return Err(RedfishError::Missing(body.field("Image")));
     }
-    Ok(Change { source, is_inserted: body.take("Inserted", Member::boolean)?, verifies_certificate: None })
+    Ok(Change {
+        source,
+        method,
+        is_inserted: body.take("Inserted", Member::boolean)?,
+        verifies_certificate: None,
+    })
 }
 
 async fn insert(

@@ -199,7 +199,7 @@ fn classify_download<'a>(url: &'a str, cause: &'a DownloadError, parameter: [&'a
         DownloadError::Answer(status) => match status.as_u16() {
             404 | 410 => (BAD, "ResourceMissingAtURI", vec![url]),
             401 | 403 => (BAD, "ResourceAtUriUnauthorized", vec![url, status.as_str()]),
-            408 | 429 | 500.. => (UNAVAILABLE, "CouldNotEstablishConnection", vec![url]),
+            _ if cause.may_pass() => (UNAVAILABLE, "CouldNotEstablishConnection", vec![url]),
             _ => (BAD, "ResourceAtUriInUnknownFormat", vec![url]),
         },
         DownloadError::Unusable(_) | DownloadError::TooLarge(_) => {

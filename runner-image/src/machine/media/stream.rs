@@ -1,0 +1,198 @@
+//! An image that is fetched in parts, as the guest reads it. Each part is kept, in its place in a sparse file.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use crate::machine::boot_order::Slot;
+use crate::machine::events::{Event, EventStream};
+use crate::machine::outbound::{Download, DownloadError, Edition};
+use crate::store::{check_free_space, in_background};
+
+/// The least that is fetched.
+pub(super) const CHUNK_BYTES: u64 = 256 << 10;
+/// The most, in chunks. A guest that reads on and on gets there by doubling.
+const MAX_RUN: usize = 16;
+/// The doubling goes on only while a part takes less than this.
+const QUICK: Duration = Duration::from_secs(1);
+/// Bounds one part, with its retries. Guests give up on a drive after 30 s, and QEMU cannot pause during a read.
+const PART_TIMEOUT: Duration = Duration::from_secs(15);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// For how long after a failure the reads fail at once, so that those in the queue behind it do not each wait too.
+const REST: Duration = Duration::from_secs(5);
+
+/// The image that each drive is streaming, if it is.
+#[derive(Clone, Default)]
+pub(crate) struct Streams(Arc<parking_lot::Mutex<[Option<Arc<Stream>>; 2]>>);
+
+impl Streams {
+    pub fn of(&self, slot: Slot) -> Option<Arc<Stream>> {
+        self.0.lock()[slot as usize].clone()
+    }
+
+    /// The earlier one fetches no more.
+    pub(super) fn set(&self, slot: Slot, stream: Option<Arc<Stream>>) {
+        let earlier = std::mem::replace(&mut self.0.lock()[slot as usize], stream);
+        earlier.inspect(|stream| stream.end());
+    }
+}
+
+pub(crate) struct Stream {
+    file: Arc<File>,
+    edition: Edition,
+    /// As the holder named it, and where its redirects first led. Mirrors differ in their validators, so the second
+    /// is asked first. But a signed URL expires.
+    named: Download,
+    found: Download,
+    progress: tokio::sync::Mutex<Progress>,
+    ejected: CancellationToken,
+    events: Arc<EventStream>,
+    runtime: Handle,
+}
+
+struct Progress {
+    /// For each chunk.
+    is_here: Vec<bool>,
+    /// The chunks of the last part, and how many may follow right behind it.
+    last: Range<usize>,
+    next_run: usize,
+    failure: Option<(Instant, DownloadError)>,
+}
+
+impl Progress {
+    /// The chunks to fetch next, unless all that are `needed` are here.
+    fn next_part(&self, needed: Range<usize>) -> Option<Range<usize>> {
+        let first = needed.clone().find(|chunk| !self.is_here[*chunk])?;
+        let ahead = if first == self.last.end { self.next_run } else { 1 };
+        let most = (needed.end - first).max(ahead).min(MAX_RUN);
+        let missing = self.is_here[first..].iter().take(most).take_while(|is_here| !**is_here);
+        Some(first..first + missing.count())
+    }
+}
+
+impl Stream {
+    /// `file` must be empty.
+    pub(super) fn new(
+        file: File,
+        edition: Edition,
+        [named, found]: [Download; 2],
+        events: Arc<EventStream>,
+    ) -> io::Result<Self> {
+        file.set_len(edition.length)?;
+        let is_here = vec![false; edition.length.div_ceil(CHUNK_BYTES) as usize];
+        Ok(Self {
+            file: file.into(),
+            edition,
+            named,
+            found,
+            progress: Progress { is_here, last: 0..0, next_run: 1, failure: None }.into(),
+            ejected: CancellationToken::new(),
+            events,
+            runtime: Handle::current(),
+        })
+    }
+
+    pub fn length(&self) -> u64 {
+        self.edition.length
+    }
+
+    /// It blocks. Past the image's end there are zeros.
+    pub fn read(self: &Arc<Self>, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        let start = offset.min(self.length());
+        let end = offset.saturating_add(bytes.len() as u64).min(self.length());
+        let stream = Arc::clone(self);
+        let fetch = self.runtime.spawn(async move { stream.fetch(start..end).await });
+        futures::executor::block_on(fetch)?.map_err(io::Error::other)?;
+        let (inside, beyond) = bytes.split_at_mut((end - start) as usize);
+        beyond.fill(0);
+        self.file.read_exact_at(inside, start)
+    }
+
+    /// Fetches all that the guest has not read yet.
+    pub(super) async fn complete(&self) -> Result<(), DownloadError> {
+        self.fetch(0..self.length()).await
+    }
+
+    /// Fails the reads that wait for a part, and all that would.
+    pub(super) fn end(&self) {
+        self.ejected.cancel();
+    }
+
+    async fn fetch(&self, bytes: Range<u64>) -> Result<(), DownloadError> {
+        let mut needed = (bytes.start / CHUNK_BYTES) as usize..bytes.end.div_ceil(CHUNK_BYTES) as usize;
+        let mut progress = self.progress.lock().await;
+        while let Some(part) = progress.next_part(needed.clone()) {
+            if let Some((_, cause)) = progress.failure.as_ref().filter(|(time, _)| time.elapsed() < REST) {
+                return Err(cause.clone());
+            }
+            let began = Instant::now();
+            let fetched = self.ejected.run_until_cancelled(self.fetch_part(part.clone())).await;
+            if let Err(cause) = fetched.ok_or(DownloadError::Cancelled)? {
+                let url = self.named.source.to_string();
+                self.events.record(Event::ImageUnreadable { url, cause: cause.to_string() });
+                progress.failure = Some((Instant::now(), cause.clone()));
+                return Err(cause);
+            }
+            progress.is_here[part.clone()].fill(true);
+            progress.next_run = if began.elapsed() < QUICK { part.len() * 2 } else { part.len().div_ceil(2) };
+            needed.start = part.end;
+            progress.last = part;
+        }
+        Ok(())
+    }
+
+    async fn fetch_part(&self, chunks: Range<usize>) -> Result<(), DownloadError> {
+        let range = chunks.start as u64 * CHUNK_BYTES..(chunks.end as u64 * CHUNK_BYTES).min(self.length());
+        let deadline = Instant::now() + PART_TIMEOUT;
+        let silent = || DownloadError::Unreachable(format!("a part of it did not come in {PART_TIMEOUT:?}"));
+        let mut download = &self.found;
+        let bytes = loop {
+            let part = timeout_at(deadline, download.part(range.clone(), &self.edition)).await;
+            match part.map_err(|_| silent())? {
+                Ok(bytes) => break bytes,
+                Err(cause) if cause.may_pass() && Instant::now() + 2 * RETRY_PAUSE < deadline => {
+                    sleep(RETRY_PAUSE).await;
+                }
+                Err(DownloadError::Answer(_)) if download.source != self.named.source => {
+                    download = &self.named
+                }
+                Err(cause) => return Err(cause),
+            }
+        };
+        let file = Arc::clone(&self.file);
+        let write = move || {
+            check_free_space(&file, bytes.len() as u64)?;
+            file.write_all_at(&bytes, range.start)
+        };
+        Ok(in_background(write).await?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_has_what_is_needed_and_missing_and_reads_ahead_only_behind_the_last() {
+        let mut progress = Progress { is_here: vec![false; 100], last: 10..12, next_run: 4, failure: None };
+        progress.is_here[10..12].fill(true);
+        progress.is_here[40] = true;
+        for (needed, part) in [
+            (10..12, None),
+            (11..13, Some(12..16)),
+            (20..21, Some(20..21)),
+            (38..45, Some(38..40)),
+            (50..100, Some(50..50 + MAX_RUN)),
+            (99..100, Some(99..100)),
+        ] {
+            assert_eq!(progress.next_part(needed), part);
+        }
+    }
+}
