@@ -2,7 +2,10 @@
 //!
 //! Nothing is paused for it: the operator refills the pool whenever it sees fit.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
@@ -15,8 +18,9 @@ use tokio::{
 
 use crate::{
     caller::{Caller, Claimed},
-    cluster::{self, NAMESPACE, PATIENCE, USER, eventually},
-    operator, peers,
+    cluster::{self, LIMITED_USER, NAMESPACE, PATIENCE, USER, eventually},
+    operator::{self, Fleet},
+    peers,
     report::{Latencies, Rate, Report},
     settings::AllocSettings,
     stand_ins::{
@@ -26,9 +30,14 @@ use crate::{
     },
 };
 
-/// The two sizes of the pool.
+/// The sizes of the pool. The bursts are at the second.
 const SMALL: usize = 10;
 const LARGE: usize = 1000;
+pub const HUGE: usize = 10_000;
+
+/// The pool of real runners, and how many allocs are timed on it.
+const REAL: usize = 4;
+const REAL_ROUNDS: usize = 60;
 
 /// Timed rounds of one PATCH and one alloc at each size, and the rounds before them that open connections.
 const ROUNDS: usize = 200;
@@ -48,7 +57,7 @@ const SETTLING: Duration = Duration::from_millis(50);
 pub async fn run(settings: &AllocSettings) -> Result<Report> {
     let admin = cluster::connect(&settings.cluster, "admin").await?;
     eprintln!("Installing the operator");
-    operator::install(settings, &admin, SMALL).await?;
+    operator::install(settings, &admin, Fleet::StandIns(SMALL)).await?;
     nodes::create(&admin, settings.runner_network).await?;
 
     let runners = Runners::new(settings.runner_network)?;
@@ -58,7 +67,8 @@ pub async fn run(settings: &AllocSettings) -> Result<Report> {
     stand_ins.spawn(runners.clone().serve(operator::authority(&admin).await?));
     stand_ins.spawn(kubelet::run(Api::namespaced(admin.clone(), NAMESPACE), runners, counter));
 
-    let bench = Bench { caller: Caller::new(cluster::connect(&settings.cluster, USER).await?), census };
+    let caller = async |user| cluster::connect(&settings.cluster, user).await.map(Caller::new);
+    let bench = Bench { caller: caller(USER).await?, limited: caller(LIMITED_USER).await?, census };
     tokio::select! {
         biased;
         Some(ended) = stand_ins.join_next() => {
@@ -71,6 +81,8 @@ pub async fn run(settings: &AllocSettings) -> Result<Report> {
 
 struct Bench {
     caller: Caller,
+    /// One that has a quota.
+    limited: Caller,
     census: watch::Receiver<Census>,
 }
 
@@ -78,14 +90,72 @@ impl Bench {
     async fn measure(&self, settings: &AllocSettings, admin: &Client) -> Result<Report> {
         self.settle(SMALL).await?;
         peers::create(admin, CLIENTS, settings.runner_network).await?;
-        let small = self.latencies(SMALL).await?;
+        let small = self.latencies(SMALL, &self.caller).await?;
+        let with_quota = self.latencies(SMALL, &self.limited).await?;
+
+        self.empty(settings, admin).await?;
+        operator::install(settings, admin, Fleet::Real(REAL)).await?;
+        let real = self.real_latencies().await?;
+        self.empty(settings, admin).await?;
 
         eprintln!("Growing the pool to {LARGE}");
-        operator::install(settings, admin, LARGE).await?;
-        let large = self.latencies(LARGE).await?;
+        operator::install(settings, admin, Fleet::StandIns(LARGE)).await?;
+        let large = self.latencies(LARGE, &self.caller).await?;
         let (patches, allocs, sustained) = self.rates().await?;
         self.settle(LARGE).await?;
-        Ok(Report { small, large, patches, allocs, sustained, memory: operator::memory(admin).await? })
+        let memory = operator::memory(admin).await?;
+
+        eprintln!("Growing the pool to {HUGE}");
+        operator::install(settings, admin, Fleet::StandIns(HUGE)).await?;
+        let huge = self.latencies(HUGE, &self.caller).await?;
+        let huge_memory = operator::memory(admin).await?;
+        Ok(Report { small, with_quota, real, large, huge, patches, allocs, sustained, memory, huge_memory })
+    }
+
+    /// Or the next kind of runner would only roll out over this one.
+    async fn empty(&self, settings: &AllocSettings, admin: &Client) -> Result<()> {
+        operator::install(settings, admin, Fleet::StandIns(0)).await?;
+        self.settle(0).await
+    }
+
+    async fn wait_for_api(&self, caller: &Caller) -> Result<()> {
+        eventually("the API and the caller's rights", async || {
+            self.caller.patch(0).await?;
+            caller.dealloc("unused").await
+        })
+        .await
+    }
+
+    /// Each alloc comes as soon as a runner is warm. So the pool is all but empty, and the node is always starting
+    /// runners and ending others.
+    async fn real_latencies(&self) -> Result<Latencies> {
+        self.settle(REAL).await?;
+        self.wait_for_api(&self.caller).await?;
+        eprintln!("Timing {REAL_ROUNDS} allocs of real runners, while their pool refills");
+        let mut latencies = Latencies::default();
+        let mut taken = HashSet::new();
+        for round in 0..REAL + REAL_ROUNDS {
+            let mut census = self.census.clone();
+            let warm = census.wait_for(|census| !census.warm.is_subset(&taken));
+            drop(timeout(PATIENCE, warm).await.context("no real runner became warm")??);
+            sleep(SETTLING).await;
+            let claimed = self.round(&self.caller, (round >= REAL).then_some(&mut latencies)).await?;
+            taken.insert(claimed.pod);
+        }
+        Ok(latencies)
+    }
+
+    /// One PATCH, one alloc and its dealloc.
+    async fn round(&self, caller: &Caller, timings: Option<&mut Latencies>) -> Result<Claimed> {
+        // The first request after a pause is slower. That must not be the one that allocs are judged by.
+        self.caller.patch(0).await?;
+        let patch = self.caller.patch(0).await?;
+        let claimed = caller.alloc().await?;
+        if let Some(timings) = timings {
+            timings.patches.push(patch);
+            timings.allocs.push(claimed.took);
+        }
+        caller.dealloc(&claimed.key).await.map(|()| claimed)
     }
 
     /// Waits until there are exactly `size` runner pods, all of them warm.
@@ -105,27 +175,14 @@ impl Bench {
         Ok(())
     }
 
-    async fn latencies(&self, size: usize) -> Result<Latencies> {
+    async fn latencies(&self, size: usize, caller: &Caller) -> Result<Latencies> {
         self.settle(size).await?;
-        eventually("the API and the caller's rights", async || {
-            self.caller.patch(0).await?;
-            self.caller.dealloc("unused").await
-        })
-        .await?;
-
+        self.wait_for_api(caller).await?;
         eprintln!("Timing {ROUNDS} allocs at {size} warm pods");
-        let mut latencies = Latencies { pool_size: size, ..Latencies::default() };
+        let mut latencies = Latencies::default();
         for round in 0..WARM_UP_ROUNDS + ROUNDS {
             self.settle(size).await?;
-            // The first request after a pause is slower. That must not be the one that allocs are judged by.
-            self.caller.patch(0).await?;
-            let patch = self.caller.patch(0).await?;
-            let claimed = self.caller.alloc().await?;
-            if round >= WARM_UP_ROUNDS {
-                latencies.patches.push(patch);
-                latencies.allocs.push(claimed.took);
-            }
-            self.caller.dealloc(&claimed.key).await?;
+            let claimed = self.round(caller, (round >= WARM_UP_ROUNDS).then_some(&mut latencies)).await?;
             self.gone(&[claimed]).await?;
         }
         Ok(latencies)

@@ -18,8 +18,11 @@ pub const NAMESPACE: &str = "playpen";
 /// The caller, who has no rights but those that the chart and the peers' Role give.
 pub const USER: &str = "alice";
 
-/// Bounds each wait for the cluster. Filling the large pool on a busy machine takes longest.
-pub const PATIENCE: Duration = Duration::from_secs(5 * 60);
+/// One whom the chart's values give a quota.
+pub const LIMITED_USER: &str = "bob";
+
+/// Bounds each wait for the cluster. Filling the largest pool on a busy machine takes longest.
+pub const PATIENCE: Duration = Duration::from_secs(20 * 60);
 
 pub fn kubeconfig(state: &Path, user: &str) -> PathBuf {
     state.join(format!("{user}.kubeconfig"))

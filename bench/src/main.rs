@@ -19,7 +19,7 @@ use clap::Parser;
 use crate::settings::AllocSettings;
 
 /// Bounds a whole run.
-const DEADLINE: Duration = Duration::from_secs(30 * 60);
+const DEADLINE: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Parser)]
 #[command(about = "Run this through hack/bench")]

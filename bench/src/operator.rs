@@ -13,6 +13,7 @@ use tokio::process::Command;
 use crate::{
     cluster::{NAMESPACE, eventually, kubeconfig},
     settings::AllocSettings,
+    stand_ins::nodes,
 };
 
 const NAME: &str = "playpen-operator";
@@ -25,13 +26,27 @@ pub struct Memory {
     pub peak_mib: f64,
 }
 
-/// Installs or upgrades the chart with this many warm machines, and waits until only new replicas run.
-pub async fn install(settings: &AllocSettings, admin: &Client, warm: usize) -> Result<()> {
+/// What the pool's runners are, and how many.
+pub enum Fleet {
+    StandIns(usize),
+    Real(usize),
+}
+
+/// Installs or upgrades the chart, and waits until only new replicas run.
+pub async fn install(settings: &AllocSettings, admin: &Client, fleet: Fleet) -> Result<()> {
     let mut helm = Command::new("helm");
     helm.args(["upgrade", "--install", "playpen"]).arg(&settings.chart);
     helm.arg("--kubeconfig").arg(kubeconfig(&settings.cluster, "admin"));
     helm.args(["--namespace", NAMESPACE, "--create-namespace", "--values"]).arg(&settings.values);
+    let (Fleet::StandIns(warm) | Fleet::Real(warm)) = fleet;
     helm.arg(format!("--set=runner.amd64Count={warm}"));
+    // Each kind of runner has its own kind of node.
+    helm.arg(match fleet {
+        Fleet::StandIns(_) => format!("--set=runner.amd64NodeArchitecture={}", nodes::ARCHITECTURE),
+        Fleet::Real(_) => {
+            format!("--set=runner.controlPlaneTolerations=true,runner.amd64NodeArchitecture={}", nodes::HOSTS)
+        }
+    });
     let status = helm.stdout(Stdio::null()).kill_on_drop(true).status().await.context("cannot run helm")?;
     ensure!(status.success(), "helm could not install the chart");
 

@@ -12,11 +12,12 @@ pub enum Target {
 }
 
 /// Takes each figure's name, its value and its target. A missed target is marked, and is no error.
-pub fn print(figures: Vec<(String, f64, Option<Target>)>) {
+pub fn print(figures: impl IntoIterator<Item = (impl Into<String>, f64, Option<Target>)>) {
     let mut table = Table::new();
     let mut json = Map::new();
     table.load_style(presets::NOTHING).set_header(["FIGURE", "VALUE", "TARGET"]);
     for (name, value, target) in figures {
+        let name = name.into();
         let verdict = |met| if met { "met" } else { "MISSED" };
         let target = match target {
             Some(Target::AtMost(most)) => format!("at most {most}: {}", verdict(value <= most)),

@@ -1,4 +1,4 @@
-//! Reports each scheduled runner pod Ready, finishes deletions, and counts the pool.
+//! Reports each runner pod of a stand-in node Ready, finishes deletions, and counts the pool.
 
 use std::{collections::HashSet, net::Ipv4Addr, sync::Arc};
 
@@ -14,7 +14,7 @@ use playpen_api::labels;
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::runners::Runners;
+use super::{nodes, runners::Runners};
 
 /// Selects runner pods.
 pub const SELECTOR: &str = "app.kubernetes.io/name=playpen-runner";
@@ -77,13 +77,14 @@ pub async fn run(pods: Api<Pod>, runners: Arc<Runners>, census: watch::Sender<Ce
 
 async fn advance(pods: &Api<Pod>, runners: &Runners, pod: &Pod) -> Result<()> {
     let name = pod.name_any();
-    let scheduled = pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some());
+    let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref());
+    if node.is_none_or(|node| !node.starts_with(nodes::PREFIX)) {
+        return Ok(());
+    }
     let started = pod.status.as_ref().is_some_and(|status| status.pod_ip.is_some());
     let written = match pod.metadata.deletion_grace_period_seconds {
         Some(1..) => pods.delete(&name, &DeleteParams::default().grace_period(0)).await.map(drop),
-        None if scheduled && !started => {
-            report_ready(pods, &name, runners.start(pod.uid().unwrap_or_default())?).await
-        }
+        None if !started => report_ready(pods, &name, runners.start(pod.uid().unwrap_or_default())?).await,
         _ => Ok(()),
     };
     match written {

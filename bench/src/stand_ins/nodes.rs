@@ -11,20 +11,28 @@ use kube::{
 };
 use serde_json::{from_value, json};
 
-/// Each has the 80 default host ports, so these hold the large pool and a burst of claims.
-const COUNT: u32 = 20;
+use crate::alloc::HUGE;
+
+/// Each has the 80 default host ports, so these hold the largest pool with room to spare.
+const COUNT: u32 = (HUGE / 70) as u32;
 
 /// How often each node renews its Lease, as a kubelet does.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
+/// That of the real node, and the other one, which these say that they have.
+pub const HOSTS: &str = if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" };
+pub const ARCHITECTURE: &str = if cfg!(target_arch = "x86_64") { "arm64" } else { "amd64" };
+
+pub const PREFIX: &str = "stand-in-";
+
 pub fn name(index: u32) -> String {
-    format!("stand-in-{index}")
+    format!("{PREFIX}{index}")
 }
 
 /// The nodes take the first addresses of `network`.
 pub async fn create(admin: &Client, network: Ipv4Addr) -> Result<()> {
     let room = json!({"cpu": "256", "memory": "1Ti", "ephemeral-storage": "4Ti", "pods": "110"});
-    let labels = json!({"kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux"});
+    let labels = json!({"kubernetes.io/arch": ARCHITECTURE, "kubernetes.io/os": "linux"});
     for index in 0..COUNT {
         let name = name(index);
         let now = Timestamp::now();

@@ -52,10 +52,10 @@ pub fn run(settings: &Settings) -> Result<()> {
 
     let [cold, claim] =
         [cold, claims].map(|times| median(times[1..].iter().map(|time| time.as_secs_f64() * 1e3).collect()));
-    playpen_bench_figures::print(vec![
-        ("claim_ms".into(), claim, None),
-        ("cold_ms".into(), cold, None),
-        ("cold_over_claim".into(), cold / claim, Some(Target::AtLeast(20.0))),
+    playpen_bench_figures::print([
+        ("claim_ms", claim, None),
+        ("cold_ms", cold, None),
+        ("cold_over_claim", cold / claim, Some(Target::AtLeast(20.0))),
     ]);
     Ok(())
 }

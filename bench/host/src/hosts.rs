@@ -98,7 +98,7 @@ impl Host {
         child.map(Daemon).with_context(|| format!("cannot start `{line}`"))
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut command = Command::new(words.next().unwrap_or_default());
         self.namespace.enter(command.args(words));

@@ -77,13 +77,13 @@ pub fn run(settings: &Settings) -> Result<()> {
     let ours = median(ours);
     let shaped = median(shaped);
     let stock = median(stock);
-    print(vec![
-        ("ready_ms".into(), ours, None),
-        ("stock_ms".into(), stock, None),
-        ("over_stock".into(), stock / ours, Some(Target::AtLeast(2.0))),
-        ("shaped_ms".into(), shaped, None),
-        ("shaped_over_default".into(), shaped / ours, Some(Target::AtMost(1.5))),
-        ("runner_rss_mib".into(), largest_mib("runner")?, Some(Target::AtMost(24.0))),
+    print([
+        ("ready_ms", ours, None),
+        ("stock_ms", stock, None),
+        ("over_stock", stock / ours, Some(Target::AtLeast(2.0))),
+        ("shaped_ms", shaped, None),
+        ("shaped_over_default", shaped / ours, Some(Target::AtMost(1.5))),
+        ("runner_rss_mib", largest_mib("runner")?, Some(Target::AtMost(24.0))),
     ]);
     Ok(())
 }

@@ -2,9 +2,9 @@
 
 use playpen_bench_figures::Target;
 
-use crate::stacks::Stack;
+use super::stacks::Stack;
+use super::traffic::Sample;
 use crate::statistics::median;
-use crate::traffic::Sample;
 
 #[derive(Default)]
 pub struct Report(Vec<(Stack, Sample)>);
@@ -30,8 +30,8 @@ impl Report {
     pub fn figures(&self) -> Vec<(String, f64, Option<Target>)> {
         let over = |stack| self.rate(Stack::Playpen) / self.rate(stack);
         let ratios = [
-            ("over_stock_vxlan", over(Stack::StockVxlan), Target::AtLeast(8.0)),
-            ("over_plain_wireguard", over(Stack::PlainWireguard), Target::AtLeast(1.6)),
+            ("over_stock_vxlan", over(Stack::StockVxlan), Target::AtLeast(9.5)),
+            ("over_plain_wireguard", over(Stack::PlainWireguard), Target::AtLeast(1.75)),
             ("rtt_over_stock", self.rtt(Stack::Playpen) / self.rtt(Stack::StockVxlan), Target::AtMost(1.0)),
             (
                 "watching_percent",

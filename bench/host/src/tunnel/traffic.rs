@@ -5,9 +5,9 @@ use std::fmt;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use super::watching::Watching;
 use crate::hosts::{Hosts, eventually};
 use crate::statistics::median;
-use crate::watching::Watching;
 
 const PINGS: usize = 50;
 /// Bounds how much longer than planned a transfer may take, in seconds.

@@ -76,7 +76,7 @@ async fn measure_full(guest: &mut impl Guest, rounds: u8) -> Result<FullTimes> {
 pub fn run(settings: &Settings) -> Result<()> {
     let server = LocalServer::start(&settings.binary, 0)?;
     server.wait_for_rest()?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(compare(&server, settings))
+    crate::machine::block_on(compare(&server, settings))
 }
 
 async fn compare(server: &LocalServer, Settings { image, rounds, .. }: &Settings) -> Result<()> {
@@ -115,6 +115,6 @@ async fn compare(server: &LocalServer, Settings { image, rounds, .. }: &Settings
         ("disk_ms", full.disk, None),
         ("peer_disk_ms", peer.disk, None),
     ];
-    print(figures.map(|(name, value, target)| (name.into(), value, target)).into());
+    print(figures);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Many cycles of claim, connect and release, and what they leave behind.
+//! Many cycles of claim, use and release, and what they leave behind.
 //!
 //! In the namespaces that `hack/bench` gives it, `/proc` shows all that it has started and nothing else.
 
@@ -34,8 +34,11 @@ pub fn run(&Settings { ref binary, cycles }: &Settings) -> Result<()> {
     let server = LocalServer::start(binary, AT_ONCE)?;
     let started = Instant::now();
     server.wait_for_rest()?;
-    // A client makes this once, and keeps it.
-    fs::create_dir_all(server.folder.path().join(".local/state/playpen/keys"))?;
+    fs::write(server.folder.path().join("lab.yaml"), LAB)?;
+    // A client makes these once, and keeps them.
+    for name in ["keys", "labs"] {
+        fs::create_dir_all(server.folder.path().join(".local/state/playpen").join(name))?;
+    }
     let before = census(&server)?;
     let early_mib = work(&server, 1..=cycles / 5)?;
     let late_mib = work(&server, cycles / 5 + 1..=cycles)?;
@@ -52,13 +55,7 @@ pub fn run(&Settings { ref binary, cycles }: &Settings) -> Result<()> {
         ("cycles", cycles.into(), None),
         ("seconds", started.elapsed().as_secs_f64(), None),
     ];
-    print(
-        figures
-            .map(|(name, value, target)| (name.to_owned(), value, target))
-            .into_iter()
-            .chain(leaks)
-            .collect(),
-    );
+    print(figures.map(|(name, value, target)| (name.to_owned(), value, target)).into_iter().chain(leaks));
     Ok(())
 }
 
@@ -78,20 +75,47 @@ fn work(server: &LocalServer, cycles: RangeInclusive<u16>) -> Result<f64> {
     largest_mib("serve")
 }
 
-/// Each asks the BMC through its tunnel. Every second has a key, which is stored meanwhile, and every fifth gives
-/// back a machine that is running.
+/// The cycles take turns at these scripts, each with what it must print. `$key` is new each time.
+const JOBS: [(&str, &str); 10] = [
+    PLAIN,
+    WITH_KEY,
+    ("playpen run -q -- sh -ec 'playpen power on; playpen power'", "on"),
+    ("playpen run -q --lab lab.yaml -- playpen power --machine 1", "off"),
+    PLAIN,
+    (
+        r#"playpen run -q -- sh -ec 'ipmitool -I lanplus -C 17 -H "$PLAYPEN_BMC_ADDRESS" -U "$PLAYPEN_REDFISH_USERNAME" \
+            -P "$PLAYPEN_REDFISH_PASSWORD" power status'"#,
+        "Chassis Power is off",
+    ),
+    WITH_KEY,
+    (
+        "playpen run -q --lab lab.yaml -- sh -ec 'playpen power on --machine 0; playpen snapshot save a
+            playpen power off --machine 0; playpen snapshot restore a; playpen power --machine 0'",
+        "on",
+    ),
+    (
+        "playpen up -q --key $key >/dev/null; playpen exec --key $key -- playpen power; playpen down -q --key $key",
+        "off",
+    ),
+    (
+        "playpen up -q --local --key $key --lab lab.yaml >/dev/null; playpen power --key $key --machine 1
+        playpen down -q --key $key",
+        "off",
+    ),
+];
+const PLAIN: (&str, &str) = ("playpen run -q -- playpen power", "off");
+const WITH_KEY: (&str, &str) = ("playpen run -q --key $key -- playpen power", "off");
+
+const LAB: &str = "{networks: [{name: a}, {name: b}],
+    machines: [{count: 2, memory: 256Mi, nics: [{network: a}, {network: b}], disks: [{}, {bus: scsi}]}]}";
+
 fn cycle(server: &LocalServer, number: u16) -> Result<()> {
-    let mut run = server.playpen(&["run", "--quiet"]);
-    run.args(number.is_multiple_of(2).then(|| format!("--key=soak-{number}")));
-    let (script, expected) = if number.is_multiple_of(5) {
-        (r#""$0" power on && "$0" power"#, "on\n")
-    } else {
-        (r#""$0" power"#, "off\n")
-    };
-    let playpen = run.get_program().to_owned();
-    run.args(["--", "sh", "-c", script]).arg(playpen);
-    let answer = output_in_time(run)?;
-    ensure!(answer == expected, "the BMC said {answer:?}");
+    let (script, expected) = JOBS[usize::from(number) % JOBS.len()];
+    let script = format!(r#"PATH=${{0%/*}}:$PATH key=soak-{number}; {script}"#);
+    let mut shell = server.command("sh", &["-ec", &script]);
+    shell.arg(server.playpen(&[]).get_program());
+    let answer = output_in_time(shell)?;
+    ensure!(answer.trim_end() == expected, "`{script}` said {answer:?}");
     if number.is_multiple_of(50) {
         eprintln!("cycle {number}");
     }

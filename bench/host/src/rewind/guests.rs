@@ -5,8 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use playpen_api::lab::LabSpec;
-use playpen_client::{Client, Console, Lab, Reset};
+use playpen_client::{Console, Lab, Reset};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -14,7 +13,8 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
 use crate::hosts::succeed;
-use crate::server::{LocalServer, processes};
+use crate::machine::{self, QEMU, RunningQemu};
+use crate::server::LocalServer;
 
 const DEADLINE: Duration = Duration::from_secs(600);
 
@@ -55,9 +55,9 @@ pub struct Board {
 
 impl Lent {
     pub async fn claim(server: &LocalServer, memory: &str, image: &Path) -> Result<Self> {
-        let lab = json!({"machines": [{"memory": memory, "disks": [{"size": "2Gi", "image": image}]}]});
-        let client = Client::from_kubeconfig(Some(&server.folder.path().join("kubeconfig")), None).await?;
-        let lab = client.claim_lab(&LabSpec::read(lab.to_string().as_bytes())?.into()).await?;
+        let lab =
+            machine::claim(server, json!({"memory": memory, "disks": [{"size": "2Gi", "image": image}]}))
+                .await?;
         let console = lab.connection().bmc()?.console().await?;
         Ok(Self { lab, console, playpen: server.playpen(&[]).get_program().into() })
     }
@@ -69,20 +69,10 @@ impl Lent {
 
     /// It must be on.
     pub fn board(&self) -> Result<Board> {
-        let is_qemu =
-            |process: &PathBuf| process.join("exe").read_link().is_ok_and(|exe| exe.ends_with(QEMU));
-        let qemu = processes()?.into_iter().find(is_qemu).context("found no QEMU")?;
-        let line = std::fs::read_to_string(qemu.join("cmdline"))?;
-        let words = Vec::from_iter(line.split('\0'));
-        let is_board = |pair: &&[&str]| match **pair {
-            ["-accel" | "-cpu" | "-smp" | "-m" | "-boot", _] => true,
-            ["-machine", value] => !value.starts_with("memory-backend"),
-            ["-drive", value] => value.contains("readonly=on"),
-            _ => false,
-        };
+        let qemu = RunningQemu::find()?;
         Ok(Board {
-            options: words.windows(2).filter(is_board).flatten().map(|word| (*word).into()).collect(),
-            variables: std::fs::read(qemu.join("cwd/uefi-variables.fd"))?,
+            options: qemu.board(),
+            variables: std::fs::read(qemu.process.join("cwd/uefi-variables.fd"))?,
         })
     }
 
@@ -116,8 +106,6 @@ impl Guest for Lent {
         Ok(seen)
     }
 }
-
-const QEMU: &str = "qemu-system-x86_64";
 
 /// It has the board, the screen and the disk, and none of the other devices that it would have to save.
 pub struct Plain {

@@ -7,8 +7,8 @@ use base64::prelude::*;
 use playpen_tunnel::{Config, Tunnel, inner_mtu};
 use x25519_dalek::{PublicKey, StaticSecret};
 
+use super::watching::Watching;
 use crate::hosts::{Daemon, Host, Hosts, PATH_MTU, eventually};
-use crate::watching::Watching;
 
 const GUEST_MTU: u16 = 1500;
 const VNI: u32 = 12001;

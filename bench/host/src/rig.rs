@@ -70,18 +70,18 @@ pub fn run(settings: &Settings) -> Result<()> {
     let [call, peer_call] = both(|sample| sample.call_ms);
     let [ipmi, peer_ipmi] = both(|sample| sample.ipmi_ms);
     let [memory, peer_memory] = both(|sample| sample.memory_mib);
-    print(vec![
-        ("ready_ms".into(), ready, None),
-        ("peer_ready_ms".into(), peer_ready, None),
-        ("peer_over_ready".into(), peer_ready / ready, Some(Target::AtLeast(6.0))),
-        ("call_ms".into(), call, None),
-        ("peer_call_ms".into(), peer_call, None),
-        ("peer_over_call".into(), peer_call / call, Some(Target::AtLeast(10.0))),
-        ("ipmi_ms".into(), ipmi, None),
-        ("peer_ipmi_ms".into(), peer_ipmi, None),
-        ("peer_over_ipmi".into(), peer_ipmi / ipmi, Some(Target::AtLeast(5.0))),
-        ("memory_mib".into(), memory, None),
-        ("peer_memory_mib".into(), peer_memory, None),
+    print([
+        ("ready_ms", ready, None),
+        ("peer_ready_ms", peer_ready, None),
+        ("peer_over_ready", peer_ready / ready, Some(Target::AtLeast(6.0))),
+        ("call_ms", call, None),
+        ("peer_call_ms", peer_call, None),
+        ("peer_over_call", peer_call / call, Some(Target::AtLeast(10.0))),
+        ("ipmi_ms", ipmi, None),
+        ("peer_ipmi_ms", peer_ipmi, None),
+        ("peer_over_ipmi", peer_ipmi / ipmi, Some(Target::AtLeast(5.0))),
+        ("memory_mib", memory, None),
+        ("peer_memory_mib", peer_memory, None),
     ]);
     Ok(())
 }
