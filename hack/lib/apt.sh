@@ -42,7 +42,7 @@ apt_unpack() {
     die "apt-get could not download $1" "Fix what it reports above, and run this again."
   dpkg --extract "$folder"/*.deb "$folder"
   rm "$folder"/*.deb
-  find "$folder" -path "*/bin/*" -not -path "$folder/*/*/*/*" -type f \
+  find "$folder" -path "*bin/*" -not -path "$folder/*/*/*/*" -type f \
     -exec ln --symbolic --relative --force --target-directory "$CACHE/bin" {} +
 }
 
@@ -52,14 +52,18 @@ apt_private() {
   "$2" --config-file "$CACHE/apt/$1/apt.conf" "${@:3}"
 }
 
+# Prints the address of the Debian mirror that this machine uses.
+apt_mirror() {
+  [[ -n $(apt_distribution_sources) ]] || apt_update
+  apt_distribution_sources | awk '$3 !~ /-/ && !found++ { print $2 } END { exit !found }' ||
+    die "none of this machine's apt sources is a Debian mirror" "Add one, and run this again."
+}
+
 # apt_private_update ARCHITECTURE RELEASE: fetches the lists for apt_private, of that
-# release of Debian, from the mirror that this machine uses.
+# release of Debian.
 apt_private_update() {
   local state=$CACHE/apt/$1 mirror
-  [[ -n $(apt_distribution_sources) ]] || apt_update
-  mirror=$(apt_distribution_sources | awk '$3 !~ /-/ && !found++ { print $2 }')
-  [[ -n $mirror ]] || die "none of this machine's apt sources is a Debian mirror" "Add one, and run this again."
-
+  mirror=$(apt_mirror)
   mkdir -p "$state"/{lists/partial,empty}
   echo "deb $mirror $2 main" >"$state/sources.list"
   cat >"$state/apt.conf" <<CONFIG

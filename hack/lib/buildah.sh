@@ -1,9 +1,19 @@
 # shellcheck shell=bash
 # buildah, with its storage under target/hack. Needs base.sh.
 
+# shellcheck source=hack/lib/cross.sh
+source "$REPO/hack/lib/cross.sh"
+
 BUILDAH_STORAGE=$CACHE/buildah
-# shellcheck disable=SC2034 # used by the files that source this one
 IMAGES=$CACHE/images
+image_architecture=$(host_architecture)
+
+# make_images_for ARCHITECTURE: the other one's images have the same names, and so are kept apart.
+make_images_for() {
+  ! is_native "$1" || return 0
+  ensure_cross_tools "$1"
+  image_architecture=$1 BUILDAH_STORAGE+=-$1 IMAGES+=/$1
+}
 
 # Runs as root, because rootless buildah needs subordinate ids that many machines
 # lack. In a mount namespace, our storage stands in for the machine's. So nothing
@@ -17,7 +27,7 @@ run_buildah() {
   printf '[network]\nnetwork_config_dir = "%s"\n' "$home/networks" >"$BUILDAH_STORAGE/containers.conf"
 
   # shellcheck disable=SC2016 # for the inner shell
-  as_root unshare --mount sh -c 'mount --bind -o X-mount.mkdir "$1" "$2" && shift 2 && exec "$@"' \
+  as_root_for "$image_architecture" sh -c 'mount --bind -o X-mount.mkdir "$1" "$2" && shift 2 && exec "$@"' \
     sh "$BUILDAH_STORAGE" "$home" \
     env CONTAINERS_CONF="$home/containers.conf" TMPDIR="$home/tmp" BUILDAH_ISOLATION=chroot \
     buildah --root "$home/$driver" --runroot "$home/run" --storage-driver "$driver" "$@"
@@ -33,7 +43,7 @@ image_from_root() {
   shift 2
   container=$(run_buildah from scratch)
   quietly run_buildah add "$container" "$root" /
-  run_buildah config --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$@" "$container"
+  run_buildah config --arch "$image_architecture" --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$@" "$container"
   quietly run_buildah commit --rm "$container" "$image"
 }
 
