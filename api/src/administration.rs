@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Invalid, Secret, body::Body, names};
+use crate::{Invalid, Secret, messages::body::Body, names};
 
 /// Ends anybody's claim. Its holder then gets a 410 that gives the reason.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]

@@ -51,7 +51,6 @@ pub struct Marks {
     /// How much the machine has printed so far.
     pub end: u64,
     /// Whether nothing would hear what is typed now.
-    #[serde(default)]
     pub is_off: bool,
 }
 

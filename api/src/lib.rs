@@ -6,58 +6,44 @@
 //! [`runner`] the settings that shape a machine.
 
 pub mod administration;
-mod allocation;
-mod body;
-mod byte_size;
-mod cause;
 pub mod claim;
 pub mod console;
 pub mod control_plane;
 pub mod feed;
 pub mod host;
-mod idempotency_key;
-mod identity;
 mod invalid;
-mod ipmi;
 pub mod keyboard;
-mod kinds;
 pub mod lab;
 pub mod labels;
-mod mac;
+mod messages;
 pub mod names;
 pub mod oem;
-mod overview;
 pub mod pool;
-mod quirk;
-mod request;
 pub mod runner;
-mod secret;
 pub mod snapshot;
 pub mod text;
-mod time_span;
 pub mod urls;
-mod version;
-mod wireguard;
+mod values;
 
-pub use allocation::{
+pub use invalid::Invalid;
+pub use messages::allocation::{
     Access, Allocation, ClaimInfo, ControlPlane, Endpoint, GuestNetwork, InternalHost, MachineInfo, PodInfo,
     Redfish, Vxlan, WireGuard,
 };
-pub use byte_size::ByteSize;
-pub use cause::Cause;
-pub use idempotency_key::IdempotencyKey;
-pub use identity::{IdentityRequest, IdentityToken};
-pub use invalid::Invalid;
-pub use ipmi::IpmiInfo;
-pub use kinds::{Architecture, ResourceType};
-pub use mac::{MacAddress, MacPrefix};
-pub use overview::{Alloc, AllocList, Capacity, PoolCapacity};
-pub use quirk::Quirk;
-pub use request::{AllocRequest, DeallocRequest, RenewRequest, Renewal};
-pub use secret::Secret;
-pub use time_span::TimeSpan;
-pub use version::KubernetesVersion;
-pub use wireguard::{PrivateKey, PublicKey};
+pub use messages::cause::Cause;
+pub use messages::identity::{IdentityRequest, IdentityToken};
+pub use messages::ipmi::IpmiInfo;
+pub use messages::overview::{Alloc, AllocList, Capacity, PoolCapacity};
+pub use messages::request::{AllocRequest, DeallocRequest, RenewRequest, Renewal};
+pub use values::byte_size::ByteSize;
+pub use values::idempotency_key::IdempotencyKey;
+pub use values::kinds::{Architecture, ResourceType};
+pub use values::mac::{MacAddress, MacPrefix};
+pub use values::quirk::Quirk;
+pub use values::secret::Secret;
+pub use values::time_span::TimeSpan;
+pub use values::version::KubernetesVersion;
+pub use values::wireguard::{PrivateKey, PublicKey};
 
 /// The API group of the HTTP API.
 pub const GROUP: &str = "playpen.unbounded-cloud.io";

@@ -18,6 +18,12 @@ pub fn is_dns_name(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_dns_label)
 }
 
+/// Whether the host of a URL is this one.
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+}
+
 /// Whether `text` is an IP address or a DNS name.
 pub fn is_host(text: &str) -> bool {
     text.parse::<IpAddr>().map_or_else(|_| is_dns_name(&text.to_ascii_lowercase()), |ip| !ip.is_unspecified())

@@ -6,10 +6,10 @@ use ipnet::Ipv4Net;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use crate::lab::NicModel;
 use crate::{
     Access, ByteSize, GuestNetwork, Invalid, MacAddress, MacPrefix, PublicKey, Redfish, Secret, Vxlan,
-    WireGuard, lab::Size,
+    WireGuard,
+    lab::{NicModel, Size},
 };
 
 /// The most machines in one claim. A BMC's certificate names the address of each place.
@@ -18,8 +18,12 @@ pub const MAX_MEMBERS: u8 = 16;
 /// The most disks in one machine.
 pub const MAX_DISKS: usize = 8;
 
+/// How many processors a machine may have.
+pub const CPUS: RangeInclusive<u16> = 1..=255;
+
 pub(crate) const MEMORY_SIZES: RangeInclusive<ByteSize> = ByteSize::mib(128)..=ByteSize::mib(1 << 20);
-pub(crate) const DISK_SIZES: RangeInclusive<ByteSize> = ByteSize::mib(1)..=ByteSize::mib(8 << 20);
+/// What one disk may have.
+pub const DISK_SIZES: RangeInclusive<ByteSize> = ByteSize::mib(1)..=ByteSize::mib(8 << 20);
 
 /// The folder in which a pod's runner keeps its machine's disk and firmware state.
 pub const POD_WORK_DIR: &str = "/var/lib/playpen";
@@ -187,7 +191,7 @@ impl RunnerSettings {
 
     /// Checks that a machine can start, and be reached, with these settings.
     pub fn validate(&self) -> Result<(), Invalid> {
-        require((1..=255).contains(&self.cpus), "cpus", "must be from 1 to 255")?;
+        require(CPUS.contains(&self.cpus), "cpus", "must be from 1 to 255")?;
         require(MEMORY_SIZES.contains(&self.memory), "memory", "must be from 128Mi to 1Ti")?;
         require(self.disks().all(|size| DISK_SIZES.contains(&size)), "disk-size", "must be from 1Mi to 8Ti")?;
         let remedy = format!("may have at most {} entries", MAX_DISKS - 1);

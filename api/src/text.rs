@@ -1,5 +1,7 @@
 //! Text that people type, and text that is shown to them.
 
+use std::borrow::Cow;
+
 use crate::Invalid;
 
 /// At most `max_chars` of `text`, with a space for each control character, so that it can forge no line of a log
@@ -33,4 +35,12 @@ pub fn choose<T: Copy>(typed: &str, choices: &[(&str, T)]) -> Result<T, Invalid>
             names.join(", ")
         ))
     })
+}
+
+/// UTF-8, or whatever a byte-order mark says: Windows PowerShell writes UTF-16. The error is the encoding's name.
+pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (_, encoding, true) => Err(encoding.name()),
+    }
 }

@@ -1,10 +1,12 @@
 //! Reads the parts of an alloc answer that a connection, a BMC and a WireGuard configuration share.
 
+use playpen_api::ControlPlane;
 use playpen_api::{
     Access, Allocation,
     lab::{BmcInfo, HardwareInfo, NetworkInfo},
     text,
 };
+use std::net::IpAddr;
 
 use crate::{Error, Result};
 
@@ -51,6 +53,10 @@ pub(crate) fn machine_of(allocation: &Allocation) -> Result<&Access> {
     allocation.access.as_ref().ok_or_else(none)
 }
 
+pub(crate) fn control_plane_of(answer: &Allocation) -> Result<&ControlPlane> {
+    answer.control_plane.as_ref().ok_or_else(|| Error::Answer("it does not describe a control plane".into()))
+}
+
 /// The job's links: which cable ends in which, and which of those are ports of a switch.
 #[derive(Debug)]
 pub(crate) struct Wiring {
@@ -62,6 +68,14 @@ pub(crate) struct Wiring {
 }
 
 impl Wiring {
+    /// Those that the guests, and the BMCs that are on a network, have.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let bmcs = self.machines.iter().filter_map(|machine| Some(machine.bmc.as_ref()?.address));
+        bmcs.chain(
+            self.machines.iter().flat_map(|machine| &machine.nics).flat_map(|nic| nic.addresses.clone()),
+        )
+    }
+
     pub fn of(allocation: &Allocation) -> Result<Self> {
         let Access { vxlan, network, .. } = machine_of(allocation)?;
         let networks = allocation.all_networks();

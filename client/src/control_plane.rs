@@ -17,6 +17,7 @@ use playpen_api::{
     control_plane::{self, ADDRESS, DIALS, JOIN, Join, LOGS, Logs, SERVER_NAME, SETTINGS},
     lab::ControlPlaneSettings,
 };
+use playpen_https::causes;
 use playpen_https::{Connector, parse_certificates};
 use playpen_netlink::Namespace;
 use secrecy::ExposeSecret;
@@ -26,10 +27,8 @@ use tokio::{net::TcpStream, time::timeout};
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 
 use crate::{
-    EndpointOverride, Error, Result,
-    bmc::Socket,
-    console::Transport,
-    error::{chain, printable},
+    EndpointOverride, Error, Result, answer::control_plane_of, bmc::Socket, console::Transport,
+    error::printable,
 };
 
 /// The variable that names the administrator's kubeconfig inside a lab's namespace.
@@ -72,8 +71,7 @@ pub(crate) fn failed(cause: impl std::fmt::Display) -> Error {
 impl ControlPlaneApi<'static> {
     /// That of the answer to an alloc, from this host.
     pub fn of(answer: &Allocation, endpoint: &EndpointOverride) -> Result<Self> {
-        let none = || Error::Answer("it does not describe a control plane".into());
-        let own = Self::new(answer.control_plane.as_ref().ok_or_else(none)?.kubeconfig.expose(), None)?;
+        let own = Self::new(control_plane_of(answer)?.kubeconfig.expose(), None)?;
         Ok(Self {
             host: endpoint.apply(&answer.endpoint).0.into(),
             port: answer.endpoint.api_server_tcp_port,
@@ -200,7 +198,9 @@ impl<'a> ControlPlaneApi<'a> {
             match self.connector.connect_to(SERVER_NAME, stream.map_err(|error| unreachable(&error))?).await {
                 Ok(stream) => Ok(Box::new(stream) as Box<dyn Transport>),
                 // It is the API server that has answered.
-                Err(error) if chain(&error).any(|cause| cause.to_string().contains("not valid for name")) => {
+                Err(error)
+                    if causes(&error).any(|cause| cause.to_string().contains("not valid for name")) =>
+                {
                     Err(Error::NoControlPlaneApi)
                 }
                 Err(error) => Err(unreachable(&error)),

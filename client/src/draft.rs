@@ -7,7 +7,7 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-use crate::{Error, Result, bmc::in_background};
+use crate::{Error, Result, background::in_background};
 
 /// Dropping it leaves what had that name as it was.
 pub(crate) struct Draft {

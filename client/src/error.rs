@@ -48,7 +48,7 @@ pub enum Error {
         /// The likely reason, by what came back.
         cause: String,
     },
-    /// One of the connection's options cannot be met.
+    /// What the caller asked for cannot be met.
     #[error("{0}")]
     Option(String),
     /// What an administrator asked for cannot be done as things are.
@@ -128,13 +128,6 @@ impl Error {
     pub(crate) fn system(action: impl Into<String>) -> impl FnOnce(std::io::Error) -> Self {
         move |cause| Self::System { action: action.into(), cause }
     }
-}
-
-/// An error and its sources, outermost first.
-pub(crate) fn chain<'a>(
-    error: &'a (dyn std::error::Error + 'static),
-) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
-    std::iter::successors(Some(error), |error| error.source())
 }
 
 /// Text from the other side, made safe to print: one line of bounded length.

@@ -38,6 +38,7 @@
 
 mod administration;
 mod answer;
+mod background;
 mod bmc;
 mod claims;
 mod client;
@@ -54,6 +55,7 @@ mod inventory;
 mod kubeconfig;
 mod lab;
 mod page;
+mod private_files;
 mod progress;
 mod retry;
 pub mod rig;

@@ -42,7 +42,7 @@ apt_unpack() {
     die "apt-get could not download $1" "Fix what it reports above, and run this again."
   dpkg --extract "$folder"/*.deb "$folder"
   rm "$folder"/*.deb
-  find "$folder" -path "*bin/*" -not -path "$folder/*/*/*/*" -type f \
+  find "$folder" -path "$folder/*bin/*" -not -path "$folder/*/*/*/*" -type f \
     -exec ln --symbolic --relative --force --target-directory "$CACHE/bin" {} +
 }
 
@@ -54,6 +54,7 @@ apt_private() {
 
 # Prints the address of the Debian mirror that this machine uses.
 apt_mirror() {
+  [[ $(os_release ID) == debian ]] || die "this needs a Debian mirror among apt's sources" "Run it on Debian."
   [[ -n $(apt_distribution_sources) ]] || apt_update
   apt_distribution_sources | awk '$3 !~ /-/ && !found++ { print $2 } END { exit !found }' ||
     die "none of this machine's apt sources is a Debian mirror" "Add one, and run this again."

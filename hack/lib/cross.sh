@@ -36,6 +36,8 @@ ensure_cross_tools() {
   ! is_native "$1" || return 0
   have "$name-linux-gnu-gcc" || apt_install "gcc-${name/_/-}-linux-gnu" "libc6-dev-$1-cross"
   have "qemu-$name-static" || apt_unpack qemu-user-static
+  # From Debian 13 on that package is empty, and the usual programs are static.
+  have "qemu-$name-static" || { apt_unpack qemu-user && ln --symbolic "qemu-$name" "$CACHE/bin/qemu-$name-static"; }
 }
 
 # build_release ARCHITECTURE: prints the path of its playpen.
@@ -43,7 +45,7 @@ build_release() {
   [[ $1 =~ ^(amd64|arm64)$ ]] || usage_error "'$1' is neither amd64 nor arm64"
   local triple=${GNU_NAME[$1]}-unknown-linux-gnu build=(build --release --locked --package playpen) linker version
   if is_native "$1"; then
-    env --chdir "$REPO" cargo "${build[@]}"
+    env --chdir "$REPO" cargo "${build[@]}" || return
     echo "$TARGET/release/playpen"
     return
   fi
@@ -51,7 +53,7 @@ build_release() {
   linker=$(tool_for "$1" gcc)
   build+=(--target "$triple" --target-dir "$CACHE/cross" --config "target.$triple.linker='$linker'")
   if [[ -d $(rustc --print target-libdir --target "$triple") ]] || rustup target add "$triple" &>/dev/null; then
-    env --chdir "$REPO" cargo "${build[@]}"
+    env --chdir "$REPO" cargo "${build[@]}" || return
   else
     # conda-forge has the standard library's source for more versions than it has builds of it.
     read -r _ version _ < <(rustc --version)
@@ -59,7 +61,7 @@ build_release() {
       die "Rust's standard library for $triple is not installed" "Run: rustup target add $triple"
     env --chdir "$REPO" RUSTC_BOOTSTRAP=1 \
       __CARGO_TESTS_ONLY_SRC_ROOT="$CACHE/packages/rust-src-$version/lib/rustlib/src/rust/library" \
-      cargo -Zbuild-std "${build[@]}"
+      cargo -Zbuild-std "${build[@]}" || return
   fi
   echo "$CACHE/cross/$triple/release/playpen"
 }

@@ -20,10 +20,11 @@ debian_folder() (
     ensure_cross_tools "$1"
     say "Building Debian $DEBIAN_RELEASE for $1 (some minutes, once)"
     mkdir -p "$CACHE/debian"
-    scratch=$(mktemp --directory "$CACHE/debian/scratch.XXXXXX")
+    # A caller's `||` turns `set -e` off in here, so each step that may fail says so itself.
+    scratch=$(mktemp --directory "$CACHE/debian/scratch.XXXXXX") || exit
     trap 'as_root rm -rf --one-file-system "$scratch"' EXIT
     mkdir --mode 755 "$scratch/debian"
-    mirror=$(apt_mirror)
+    mirror=$(apt_mirror) || exit
     apt_export_proxies
     # The last hook is because this initramfs loads only the drivers that it is told of.
     # shellcheck disable=SC2016 # mmdebstrap gives each hook its $1
@@ -31,9 +32,9 @@ debian_folder() (
       --dpkgopt='path-exclude=/usr/share/'{doc,locale,man}'/*' \
       --customize-hook='echo playpen-host >"$1/etc/hostname"' \
       --customize-hook='chroot "$1" sh -c "mktirfs -o /initrd -m no -M no --include-modules=virtio_pci,virtio_blk,crc32c_generic,ext4 \$(ls /lib/modules)"' \
-      "$DEBIAN_RELEASE" "$scratch/debian/root" "$mirror"
+      "$DEBIAN_RELEASE" "$scratch/debian/root" "$mirror" || exit
     truncate --size 12G "$scratch/debian/root.ext4"
-    quietly as_root mke2fs -t ext4 -d "$scratch/debian/root" "$scratch/debian/root.ext4"
+    quietly as_root mke2fs -t ext4 -d "$scratch/debian/root" "$scratch/debian/root.ext4" || exit
     as_root chmod a+r "$scratch/debian/root/initrd"
     mv --no-target-directory "$scratch/debian" "$folder"
   fi
@@ -54,7 +55,7 @@ wrap_qemu() {
 # Prints a folder with that Debian's two QEMUs, made to run on this machine, and with its firmware.
 debian_qemu_folder() {
   local debian name folder=$CACHE/debian/qemu
-  debian=$(debian_folder "$(host_architecture)")
+  debian=$(debian_folder "$(host_architecture)") || return
   mkdir -p "$folder"
   for name in qemu-system-{x86_64,aarch64}; do
     wrap_qemu "$debian/root" "$name" | install /dev/stdin "$folder/$name"

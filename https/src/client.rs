@@ -1,4 +1,4 @@
-//! A client for servers that no public authority vouches for: a runner makes its own certificate.
+//! A client that trusts a pinned certificate or the authorities that it is given, and never the system's.
 
 use std::{io, sync::Arc};
 
@@ -139,10 +139,16 @@ fn failed(error: &(dyn std::error::Error + 'static)) -> Error {
     Error::Http(with_causes(error))
 }
 
+/// An error and its sources, outermost first.
+pub fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
+}
+
 /// An error's message followed by those of its sources. hyper's own are vague without them.
 pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 #[derive(Debug)]

@@ -30,5 +30,5 @@ mod tests;
 
 pub use crate::bmc::{Bmc, LoginStep, Privilege, Rights};
 pub use crate::lan::{Call, Lan, Ticket};
-pub use crate::message::{Answer, Code, Request, checksum, netfn};
+pub use crate::message::{Answer, BMC, Code, Request, checksum, netfn};
 pub use crate::session::{IDLE_TIMEOUT, MAX_SESSIONS};

@@ -61,8 +61,8 @@ pub fn checksum(bytes: &[u8]) -> u8 {
     bytes.iter().fold(0, |sum, byte| sum.wrapping_sub(*byte))
 }
 
-/// The BMC's address. Nothing lies behind it.
-const BMC: u8 = 0x20;
+/// The BMC's address, which is that of its FRU, SDR and SEL too. Nothing lies behind it.
+pub const BMC: u8 = 0x20;
 
 /// What an answer must repeat of its request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,23 +1,18 @@
-//! Interfaces, addresses and routes, over rtnetlink.
+//! Interfaces and their addresses, over rtnetlink.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::IpNet;
 use rtnetlink::packet_core::{DefaultNla, Emitable, NLA_F_NESTED};
 use rtnetlink::packet_route::address::{AddressAttribute, AddressFlags};
 use rtnetlink::packet_route::link::{
     AfSpecInet, AfSpecInet6, AfSpecUnspec, In6AddrGenMode, LinkAttribute, LinkMessage,
 };
-use rtnetlink::packet_route::route::{
-    RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteMetric, RouteScope, RouteType,
-};
-use rtnetlink::packet_route::rule::RuleAction;
 use rtnetlink::sys::TokioSocket;
-use rtnetlink::{Handle, LinkMessageBuilder, LinkUnspec, RouteMessageBuilder};
+use rtnetlink::{Handle, LinkMessageBuilder, LinkUnspec};
 use tokio::task::JoinHandle;
 
 use crate::device::check_name;
@@ -25,12 +20,6 @@ use crate::{Error, Result};
 
 /// Bounds each request. The kernel answers at once, unless the whole host is waiting for its routing lock.
 const DEADLINE: Duration = Duration::from_secs(30);
-
-/// The routing table of [`Links::route_all_from`]. Any number that a pod's network plugin leaves free would do.
-const SOURCE_TABLE: u32 = 28784;
-
-/// The metric of a route that gives way to any other for its network.
-const LAST_RESORT: u32 = 1 << 30;
 
 // From <linux/if_link.h> and <linux/ip.h>.
 const IFLA_INET_CONF: u16 = 1;
@@ -84,81 +73,15 @@ impl Links {
         request(format!("add the address {address} to {name}"), add.execute()).await
     }
 
-    /// Routes `destination` straight out of an interface, which must be up.
-    ///
-    /// It is fine if that route exists, and an error if one to the same destination uses another interface.
-    pub async fn add_route(&self, name: &str, destination: Ipv4Net) -> Result<()> {
+    /// Gives an interface another MAC address.
+    pub async fn set_mac(&self, name: &str, mac: [u8; 6]) -> Result<()> {
+        self.change(name, format!("set the MAC address of {name}"), |link| link.address(mac.into())).await
+    }
+
+    /// Removes an interface, and the other end if it is a veth.
+    pub async fn delete(&self, name: &str) -> Result<()> {
         let index = self.index(name).await?;
-        let route = RouteMessageBuilder::<Ipv4Addr>::new()
-            .destination_prefix(destination.network(), destination.prefix_len())
-            .output_interface(index)
-            .scope(RouteScope::Link)
-            .build();
-        match request(format!("route {destination} to {name}"), self.handle.route().add(route).execute())
-            .await
-        {
-            Err(error) if error.is_any_of(&[libc::EEXIST]) => {
-                let routes = self.routes(RouteMessageBuilder::<Ipv4Addr>::new().build()).await?;
-                let equal =
-                    |route: &Route| route.destination == Some(destination.trunc()) && route.link == index;
-                if routes.iter().any(equal) { Ok(()) } else { Err(error) }
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// Sends what is for one address to a neighbour, in place of any route that it has by itself.
-    pub async fn route_through(&self, destination: IpAddr, neighbour: IpAddr) -> Result<()> {
-        let what = format!("route {destination} through {neighbour}");
-        let route = RouteMessageBuilder::<IpAddr>::new()
-            .destination_prefix(destination, IpNet::from(destination).prefix_len())
-            .and_then(|route| route.gateway(neighbour));
-        let add = async {
-            let route = route.map_err(|_| rtnetlink::Error::RequestFailed)?;
-            self.handle.route().add(route.build()).replace().execute().await
-        };
-        request(what, add).await
-    }
-
-    /// Refuses every packet for `destination`, with an error to its sender. A route that is added for that very
-    /// network, or for a part of it, wins. It is fine if the kernel has no IPv6.
-    pub async fn prohibit(&self, destination: IpNet) -> Result<()> {
-        let mut route = match destination {
-            IpNet::V4(net) => RouteMessageBuilder::<Ipv4Addr>::new()
-                .destination_prefix(net.network(), net.prefix_len())
-                .build(),
-            IpNet::V6(net) => RouteMessageBuilder::<Ipv6Addr>::new()
-                .destination_prefix(net.network(), net.prefix_len())
-                .build(),
-        };
-        route.header.kind = RouteType::Prohibit;
-        route.attributes.push(RouteAttribute::Priority(LAST_RESORT));
-        match request(format!("refuse packets for {destination}"), self.handle.route().add(route).execute())
-            .await
-        {
-            Err(error)
-                if destination.addr().is_ipv6()
-                    && error.is_any_of(&[libc::EAFNOSUPPORT, libc::EOPNOTSUPP]) =>
-            {
-                Ok(())
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// Sends everything that comes from the address `source` out of an interface, which must be up, whatever
-    /// the other routes say. A namespace has room for one such interface.
-    pub async fn route_all_from(&self, name: &str, source: Ipv4Addr) -> Result<()> {
-        let operation = || format!("route all that comes from {source} to {name}");
-        let route = RouteMessageBuilder::<Ipv4Addr>::new()
-            .output_interface(self.index(name).await?)
-            .scope(RouteScope::Link)
-            .table_id(SOURCE_TABLE)
-            .build();
-        request(operation(), self.handle.route().add(route).execute()).await?;
-        let rule = self.handle.rule().add().v4().source_prefix(source, 32);
-        let rule = rule.priority(1).action(RuleAction::ToTable).table_id(SOURCE_TABLE);
-        request(operation(), rule.execute()).await
+        request(format!("delete the link {name}"), self.handle.link().del(index).execute()).await
     }
 
     /// Stops an interface from giving itself an IPv6 link-local address, and so from announcing one and from
@@ -204,21 +127,6 @@ impl Links {
         self.configure(name, format!("turn on proxy ARP on {name}"), setting).await
     }
 
-    /// The MTU of the interface with the default route (IPv4's, or else IPv6's), or that of the route itself
-    /// if it is lower. `None` if there is no default route.
-    pub async fn default_route_mtu(&self) -> Result<Option<u32>> {
-        let families =
-            [RouteMessageBuilder::<Ipv4Addr>::new().build(), RouteMessageBuilder::<Ipv6Addr>::new().build()];
-        for family in families {
-            let defaults = self.routes(family).await?.into_iter().filter(|route| route.is_default);
-            let Some(route) = defaults.min_by_key(|route| route.metric) else { continue };
-            let mut links = self.handle.link().get().match_index(route.link).execute();
-            let link = request("read the interface of the default route".into(), links.try_next()).await?;
-            return Ok(link.as_ref().and_then(mtu_of).into_iter().chain(route.mtu).min());
-        }
-        Ok(None)
-    }
-
     pub(crate) async fn index(&self, name: &str) -> Result<u32> {
         check_name(name)?;
         let operation = format!("find the interface {name}");
@@ -241,12 +149,6 @@ impl Links {
     async fn configure(&self, name: &str, operation: String, setting: AfSpecUnspec) -> Result<()> {
         let attribute = LinkAttribute::AfSpecUnspec(vec![setting]);
         self.change(name, operation, |link| link.append_extra_attribute(attribute)).await
-    }
-
-    async fn routes(&self, family: RouteMessage) -> Result<Vec<Route>> {
-        let dump = self.handle.route().get(family).execute();
-        let routes = dump.try_filter_map(|message| std::future::ready(Ok(Route::parse(&message))));
-        request("list routes".into(), routes.try_collect()).await
     }
 }
 
@@ -284,47 +186,4 @@ pub(crate) fn mtu_of(link: &LinkMessage) -> Option<u32> {
         LinkAttribute::Mtu(mtu) => Some(*mtu),
         _ => None,
     })
-}
-
-/// What we need of a unicast route in the main table.
-struct Route {
-    is_default: bool,
-    /// Meaningful only for IPv4.
-    destination: Option<Ipv4Net>,
-    link: u32,
-    metric: u32,
-    mtu: Option<u32>,
-}
-
-impl Route {
-    fn parse(message: &RouteMessage) -> Option<Self> {
-        let header = &message.header;
-        if header.table != RouteHeader::RT_TABLE_MAIN || header.kind != RouteType::Unicast {
-            return None;
-        }
-        let is_default = header.destination_prefix_length == 0;
-        // The kernel leaves out the destination of a default route.
-        let mut network = is_default.then_some(Ipv4Addr::UNSPECIFIED);
-        let mut link = None;
-        let mut metric = 0;
-        let mut mtu = None;
-        for attribute in &message.attributes {
-            match attribute {
-                RouteAttribute::Destination(RouteAddress::Inet(address)) => network = Some(*address),
-                RouteAttribute::Oif(index) => link = Some(*index),
-                RouteAttribute::MultiPath(hops) => link = hops.first().map(|hop| hop.interface_index),
-                RouteAttribute::Priority(priority) => metric = *priority,
-                RouteAttribute::Metrics(metrics) => {
-                    mtu = metrics.iter().find_map(|metric| match metric {
-                        RouteMetric::Mtu(mtu) => Some(*mtu),
-                        _ => None,
-                    });
-                }
-                _ => {}
-            }
-        }
-        let destination =
-            network.and_then(|network| Ipv4Net::new(network, header.destination_prefix_length).ok());
-        Some(Self { is_default, destination, link: link?, metric, mtu })
-    }
 }

@@ -232,6 +232,13 @@ impl Namespace {
         request.finish(opened)
     }
 
+    /// Does at once what dropping it would.
+    pub fn kill_processes(&self) {
+        if let Some(Created { processes: Some(processes), .. }) = &self.created {
+            processes.kill_now();
+        }
+    }
+
     /// Runs `work` inside the namespace.
     ///
     /// # Safety
@@ -248,8 +255,6 @@ impl Namespace {
 
 impl Drop for Namespace {
     fn drop(&mut self) {
-        if let Some(Created { processes: Some(processes), .. }) = &self.created {
-            processes.kill_now();
-        }
+        self.kill_processes();
     }
 }

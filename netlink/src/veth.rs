@@ -1,35 +1,13 @@
-//! Cables between two namespaces, and the bridges that somebody else has made.
+//! Cables between two namespaces.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::fd::AsRawFd;
 
-use futures::TryStreamExt;
-use ipnet::IpNet;
-use rtnetlink::packet_route::address::{AddressAttribute, AddressMessage, AddressScope};
-use rtnetlink::packet_route::link::{
-    BridgeStpState, InfoBridge, InfoData, InfoKind, InfoVeth, LinkAttribute, LinkInfo,
-};
-use rtnetlink::{LinkMessageBuilder, LinkUnspec, LinkVeth, RouteMessageBuilder};
+use rtnetlink::packet_route::link::{InfoData, InfoKind, InfoVeth};
+use rtnetlink::{LinkMessageBuilder, LinkUnspec, LinkVeth};
 
 use crate::device::check_name;
-use crate::links::{mtu_of, request};
+use crate::links::request;
 use crate::{Links, Namespace, Result};
-
-/// What is known of a bridge that is there already.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Bridge {
-    /// One that has been removed and made again has another.
-    pub index: u32,
-    /// Its own, which a new port must have so as not to change it.
-    pub mtu: u32,
-    /// Those of global scope, each with its prefix.
-    pub addresses: Vec<IpNet>,
-    /// With a spanning tree, a new port forwards only after a while.
-    pub has_spanning_tree: bool,
-    /// Whether it has been brought up.
-    pub is_up: bool,
-}
 
 /// One end of a veth pair.
 #[derive(Debug, Clone, Copy)]
@@ -41,36 +19,6 @@ pub struct End<'a> {
 }
 
 impl Links {
-    /// The bridge of this name. `None` if there is no such interface, or it is something else.
-    pub async fn bridge(&self, name: &str) -> Result<Option<Bridge>> {
-        check_name(name)?;
-        let mut links = self.handle.link().get().match_name(name).execute();
-        let link = match request(format!("find the bridge {name}"), links.try_next()).await {
-            Ok(Some(link)) => link,
-            Err(error) if !error.is_any_of(&[libc::ENODEV]) => return Err(error),
-            _ => return Ok(None),
-        };
-        let infos = link.attributes.iter().flat_map(|attribute| match attribute {
-            LinkAttribute::LinkInfo(infos) => &infos[..],
-            _ => &[],
-        });
-        let Some(settings) = infos.into_iter().find_map(|info| match info {
-            LinkInfo::Data(InfoData::Bridge(settings)) => Some(settings),
-            _ => None,
-        }) else {
-            return Ok(None);
-        };
-        let dump = self.handle.address().get().set_link_index_filter(link.header.index).execute();
-        let addresses: Vec<_> = request(format!("list the addresses of {name}"), dump.try_collect()).await?;
-        Ok(Some(Bridge {
-            index: link.header.index,
-            mtu: mtu_of(&link).unwrap_or_default(),
-            addresses: addresses.iter().filter_map(global_address).collect(),
-            has_spanning_tree: !settings.contains(&InfoBridge::StpState(BridgeStpState::Disabled)),
-            is_up: link.header.flags.contains(rtnetlink::packet_route::link::LinkFlags::Up),
-        }))
-    }
-
     /// Makes a veth pair, with `near` here and `far` in `namespace`. Both are left down, and both go with either
     /// namespace.
     pub async fn add_veth(&self, near: End<'_>, far: End<'_>, namespace: &Namespace, mtu: u32) -> Result<()> {
@@ -88,42 +36,4 @@ impl Links {
         let own = near.mac.into_iter().fold(own, |link, mac| link.address(mac.into())).build();
         request(format!("create the link {}", near.name), self.handle.link().add(own).execute()).await
     }
-
-    /// Makes an interface that is down a port of a bridge, with the bridge's usual settings, and brings it up.
-    pub async fn join(&self, port: &str, bridge: &str) -> Result<()> {
-        let index = self.index(bridge).await?;
-        self.disable_ipv6_autoconfiguration(port).await?;
-        self.change(port, format!("add {port} to the bridge {bridge}"), |link| link.controller(index))
-            .await?;
-        self.set_up(port).await
-    }
-
-    /// Gives an interface another MAC address.
-    pub async fn set_mac(&self, name: &str, mac: [u8; 6]) -> Result<()> {
-        self.change(name, format!("set the MAC address of {name}"), |link| link.address(mac.into())).await
-    }
-
-    /// Removes an interface, and the other end if it is a veth.
-    pub async fn delete(&self, name: &str) -> Result<()> {
-        let index = self.index(name).await?;
-        request(format!("delete the link {name}"), self.handle.link().del(index).execute()).await
-    }
-
-    /// Routes all that has no other route, in the family of `gateway`, through that.
-    pub async fn add_default_route(&self, gateway: IpAddr) -> Result<()> {
-        let route = match gateway {
-            IpAddr::V4(gateway) => RouteMessageBuilder::<Ipv4Addr>::new().gateway(gateway).build(),
-            IpAddr::V6(gateway) => RouteMessageBuilder::<Ipv6Addr>::new().gateway(gateway).build(),
-        };
-        request(format!("route through {gateway}"), self.handle.route().add(route).execute()).await
-    }
-}
-
-fn global_address(message: &AddressMessage) -> Option<IpNet> {
-    let address = message.attributes.iter().find_map(|attribute| match attribute {
-        AddressAttribute::Address(address) => Some(*address),
-        _ => None,
-    });
-    let address = address.filter(|_| message.header.scope == AddressScope::Universe)?;
-    IpNet::new(address, message.header.prefix_len).ok()
 }

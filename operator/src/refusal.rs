@@ -21,6 +21,10 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    pub(crate) fn starting() -> Self {
+        RefusalKind::ServiceUnavailable.because("the operator is starting; repeat the request")
+    }
+
     pub(crate) fn with(self, cause: Cause) -> Self {
         Self { cause: Some(cause), ..self }
     }

@@ -159,9 +159,7 @@ impl Service {
     }
 
     pub async fn synced(&self) -> Result<(), Refusal> {
-        let starting =
-            |_| RefusalKind::ServiceUnavailable.because("the operator is starting; repeat the request");
-        timeout(SYNC_TIMEOUT, self.store.indexes.synced()).await.map_err(starting)
+        timeout(SYNC_TIMEOUT, self.store.indexes.synced()).await.map_err(|_| Refusal::starting())
     }
 
     async fn handle<T>(

@@ -17,7 +17,7 @@ pub const SPEC_VARIABLE: &str = "PLAYPEN_CONTROL_PLANE_SPEC";
 pub const API_SERVER_PORT: u16 = 6443;
 
 /// A name that every API server's certificate has, whatever address it is reached at.
-pub const SERVER_NAME: &str = "kubernetes";
+pub const API_SERVER_NAME: &str = "kubernetes";
 
 /// Everything that a control plane needs in order to start. It holds no secret.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,7 +81,7 @@ clusters:
 - name: playpen
   cluster:
     server: {server}
-    tls-server-name: {SERVER_NAME}
+    tls-server-name: {API_SERVER_NAME}
     certificate-authority-data: {authority}
 {login}contexts:
 - name: playpen

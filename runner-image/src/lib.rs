@@ -19,6 +19,7 @@
 //!   The model imports none of them.
 //! - `store/` keeps its disks, its files and their snapshots.
 //! - `host/` finds QEMU and its firmware, and `process.rs` confines a child.
+//! - `trial.rs` starts a machine once for `playpen doctor`, and `memory.rs` says who goes when memory runs out.
 //! - `control_plane/` is the other kind of runner, and `services.rs` what the two share.
 
 mod control;

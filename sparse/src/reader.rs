@@ -92,8 +92,11 @@ impl<R: Read> Reader<R> {
         self.input.read_exact(&mut head)?;
         let [kind, number @ .., a, b, c, d] = head;
         let length = u32::from_be_bytes([a, b, c, d]) as usize;
-        if ![PART, DATA, END].contains(&kind) || length > MAX_DATA_BYTES {
+        if ![PART, DATA, END].contains(&kind) {
             return Err(damaged("a record is of no known kind"));
+        }
+        if length > MAX_DATA_BYTES {
+            return Err(damaged("a record is too long"));
         }
         self.bytes.resize(length, 0);
         self.input.read_exact(&mut self.bytes)?;

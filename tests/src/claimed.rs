@@ -199,12 +199,12 @@ impl Claimed {
 
     /// The same, of any machine of the lab.
     pub async fn terminal_of(&self, machine: &str) -> Terminal {
-        Terminal(self.lab.connection().bmc_named(machine).unwrap().console().await.unwrap())
+        Terminal(self.lab.connection().bmc_of(machine).unwrap().console().await.unwrap())
     }
 
     /// Boots a machine of the lab from the `boot.iso` of a folder, which is the quickest way to a shell.
     pub async fn boot_iso(&self, machine: &str, media: &Path) -> Terminal {
-        let bmc = self.lab.connection().bmc_named(machine).unwrap();
+        let bmc = self.lab.connection().bmc_of(machine).unwrap();
         bmc.cd().insert_file(&media.join("boot.iso"), |_| {}).await.unwrap();
         bmc.boot_once(BootSource::Cd).await.unwrap();
         bmc.reset(Reset::PowerCycle).await.unwrap();

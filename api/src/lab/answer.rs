@@ -34,7 +34,6 @@ impl NetworkInfo {
         Self { name, gateways: vec![gateway.into()], mtu: Self::USUAL_MTU, external: false }
     }
 
-    /// The index of the network of this name, or of the first.
     /// The index of the one with this name, or of the first.
     pub fn find(networks: &[Self], name: Option<&str>) -> Result<usize, Invalid> {
         let names = Vec::from_iter(networks.iter().map(|network| network.name.as_str()).zip(0..));

@@ -121,8 +121,8 @@ impl ControlPlaneSettings {
 pub(super) fn check_version(version: &str, path: &str) -> Result<(), Mistake> {
     let is_version =
         [version.into(), format!("{version}.0")].iter().any(|text| text.parse::<KubernetesVersion>().is_ok());
-    let remedy =
-        format!("{} is not a version such as 1.34 or 1.34.3, true or false", Invalid::quote(version));
+    let others = if path == "controlPlane" { ", true or false" } else { "" };
+    let remedy = format!("{} is not a version such as 1.34 or 1.34.3{others}", Invalid::quote(version));
     Mistake::unless(is_version, path, remedy)
 }
 

@@ -34,7 +34,7 @@ impl Layout {
         Ok(Self::plan(lab, settings, true)?)
     }
 
-    /// Unless the settings are `those_of_the_server`, a lab may use what they do.
+    /// With `those_of_the_server`, it also checks the lab against the server's tunnel subnets, link name and VNI.
     pub(super) fn plan(
         lab: &LabSpec,
         settings: &RunnerSettings,

@@ -16,6 +16,7 @@ mod answer;
 pub mod bios;
 mod bmcs;
 mod control_plane;
+mod field;
 mod layout;
 mod mistake;
 mod plan;

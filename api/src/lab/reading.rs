@@ -1,24 +1,27 @@
 //! From a lab as people type it to a [`LabSpec`]. What a value may be, given the others, is in `validation.rs`.
 
-use std::{collections::BTreeMap, fmt::Display, net::IpAddr, str::FromStr};
+use std::{collections::BTreeMap, net::IpAddr};
 
 use ipnet::IpNet;
 
 use super::{
     bios,
     control_plane::ControlPlaneSettings,
+    field::{Field, Read},
     layout::Layout,
     mistake::Mistake,
     spec::{BmcSpec, ControlPlaneSpec, DiskSpec, IdentitySpec, LabSpec, MachineSpec, NetworkSpec, NicSpec},
     tree::{Node, Value},
     values::{NicModel, Subnets},
 };
-use crate::{ByteSize, Invalid, Quirk, body::decode, runner::RunnerSettings, text};
+use crate::{
+    ByteSize, Invalid, Quirk,
+    runner::RunnerSettings,
+    text::{self, decode},
+};
 
 /// The largest lab file.
 pub const MAX_FILE_BYTES: usize = 256 << 10;
-
-type Read<T> = Result<T, Mistake>;
 
 impl LabSpec {
     /// Reads and checks a lab file, in YAML or JSON. An error begins with its line, as in `line 3: machines[0].cpus: `.
@@ -275,114 +278,5 @@ fn quirks(field: Field<'_>) -> Read<Vec<Quirk>> {
     match field.node.value {
         Value::List(_) => field.list(Field::parse),
         _ => field.parse_with(|names| names.split(',').map(str::parse).collect()),
-    }
-}
-
-/// A value, and where it is.
-#[derive(Clone)]
-struct Field<'a> {
-    node: &'a Node,
-    path: String,
-}
-
-/// The values of a map, under their proper names.
-struct Keys<'a>(Vec<(&'static str, Field<'a>)>);
-
-impl<'a> Keys<'a> {
-    /// As in a pool file, a key with no value is absent.
-    fn get<T>(&self, name: &str, read: impl FnOnce(Field<'a>) -> Read<T>) -> Read<Option<T>> {
-        self.0.iter().find(|(key, _)| *key == name).map(|(_, field)| read(field.clone())).transpose()
-    }
-}
-
-impl<'a> Field<'a> {
-    fn mistake(&self, message: impl Display) -> Mistake {
-        Mistake::new(&self.path, message)
-    }
-
-    /// Those that have a value.
-    fn entries(&self) -> Read<Vec<(&'a str, Self)>> {
-        let mut entries = self.all_entries()?;
-        entries.retain(|(_, field)| !field.node.value.is_absent());
-        Ok(entries)
-    }
-
-    fn all_entries(&self) -> Read<Vec<(&'a str, Self)>> {
-        let entries = match &self.node.value {
-            Value::Map(entries) => &entries[..],
-            Value::Blank | Value::Null => &[],
-            _ if self.path.is_empty() => {
-                return Err(self.mistake("a lab must be a map, with networks and machines"));
-            }
-            _ => return Err(self.mistake("must be a map of keys and values")),
-        };
-        let mut fields = BTreeMap::new();
-        for (key, node) in entries {
-            // In `password:a`, YAML takes the value for a part of the key.
-            let shown = text::one_line(key.trim().split([':', '=']).next().unwrap_or_default(), 64);
-            let path = if self.path.is_empty() { shown } else { format!("{}.{shown}", self.path) };
-            if let Some((_, earlier)) =
-                fields.insert(key.trim().to_lowercase(), (key.trim(), Self { node, path }))
-            {
-                return Err(earlier.mistake("is given twice"));
-            }
-        }
-        let mut fields = Vec::from_iter(fields.into_values());
-        fields.sort_by_key(|(_, field)| field.node.line);
-        Ok(fields)
-    }
-
-    fn map(&self, known: &[&'static str]) -> Read<Keys<'a>> {
-        let mut keys = Vec::new();
-        for (typed, field) in self.all_entries()? {
-            let Some(name) = known.iter().find(|name| name.eq_ignore_ascii_case(typed)) else {
-                let nearest = text::nearest(typed, known.iter().copied());
-                return Err(field.mistake(format!("is an unknown key; the nearest known one is {nearest:?}")));
-            };
-            let is_empty = matches!(&field.node.value, Value::Text(text) if text.trim().is_empty());
-            if !field.node.value.is_absent() && !is_empty {
-                keys.push((*name, field));
-            }
-        }
-        Ok(Keys(keys))
-    }
-
-    fn list<T>(self, item: impl Fn(Field<'a>) -> Read<T>) -> Read<Vec<T>> {
-        let Value::List(items) = &self.node.value else {
-            return Err(self.mistake("must be a list: begin each entry with `- `, or put them in [ ]"));
-        };
-        let read = |(index, node)| item(Self { node, path: format!("{}[{index}]", self.path) });
-        items.iter().enumerate().map(read).collect()
-    }
-
-    fn text(self) -> Read<String> {
-        match &self.node.value {
-            Value::Text(text) | Value::Literal(text) => Ok(text.trim().into()),
-            _ => Err(self.mistake("must be a single value")),
-        }
-    }
-
-    fn parse_with<T, E: Display>(self, parse: impl FnOnce(&str) -> Result<T, E>) -> Read<T> {
-        parse(&self.clone().text()?).map_err(|error| self.mistake(error))
-    }
-
-    fn parse<T: FromStr<Err: Display>>(self) -> Read<T> {
-        self.parse_with(str::parse)
-    }
-
-    /// A number that is out of range is brought to the nearest end of it, so that validation names the real bounds.
-    fn count(self) -> Read<u16> {
-        self.parse_with(|text| match text.parse::<f64>() {
-            Ok(number) if number.fract() == 0.0 => Ok(number as u16),
-            _ => Err(format!("{} is not a whole number", Invalid::quote(text))),
-        })
-    }
-
-    fn flag(self) -> Read<bool> {
-        self.parse_with(|text| match &*text.to_ascii_lowercase() {
-            "true" | "yes" | "on" => Ok(true),
-            "false" | "no" | "off" => Ok(false),
-            _ => Err(format!("{} is neither true nor false", Invalid::quote(text))),
-        })
     }
 }

@@ -139,7 +139,7 @@ fn check_machine(machine: &MachineSpec, path: &str) -> Check {
         names::check_short(pool).map_err(|error| Mistake::new(at("pool"), error))?;
     }
     Mistake::unless(
-        machine.cpus.is_none_or(|cpus| (1..=255).contains(&cpus)),
+        machine.cpus.is_none_or(|cpus| crate::runner::CPUS.contains(&cpus)),
         at("cpus"),
         "must be from 1 to 255",
     )?;

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{PoolSpec, validation};
-use crate::{FLEET_GROUP, Invalid, VERSION, body::decode, names, text::one_line};
+use crate::{
+    FLEET_GROUP, Invalid, VERSION, names,
+    text::{decode, one_line},
+};
 
 /// Bounds a message, in which serde repeats the wrong value.
 const MAX_CAUSE_CHARS: usize = 300;

@@ -14,7 +14,8 @@ use serde_json::Value;
 use super::{Autoscaling, rules};
 use crate::{
     Architecture, ByteSize, KubernetesVersion, ResourceType,
-    runner::{Accelerator, NicModel, POD_WORK_DIR, RunnerSettings},
+    lab::NicModel,
+    runner::{Accelerator, POD_WORK_DIR, RunnerSettings},
 };
 
 /// The most that a pool may keep warm.

@@ -6,8 +6,10 @@ use k8s_openapi::api::core::v1::Volume;
 
 use super::{Autoscaling, KvmSource, MAX_WARM, Machine, Placement, PoolSpec, rules::FIXED};
 use crate::{
-    Architecture, Invalid, ResourceType, names,
-    runner::{Accelerator, DISK_SIZES, MAX_DISKS, MAX_MEMBERS, MEMORY_SIZES, NicModel, POD_WORK_DIR},
+    Architecture, Invalid, ResourceType,
+    lab::NicModel,
+    names,
+    runner::{Accelerator, DISK_SIZES, MAX_DISKS, MAX_MEMBERS, MEMORY_SIZES, POD_WORK_DIR},
 };
 
 /// Bounds the schedules of a pool, each of which is looked at whenever a claim changes.

@@ -173,7 +173,7 @@ impl Invite {
                 ));
                 let mut data = json!(invite);
                 data["command"] = json!(command);
-                self.output.print(data, command.expose())
+                self.output.print_secret(data, command.expose().into())
             }
             Some(InviteAction::List(output)) => {
                 let all = hosts.invites().await?;

@@ -7,10 +7,14 @@ use clap::{Args, Subcommand, ValueEnum};
 use playpen_api::{
     Quirk,
     oem::{FANS, SUPPLIES},
+    runner::MAX_DISKS,
 };
 
 use super::target::Target;
-use crate::{flags::values, process::output::Output};
+use crate::{
+    flags::values,
+    process::output::{self, Output},
+};
 
 /// Break the machine on purpose, or show what is broken. Use it inside a lab, or with --key
 ///
@@ -19,7 +23,7 @@ use crate::{flags::values, process::output::Output};
 #[command(
     after_help = "Examples:\n  playpen fault loss 5%\n  playpen fault bmc-busy 3\n  playpen fault clear"
 )]
-#[command(args_conflicts_with_subcommands = true)]
+#[command(mut_arg("output", output::also_after_subcommands))]
 pub struct FaultCommand {
     #[command(subcommand)]
     change: Option<Change>,
@@ -56,7 +60,7 @@ enum Change {
         #[arg(default_value = "fail", ignore_case = true)]
         action: Part,
         /// Which disk, counting from 0
-        #[arg(long, value_name = "N", default_value = "0", value_parser = values::within(0..=7_usize))]
+        #[arg(long, value_name = "N", default_value = "0", value_parser = values::within(0..=MAX_DISKS - 1))]
         disk: usize,
     },
     /// Stop a fan, or start it again
@@ -69,7 +73,7 @@ enum Change {
         #[arg(long, value_name = "N", default_value = "0", value_parser = values::within(0..=FANS - 1))]
         fan: usize,
     },
-    /// Make a power supply fail, or work again. Without both, the machine loses its power
+    /// Make a power supply fail, or work again. Once both have failed, the machine loses its power
     #[command(after_help = "Example:\n  playpen fault supply fail --supply 1")]
     Supply {
         /// What to do with it

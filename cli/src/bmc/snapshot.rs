@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use playpen_client::{Snapshot, Snapshots};
+use playpen_client::Snapshot;
 use serde_json::json;
 
 use crate::{
@@ -65,9 +65,8 @@ enum Action {
 
 impl SnapshotCommand {
     pub async fn run(self) -> Result<()> {
-        let rig = self.lab.rig().await?;
-        let mut snapshots =
-            rig.as_ref().map_or_else(|| Snapshots::from_environment(), |rig| rig.snapshots())?;
+        let lab = self.lab.handle().await?;
+        let mut snapshots = lab.snapshots()?;
         if let Some(machine) = self.machine {
             snapshots = snapshots.of(machine)?;
         }

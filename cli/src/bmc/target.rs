@@ -6,7 +6,7 @@ use playpen_client::Bmc;
 
 use crate::{flags::values::variable, lab::Outside};
 
-/// Which machine a shortcut is for.
+/// Which machine a BMC command is for.
 #[derive(Args)]
 pub struct Target {
     /// Which of the claim's machines: its name, or its number, counting from 0
@@ -18,10 +18,7 @@ pub struct Target {
 
 impl Target {
     pub async fn bmc(&self) -> Result<Bmc<'static>> {
-        Ok(match self.lab.rig().await? {
-            // It is needed until the program ends.
-            Some(rig) => Box::leak(Box::new(rig)).bmc(&self.machine),
-            None => Bmc::from_environment(&self.machine),
-        }?)
+        // It is needed until the program ends.
+        Ok(Box::leak(Box::new(self.lab.handle().await?)).bmc(&self.machine)?)
     }
 }

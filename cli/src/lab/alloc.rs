@@ -74,10 +74,6 @@ impl Alloc {
             is_config || !self.route.is_set() || has_settings && route.mtu.is_none(),
             "--endpoint and --mtu need -o wg-quick, or `playpen connect`"
         );
-        ensure!(
-            !has_settings || self.control_plane.is_none(),
-            "a control plane with no machine takes no settings"
-        );
         lab.connect.endpoint = route.endpoint;
         lab.find_bridges().await?;
         let is_placed =

@@ -4,6 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use playpen_api::runner::CPUS;
 use playpen_api::{
     Architecture, ByteSize, Invalid,
     lab::{DiskSpec, LabSpec, Layout, MachineSpec},
@@ -42,7 +43,7 @@ pub struct Choice {
     #[arg(long, value_name = "N", default_value = "1", value_parser = within(1..=MAX_MEMBERS))]
     count: u8,
     /// The cores of each [default: its pool's]
-    #[arg(long, value_name = "N", value_parser = within(1..=255_u16))]
+    #[arg(long, value_name = "N", value_parser = within(CPUS))]
     cpus: Option<u16>,
     /// The memory of each, such as 8Gi [default: its pool's]
     #[arg(long, value_name = "SIZE", value_parser = trimmed::<ByteSize>)]

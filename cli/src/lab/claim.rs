@@ -21,7 +21,9 @@ pub fn key_store() -> Result<KeyStore> {
 }
 
 pub fn lock(stored: &StoredKey) -> Result<File> {
-    stored.lock()?.context("another `playpen run` or `connect` is using this key; a cable has one end here")
+    stored
+        .lock()?
+        .context("another `playpen run`, `up` or `connect` is using this key; a cable has one end here")
 }
 
 /// One line for each thing that was claimed.

@@ -56,11 +56,13 @@ impl Identity {
         let mut request = IdentityRequest::new(self.key.key, self.audience);
         request.ttl_seconds = self.ttl;
         let answer = self.server.known_client().await?.identity(&request).await?;
-        self.output.print(json!(answer), answer.token.expose())
+        self.output.print_secret(json!(answer), answer.token.expose().into())
     }
 }
 
 /// Give back what a key holds. It is no error if that is nothing
+///
+/// A control plane that was claimed with it has its own key, KEY/control-plane.
 #[derive(Args)]
 #[command(after_help = "Example:\n  playpen dealloc --key job-42")]
 pub struct Dealloc {

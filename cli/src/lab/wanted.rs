@@ -52,11 +52,10 @@ impl Wanted {
             refuse_machine_flags(matches)?;
         }
         let mut lab = self.choice.options()?;
-        lab.control_plane = self.control_plane.clone().or(lab.control_plane);
-        ensure!(
-            self.control_plane_pool.is_none() || lab.control_plane.is_some(),
-            "--control-plane-pool needs --control-plane"
-        );
+        lab.control_plane = match (self.control_plane.clone(), lab.control_plane) {
+            (None | Some(ControlPlaneVersion::Newest), Some(of_file)) => Some(of_file),
+            (of_flag, _) => of_flag,
+        };
         if let Some(registry) = self.control_plane_addons.as_deref().map(str::trim) {
             let settings = &mut lab.control_plane_settings;
             settings.addons = true;
@@ -65,6 +64,10 @@ impl Wanted {
             settings.check().context("--control-plane-addons")?;
             lab.control_plane.get_or_insert_default();
         }
+        ensure!(
+            self.control_plane_pool.is_none() || lab.control_plane.is_some(),
+            "--control-plane-pool needs --control-plane"
+        );
         lab.control_plane_pool = self.control_plane_pool.clone();
         lab.connect = self.tunnel.options();
         lab.claim.lease = Duration::from_secs(self.lease.into());

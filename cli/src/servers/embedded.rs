@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, env, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
+use playpen_api::runner::DISK_SIZES;
 use playpen_api::{
     Architecture,
     lab::{DiskSpec, MachineSpec},
@@ -111,6 +112,12 @@ fn fit(settings: &mut RunnerSettings, machines: &mut [MachineSpec]) {
         settings.cpus = settings.cpus.max(needs.cpus);
         settings.memory = settings.memory.max(memory);
         settings.disk_size = settings.disk_size.max(needs.disk);
+    }
+    // One disk has a bound, and a machine may use what they have together.
+    let parts = settings.disk_size.0.div_ceil(DISK_SIZES.end().0);
+    if parts > 1 {
+        settings.disk_size.0 = settings.disk_size.0.div_ceil(parts);
+        settings.extra_disks = vec![settings.disk_size; parts as usize - 1];
     }
 }
 

@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::redfish::{Bmc, BootSource};
+use super::{Bmc, BootSource};
 use crate::{Error, Result};
 
 impl Bmc<'_> {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::fs::File;
 use tokio_util::{io::ReaderStream, sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::redfish::{Bmc, failed};
+use super::{Bmc, transport::failed};
 use crate::{Error, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);

@@ -7,13 +7,11 @@ mod faults;
 mod media;
 mod redfish;
 mod transfer;
+mod transport;
 
+pub(crate) use self::transport::{CALL_TIMEOUT, Socket, failed, silent};
 pub use self::{
     faults::{Fault, PartFault},
     media::Drive,
     redfish::{Bmc, BootMode, BootSource, LogEntry, Reset},
-};
-pub(crate) use self::{
-    redfish::{CALL_TIMEOUT, Socket, failed, silent},
-    transfer::in_background,
 };

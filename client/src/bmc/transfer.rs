@@ -13,18 +13,14 @@ use rustix::net::sockopt::set_tcp_user_timeout;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::redfish::{Bmc, CALL_TIMEOUT, failed, refusal, silent};
-use crate::{Error, Result};
+use super::{
+    Bmc,
+    transport::{CALL_TIMEOUT, failed, refusal, silent},
+};
+use crate::{Error, Result, background::in_background};
 
 /// How long a BMC may take nothing of an upload.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
-
-pub(crate) async fn in_background<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    // A decoder has panicked.
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::system("go on")(error.into()))?
-}
 
 impl Bmc<'_> {
     pub(crate) async fn download<T: Send + 'static>(

@@ -6,6 +6,7 @@
 //!     private.key       as `wg` writes one
 //!     alloc.json        the last answer
 //!     bridges.json      the host's bridges that its lab file names, if any
+//!     seed.json         what its machines are to start with, if anything
 //!     credentials       a digest of those that got it, by which it is found while the server is down
 //! ```
 //!
@@ -15,7 +16,7 @@
 use std::{
     collections::BTreeMap,
     fs::{self, DirBuilder, File, TryLockError},
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     time::Duration,
@@ -23,10 +24,9 @@ use std::{
 
 use playpen_api::{Alloc, Allocation, IdempotencyKey, PrivateKey, PublicKey};
 use serde::de::DeserializeOwned;
-use tempfile::NamedTempFile;
 
 use super::status::KeyStatus;
-use crate::{Client, Error, Result, Seed};
+use crate::{Client, Error, Result, Seed, private_files};
 
 const KEY_FILE: &str = "private.key";
 const ANSWER_FILE: &str = "alloc.json";
@@ -111,7 +111,10 @@ impl StoredKey {
     pub fn private_key(&self) -> Result<PrivateKey> {
         let path = self.folder.join(KEY_FILE);
         if !path.exists() {
-            let file = self.draft(&format!("{}\n", PrivateKey::generate().to_secret().expose()))?;
+            let file = private_files::unnamed(
+                self.made_folder()?,
+                format!("{}\n", PrivateKey::generate().to_secret().expose()).as_bytes(),
+            )?;
             if let Err(failure) = file.persist_noclobber(&path)
                 && failure.error.kind() != ErrorKind::AlreadyExists
             {
@@ -159,12 +162,7 @@ impl StoredKey {
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let path = self.folder.join(name);
-        match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            bytes => serde_json::from_slice(&bytes.map_err(Error::file(&path))?)
-                .map_err(|_| Error::file(&path)("it is damaged; repeat the alloc to write it again")),
-        }
+        private_files::read_json(&self.folder.join(name), "repeat the alloc to write it again")
     }
 
     /// Reserves the private key for one tunnel, until the result is dropped. `None` if another process
@@ -251,8 +249,7 @@ impl StoredKey {
     }
 
     fn write(&self, name: &str, text: &str) -> Result<()> {
-        let path = self.folder.join(name);
-        self.draft(text)?.persist(&path).map(drop).map_err(Error::file(&path))
+        private_files::write(self.made_folder()?, name, text.as_bytes())
     }
 
     fn made_folder(&self) -> Result<&Path> {
@@ -262,15 +259,6 @@ impl StoredKey {
             .create(&self.folder)
             .map_err(Error::file(&self.folder))?;
         Ok(&self.folder)
-    }
-
-    /// A whole file of mode 0600, ready to be given its name.
-    fn draft(&self, text: &str) -> Result<NamedTempFile> {
-        let written = NamedTempFile::new_in(self.made_folder()?).and_then(|mut file| {
-            file.write_all(text.as_bytes())?;
-            file.as_file().sync_data().map(|()| file)
-        });
-        written.map_err(Error::file(&self.folder))
     }
 }
 

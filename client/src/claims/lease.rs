@@ -61,7 +61,8 @@ impl Client {
     }
 
     /// Renews a claim that [`alloc`](Self::alloc) made, for the lifetime that it was made with, until this is dropped.
-    /// It never brings the claim's end nearer. It returns only when the server says that the claim has ended.
+    /// It never brings the claim's end nearer. It returns only when the server says that the claim has ended, or has
+    /// refused to renew it until its end.
     pub async fn keep_alive(&self, key: &IdempotencyKey, allocation: &Allocation) -> Error {
         // Other servers of this protocol have no leases.
         let Some(claim) = &allocation.claim else { return std::future::pending().await };
@@ -69,17 +70,25 @@ impl Client {
         let mut request = RenewRequest::new(key.clone(), None);
         request.claim_uid = Some(claim.uid.clone());
         request.extend_only = true;
+        let mut lasts_until = None;
         loop {
             let pause =
                 match once.post("renewals", &request).await.and_then(|answer| parse::<Renewal>(&answer)) {
-                    Ok(renewal) => renewal.ttl_seconds.map_or(LONGEST_PERIOD, |left| period(seconds(left))),
+                    Ok(renewal) => {
+                        lasts_until = renewal.ttl_seconds.map(|left| Instant::now() + seconds(left));
+                        renewal.ttl_seconds.map_or(LONGEST_PERIOD, |left| period(seconds(left)))
+                    }
                     Err(Error::Refused(gone)) if gone.code == 410 => return has_ended(&gone.message),
                     Err(error) if error.refusal_cause() == Some(Cause::NoSuchClaim) => {
                         return has_ended("it was released");
                     }
-                    Err(error) if error.code() == Some(400) => {
-                        tracing::warn!("the claim will expire, as this server cannot renew it: {error}");
-                        return self.ended(claim).await;
+                    Err(error) if error.code() == Some(400) => return error,
+                    // A caller whose token has been revoked is not told what became of the claim.
+                    Err(error)
+                        if matches!(error.code(), Some(401 | 403))
+                            && lasts_until.is_some_and(|end| end < Instant::now()) =>
+                    {
+                        return has_ended(&format!("it could not be renewed: {error}"));
                     }
                     Err(error) => {
                         self.report(&error);
@@ -87,24 +96,6 @@ impl Client {
                     }
                 };
             sleep(pause).await;
-        }
-    }
-
-    /// Resolves, with the reason, once the claim has ended. It renews nothing, and a server
-    /// that cannot be asked is no end: tunnels do not need it.
-    async fn ended(&self, claim: &ClaimInfo) -> Error {
-        let once = self.clone().with_patience(Duration::ZERO);
-        // A replica's list may be a moment behind a claim that another has just made.
-        let mut pause = Duration::from_secs(2);
-        loop {
-            sleep(std::mem::replace(&mut pause, LONGEST_PERIOD)).await;
-            let Ok(list) = once.allocs().await else { continue };
-            let listed = list.items.into_iter().find(|item| item.metadata.uid.as_ref() == Some(&claim.uid));
-            let reason = match listed.map(|item| item.status) {
-                Some(status) if !status.phase.has_ended() => continue,
-                status => status.and_then(|status| status.reason),
-            };
-            return has_ended(reason.as_deref().unwrap_or("it was released"));
         }
     }
 }

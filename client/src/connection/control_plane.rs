@@ -23,7 +23,10 @@ use super::{
     mapping::PortMapping,
     ports::Ports,
 };
-use crate::{ControlPlaneApi, Error, Result, answer::Wiring};
+use crate::{
+    ControlPlaneApi, Error, Result,
+    answer::{Wiring, control_plane_of},
+};
 
 /// Its place in the subnet of a host's bridge, where the first address is the host's. BMCs come after it.
 const PLACE_ON_A_BRIDGE: u8 = 100;
@@ -54,8 +57,7 @@ pub(super) struct Joined {
 
 impl Placement {
     pub async fn find(answer: &Allocation, endpoint: &EndpointOverride, wiring: &Wiring) -> Result<Self> {
-        let none = || Error::Answer("it does not describe a control plane".into());
-        let plane = answer.control_plane.as_ref().ok_or_else(none)?;
+        let plane = control_plane_of(answer)?;
         let text = &plane.guest_api_server_url;
         let url = text.parse::<Uri>().ok();
         let usual = url
@@ -171,11 +173,8 @@ fn choose(settings: &ControlPlaneSettings, wiring: &Wiring) -> Result<Option<(us
         IpNet::V4(subnet) => subnet.network().saturating_add(u32::from(PLACE_ON_A_BRIDGE)).into(),
         IpNet::V6(subnet) => subnet.network().saturating_add(u128::from(PLACE_ON_A_BRIDGE)).into(),
     });
-    let guests =
-        wiring.machines.iter().flat_map(|machine| &machine.nics).flat_map(|nic| nic.addresses.clone());
-    let bmcs = wiring.machines.iter().filter_map(|machine| Some(machine.bmc.as_ref()?.address));
-    let mut taken = guests
-        .chain(bmcs)
+    let mut taken = wiring
+        .addresses()
         .chain([subnet.network(), subnet.broadcast()])
         .chain(external.then(|| subnet.addr()));
     if !subnet.contains(&address) || taken.any(|other: IpAddr| other == address) {

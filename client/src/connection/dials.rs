@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    net::IpAddr,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -20,7 +20,7 @@ use tokio::{
 };
 use tokio_tungstenite::tungstenite::Message;
 
-use super::ports::dial;
+use super::ports::{dial, dial_loopback};
 use crate::{ControlPlaneApi, bmc::Socket};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -105,7 +105,6 @@ impl Dialler {
     }
 
     async fn reach(&self, Dial { host, port, node, .. }: &Dial) -> Result<TcpStream, String> {
-        let to = |address: IpAddr| dial(&self.namespace, (address, *port).into());
         let outcome = match host.parse().ok().or(self.machines.get(host).copied()) {
             Some(address) => {
                 let bridge = self.host.as_ref().filter(|host| host.subnet.contains(&node.unwrap_or(address)));
@@ -117,10 +116,7 @@ impl Dialler {
                 }
                 dial(&from, (address, *port).into()).await
             }
-            None if host == "localhost" => match to(Ipv4Addr::LOCALHOST.into()).await {
-                Err(error) => to(Ipv6Addr::LOCALHOST.into()).await.or(Err(error)),
-                connected => connected,
-            },
+            None if host == "localhost" => dial_loopback(&self.namespace, *port).await,
             None => {
                 return Err(
                     "it has no DNS; use an IP address, localhost, a machine's name or a Service".into()

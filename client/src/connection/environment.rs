@@ -103,13 +103,10 @@ impl Environment {
         }
 
         let bmcs = machines.iter().map(|access| access.wire_guard.server_address.addr().into());
-        let placed = wiring.machines.iter().filter_map(|machine| Some(machine.bmc.as_ref()?.address));
-        let guests =
-            wiring.machines.iter().flat_map(|machine| &machine.nics).flat_map(|nic| nic.addresses.clone());
         let gateways =
             wiring.networks.iter().flat_map(|network| &network.gateways).map(|gateway| gateway.addr());
         briefing.addresses =
-            bmcs.chain(placed).chain(guests).chain(gateways).chain(self.api_server.clone()).collect();
+            bmcs.chain(wiring.addresses()).chain(gateways).chain(self.api_server.clone()).collect();
         briefing
     }
 }

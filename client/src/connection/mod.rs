@@ -43,7 +43,7 @@ pub use self::{
 };
 use crate::{
     Bmc, ControlPlaneApi, Error, LabHandle, Result, Snapshots,
-    answer::{Wiring, find_machine, machine_names, pick},
+    answer::{Wiring, machine_names},
     snapshots::{BRIDGES_VARIABLE, list_bridges},
 };
 
@@ -57,9 +57,9 @@ const EXIT_GRACE: Duration = Duration::from_secs(3);
 /// death of this process.
 #[derive(Debug)]
 pub struct Connection {
+    _processes: Processes,
     namespace: Arc<Namespace>,
     tunnels: Vec<MachineTunnel>,
-    wiring: Wiring,
     allocation: Allocation,
     recordings: Vec<Recording>,
     pub(crate) briefing: Briefing,
@@ -71,6 +71,16 @@ pub struct Connection {
     forwarded: Vec<SocketAddr>,
     published: Vec<SocketAddr>,
     ports: Ports,
+}
+
+/// Ends them when it is dropped, though a [`LabHandle`] may keep their namespace for longer.
+#[derive(Debug)]
+struct Processes(Arc<Namespace>);
+
+impl Drop for Processes {
+    fn drop(&mut self) {
+        self.0.kill_processes();
+    }
 }
 
 impl Connection {
@@ -135,9 +145,9 @@ impl Connection {
         briefing.set(BRIDGES_VARIABLE, list_bridges(wiring.networks.len(), &options.bridges));
         egress.iter().for_each(|egress| egress.name_its_server(&mut briefing));
         Ok(Self {
+            _processes: Processes(Arc::clone(&namespace)),
             namespace,
             tunnels,
-            wiring,
             allocation: allocation.clone(),
             recordings,
             briefing,
@@ -162,16 +172,9 @@ impl Connection {
         self.bmc_of(0)
     }
 
-    /// The BMC of one of the answer's `machines`, counting from 0.
-    pub fn bmc_of(&self, machine: usize) -> Result<Bmc<'_>> {
-        let redfish = &pick(&self.tunnels, machine)?.access.redfish;
-        Bmc::new(redfish, self.wiring.machines[machine].clone(), Some(&self.namespace))
-    }
-
-    /// The BMC of the machine that the lab gives this name.
-    pub fn bmc_named(&self, name: &str) -> Result<Bmc<'_>> {
-        let names = Vec::from_iter(self.wiring.machines.iter().map(|machine| machine.name.clone()));
-        self.bmc_of(find_machine(&names, name)?)
+    /// The BMC of a machine, by its name or counting from 0.
+    pub fn bmc_of(&self, machine: impl ToString) -> Result<Bmc<'_>> {
+        Bmc::named(&self.allocation, &machine.to_string(), Some(&self.namespace))
     }
 
     /// The snapshots of all the machines.

@@ -47,32 +47,29 @@ impl Ports {
         namespace: &Arc<Namespace>,
         machines: &Allocation,
     ) -> Result<SocketAddr> {
-        let (first, second) = match &port.target {
-            Inside::Loopback => (Ipv4Addr::LOCALHOST.into(), Some(Ipv6Addr::LOCALHOST.into())),
-            Inside::Guest(machine, nic) => (guest_address(machines, *machine, nic.as_deref())?, None),
-            Inside::Bmc(machine) => (
-                pick(&machines.all_machines(), *machine)?.access.wire_guard.server_address.addr().into(),
-                None,
-            ),
-            Inside::Address(address) => (*address, None::<IpAddr>),
+        let address = match &port.target {
+            Inside::Loopback => None,
+            Inside::Guest(machine, nic) => Some(guest_address(machines, *machine, nic.as_deref())?),
+            Inside::Bmc(machine) => {
+                Some(pick(&machines.all_machines(), *machine)?.access.wire_guard.server_address.addr().into())
+            }
+            Inside::Address(address) => Some(*address),
         };
         let namespace = Arc::downgrade(namespace);
         let to_port = port.mapping.to_port;
         let listener = match port.socket {
             Socket::Tcp(listener) => listener,
             Socket::Ipmi(socket) => {
-                self.relay_ipmi(socket, namespace, first);
+                self.relay_ipmi(socket, namespace, address.unwrap_or(Ipv4Addr::LOCALHOST.into()));
                 return Ok(port.address);
             }
         };
         self.relay(listener, target_of(&port.mapping), move || {
             let namespace = namespace.clone();
             async move {
-                match (dial(&namespace, (first, to_port).into()).await, second) {
-                    (Err(error), Some(second)) => {
-                        dial(&namespace, (second, to_port).into()).await.or(Err(error))
-                    }
-                    (outcome, _) => outcome,
+                match address {
+                    Some(address) => dial(&namespace, (address, to_port).into()).await,
+                    None => dial_loopback(&namespace, to_port).await,
                 }
             }
         });
@@ -175,6 +172,14 @@ fn guest_address(machines: &Allocation, machine: usize, nic: Option<&str>) -> Re
 pub(super) async fn dial(namespace: &Weak<Namespace>, address: SocketAddr) -> io::Result<TcpStream> {
     let socket = namespace.upgrade().ok_or(io::ErrorKind::NotConnected)?.async_tcp_socket(address.ip())?;
     socket.connect(address).await
+}
+
+/// A server on `localhost` may have either family.
+pub(super) async fn dial_loopback(namespace: &Weak<Namespace>, port: u16) -> io::Result<TcpStream> {
+    match dial(namespace, (Ipv4Addr::LOCALHOST, port).into()).await {
+        Err(error) => dial(namespace, (Ipv6Addr::LOCALHOST, port).into()).await.or(Err(error)),
+        connected => connected,
+    }
 }
 
 pub(super) fn listen(

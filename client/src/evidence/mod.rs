@@ -15,5 +15,5 @@ mod recorder;
 mod report;
 mod secrets;
 
-pub(crate) use self::secrets::{of_answer as secrets_of_answer, of_user as secrets_of_user};
+pub(crate) use self::secrets::{of_answer as secrets_of_answer, of_own_user as secrets_of_user};
 pub use self::{folder::Artifacts, recorder::Recorder};

@@ -13,7 +13,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use super::{files, folder::Artifacts, programs::ProgramLogs, record::Recording, secrets::Mask};
 use crate::{
     ControlPlaneApi, LabHandle, Result,
-    bmc::in_background,
+    background::in_background,
     feed::{Feed, Update},
 };
 

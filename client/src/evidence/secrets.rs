@@ -15,17 +15,26 @@ use crate::{Error, Result};
 const WINDOW_BYTES: usize = 256 << 10;
 
 /// Those of a kubeconfig's user. A key is there both as the file spells it and as a program would print it.
-pub(crate) fn of_user(user: &AuthInfo) -> Vec<Secret> {
+fn of_user(user: &AuthInfo) -> Vec<Secret> {
     let mut texts = Vec::from_iter(
         [&user.token, &user.password, &user.client_key_data]
             .into_iter()
             .flatten()
             .map(|it| it.expose_secret().to_owned()),
     );
+    let of_oidc = user.auth_provider.iter().flat_map(|provider| &provider.config);
+    let of_oidc = of_oidc.filter(|(name, _)| name.ends_with("-token") || *name == "client-secret");
+    texts.extend(of_oidc.map(|(_, text)| text.clone()));
     let key = user.client_key_data.as_ref().and_then(|key| BASE64_STANDARD.decode(key.expose_secret()).ok());
     let key = String::from_utf8_lossy(key.as_deref().unwrap_or_default());
     texts.extend(key.lines().filter(|line| !line.starts_with("-----")).map(Into::into));
     texts.into_iter().map(Into::into).collect()
+}
+
+/// The same of our own kubeconfig, which alone may have a file read. That is how a pod has its token.
+pub(crate) fn of_own_user(user: &AuthInfo) -> Vec<Secret> {
+    let in_file = user.token_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok());
+    of_user(user).into_iter().chain(in_file.map(|token| token.trim().to_owned().into())).collect()
 }
 
 /// The BMCs' passwords, also as HTTP sends them, and a control plane's credentials.

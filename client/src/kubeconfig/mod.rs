@@ -7,7 +7,6 @@ mod transport;
 use std::{
     env,
     ffi::OsString,
-    net::IpAddr,
     path::{Path, PathBuf},
 };
 
@@ -22,6 +21,8 @@ pub(crate) use self::{
     oidc::{LoginError, UserEntry},
     transport::connect,
 };
+use playpen_api::names::is_loopback;
+
 use crate::{Error, Result};
 
 pub(crate) struct Found {
@@ -148,11 +149,6 @@ fn in_cluster() -> Result<Config> {
     }
     Config::incluster()
         .map_err(|error| Error::Config(format!("cannot use the pod's service account: {error}")))
-}
-
-fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 #[cfg(test)]

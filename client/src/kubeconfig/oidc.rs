@@ -17,6 +17,7 @@ use http::{HeaderValue, Uri};
 use http_body_util::{BodyExt, Limited};
 use jiff::Timestamp;
 use kube::{Config, client::ConfigExt, config::Kubeconfig};
+use playpen_https::causes;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -24,7 +25,7 @@ use tokio::{sync::Mutex, task::spawn_blocking};
 use tower::BoxError;
 
 use super::tls;
-use crate::error::{chain, printable};
+use crate::error::printable;
 
 const ID_TOKEN: &str = "id-token";
 const REFRESH_TOKEN: &str = "refresh-token";
@@ -153,7 +154,7 @@ fn client(authority_data: Option<&str>, authority_file: Option<&str>) -> Result<
 async fn ask<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T, LoginError> {
     let outage = |cause: String| LoginError::Outage(format!("its OIDC issuer does not answer: {cause}"));
     let failed = |error: &(dyn std::error::Error + 'static)| {
-        outage(chain(error).last().map(ToString::to_string).unwrap_or_default())
+        outage(causes(error).last().map(ToString::to_string).unwrap_or_default())
     };
     let answer = http::Response::from(request.send().await.map_err(|error| failed(&error))?);
     let status = answer.status();

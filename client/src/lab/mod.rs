@@ -121,9 +121,8 @@ impl Client {
 
         // Every job takes the two in this order, so none holds machines while it waits for a control plane.
         let control_plane = match &options.control_plane {
-            Some(version) => {
-                let mut plane = self.control_plane_for(&request, version).await?;
-                plane.pool.clone_from(&options.control_plane_pool);
+            Some(_) => {
+                let plane = self.control_plane_for(&request, options).await?;
                 let held = self.alloc_and_renew(&plane).await.map_err(blame_added_key)?;
                 options.configure(held.allocation()).await?;
                 Some(held)
@@ -155,9 +154,8 @@ impl Client {
         machines: &AllocRequest,
         options: &LabOptions,
     ) -> Result<(Allocation, Allocation)> {
-        let version = &options.control_plane.clone().unwrap_or_default();
         let started = Instant::now();
-        let request = self.control_plane_for(machines, version).await?;
+        let request = self.control_plane_for(machines, options).await?;
         let attempts = Attempts::begin(self, machines, true).await?;
         let both = async {
             let control_plane = self.alloc(&request).await.map_err(blame_added_key)?;
@@ -173,11 +171,7 @@ impl Client {
     }
 
     /// The request for the control plane of these machines, with their times.
-    async fn control_plane_for(
-        &self,
-        machines: &AllocRequest,
-        version: &ControlPlaneVersion,
-    ) -> Result<AllocRequest> {
+    async fn control_plane_for(&self, machines: &AllocRequest, options: &LabOptions) -> Result<AllocRequest> {
         let key = control_plane_key(&machines.idempotency_key)?;
         // No control plane is waited for, or spent, for machines that will be refused.
         let mut trial = self.dry_run(machines).await;
@@ -195,7 +189,9 @@ impl Client {
         {
             return Err(error);
         }
-        let mut request = AllocRequest::control_plane(key, version.as_requested().map(str::to_owned));
+        let version = options.control_plane.as_ref().and_then(ControlPlaneVersion::as_requested);
+        let mut request = AllocRequest::control_plane(key, version.map(str::to_owned));
+        request.pool.clone_from(&options.control_plane_pool);
         request.wait_seconds = machines.wait_seconds;
         request.ttl_seconds = machines.ttl_seconds;
         Ok(request)

@@ -1,6 +1,6 @@
 //! Keeps other users of this host, and other sites in the same browser, from the page.
 
-use std::{net::IpAddr, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
@@ -55,8 +55,5 @@ fn refusal(request: &Request, token: &Secret) -> Option<&'static str> {
 }
 
 fn is_loopback(host: &str) -> bool {
-    host.parse::<Authority>().is_ok_and(|authority| {
-        let name = authority.host();
-        name == "localhost" || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    })
+    host.parse::<Authority>().is_ok_and(|authority| playpen_api::names::is_loopback(authority.host()))
 }

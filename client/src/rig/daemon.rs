@@ -10,48 +10,39 @@
 
 use std::{
     fs::{self, File},
-    io::{self, ErrorKind, IoSlice, IoSliceMut},
+    io::{self, ErrorKind, IoSliceMut},
     mem::MaybeUninit,
     os::{
-        fd::{AsFd, AsRawFd, OwnedFd},
+        fd::{AsRawFd, OwnedFd},
         unix::{fs::OpenOptionsExt, net::UnixListener as Listener},
     },
     path::PathBuf,
     process::{Command, Stdio},
-    sync::Arc,
     time::Duration,
 };
 
 use rustix::fs::{Mode, OFlags, open};
 use rustix::io::Errno;
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, recvmsg, sendmsg,
-};
-use serde::{Serialize, de::DeserializeOwned};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use serde::de::DeserializeOwned;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest},
-    net::{UnixListener, UnixStream},
-    sync::watch,
+    net::UnixStream,
     time::{sleep, timeout},
 };
-use tokio_util::sync::CancellationToken;
 
 use crate::{Error, Result};
 
-const ENTER: u8 = b'e';
-const STOP: u8 = b's';
+pub(super) const ENTER: u8 = b'e';
+pub(super) const STOP: u8 = b's';
 
 /// A namespace's two.
-const MAX_DESCRIPTORS: usize = 2;
+pub(super) const MAX_DESCRIPTORS: usize = 2;
 
 /// Time to give back a claim to a server that is slow, or to stop every machine.
 const STOP_TIMEOUT: Duration = Duration::from_secs(90);
 
 const POLL: Duration = Duration::from_millis(2);
-
-/// How long visitors have to take their last line.
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A background process as others see it. It need not be running.
 #[derive(Debug)]
@@ -184,116 +175,6 @@ fn receive(stream: &UnixStream) -> io::Result<Vec<OwnedFd>> {
     Ok(descriptors.flatten().collect())
 }
 
-fn send(stream: &UnixStream, descriptors: &[OwnedFd]) -> io::Result<usize> {
-    let descriptors = Vec::from_iter(descriptors.iter().map(AsFd::as_fd));
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    Ok(sendmsg(stream, &[IoSlice::new(&[ENTER])], &mut control, SendFlags::NOSIGNAL)?)
-}
-
-#[derive(Clone)]
-enum State {
-    Starting,
-    Ready(Arc<(String, Vec<OwnedFd>)>),
-    Ending(String),
-}
-
-/// A daemon's own side of its socket. Visitors are served until the process ends.
-pub struct Door {
-    state: watch::Sender<State>,
-    stop: CancellationToken,
-}
-
-impl Door {
-    /// Takes the socket that [`Daemon::start`] has handed over.
-    pub fn open() -> Result<Self> {
-        let take = || {
-            let listener = Listener::from(io::stdin().as_fd().try_clone_to_owned()?);
-            listener.local_addr()?;
-            listener.set_nonblocking(true)?;
-            // No child may keep it open.
-            rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-            UnixListener::from_std(listener)
-        };
-        let listener = take().map_err(Error::system("take the socket that `playpen up` hands over"))?;
-        let door = Self { state: watch::Sender::new(State::Starting), stop: CancellationToken::new() };
-        let state = door.state.clone();
-        let stop = door.stop.clone();
-        tokio::spawn(async move {
-            loop {
-                match listener.accept().await {
-                    Ok((stream, _)) => drop(tokio::spawn(serve(stream, state.clone(), stop.clone()))),
-                    Err(_) => sleep(Duration::from_millis(100)).await,
-                }
-            }
-        });
-        Ok(door)
-    }
-
-    /// Greets those who are waiting, and all who come later.
-    pub fn greet(&self, greeting: &impl Serialize, descriptors: Vec<OwnedFd>) -> Result<()> {
-        let line = serde_json::to_string(greeting)
-            .map_err(|error| Error::system("greet a visitor")(error.into()))?;
-        self.state.send_replace(State::Ready(Arc::new((line + "\n", descriptors))));
-        Ok(())
-    }
-
-    /// Whether anybody is staying.
-    pub fn has_visitors(&self) -> bool {
-        self.state.receiver_count() > 0
-    }
-
-    /// Resolves when somebody has asked the daemon to end.
-    pub async fn stopped(&self) {
-        self.stop.cancelled().await;
-    }
-
-    /// Tells those who are staying why the daemon ends.
-    pub async fn close(&self, reason: &str) {
-        self.state.send_replace(State::Ending(reason.replace('\n', " ") + "\n"));
-        let _ = timeout(FAREWELL_TIMEOUT, self.state.closed()).await;
-    }
-}
-
-async fn serve(
-    mut stream: UnixStream,
-    state: watch::Sender<State>,
-    stop: CancellationToken,
-) -> io::Result<()> {
-    if stream.read_u8().await? == STOP {
-        stop.cancel();
-    } else if stay(&mut stream, state.subscribe()).await? {
-        return Ok(());
-    }
-    // The visitor learns from the end of this connection that a new daemon may be started.
-    stream.read_u8().await.map(drop)
-}
-
-/// Returns whether the visitor was let in.
-async fn stay(stream: &mut UnixStream, mut state: watch::Receiver<State>) -> io::Result<bool> {
-    let mut is_inside = false;
-    loop {
-        let now = state.borrow_and_update().clone();
-        match now {
-            State::Starting => {}
-            State::Ready(greeting) => {
-                stream.async_io(Interest::WRITABLE, || send(stream, &greeting.1)).await?;
-                stream.write_all(greeting.0.as_bytes()).await?;
-                is_inside = true;
-            }
-            State::Ending(reason) if is_inside => {
-                return stream.write_all(reason.as_bytes()).await.map(|()| true);
-            }
-            State::Ending(_) => return Ok(false),
-        }
-        tokio::select! {
-            Ok(()) = state.changed() => {}
-            _ = stream.read_u8() => return Ok(true),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -301,7 +182,7 @@ mod tests {
     /// One that ends at its first visit, and whose socket outlasts that connection.
     fn slow_to_end(folder: &tempfile::TempDir) -> Daemon {
         let daemon = Daemon::new(folder.path().into(), "holder", folder.path().join("log"));
-        let listener = UnixListener::bind(folder.path().join("holder.socket")).unwrap();
+        let listener = tokio::net::UnixListener::bind(folder.path().join("holder.socket")).unwrap();
         tokio::spawn(async move {
             listener.accept().await.unwrap().0.read_u8().await.unwrap();
             sleep(Duration::from_millis(100)).await;

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, Permissions, TryLockError},
-    io::{ErrorKind, Write},
+    io::ErrorKind,
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     time::Duration,
@@ -10,12 +10,12 @@ use std::{
 
 use playpen_api::{Allocation, IdempotencyKey};
 use serde::{Serialize, de::DeserializeOwned};
-use tempfile::NamedTempFile;
 
 use super::daemon::Daemon;
 use crate::{
     Error, Result,
     connection::environment::{CA_FILE, certificates},
+    private_files,
 };
 
 const RECORD_FILE: &str = "rig.json";
@@ -147,13 +147,7 @@ impl RigFolder {
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let path = self.0.join(name);
-        match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            // The parser's own message might repeat a password.
-            bytes => serde_json::from_slice(&bytes.map_err(Error::file(&path))?)
-                .map_err(|_| Error::file(&path)("it is damaged; `playpen down` removes it")),
-        }
+        private_files::read_json(&self.0.join(name), "`playpen down` removes it")
     }
 
     fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
@@ -161,9 +155,6 @@ impl RigFolder {
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let path = self.0.join(name);
-        let mut draft = NamedTempFile::new_in(&self.0).map_err(Error::file(&path))?;
-        draft.write_all(bytes).map_err(Error::file(&path))?;
-        draft.persist(&path).map(drop).map_err(Error::file(&path))
+        private_files::write(&self.0, name, bytes)
     }
 }

@@ -6,12 +6,9 @@ use playpen_api::Allocation;
 use playpen_netlink::Namespace;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    daemon::{Door, Visit},
-    folder::RigFolder,
-};
+use super::{Door, daemon::Visit, folder::RigFolder};
 use crate::{
-    Bmc, Error, Inventory, Lab, LabHandle, Result, Snapshots,
+    Error, Inventory, Lab, LabHandle, Result,
     connection::environment::{Briefing, CA_VARIABLE},
 };
 
@@ -66,16 +63,6 @@ impl Rig {
     /// As [`Connection::command`](crate::Connection::command). What it leaves running lasts as long as the holder.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         self.greeting.briefing.command(&self.namespace, program)
-    }
-
-    /// The BMC of a machine, by its name or counting from 0.
-    pub fn bmc(&self, machine: &str) -> Result<Bmc<'_>> {
-        Bmc::named(self.allocation(), machine, Some(&self.namespace))
-    }
-
-    /// The snapshots of all its machines.
-    pub fn snapshots(&self) -> Result<Snapshots<'_>> {
-        Snapshots::new(self.allocation(), Some(&self.namespace), &self.greeting.briefing)
     }
 
     /// A way to its BMCs for tasks of their own.

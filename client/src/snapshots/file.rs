@@ -15,11 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::together::{blame, path_of};
-use crate::{
-    Bmc, Error, Progress, Result,
-    bmc::{failed, in_background},
-    draft::Draft,
-};
+use crate::{Bmc, Error, Progress, Result, background::in_background, bmc::failed, draft::Draft};
 
 const MAGIC: [u8; 8] = *b"PLAYSNAP";
 const VERSION: u32 = 1;
@@ -140,17 +136,9 @@ impl SnapshotFile {
         in_background(move || self.expect_end()).await
     }
 
-    fn copy_machine(&mut self, mut writer: Writer<impl Write>, tell: &impl Fn(u64, u64)) -> Result<()> {
-        let unreadable = explain(&self.path);
-        let mut reader = Reader::new(&mut self.input);
-        while let Some(part) = reader.next_part().map_err(&unreadable)? {
-            writer.part(&part.name, part.size).map_err(failed)?;
-            while let Some((offset, bytes)) = reader.next_data().map_err(&unreadable)? {
-                tell(self.file.stream_position().map_err(&unreadable)?, self.bytes);
-                writer.data(offset, bytes).map_err(failed)?;
-            }
-        }
-        writer.end().map_err(failed)
+    fn copy_machine(&mut self, writer: Writer<impl Write>, tell: &impl Fn(u64, u64)) -> Result<()> {
+        let copied = |_| tell((&self.file).stream_position().unwrap_or_default(), self.bytes);
+        copy(Reader::new(&mut self.input), writer, explain(&self.path), failed, copied)
     }
 
     /// It is here that the checksum is compared.
@@ -158,6 +146,24 @@ impl SnapshotFile {
         let rest = self.input.fill_buf().map_err(explain(&self.path))?;
         if rest.is_empty() { Ok(()) } else { Err(Error::file(&self.path)(damaged("more follows its end"))) }
     }
+}
+
+/// Copies one machine's stream, and tells `copied` the length of each piece.
+fn copy(
+    mut reader: Reader<impl Read>,
+    mut writer: Writer<impl Write>,
+    unreadable: impl Fn(io::Error) -> Error,
+    unwritable: impl Fn(io::Error) -> Error,
+    mut copied: impl FnMut(u64),
+) -> Result<()> {
+    while let Some(part) = reader.next_part().map_err(&unreadable)? {
+        writer.part(&part.name, part.size).map_err(&unwritable)?;
+        while let Some((offset, bytes)) = reader.next_data().map_err(&unreadable)? {
+            copied(bytes.len() as u64);
+            writer.data(offset, bytes).map_err(&unwritable)?;
+        }
+    }
+    writer.end().map_err(unwritable)
 }
 
 /// `shelves` are those of `machines`.
@@ -190,18 +196,12 @@ pub(super) async fn export(
     for bmc in machines {
         let tell = progress.of(format!("exporting {name}"));
         let path = path.to_owned();
-        let download = bmc.download(&part, move |mut reader| {
-            let unwritable = |error| Error::file(&path)(error);
-            let mut writer = Writer::new(&mut output);
-            while let Some(part) = reader.next_part().map_err(failed)? {
-                writer.part(&part.name, part.size).map_err(unwritable)?;
-                while let Some((offset, bytes)) = reader.next_data().map_err(failed)? {
-                    done += bytes.len() as u64;
-                    tell(done, total);
-                    writer.data(offset, bytes).map_err(unwritable)?;
-                }
-            }
-            writer.end().map_err(unwritable)?;
+        let download = bmc.download(&part, move |reader| {
+            let copied = |bytes| {
+                done += bytes;
+                tell(done, total);
+            };
+            copy(reader, Writer::new(&mut output), failed, |error| Error::file(&path)(error), copied)?;
             Ok((output, done))
         });
         (output, done) = download.await.map_err(|error| blame(bmc, error))?;

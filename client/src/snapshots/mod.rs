@@ -25,9 +25,7 @@ pub use self::{
     seed::{DiskImage, Seed},
 };
 use crate::{
-    Bmc, ControlPlaneApi, Error, Progress, Result,
-    answer::{find_machine, of_environment},
-    connection::environment::Briefing,
+    Bmc, ControlPlaneApi, Error, Progress, Result, answer::find_machine, connection::environment::Briefing,
     control_plane::KUBECONFIG_VARIABLE,
 };
 
@@ -62,13 +60,6 @@ pub struct Snapshot {
     pub machines_on: Vec<String>,
     /// What it would take if it shared nothing with the others.
     pub bytes: u64,
-}
-
-impl Snapshots<'static> {
-    /// For a process that was started in a lab's namespace, as by `playpen run`.
-    pub fn from_environment() -> Result<Self> {
-        Self::new(&of_environment()?, None, &Briefing::of_environment())
-    }
 }
 
 impl<'a> Snapshots<'a> {

@@ -51,8 +51,13 @@ impl Diagnoser {
         match fact {
             Fact::Booted(plan) => {
                 // A loader may reboot the moment that a file is refused.
-                let last = self.boot.take().filter(|last| last.has_rebooted);
-                let earlier = last.and_then(|last| last.finding(now + PATIENCE));
+                let earlier = match self.boot.take() {
+                    Some(last) => last.finding(now + PATIENCE).filter(|_| last.has_rebooted),
+                    None => self
+                        .earlier
+                        .take()
+                        .filter(|it| matches!(it, Finding::Panicked { has_rebooted: true, .. })),
+                };
                 let image_failure = self.image_failure.take();
                 *self = Self {
                     was_ever_on: true,
@@ -71,6 +76,11 @@ impl Diagnoser {
             // A restored system can panic too.
             Fact::Panicked(reason) if self.boot.is_none() => {
                 self.earlier = Some(Finding::Panicked { reason, missing: None, has_rebooted: false });
+            }
+            Fact::Rebooted if self.boot.is_none() => {
+                if let Some(Finding::Panicked { has_rebooted, .. }) = &mut self.earlier {
+                    *has_rebooted = true;
+                }
             }
             fact => {
                 let Some(boot) = &mut self.boot else { return };
@@ -154,7 +164,10 @@ impl Boot {
                 self.before_drive.take().into_iter().for_each(|stage| self.stage = stage);
                 self.stage.note(fact, &self.plan, now);
             }
-            Fact::KernelStarted => self.stage = self.stage.followed_by_system(),
+            Fact::KernelStarted => {
+                self.before_drive = None;
+                self.stage = self.stage.followed_by_system();
+            }
             Fact::SystemSpoke | Fact::AddressAsked { asker: Asker::System, .. } => {
                 if !self.stage.is_of_system() {
                     self.stage = self.stage.followed_by_system();

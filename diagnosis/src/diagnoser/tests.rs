@@ -119,7 +119,10 @@ fn a_panic_outlasts_the_reboot_that_it_causes_and_no_other() {
     assert_eq!(of_boot(UEFI, &[&again[..], &[Fact::LoginPrompted]].concat()), None);
     assert_eq!(of_boot(UEFI, &[&again[..], &[Fact::KernelStarted, Fact::TlsBegan]].concat()), None);
     assert_eq!(of_boot(UEFI, &[panic.clone(), Fact::Booted(UEFI)]), None);
-    assert_eq!(cause([Fact::Restored { is_on: true }, panic]), Some("kernel-panic"));
+    let restored = || [Fact::Restored { is_on: true }, panic.clone()].into_iter();
+    assert_eq!(cause(restored()), Some("kernel-panic"));
+    assert_eq!(cause(restored().chain([Fact::Rebooted, Fact::Booted(UEFI)])), Some("kernel-panic"));
+    assert_eq!(cause(restored().chain([Fact::Booted(UEFI)])), None);
 }
 
 #[test]

@@ -120,9 +120,14 @@ impl Admission {
     ) -> Result<Vec<&'a Pool>, Refusal> {
         let usual =
             usual.map(|name| pools::named(all, name)).transpose().map_err(|error| error.at("pool"))?;
+        let is_to_choose = machines.iter().any(|machine| machine.spec.pool.is_none());
+        let candidates = all.iter().filter(|pool| is_to_choose && matches!(pool.kind, Kind::Machine { .. }));
+        let checks = Vec::from_iter(
+            candidates.map(|pool| async move { (pool, self.check_access(caller, pool).await) }),
+        );
         let mut allowed = Vec::new();
-        for pool in all {
-            match self.check_access(caller, pool).await {
+        for (pool, access) in futures::future::join_all(checks).await {
+            match access {
                 Ok(()) => allowed.push(pool),
                 Err(refusal) if refusal.kind == RefusalKind::Forbidden => {}
                 Err(failure) => return Err(failure),

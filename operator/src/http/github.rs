@@ -103,7 +103,7 @@ fn parse(body: &[u8]) -> Result<Delivery, Invalid> {
 impl Webhook {
     async fn record(&self, delivery: &Delivery) -> Result<String, Refusal> {
         if !self.store.indexes.is_synced() {
-            return Err(RefusalKind::ServiceUnavailable.because("the operator is starting"));
+            return Err(Refusal::starting());
         }
         let pools = self.store.indexes.pools.all();
         let _turn = self.writing.lock().await;

@@ -31,14 +31,7 @@ impl Declarations {
 
     pub(super) fn apply(&self, change: Change<Declaration>) {
         let entry = |declaration: Declaration| (declaration.meta.name.clone(), Arc::new(declaration));
-        self.0.send_modify(|inputs| {
-            let declarations = inputs.declarations.get_or_insert_default();
-            match change {
-                Change::Listed(all) => *declarations = all.into_iter().map(entry).collect(),
-                Change::Applied(declaration) => declarations.extend([entry(declaration)]),
-                Change::Deleted(declaration) => drop(declarations.remove(&declaration.meta.name)),
-            }
-        });
+        self.0.send_modify(|inputs| change.apply_to(inputs.declarations.get_or_insert_default(), entry));
     }
 
     pub(super) fn set_jobs(&self, text: Option<String>) {
@@ -50,7 +43,9 @@ impl Declarations {
             Change::Listed(pods) => pods,
             Change::Applied(pod) | Change::Deleted(pod) => slice::from_ref(pod),
         };
-        for pod in pods.iter().filter(|pod| pod.pinned.is_some()) {
+        let mut pods = Vec::from_iter(pods.iter().filter(|pod| pod.pinned.is_some()));
+        pods.sort_by_key(|pod| pod.meta.created_at);
+        for pod in pods {
             let Some(image) = &pod.image else { continue };
             self.0.send_if_modified(|inputs| {
                 let images = inputs.good_images.entry((pod.pool.clone(), pod.kind)).or_default();

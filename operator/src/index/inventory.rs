@@ -5,34 +5,24 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use playpen_api::{PoolCapacity, claim::Member};
-use rand::{Rng, SeedableRng, rngs::SmallRng, seq::index::sample};
+use rand::{Rng, SeedableRng, rngs::SmallRng};
 use tokio::sync::watch;
 
 use super::{
     claims::ClaimIndex,
     nodes::NodeIndex,
     pods::PodIndex,
-    ports::PortHistory,
     signals::Subscription,
+    state::State,
     table::{Edit, Table},
     views::{PoolFacts, Snapshot},
     waiters::{Place, WaiterIndex},
 };
-use crate::model::{Change, Claim, ClaimSpec, Contents, Meta, Need, Node, Pod, Pool, PoolFailures};
+use crate::model::{Change, Claim, ClaimSpec, Meta, Need, Node, Pod, Pool, PoolFailures};
 
 pub(crate) struct Inventory {
     state: Mutex<State>,
     changed: watch::Sender<()>,
-}
-
-struct State {
-    pods: PodIndex,
-    claims: ClaimIndex,
-    nodes: NodeIndex,
-    waiters: WaiterIndex,
-    ports: PortHistory,
-    failures: PoolFailures,
-    random: SmallRng,
 }
 
 /// Pods that no other request of this replica will choose while this lives.
@@ -74,7 +64,7 @@ impl Inventory {
             claims: ClaimIndex::default(),
             nodes: NodeIndex::default(),
             waiters: WaiterIndex::default(),
-            ports: PortHistory::default(),
+            ports: Arc::default(),
             failures: PoolFailures::new(),
             random: SmallRng::seed_from_u64(seed),
         };
@@ -134,8 +124,15 @@ impl Inventory {
         }
         self.update(|State { nodes, pods, .. }| {
             let were_open = nodes.count_open();
+            let only = match &change {
+                Change::Applied(node) | Change::Deleted(node) => Some(node.name.clone()),
+                Change::Listed(_) => None,
+            };
             nodes.apply(change);
-            pods.sort_all(nodes);
+            match only {
+                Some(node) => pods.sort_those_on(&node, nodes),
+                None => pods.sort_all(nodes),
+            }
             if nodes.count_open() < were_open {
                 pods.forget_sizes(|_| true);
             }
@@ -266,98 +263,5 @@ impl Inventory {
     /// From the same seeded source as the choice of pods, so that a simulation can be replayed.
     pub fn random(&self) -> u64 {
         self.state.lock().random.random()
-    }
-}
-
-impl State {
-    fn pod_edited(&mut self, edit: Edit<Pod>) {
-        self.ports.record(&edit);
-        if let Some(pod) = edit.1.or(edit.0) {
-            self.pods.sort(&pod.meta.name, &self.nodes);
-        }
-    }
-
-    fn claim_edited(&mut self, (old, new): Edit<Claim>) {
-        if let Some(claim) = old {
-            self.claims.remove(&claim);
-            self.waiters.remove(&claim);
-            claim.held_members().iter().for_each(|member| self.pods.unchoose(&member.pod_name, &self.nodes));
-        }
-        if let Some(claim) = new {
-            self.claims.add(&claim);
-            self.waiters.add(&claim);
-            claim.held_members().iter().for_each(|member| self.pods.choose(&member.pod_name, &self.nodes));
-        }
-    }
-
-    /// One pool that cannot grow to a request's size spares all its pools from keeping pods for it. So do nodes that have
-    /// never had room for all its parts together.
-    fn is_in_reach(&self, needs: &[Need]) -> bool {
-        let total: usize = needs.iter().map(|need| need.count).sum();
-        needs.iter().all(|Need { pool, count, .. }| {
-            self.pods.of_pool(pool).is_none_or(|pods| {
-                *count <= pods.largest_request(self.failures.contains_key(pool))
-                    && (total <= self.pods.most_placed || !pods.is_full())
-            })
-        })
-    }
-
-    fn wake_next_in_line(&self) {
-        for (pool, queue) in &self.waiters.queues {
-            let Some(pods) = self.pods.of_pool(pool) else { continue };
-            queue
-                .next_in_line(pods.available.len(), &|needs| self.is_in_reach(needs))
-                .for_each(|claim| self.waiters.signals.wake(claim));
-        }
-    }
-
-    fn draw(
-        &mut self,
-        pool: &Pool,
-        spec: &ClaimSpec,
-        place: Option<&Place>,
-        now: Timestamp,
-    ) -> Option<Vec<Member>> {
-        let size = spec.need_of(&pool.name);
-        let pods = self.pods.of_pool(&pool.name)?;
-        let spare = pods.available.len().checked_sub(size)?;
-        // A pool that is rolling has a pod more than its maximum.
-        let fits = pool.maximum.is_none_or(|most| pods.claimed() + size <= most);
-        let queue = self.waiters.queues.get(&pool.name);
-        if !fits
-            || queue
-                .is_some_and(|queue| !queue.is_covered(spare, &|needs| self.is_in_reach(needs), place, now))
-        {
-            return None;
-        }
-        // A lab has been measured against these templates. A pod of an earlier one may be smaller.
-        let is_measured = |name: &&String| {
-            let mut templates = [pool].into_iter().chain(pool.proven.as_deref()).map(|pool| &pool.template);
-            self.pods.table.get(name).is_some_and(|pod| templates.any(|template| *template == pod.template))
-        };
-        let is_lab = matches!(spec.contents, Contents::Machines { lab_digest: Some(_), .. });
-        let measured = is_lab.then(|| Vec::from_iter(pods.available.iter().filter(is_measured)));
-        let choices =
-            Some(measured.as_ref().map_or(pods.available.len(), Vec::len)).filter(|count| *count >= size)?;
-        let name = |at| measured.as_ref().map_or_else(|| &pods.available[at], |measured| measured[at]);
-        // Replicas that went by any fixed order would all reach for the same pod.
-        let drawn = sample(&mut self.random, choices, size);
-        let mut members: Vec<_> =
-            drawn.iter().map(|at| self.member(name(at), pool)).collect::<Option<_>>()?;
-        members.sort_by(|a, b| a.pod_name.cmp(&b.pod_name));
-        Some(members)
-    }
-
-    /// `None` too for a pod of an earlier pool of the same name, which is about to be retired.
-    fn member(&self, pod: &str, pool: &Pool) -> Option<Member> {
-        let pod = self.pods.table.get(pod).filter(|pod| pool.has(pod))?;
-        let node = self.nodes.get(pod.node.as_ref()?)?;
-        let mut member = Member::default();
-        member.pod_name.clone_from(&pod.meta.name);
-        member.pod_uid.clone_from(&pod.meta.uid);
-        member.node_name.clone_from(&node.name);
-        member.host = node.address.clone()?;
-        member.port = pod.host_port?;
-        Some(member)
     }
 }

@@ -20,6 +20,7 @@ mod pods;
 mod pools;
 mod ports;
 mod signals;
+mod state;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -10,12 +10,7 @@ pub(super) struct NodeIndex(Option<BTreeMap<String, Node>>);
 
 impl NodeIndex {
     pub fn apply(&mut self, change: Change<Node>) {
-        let nodes = self.0.get_or_insert_default();
-        match change {
-            Change::Listed(all) => *nodes = all.into_iter().map(|node| (node.name.clone(), node)).collect(),
-            Change::Applied(node) => drop(nodes.insert(node.name.clone(), node)),
-            Change::Deleted(node) => drop(nodes.remove(&node.name)),
-        }
+        change.apply_to(self.0.get_or_insert_default(), |node| (node.name.clone(), node));
     }
 
     pub fn is_listed(&self) -> bool {

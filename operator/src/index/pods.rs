@@ -1,6 +1,9 @@
 //! The pods, sorted by pool and by what each is good for, so that no request has to count them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use indexmap::IndexSet;
 
@@ -13,6 +16,8 @@ pub(super) struct PodIndex {
     pub table: Table<Pod>,
     /// Where each pod is counted.
     listings: BTreeMap<String, Listing>,
+    /// The names of the pods on each node.
+    by_node: BTreeMap<String, BTreeSet<String>>,
     /// How many live claims, and requests of this replica, have chosen each pod.
     chosen: BTreeMap<String, usize>,
     pools: BTreeMap<String, PoolPods>,
@@ -23,6 +28,8 @@ pub(super) struct PodIndex {
 struct Listing {
     pool: String,
     availability: Availability,
+    node: Option<String>,
+    /// Whether that is open.
     has_node: bool,
 }
 
@@ -54,21 +61,38 @@ impl PodIndex {
     pub fn sort(&mut self, name: &str, nodes: &NodeIndex) {
         if let Some(listing) = self.listings.remove(name) {
             self.pools.entry(listing.pool.clone()).or_default().remove(name, &listing);
+            if let Some(node) = &listing.node
+                && let Some(names) = self.by_node.get_mut(node)
+                && names.remove(name)
+                && names.is_empty()
+            {
+                self.by_node.remove(node);
+            }
         }
         let Some(pod) = self.table.get(name) else { return };
         let node = pod.node.as_ref().and_then(|node| nodes.get(node));
         let listing = Listing {
             pool: pod.pool.clone(),
             availability: Availability::of(pod, node, self.chosen.contains_key(name)),
+            node: pod.node.clone(),
             has_node: pod.node.is_some() && node.is_none_or(Node::is_open),
         };
         self.pools.entry(pod.pool.clone()).or_default().add(name, &listing);
+        if let Some(node) = &listing.node {
+            self.by_node.entry(node.clone()).or_default().insert(name.to_owned());
+        }
         self.listings.insert(name.to_owned(), listing);
         self.most_placed = self.most_placed.max(self.placed());
     }
 
     fn placed(&self) -> usize {
         self.pools.values().map(|pods| pods.placed).sum()
+    }
+
+    pub fn sort_those_on(&mut self, node: &str, nodes: &NodeIndex) {
+        for name in self.by_node.get(node).cloned().unwrap_or_default() {
+            self.sort(&name, nodes);
+        }
     }
 
     pub fn sort_all(&mut self, nodes: &NodeIndex) {

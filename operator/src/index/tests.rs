@@ -77,3 +77,17 @@ fn a_watcher_is_seldom_woken_by_others_claims_but_never_falls_behind_for_that() 
     }
     assert!((3..20).contains(&wakings), "{wakings}");
 }
+
+#[test]
+fn the_latest_good_image_is_that_of_the_youngest_pod_whatever_its_name() {
+    let listed = [("a", "new", 2), ("b", "old", 1)].map(|(name, image, second)| {
+        let Change::Applied(mut pod) = pod(name, PodState::Ready, 1) else { unreachable!() };
+        pod.image = Some(image.into());
+        pod.meta.created_at = Timestamp::from_second(second).unwrap();
+        pod
+    });
+    let indexes = Indexes::new(0, [].into());
+    indexes.apply(Event::Pods(Change::Listed(listed.into())));
+    let inputs = indexes.declarations.subscribe();
+    assert_eq!(Vec::from_iter(inputs.borrow().good_images.values()), [&["old", "new"]]);
+}

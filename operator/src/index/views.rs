@@ -23,7 +23,7 @@ pub(crate) struct Snapshot {
     /// Names of waiting claims that are about to name a pod, which already counts as claimed.
     pub served: BTreeSet<String>,
     pub nodes: BTreeMap<String, Node>,
-    pub ports: PortHistory,
+    pub ports: Arc<PortHistory>,
 }
 
 impl Snapshot {

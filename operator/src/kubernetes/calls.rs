@@ -12,10 +12,7 @@ pub(super) async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> k
 pub(super) fn describe(error: kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message,
-        other => {
-            let chain = std::iter::successors(Some(&other as &dyn std::error::Error), |error| error.source());
-            chain.last().map(ToString::to_string).unwrap_or_default()
-        }
+        other => playpen_https::causes(&other).last().map(ToString::to_string).unwrap_or_default(),
     }
 }
 

@@ -48,8 +48,8 @@ pub(super) fn pod(pod: core::Pod) -> Option<Pod> {
         meta: Meta::from_stored(&pod.metadata)?,
         pool: label(labels::POOL)?,
         kind,
-        // An admission webhook may have rewritten the container's, and older pods have no annotation.
-        image: note(labels::IMAGE).or_else(|| pod.spec.as_ref()?.containers.first()?.image.clone()),
+        // An admission webhook may have rewritten the container's.
+        image: note(labels::IMAGE),
         template: label(labels::TEMPLATE_HASH).unwrap_or_default(),
         host_port: label(labels::HOST_PORT).and_then(|port| port.parse().ok()),
         node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),

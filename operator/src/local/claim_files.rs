@@ -1,7 +1,7 @@
 //! Writes claims to the state folder, one at a time and off the async workers.
 //!
-//! While the server runs, claims live in memory. Their files only let the next server answer 410 and keep the queue. So
-//! the one write that anything waits for is that of a claim that is about to be granted. Renewals, releases and expiry
+//! While the server runs, claims live in memory. Their files only let the next server answer 410 and keep the queue. A grant
+//! waits for its file, and a release waits up to a second for the file to go. Renewals and expiry
 //! go on whether the disk is full, slow or broken.
 
 use std::sync::Arc;

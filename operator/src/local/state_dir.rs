@@ -136,7 +136,8 @@ impl StateDir {
         blot().map_err(unusable(&path))
     }
 
-    /// Replaces a file whole or not at all, and blocks until it is on the disk. Only its owner can read it.
+    /// Replaces a file whole or not at all, though a power cut may leave the earlier one. It blocks. Only its owner
+    /// can read it.
     pub fn write(&self, name: &str, text: &str) -> Result<(), Error> {
         let path = self.root.join(name);
         let write = || {

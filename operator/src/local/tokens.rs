@@ -181,8 +181,12 @@ async fn revoke(
     Extension(tokens): Shared,
     caller: Caller,
     Path(name): Path<String>,
+    request: Request,
 ) -> Answer {
     api.auth.authorize(&caller, "delete", "tokens").await?;
+    if input::post(request, |_, _| Ok(())).await?.dry_run {
+        return Ok(dry_run_passed());
+    }
     let revoke = async move {
         let token = spawn_blocking(move || tokens.remove(&name)).await.map_err(unavailable)??;
         api.service.open_requests.end(&token.user);

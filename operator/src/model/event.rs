@@ -1,5 +1,7 @@
 //! What a backend reports.
 
+use std::collections::BTreeMap;
+
 use super::{Claim, Declaration, Node, Pod, PoolFailures};
 
 /// The name of the note in which replicas share the CI jobs that machines are warmed for.
@@ -19,6 +21,17 @@ pub(crate) enum Change<T> {
     Listed(Vec<T>),
     Applied(T),
     Deleted(T),
+}
+
+impl<T> Change<T> {
+    /// `entry` gives an object's name, and what is kept of it.
+    pub fn apply_to<V>(self, map: &mut BTreeMap<String, V>, entry: impl Fn(T) -> (String, V)) {
+        match self {
+            Self::Listed(all) => *map = all.into_iter().map(entry).collect(),
+            Self::Applied(object) => map.extend([entry(object)]),
+            Self::Deleted(object) => drop(map.remove(&entry(object).0)),
+        }
+    }
 }
 
 #[derive(Debug, Clone)]

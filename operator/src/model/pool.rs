@@ -36,6 +36,11 @@ impl Pool {
         self.name == self.kind.built_in_pool()
     }
 
+    /// Itself, and what it was when it last worked: all that it makes pods from, the newest first.
+    pub fn templates(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.proven.as_deref())
+    }
+
     pub fn template_key(&self) -> TemplateKey {
         (self.name.clone(), self.template.clone())
     }

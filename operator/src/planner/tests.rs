@@ -159,7 +159,7 @@ fn a_pod_of_an_earlier_pool_of_the_same_name_never_stands_in() {
 #[test]
 fn the_port_that_has_been_free_longest_is_taken_first() {
     let mut scene = Scene::new(3);
-    scene.snapshot.ports.freed = [(1, 9), (2, 4)].into();
+    Arc::make_mut(&mut scene.snapshot.ports).freed = [(1, 9), (2, 4)].into();
     assert_eq!(scene.new_ports(), [3, 2, 1]);
 }
 

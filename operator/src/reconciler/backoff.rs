@@ -101,9 +101,8 @@ impl Failures {
     }
 }
 
-/// Those that the pool makes pods from, the newest first.
 fn template_keys(pool: &Pool) -> impl Iterator<Item = TemplateKey> {
-    [pool].into_iter().chain(pool.proven.as_deref()).map(Pool::template_key)
+    pool.templates().map(Pool::template_key)
 }
 
 #[cfg(test)]

@@ -31,6 +31,12 @@ use crate::{
 /// Bounds the actions in flight.
 const MAX_ACTIONS: usize = 64;
 
+/// Bounds those among them that try a runner again which has not answered. Each may take seconds.
+const MAX_RETRIES: usize = MAX_ACTIONS / 4;
+
+/// A plan looks at every pod, and holds up the watches meanwhile. So the next waits this many times as long as it took.
+const REST_PER_PLAN: u32 = 19;
+
 pub(crate) struct Reconciler {
     store: Store,
     runners: Arc<dyn RunnerControl>,
@@ -39,6 +45,8 @@ pub(crate) struct Reconciler {
     failures: watch::Sender<PoolFailures>,
     /// Names of the pods and claims that an action is working on.
     busy: BTreeSet<String>,
+    /// Starting pods whose runners have not answered.
+    unreachable: BTreeSet<String>,
     creating: Vec<NewPod>,
     backoff: Backoff,
     starting_since: BTreeMap<String, Timestamp>,
@@ -59,6 +67,7 @@ impl Reconciler {
             metrics,
             failures,
             busy: BTreeSet::new(),
+            unreachable: BTreeSet::new(),
             creating: Vec::new(),
             backoff: Backoff::default(),
             starting_since: BTreeMap::new(),
@@ -86,10 +95,12 @@ impl Reconciler {
                 }
                 () = sleep_until(due) => {
                     changes.mark_unchanged();
+                    let began = Instant::now();
                     let (actions, rest) = self.plan();
                     let now = Instant::now();
-                    earliest = now + self.config.plan_spacing;
-                    due = now + rest.max(self.config.plan_spacing);
+                    let spacing = self.config.plan_spacing.max((now - began) * REST_PER_PLAN);
+                    earliest = now + spacing;
+                    due = now + rest.max(spacing);
                     let room = MAX_ACTIONS - running.len();
                     let started =
                         actions.into_iter().filter_map(|action| Some((self.begin(&action)?, action)));
@@ -118,6 +129,7 @@ impl Reconciler {
         indexes.inventory.set_failures(failures.clone());
         self.failures.send_if_modified(|told| std::mem::replace(told, failures) != *told);
         self.starting_since = self.starting(&snapshot, now);
+        self.unreachable.retain(|name| self.starting_since.contains_key(name));
         let plan = planner::plan(&Inputs {
             pools: &pools,
             snapshot: &snapshot,
@@ -157,7 +169,9 @@ impl Reconciler {
             Action::PinPod(pod) | Action::RetirePod(pod, _) | Action::ReapPod(pod) => pod.meta.name.clone(),
             Action::CheckClaim(claim) | Action::DeleteClaim(claim) => claim.meta.name.clone(),
         };
-        if !self.busy.insert(name.clone()) {
+        let is_retry = matches!(action, Action::PinPod(_)) && self.unreachable.contains(&name);
+        let must_wait = is_retry && self.busy.intersection(&self.unreachable).count() >= MAX_RETRIES;
+        if must_wait || !self.busy.insert(name.clone()) {
             return None;
         }
         // Not when the delete is answered: the watch may show it sooner, and a successor would start at once.
@@ -185,6 +199,7 @@ impl Reconciler {
                 self.backoff.failed(pool.template_key(), fault.to_string(), self.store.now());
             }
             (Action::PinPod(pod), Err(BackendError::Failed(cause))) => {
+                self.unreachable.insert(name);
                 self.backoff.failed_without_pause(pod.template_key(), cause)
             }
             (Action::PinPod(pod), Ok(())) => self.backoff.succeeded(&pod.template_key()),

@@ -171,6 +171,9 @@ impl LockedAccounts<'_> {
             claim.status.phase == Phase::Bound && claim.spec.kind().resource_type() == self.resource_type
         });
         bound.for_each(|claim| account.enter(claim));
+        if account.held().saturating_add(machines) <= quota.machines {
+            return Ok(Ok(()));
+        }
 
         // The cache may lag, but those that it shows live need reading only on the way to a refusal.
         let (live, ended) = self.sort(account);

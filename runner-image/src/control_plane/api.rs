@@ -19,7 +19,7 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(4 * 60);
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const RETRY_DELAY: Duration = Duration::from_millis(50);
 
-/// Bounds an answer. The largest is a list of the nodes.
+/// Bounds an answer. The largest is a list of the nodes, or of the Services.
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
@@ -65,9 +65,18 @@ pub(super) fn items(list: &Value) -> &[Value] {
     list["items"].as_array().map_or(&[], Vec::as_slice)
 }
 
+/// The members of an array, or none.
+pub(super) fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// A string, or an empty one.
+pub(super) fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
 /// The path of an object, which must name its kind.
 fn path_of(object: &Value) -> String {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let version = text(&object["apiVersion"]);
     let root = if version == "v1" { "api" } else { "apis" };
     let namespace = object["metadata"]["namespace"].as_str().map(|name| format!("/namespaces/{name}"));

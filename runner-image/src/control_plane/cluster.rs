@@ -10,13 +10,13 @@ use ipnet::Ipv4Net;
 use playpen_api::KubernetesVersion;
 use playpen_api::control_plane::Join;
 use playpen_api::lab::ControlPlaneSettings;
-use playpen_protocol::control_plane::{API_SERVER_PORT, SERVER_NAME};
+use playpen_protocol::control_plane::{API_SERVER_NAME, API_SERVER_PORT};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::addresses::{self, API_SERVER, ETCD, SCHEDULER};
-use super::api::{self, Api, items};
+use super::api::{self, Api, each, items};
 use super::etcd::{self, Contents};
 use super::logs::Logs;
 use super::objects::{addons, approval, bootstrap, kubeadm, tokens, trial};
@@ -89,7 +89,7 @@ impl Cluster {
     /// Those of the API server's certificate.
     fn names(&self) -> Vec<String> {
         let names = ["", ".default", ".default.svc", ".default.svc.cluster.local"]
-            .map(|rest| format!("{SERVER_NAME}{rest}"));
+            .map(|rest| format!("{API_SERVER_NAME}{rest}"));
         let own = [addresses::api_service(&self.settings), self.gateway, *API_SERVER.ip()].map(IpAddr::from);
         let addresses = own.into_iter().chain([self.address]).map(|address| address.to_string());
         names.into_iter().chain(addresses).chain(self.settings.certificate_names.clone()).collect()
@@ -144,7 +144,7 @@ impl Cluster {
         tending.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
-                error = self.supervisor.ended() => return error,
+                ended = self.supervisor.ended() => return ended.into_error().await,
                 Some(order) = orders.recv() => if let Err(error) = self.obey(order).await {
                     return error;
                 },
@@ -212,8 +212,7 @@ impl Cluster {
         let is_inside = |range: &Value| {
             range.as_str().and_then(|it| it.parse::<Ipv4Net>().ok()).is_some_and(|it| pods.contains(&it))
         };
-        let is_outside =
-            |node: &&Value| !node["spec"]["podCIDRs"].as_array().into_iter().flatten().all(is_inside);
+        let is_outside = |node: &&Value| !each(&node["spec"]["podCIDRs"]).all(is_inside);
         items(&nodes).iter().find(is_outside).map_or(Ok(()), |node| {
             Err(format!(
                 "it could not be restored, as the node {} has a podCIDR outside {pods}",

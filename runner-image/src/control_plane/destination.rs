@@ -5,17 +5,13 @@ use std::net::IpAddr;
 use rand::seq::IteratorRandom;
 use serde_json::Value;
 
-use super::api::{Api, items};
+use super::api::{Api, each, items, text};
 
 pub(super) struct Destination {
     pub host: String,
     pub port: u16,
     /// If the host is a pod, its node.
     pub node: Option<IpAddr>,
-}
-
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// From the API server's cache. If that cannot be read, the address is dialled as it is.
@@ -29,7 +25,12 @@ impl Destination {
         let Some(address) = host.parse::<IpAddr>().ok().filter(|address| !address.is_loopback()) else {
             return Ok(Self { host: host.into(), port, node: None });
         };
-        let services = list(api, "/api/v1/services", "").await;
+        let own = format!("/api/v1/services?resourceVersion=0&fieldSelector=spec.clusterIP={address}");
+        let services = match api.get(&own).await {
+            Ok(services) => services,
+            // Until 1.31 there is no such selector.
+            Err(_) => list(api, "/api/v1/services", "").await,
+        };
         let (address, port) =
             match items(&services).iter().find(|service| service["spec"]["clusterIP"] == host) {
                 Some(service) => endpoint_of(api, service, port).await.ok_or_else(|| {
@@ -50,7 +51,7 @@ impl Destination {
 }
 
 async fn endpoint_of(api: &Api, service: &Value, port: u16) -> Option<(IpAddr, u16)> {
-    let name_of = |port: &Value| port["name"].as_str().unwrap_or_default().to_owned();
+    let name_of = |port: &Value| text(&port["name"]);
     let wanted =
         name_of(each(&service["spec"]["ports"]).find(|own| own["port"] == port && own["protocol"] == "TCP")?);
     let [namespace, name] = ["namespace", "name"].map(|key| service["metadata"][key].as_str());

@@ -4,6 +4,7 @@
 //! then told that its version is too old, and lists again. With etcd's own files it would wait for ever.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use axum::body::{Body, to_bytes};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,9 +13,11 @@ use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::addresses::ETCD;
+use super::api::{each, text};
 
 /// Bounds what is read.
 pub(super) const MAX_BYTES: usize = 128 << 20;
@@ -50,10 +53,6 @@ fn failed(cause: impl std::fmt::Display) -> String {
     format!("etcd: {cause}")
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
-}
-
 impl Gateway {
     async fn open() -> Result<Self, String> {
         let stream = TcpStream::connect(ETCD).await.map_err(failed)?;
@@ -80,7 +79,7 @@ impl Gateway {
         let mut bytes = 0;
         loop {
             let answer = self.call("kv/range", page.clone()).await?;
-            for entry in answer["kvs"].as_array().into_iter().flatten() {
+            for entry in each(&answer["kvs"]) {
                 let stored = Stored {
                     revision: text(&entry["mod_revision"]),
                     value: text(&entry["value"]),
@@ -104,12 +103,21 @@ impl Gateway {
     }
 }
 
+async fn in_time<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    const TIMEOUT: Duration = Duration::from_secs(60);
+    timeout(TIMEOUT, work).await.map_err(|_| failed(format!("not done within {TIMEOUT:?}")))?
+}
+
 pub(super) async fn read() -> Result<Contents, String> {
-    Gateway::open().await?.read(true).await
+    in_time(async { Gateway::open().await?.read(true).await }).await
 }
 
 /// Nothing else may write meanwhile.
 pub(super) async fn put_back(saved: &Contents) -> Result<(), String> {
+    in_time(write(saved)).await
+}
+
+async fn write(saved: &Contents) -> Result<(), String> {
     let mut etcd = Gateway::open().await?;
     let Contents(now) = etcd.read(false).await?;
     for key in now.keys().filter(|key| !saved.0.contains_key(*key)) {

@@ -69,7 +69,3 @@ fn version_in(folder: &Path) -> Option<KubernetesVersion> {
     // A distributor's build adds a suffix, as in "Kubernetes v1.34.3+vendor.1".
     String::from_utf8(output.stdout).ok()?.strip_prefix("Kubernetes ")?.split(['-', '+']).next()?.parse().ok()
 }
-
-pub(super) fn is_at_least(version: playpen_api::KubernetesVersion, first: &str) -> bool {
-    first.parse().is_ok_and(|first| version >= first)
-}

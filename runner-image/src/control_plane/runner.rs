@@ -72,7 +72,7 @@ async fn start_and_serve(
 
     let BindRequest { bind, reply } = tokio::select! {
         outcome = services.ended() => return outcome,
-        error = cluster.supervisor.ended() => return Err(error),
+        ended = cluster.supervisor.ended() => return Err(ended.into_error().await),
         Some(request) = binds.recv() => request,
     };
     let login = AdminLogin::new(cluster.pki.cluster.clone(), cluster.pki.admin()?);

@@ -17,7 +17,6 @@ use super::egress;
 use super::logs::Logs;
 use super::pki::FRONT_PROXY;
 use super::programs::Programs;
-use super::programs::is_at_least;
 use crate::error::RunnerError;
 use crate::process::{LINE_BREAK, Process};
 
@@ -43,7 +42,7 @@ impl Component {
     fn arguments(self, spec: &Spec, settings: &ControlPlaneSettings) -> String {
         let gateway = spec.gateway;
         // Until 1.31 it would serve the files of /var/log.
-        let logs = if is_at_least(spec.version, "1.31.0") { "" } else { "--enable-logs-handler=false" };
+        let logs = if spec.version.is_at_least(1, 31) { "" } else { "--enable-logs-handler=false" };
         let pods = settings.pods();
         let services = settings.services();
         let gates =
@@ -151,8 +150,8 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Resolves when a program ends.
-    pub async fn ended(&mut self) -> RunnerError {
+    /// Resolves when a program ends. It is cancel-safe.
+    pub async fn ended(&mut self) -> Ended {
         let each = self
             .running
             .iter_mut()
@@ -160,19 +159,9 @@ impl Supervisor {
             .map(async |(index, (_, process))| (index, process.wait().await));
         let first = each.collect::<FuturesUnordered<_>>().next().await;
         let Some((index, status)) = first else { return pending().await };
-        let said_why = status.as_ref().is_ok_and(|status| status.code().is_some());
-        let (component, mut process) = self.running.remove(index);
-        let how = process.exit().await.unwrap_or_else(|| "cause unknown".into());
-        let log = process.kill().await;
+        let (component, process) = self.running.remove(index);
         // One that a signal ended has not said why.
-        let mut lines = log.rsplit(LINE_BREAK);
-        let last_line = lines.clone().find(|line| line.starts_with("Error: ")).or_else(|| lines.next());
-        let last_line = last_line.filter(|_| said_why).map(|line| format!(": {line}"));
-        RunnerError::ProgramEnded {
-            program: component.program(),
-            how,
-            last_line: last_line.unwrap_or_default(),
-        }
+        Ended { component, process, said_why: status.is_ok_and(|status| status.code().is_some()) }
     }
 
     /// Runs `work`, unless a program ends first.
@@ -182,7 +171,7 @@ impl Supervisor {
     ) -> Result<(), RunnerError> {
         tokio::select! {
             outcome = work => outcome,
-            error = self.ended() => Err(error),
+            ended = self.ended() => Err(ended.into_error().await),
         }
     }
 
@@ -190,5 +179,27 @@ impl Supervisor {
     pub async fn stop(&mut self, spared: Option<Component>) {
         let ended = self.running.extract_if(.., |(component, _)| Some(*component) != spared);
         futures::future::join_all(ended.map(|(_, process)| process.kill())).await;
+    }
+}
+
+pub(super) struct Ended {
+    component: Component,
+    process: Process,
+    said_why: bool,
+}
+
+impl Ended {
+    pub async fn into_error(self) -> RunnerError {
+        let Self { component, mut process, said_why } = self;
+        let how = process.exit().await.unwrap_or_else(|| "cause unknown".into());
+        let log = process.kill().await;
+        let mut lines = log.rsplit(LINE_BREAK);
+        let last_line = lines.clone().find(|line| line.starts_with("Error: ")).or_else(|| lines.next());
+        let last_line = last_line.filter(|_| said_why).map(|line| format!(": {line}"));
+        RunnerError::ProgramEnded {
+            program: component.program(),
+            how,
+            last_line: last_line.unwrap_or_default(),
+        }
     }
 }

@@ -3,16 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use playpen_ipmi::{Answer, Code};
+use playpen_ipmi::{Answer, BMC, Code};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::service::{Call, machine_refusal};
 use crate::machine::{
     Event, Indicator, Machine, MachineError, Power, Reset, Setup, Severity, SnapshotEvent, TimeoutAction,
 };
-
-/// The BMC's own address, which is that of the FRU, the SDR and the SEL too.
-const BMC: u8 = 0x20;
 
 pub(super) fn capabilities(call: Call<'_>) -> Answer {
     let has_interrupt = call.machine.hardware.resets().contains(&Reset::Nmi);

@@ -1,6 +1,6 @@
 //! The repository of sensors' records (33 and 43). It never changes.
 
-use playpen_ipmi::{Answer, Code};
+use playpen_ipmi::{Answer, BMC, Code};
 
 use super::sensors::{Item, SPECIFIC, THRESHOLD, offset, scale, thresholds_of};
 use super::service::Call;
@@ -14,7 +14,6 @@ const CHANGED_AT: u32 = 1_767_225_600;
 const NO_RECORD: u16 = 0xffff;
 
 fn record(item: Item) -> Vec<u8> {
-    const BMC: u8 = 0x20;
     /// ipmitool shows thresholds only if this says that they are set at the start too.
     const SCANS_AND_LOGS: u8 = 0x73;
     /// It rearms itself, and its events cannot be turned off one by one.

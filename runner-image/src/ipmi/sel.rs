@@ -1,7 +1,7 @@
 //! The system event log: a view of those of the machine's events that a sensor can tell (31 and 32).
 
 use jiff::Timestamp;
-use playpen_ipmi::{Answer, Code};
+use playpen_ipmi::{Answer, BMC, Code};
 
 use super::sdr::read_record;
 use super::sensors::{Item, SPECIFIC, THRESHOLD, offset, raw, thresholds_of};
@@ -50,7 +50,6 @@ fn sensor_event(event: &Event) -> Option<(Item, u8, bool)> {
 }
 
 fn record(entry: &Entry) -> Option<Vec<u8>> {
-    const BMC: [u8; 2] = [0x20, 0];
     const MESSAGE_REVISION: u8 = 0x04;
     let mut record = if let Event::Reported(Report::Record(record)) = entry.event {
         record.into()
@@ -68,7 +67,7 @@ fn record(entry: &Entry) -> Option<Vec<u8>> {
         };
         let message =
             [MESSAGE_REVISION, item.kind().0, item.number(), direction | reading, first, second, third];
-        system_event(BMC, message)
+        system_event([BMC, 0], message)
     };
     record[..2].copy_from_slice(&record_id(entry.id));
     if record[2] < FIRST_WITHOUT_TIME {

@@ -2,8 +2,8 @@
 
 use playpen_api::Quirk;
 
-use super::raid::RaidError;
-use super::setup::SetupError;
+use super::boot::setup::SetupError;
+use super::storage::raid::RaidError;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum MachineError {
@@ -41,6 +41,9 @@ pub(crate) enum MachineError {
 
 impl From<std::io::Error> for MachineError {
     fn from(error: std::io::Error) -> Self {
-        Self::Snapshot(error.to_string())
+        Self::Snapshot(match error.raw_os_error() {
+            Some(_) => format!("the runner cannot use the machine's files or devices: {error}"),
+            None => error.to_string(),
+        })
     }
 }

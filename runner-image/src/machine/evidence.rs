@@ -4,10 +4,10 @@ use playpen_api::feed::State;
 use playpen_api::oem::Diagnosis;
 use playpen_api::text::one_line;
 
-use super::bios::BootMode;
-use super::boot_order::Slot;
+use super::boot::bios::BootMode;
+use super::boot::boot_order::Slot;
+use super::boot::setup::{BootEnabled, SecureBoot};
 use super::server::Machine;
-use super::setup::{BootEnabled, SecureBoot};
 use super::status::Power;
 
 /// Bounds a diagnosis, which may quote QEMU.

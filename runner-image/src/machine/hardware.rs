@@ -10,8 +10,8 @@ use playpen_api::runner::RunnerSettings;
 use playpen_api::{Architecture, ByteSize, MacAddress};
 use uuid::Uuid;
 
-use super::bios::BootMode;
-use super::state::Reset;
+use super::boot::bios::BootMode;
+use super::supervisor::state::Reset;
 
 /// What a host gives every machine, whatever its claim says.
 #[derive(Debug, Clone, Copy)]

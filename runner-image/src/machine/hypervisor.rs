@@ -5,16 +5,16 @@ use std::path::Path;
 use playpen_api::keyboard::Input;
 use playpen_https::CertificateDer;
 
-use super::bay::Bay;
-use super::bios::Bios;
-use super::boot_order::BootOrder;
+use super::boot::bios::Bios;
+use super::boot::boot_order::BootOrder;
+use super::boot::plan::{BootPlan, Launch};
+use super::boot::setup::SecureBoot;
 use super::console::Screen;
 use super::error::MachineError;
-use super::plan::{BootPlan, Launch};
+use super::management::version::Version;
 use super::ports::Ports;
-use super::setup::SecureBoot;
 use super::status::{Devices, FailedPart};
-use super::version::Version;
+use super::storage::bay::Bay;
 use crate::store::Room;
 
 /// Runs one machine, a boot at a time. It decides nothing, and only the supervisor calls it.

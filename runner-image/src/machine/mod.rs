@@ -12,20 +12,17 @@
 //! ```
 //!
 //! One task, the [`supervisor`], owns the power and the boot settings. It feeds each request to the pure state machine
-//! in [`state`], and has the [`Hypervisor`] carry out what that decides. [`hardware`] says what the machine is made of,
+//! in [`supervisor::state`], and has the [`Hypervisor`] carry out what that decides. [`hardware`] says what the machine is made of,
 //! and every part tells [`events`] what has happened. What the BMC fetches or sends goes [`outbound`].
 //! [`snapshots`] save and restore all of it. The [`timeline`] has all that was seen of it, and [`evidence`] is what a front
 //! end shows of that.
 
-mod bay;
-mod bios;
-mod boot_order;
-mod clock;
+mod assembly;
+mod boot;
 mod console;
 mod error;
 mod events;
 mod evidence;
-mod handle;
 pub(crate) mod hardware;
 mod hypervisor;
 mod management;
@@ -33,57 +30,47 @@ pub(crate) mod media;
 pub(crate) mod outbound;
 mod part;
 mod peripherals;
-mod plan;
 mod ports;
-mod raid;
-mod request;
-mod role;
 mod server;
-mod setup;
 mod snapshots;
-mod state;
-mod static_address;
 mod status;
 mod storage;
 mod supervisor;
-mod tasks;
 #[cfg(test)]
 mod tests;
 mod timeline;
-mod trust;
-mod version;
-mod watchdog;
 
-pub(crate) use self::bay::Bay;
-pub(crate) use self::bios::{Addressing, Bios, BootMode, IpVersion, Switch};
-pub(crate) use self::boot_order::{BootOption, BootOrder, Slot, Source};
-pub(crate) use self::clock::Clock;
+pub(crate) use self::assembly::{MachineConfig, Workers};
+pub(crate) use self::boot::bios::{Addressing, Bios, BootMode, IpVersion, Switch};
+pub(crate) use self::boot::boot_order::{BootOption, BootOrder, Slot, Source};
+pub(crate) use self::boot::plan::{Attempt, BootPlan};
+pub(crate) use self::boot::setup::{
+    BootEnabled, BootTarget, Indicator, KeyReset, SecureBoot, Setup, SetupError, UefiFeature,
+};
 pub(crate) use self::console::{Console, MAX_VIEWERS, Screen, Viewer};
 pub(crate) use self::error::MachineError;
 pub(crate) use self::events::{Entry, Event, MAX_ENTRIES, Report, Severity, SnapshotEvent};
 pub(crate) use self::hardware::{Board, Hardware, Unfit};
 pub(crate) use self::hypervisor::{Crash, Exit, Hypervisor, Pause, PreparedFirmware, Startup};
 pub(crate) use self::management::accounts::{self, AccountError, Principal, User};
+pub(crate) use self::management::clock::Clock;
 pub(crate) use self::management::faults::{Delay, FaultChange};
 pub(crate) use self::management::quirks::FEW_SESSIONS;
+pub(crate) use self::management::role::Role;
 pub(crate) use self::management::sensors::{self, Sensor};
+pub(crate) use self::management::tasks::{ApplyTime, Task, TaskError};
+pub(crate) use self::management::trust::{Certificate, MAX_CERTIFICATES, TrustStore};
 pub(crate) use self::management::updates::{Image, MAX_IMAGE, UpdateOptions};
+pub(crate) use self::management::version::{Component, Version};
+pub(crate) use self::management::watchdog::{TimeoutAction, WatchdogSettings};
 pub(crate) use self::part::{Part, Spot};
-pub(crate) use self::plan::{Attempt, BootPlan};
 pub(crate) use self::ports::{InBandCall, Ports};
-pub(crate) use self::raid::{Design, Level, Operation, RaidError, Volume};
-pub(crate) use self::role::Role;
-pub(crate) use self::server::{Machine, MachineConfig, Workers};
-pub(crate) use self::setup::{
-    BootEnabled, BootTarget, Indicator, KeyReset, SecureBoot, Setup, SetupError, UefiFeature,
-};
+pub(crate) use self::server::Machine;
 pub(crate) use self::snapshots::shelf::ShelfConfig;
 pub(crate) use self::snapshots::transaction::Transaction;
-pub(crate) use self::state::Reset;
 pub(crate) use self::status::{Devices, Disc, FailedPart, Power, Status};
+pub(crate) use self::storage::bay::Bay;
+pub(crate) use self::storage::raid::{Design, Level, Operation, RaidError, Volume};
 pub(crate) use self::storage::{StorageChange, StorageOutcome};
 pub(crate) use self::supervisor::Supervisor;
-pub(crate) use self::tasks::{ApplyTime, Task, TaskError};
-pub(crate) use self::trust::{Certificate, MAX_CERTIFICATES, TrustStore};
-pub(crate) use self::version::{Component, Version};
-pub(crate) use self::watchdog::{TimeoutAction, WatchdogSettings};
+pub(crate) use self::supervisor::state::Reset;

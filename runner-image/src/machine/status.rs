@@ -4,12 +4,12 @@ use playpen_api::lab::MAX_NICS;
 use playpen_api::runner::MAX_DISKS;
 use serde::{Deserialize, Serialize};
 
-use super::bios::Bios;
-use super::boot_order::Slot;
+use super::boot::bios::Bios;
+use super::boot::boot_order::Slot;
+use super::boot::setup::{SecureBoot, Setup};
 use super::error::MachineError;
-use super::raid::Raid;
-use super::setup::{SecureBoot, Setup};
-use super::version::Version;
+use super::management::version::Version;
+use super::storage::raid::Raid;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Power {

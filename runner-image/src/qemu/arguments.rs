@@ -100,7 +100,7 @@ impl CommandLine<'_> {
     }
 
     fn add_board(&self, line: &mut Line) {
-        // Left to itself, QEMU has a thread for each core wherever the host's memory is as ordered as the guest's.
+        // Left to itself, QEMU has a thread for each core.
         let emulation = if self.version.can_emulate_in_parallel() { "tcg" } else { "tcg,thread=single" };
         let (accelerator, cpu) = match (self.run.accelerator, self.run.hardware.board.architecture) {
             (Accelerator::Kvm, _) => ("kvm", "host"),

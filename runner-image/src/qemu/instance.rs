@@ -1,40 +1,32 @@
 //! One run of a machine, from power-on to power-off or reboot: a QEMU process and its swtpm.
 
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
 use futures::future::OptionFuture;
-use playpen_api::Architecture;
 use tokio::net::unix::pipe;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::arguments::{CommandLine, Run};
-use super::devices::{self, CD_DRIVE, Descriptors, STICK, STICK_NODE, USB_BUS};
+use super::arguments::Run;
 use super::environment::Environment;
 use super::error::QemuError;
-use super::medium::Medium;
-use super::nbd::Export;
 use super::qmp::{Ending, Qmp, QmpError};
+use super::spawn::{Place, spawn_qemu};
 use super::taps::Taps;
 use super::tpm::Tpm;
-use super::version::QemuVersion;
-use super::{in_band, nbd, snapshot, storage};
+use super::{hotplug, in_band, snapshot, storage};
 use crate::machine::media::Streams;
-use crate::machine::{Console, Crash, Devices, Disc, FailedPart, Ports, Slot, Switch};
-use crate::process::{DRAIN_TIMEOUT, Process, Spawn};
+use crate::machine::{Console, Crash, Devices, FailedPart, Ports, Switch};
+use crate::process::{DRAIN_TIMEOUT, Process};
 use crate::store::files;
 
 /// Longer than the firmware is likely to go without a core in the middle of a write.
 const FLASH_QUIET: Duration = Duration::from_millis(300);
 /// Bounds how long a guest that keeps writing can put off a cut. Some clients wait only 10 s for an answer.
 const FLASH_TIMEOUT: Duration = Duration::from_secs(6);
-
-/// What QMP calls the socket of a streamed image, until a drive has taken it.
-const STREAM: &str = "stream";
 
 pub(super) struct Instance {
     pub qmp: Qmp,
@@ -55,85 +47,6 @@ pub(crate) enum End {
     Qemu(Ending),
     /// swtpm has exited or given up. QEMU would run on without it.
     Tpm,
-}
-
-/// Our ends of what connects QEMU to us.
-struct Channels {
-    qmp: tokio::net::UnixStream,
-    in_band: tokio::net::UnixStream,
-    serial_output: pipe::Receiver,
-    serial_input: pipe::Sender,
-}
-
-/// Where a QEMU works, and what it starts from.
-struct Place<'a> {
-    folder: &'a Path,
-    taps: Taps,
-    resumes: bool,
-}
-
-fn serve_stream(streams: &Streams, slot: Slot) -> Option<io::Result<OwnedFd>> {
-    streams.of(slot).map(|stream| nbd::serve(Export::Image(stream)))
-}
-
-fn spawn_qemu(
-    environment: &Environment,
-    version: &QemuVersion,
-    run: Run<'_>,
-    place: &Place<'_>,
-    tpm: Option<OwnedFd>,
-    streams: &Streams,
-) -> io::Result<(Process, Channels)> {
-    let (qmp, monitor) = tokio::net::UnixStream::pair()?;
-    let (in_band, interface) = in_band::line()?;
-    let interface = (environment.architecture == Architecture::Amd64).then_some(interface);
-    let (stdout, serial_output) = pipe::pipe()?;
-    let (serial_input, stdin) = pipe::pipe()?;
-    let taps =
-        place.taps.iter().map(|tap| tap.as_fd().try_clone_to_owned()).collect::<io::Result<Vec<_>>>()?;
-    let disks = run
-        .startup
-        .bays
-        .iter()
-        .map(|bay| nbd::serve(Export::Disk(Arc::clone(&bay.disk))))
-        .collect::<io::Result<Vec<_>>>()?;
-    // A snapshot has the whole of its images.
-    let is_shown = |slot| run.startup.devices.disc(slot) == Disc::Present && !place.resumes;
-    let [cd, usb] =
-        Slot::ALL.map(|slot| is_shown(slot).then(|| serve_stream(streams, slot)).flatten().transpose());
-    let streams = [cd?, usb?];
-    let numbers = |descriptors: &[OwnedFd]| descriptors.iter().map(AsRawFd::as_raw_fd).collect();
-    let qemu = CommandLine {
-        version,
-        firmware: &environment.host.firmware,
-        run,
-        resumes: place.resumes,
-        descriptors: Descriptors {
-            taps: numbers(&taps),
-            disks: numbers(&disks),
-            streams: streams.each_ref().map(|socket| socket.as_ref().map(AsRawFd::as_raw_fd)),
-        },
-        qmp: monitor.as_raw_fd(),
-        tpm: tpm.as_ref().map(AsRawFd::as_raw_fd),
-        in_band: interface.as_ref().map(AsRawFd::as_raw_fd),
-    };
-    let spawn = Spawn {
-        program: &environment.host.qemu,
-        arguments: qemu.arguments(),
-        sockets: [monitor.into_std()?.into()]
-            .into_iter()
-            .chain(tpm)
-            .chain(interface)
-            .chain(taps)
-            .chain(disks)
-            .chain(streams.into_iter().flatten())
-            .collect(),
-        stdin: stdin.into_blocking_fd()?.into(),
-        stdout: stdout.into_blocking_fd()?.into(),
-    };
-    let process = Process::spawn(spawn, &environment.namespace, place.folder)?;
-    process.raise_oom_score();
-    Ok((process, Channels { qmp, in_band, serial_output, serial_input }))
 }
 
 impl Instance {
@@ -278,47 +191,7 @@ impl Instance {
     }
 
     pub async fn change_devices(&mut self, wanted: Devices) -> Result<(), QmpError> {
-        let Self { qmp, devices: have, streams, .. } = self;
-        for slot in Slot::ALL {
-            let image = async |qmp: &mut Qmp| {
-                let Some(socket) = serve_stream(streams, slot) else { return Ok(Medium::File(slot)) };
-                qmp.hand_over(STREAM, socket.map_err(QmpError::Unserved)?.as_fd()).await?;
-                Ok::<_, QmpError>(Medium::Served(STREAM.into()))
-            };
-            match (slot, have.disc(slot) == Disc::Present, wanted.disc(slot) == Disc::Present) {
-                (Slot::Cd, false, true) => {
-                    let disc = image(qmp).await?;
-                    qmp.insert_disc(CD_DRIVE, &disc).await?
-                }
-                (Slot::Cd, true, false) => qmp.eject_disc(CD_DRIVE).await?,
-                (Slot::Usb, false, true) => {
-                    let stick = image(qmp).await?;
-                    qmp.plug_stick(USB_BUS, STICK, STICK_NODE, &stick).await?
-                }
-                (Slot::Usb, true, false) => qmp.unplug_stick(STICK, STICK_NODE).await?,
-                _ => {}
-            }
-            have.set_disc(slot, wanted.disc(slot));
-        }
-        for (nic, is_pulled) in wanted.faults.cable_pulled.into_iter().enumerate() {
-            if have.faults.cable_pulled[nic] != is_pulled {
-                qmp.set_link(&devices::nic_id(nic), !is_pulled).await?;
-                have.faults.cable_pulled[nic] = is_pulled;
-            }
-        }
-        for (disk, has_failed) in wanted.faults.disk_failed.into_iter().enumerate() {
-            if have.faults.disk_failed[disk] != has_failed {
-                let node = devices::disk_node(disk);
-                let [failing, healthy] =
-                    [true, false].map(|has_failed| devices::node_below(disk, has_failed));
-                match has_failed {
-                    true => qmp.fail_disk(&node, &failing, &healthy).await?,
-                    false => qmp.mend_disk(&node, &failing, &healthy).await?,
-                }
-                have.faults.disk_failed[disk] = has_failed;
-            }
-        }
-        Ok(())
+        hotplug::change_devices(&mut self.qmp, &mut self.devices, wanted, &self.streams).await
     }
 
     /// Pauses the guest at a moment when it is not writing UEFI variables, or gives up after a while.

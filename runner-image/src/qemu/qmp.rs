@@ -10,14 +10,13 @@ use serde_json::{Value, json};
 use tokio::net::UnixStream;
 use tokio_util::codec::{Framed, LinesCodec};
 
-use super::medium::Medium;
 use crate::process::send_descriptor;
 
 /// Bounds one message from QEMU.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
 
 /// Bounds each command. The first also waits for QEMU to build the machine, on a node that may be busy.
-const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What QEMU calls the socket over which its state goes, and that as a URI.
 const STATE: &str = "state";
@@ -147,73 +146,6 @@ impl Qmp {
         self.command("input-send-event", json!({"events": events})).await
     }
 
-    pub async fn set_link(&mut self, nic: &str, up: bool) -> Result<(), QmpError> {
-        self.command("set_link", json!({"name": nic, "up": up})).await
-    }
-
-    /// The format is named, since QEMU would follow a qcow2 header to any file that it names.
-    pub async fn insert_disc(&mut self, drive: &str, disc: &Medium) -> Result<(), QmpError> {
-        // The guest may have locked the empty tray.
-        self.eject_disc(drive).await?;
-        let disc = json!({"id": drive, "filename": disc.file_name(), "format": "raw", "read-only-mode": "read-only"});
-        self.command("blockdev-change-medium", disc).await
-    }
-
-    pub async fn eject_disc(&mut self, drive: &str) -> Result<(), QmpError> {
-        self.command("eject", json!({"id": drive, "force": true})).await
-    }
-
-    pub async fn plug_stick(
-        &mut self,
-        bus: &str,
-        id: &str,
-        node: &str,
-        image: &Medium,
-    ) -> Result<(), QmpError> {
-        self.command("blockdev-add", image.node(node)).await?;
-        let stick = json!({"driver": "usb-storage", "bus": bus, "port": "1", "id": id, "drive": node, "removable": true});
-        let plugged = self.command("device_add", stick).await;
-        if plugged.is_err() {
-            self.command("blockdev-del", json!({"node-name": node})).await?;
-        }
-        plugged
-    }
-
-    pub async fn unplug_stick(&mut self, id: &str, node: &str) -> Result<(), QmpError> {
-        self.command("device_del", json!({"id": id})).await?;
-        // The guest is not asked, but QEMU frees the device a moment later, and until then it holds the node.
-        let deadline = tokio::time::Instant::now() + COMMAND_TIMEOUT;
-        loop {
-            match self.command("blockdev-del", json!({"node-name": node})).await {
-                Err(QmpError::Refused(..)) if tokio::time::Instant::now() < deadline => {
-                    tokio::time::sleep(Duration::from_millis(10)).await;
-                }
-                outcome => return outcome,
-            }
-        }
-    }
-
-    /// Puts a node that fails every request between a disk and its `healthy` one. It is made only now, since QEMU 10
-    /// would leave one that is unused inactive after a restore.
-    pub async fn fail_disk(&mut self, disk: &str, failing: &str, healthy: &str) -> Result<(), QmpError> {
-        // This event comes once, at the start. Those of reads and writes would let a discard through before them.
-        let errors = json!([{"event": "none"}]);
-        let node = json!({"driver": "blkdebug", "node-name": failing, "discard": "unmap", "image": healthy, "inject-error": errors});
-        self.command("blockdev-add", node).await?;
-        self.move_disk(disk, failing).await
-    }
-
-    pub async fn mend_disk(&mut self, disk: &str, failing: &str, healthy: &str) -> Result<(), QmpError> {
-        self.move_disk(disk, healthy).await?;
-        self.command("blockdev-del", json!({"node-name": failing})).await
-    }
-
-    /// Puts another block node under a raw one.
-    async fn move_disk(&mut self, disk: &str, onto: &str) -> Result<(), QmpError> {
-        let options = json!({"driver": "raw", "node-name": disk, "discard": "unmap", "file": onto});
-        self.command("blockdev-reopen", json!({"options": [options]})).await
-    }
-
     pub async fn save_screen(&mut self, file: &str) -> Result<(), QmpError> {
         self.command("screendump", json!({"filename": file})).await
     }
@@ -279,7 +211,7 @@ impl Qmp {
         }
     }
 
-    async fn command(&mut self, command: &'static str, arguments: Value) -> Result<(), QmpError> {
+    pub(super) async fn command(&mut self, command: &'static str, arguments: Value) -> Result<(), QmpError> {
         self.execute(command, arguments).await.map(|IgnoredAny| ())
     }
 

@@ -21,3 +21,11 @@ pub(super) const SUPPLIES: &str = "/redfish/v1/Chassis/1/PowerSubsystem/PowerSup
 // Below the System's.
 pub(super) const DRIVES: &str = "/Storage/1/Drives";
 pub(super) const VOLUMES: &str = "/Storage/1/Volumes";
+
+pub(super) fn drive(system: &str, index: usize) -> String {
+    format!("{system}{DRIVES}/{}", index + 1)
+}
+
+pub(super) fn volume(system: &str, id: u64) -> String {
+    format!("{system}{VOLUMES}/{id}")
+}

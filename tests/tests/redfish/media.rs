@@ -100,26 +100,29 @@ async fn an_image_is_streamed_only_if_that_is_asked_for_and_its_server_sends_pla
     for (name, length) in [("small", 5), ("odd", 300_001), ("large", 2 << 20), ("empty", 0)] {
         fs::write(server.shell.path(name), vec![1; length]).unwrap();
     }
-    let wrongly = |range: &'static str, encoding: &'static str| {
+    let wrongly = |range: &'static str, encoding: &'static str, validator: &'static str| {
         get(async move |headers: HeaderMap| match headers.contains_key("range") {
-            true => {
-                (StatusCode::PARTIAL_CONTENT, [("content-range", range), ("content-encoding", encoding)], "a")
-                    .into_response()
-            }
+            true => (
+                StatusCode::PARTIAL_CONTENT,
+                [(validator, "1"), ("content-range", range), ("content-encoding", encoding)],
+                "a",
+            )
+                .into_response(),
             false => "an image".into_response(),
         })
     };
     let router = images()
-        .route("/elsewhere", wrongly("bytes 1-1/8", "identity"))
-        .route("/unknown", wrongly("bytes 0-0/*", "identity"))
-        .route("/packed", wrongly("bytes 0-0/1", "gzip"))
+        .route("/elsewhere", wrongly("bytes 1-1/8", "identity", "etag"))
+        .route("/unknown", wrongly("bytes 0-0/*", "identity", "etag"))
+        .route("/packed", wrongly("bytes 0-0/1", "gzip", "etag"))
+        .route("/undated", wrongly("bytes 0-0/1", "identity", "age"))
         .route("/moved", get(Redirect::temporary("odd")))
         .fallback_service(ServeDir::new(server.shell.path("")));
     let web = claimed.serve(router, None);
     let bmc = claimed.bmc();
     for (paths, method) in [
         (&["/small", "/odd", "/moved"][..], "Stream"),
-        (&["/good.iso", "/elsewhere", "/unknown", "/packed"], "Upload"),
+        (&["/good.iso", "/elsewhere", "/unknown", "/packed", "/undated"], "Upload"),
     ] {
         for path in paths {
             bmc.cd().stream(&web.url(path), |_| {}).await.unwrap();
@@ -131,6 +134,10 @@ async fn an_image_is_streamed_only_if_that_is_asked_for_and_its_server_sends_pla
     assert_eq!(claimed.get(DRIVE).await["TransferMethod"], "Upload");
     let alone = claimed.send(Method::PATCH, DRIVE, json!({"TransferMethod": "Stream"})).await;
     assert!(alone.unwrap_err().message.contains("Image"));
+    let mut echo = claimed.get(DRIVE).await;
+    echo["TransferMethod"] = json!("Stream");
+    claimed.send(Method::PATCH, DRIVE, echo).await.unwrap();
+    assert_eq!(claimed.get(DRIVE).await["TransferMethod"], "Stream");
 
     for (path, words) in [("/large", "larger than the limit"), ("/empty", "it is empty"), ("/none", "404")] {
         let refused = refusal(bmc.cd().stream(&web.url(path), |_| {}).await.unwrap_err());

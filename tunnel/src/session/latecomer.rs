@@ -6,6 +6,7 @@
 //! its sender has used the keys, which no replay can.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use boringtun::noise::{Packet, Tunn};
@@ -16,22 +17,38 @@ const REMEMBERED: usize = 256;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Where an initiation has its ephemeral key, which no other has.
-const EPHEMERAL_KEY: std::ops::Range<usize> = 8..40;
+const EPHEMERAL_KEY: Range<usize> = 8..40;
+/// Where it has the part of its sender's index that boringtun keeps from one to the next.
+const SENDER: Range<usize> = 5..8;
 
 /// The latest initiations that were the peer's.
 #[derive(Default)]
-pub(super) struct Initiations(VecDeque<Box<[u8]>>);
+pub(super) struct Initiations {
+    keys: VecDeque<Box<[u8]>>,
+    /// That of the last one that came in order.
+    sender: Option<Box<[u8]>>,
+}
 
 impl Initiations {
     pub fn has(&self, initiation: &[u8]) -> bool {
-        initiation.get(EPHEMERAL_KEY).is_some_and(|key| self.0.iter().any(|known| **known == *key))
+        initiation.get(EPHEMERAL_KEY).is_some_and(|key| self.keys.iter().any(|known| **known == *key))
+    }
+
+    /// Whether an early one is only the present client's, which the network has held up behind its retry.
+    pub fn is_overtaken(&self, initiation: &[u8]) -> bool {
+        self.sender.as_deref() == initiation.get(SENDER)
+    }
+
+    pub fn accept(&mut self, initiation: &[u8]) {
+        self.sender = initiation.get(SENDER).map(Box::from);
+        self.add(initiation);
     }
 
     pub fn add(&mut self, initiation: &[u8]) {
-        if self.0.len() == REMEMBERED {
-            self.0.pop_front();
+        if self.keys.len() == REMEMBERED {
+            self.keys.pop_front();
         }
-        self.0.extend(initiation.get(EPHEMERAL_KEY).map(Box::from));
+        self.keys.extend(initiation.get(EPHEMERAL_KEY).map(Box::from));
     }
 }
 

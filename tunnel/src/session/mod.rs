@@ -57,7 +57,7 @@ impl Plaintext {
 enum Role {
     /// Sends to the endpoint that it was given, always.
     Client { server: Path, next_handshake: Instant, retry: Duration, next_keepalive: Instant },
-    /// Follows the client to wherever its last authenticated message came from.
+    /// Follows the client to wherever it has last used its keys from.
     Server { client: Option<Path> },
 }
 
@@ -186,7 +186,7 @@ impl Session {
         let noise = latecomer.map_or(&mut self.noise, |latecomer| &mut latecomer.noise);
         let packet = match noise.decapsulate(Some(from.remote.ip()), datagram, &mut plaintext.0) {
             TunnResult::Err(WireGuardError::WrongTai64nTimestamp)
-                if matches!(self.role, Role::Server { .. }) =>
+                if matches!(self.role, Role::Server { .. }) && !self.initiations.is_overtaken(datagram) =>
             {
                 self.answer_latecomer(datagram, from, now, outbox);
                 return None;
@@ -208,7 +208,7 @@ impl Session {
             TunnResult::WriteToTunnelV6(..) | TunnResult::Done => None,
         };
         if kind == INITIATION {
-            self.initiations.add(datagram);
+            self.initiations.accept(datagram);
         } else if let Some(latecomer) = self.latecomer.take_if(|_| is_latecomers) {
             self.noise = latecomer.noise;
             self.erase_keys_at = Some(now + ERASE_KEYS_AFTER);
@@ -246,6 +246,8 @@ impl Session {
                 *next_handshake = now + REKEY_AFTER;
                 *retry = FIRST_RETRY;
             }
+            // Whoever has kept an initiation from arriving can send it later, from anywhere.
+            (Role::Server { client: Some(_) }, INITIATION) if self.established => {}
             (Role::Server { client }, INITIATION | RESPONSE | DATA) if *client != Some(from) => {
                 tracing::debug!(address = %from.remote, "the tunnel's peer is at a new address");
                 *client = Some(from);

@@ -142,6 +142,23 @@ fn a_late_initiation_is_answered_once_and_its_keys_do_not_last() {
 }
 
 #[test]
+fn an_initiation_that_was_held_up_moves_nothing_whether_it_is_older_or_newer() {
+    let [mut client, mut server] = End::pair();
+    client.wait(Duration::ZERO);
+    let (_, older) = client.outbox.take_all().remove(0);
+    client.wait(FIRST_RETRY);
+    shake_hands(&mut client, &mut server);
+    server.hear(&older, CLIENT);
+    assert_eq!(server.outbox.used(), 0);
+
+    client.wait(REKEY_AFTER);
+    let (_, newer) =
+        client.outbox.take_all().into_iter().find(|(_, message)| message[0] == INITIATION).unwrap();
+    server.hear(&newer, ELSEWHERE);
+    assert_eq!(server.seal().0, path(CLIENT));
+}
+
+#[test]
 fn a_client_without_an_answer_tries_again_less_and_less_often() {
     let [mut client, _] = End::pair();
     let wake_ups = client.sleep(Duration::from_secs(12));

@@ -39,9 +39,7 @@ struct Shape {
     pool: Option<String>,
     control_plane: Option<ControlPlaneVersion>,
     control_plane_pool: Option<String>,
-    #[serde(default)]
     control_plane_settings: ControlPlaneSettings,
-    #[serde(default)]
     seed: Seed,
 }
 

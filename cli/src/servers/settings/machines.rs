@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use clap::{Args, builder::BoolishValueParser};
 use ipnet::Ipv4Net;
+use playpen_api::runner::CPUS;
 use playpen_api::{
     ByteSize, Invalid, MacPrefix,
     runner::{Accelerator, RunnerSettings},
@@ -26,7 +27,7 @@ pub struct Machines {
     runner_require_kvm: Option<bool>,
     /// The machine's processors
     #[arg(long, env = variable("PLAYPEN_RUNNER_CPUS"), value_name = "N")]
-    #[arg(default_value_t = machine().cpus, value_parser = within(1..=255_u16))]
+    #[arg(default_value_t = machine().cpus, value_parser = within(CPUS))]
     runner_cpus: u16,
     /// The machine's memory
     #[arg(long, env = variable("PLAYPEN_RUNNER_MEMORY"), value_name = "SIZE")]

@@ -106,7 +106,7 @@ export function showControls(index, state, snapshots) {
   }
   source.value = state.bootTarget;
   always.checked = state.bootsAlways;
-  always.disabled = state.bootTarget === "None";
+  always.disabled = ["None", "UefiBootNext"].includes(state.bootTarget);
   mode.value = state.isLegacy ? "Legacy" : "UEFI";
   secureBoot.checked = state.hasSecureBoot;
   showMedia(state);

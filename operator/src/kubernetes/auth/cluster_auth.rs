@@ -83,14 +83,14 @@ impl Auth for ClusterAuth {
 
     fn authenticate(&self, request: &Parts) -> Result<Caller, Refusal> {
         let proxy = self.proxy.read();
-        let starting =
-            || RefusalKind::ServiceUnavailable.because("the operator is starting; repeat the request");
         let peer = request.extensions.get::<PeerCertificates>().cloned().unwrap_or_default();
         let caller =
-            proxy.as_ref().ok_or_else(starting)?.authenticate(&peer, &request.headers).map_err(|cause| {
-                RefusalKind::Unauthorized
-                    .because(format!("{cause}; send the request to the Kubernetes API server"))
-            })?;
+            proxy.as_ref().ok_or_else(Refusal::starting)?.authenticate(&peer, &request.headers).map_err(
+                |cause| {
+                    RefusalKind::Unauthorized
+                        .because(format!("{cause}; send the request to the Kubernetes API server"))
+                },
+            )?;
         Ok(Caller { token: tokens::name_of(&caller.name).map(Into::into), ..caller })
     }
 

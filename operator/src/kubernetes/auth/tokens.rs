@@ -77,13 +77,7 @@ impl Revocations {
     fn record(&mut self, change: Change<Meta>) -> Vec<String> {
         let accounts = self.accounts.get_or_insert_default();
         let earlier = accounts.clone();
-        match change {
-            Change::Listed(all) => {
-                *accounts = all.into_iter().map(|meta| (meta.name.clone(), meta)).collect()
-            }
-            Change::Applied(meta) => drop(accounts.insert(meta.name.clone(), meta)),
-            Change::Deleted(meta) => drop(accounts.remove(&meta.name)),
-        }
+        change.apply_to(accounts, |meta| (meta.name.clone(), meta));
         let has_gone = |old: &Meta| accounts.get(&old.name).is_none_or(|now| now.uid != old.uid);
         earlier.into_values().filter(has_gone).map(|old| old.name).collect()
     }

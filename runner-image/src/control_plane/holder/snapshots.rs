@@ -1,7 +1,6 @@
 //! The control plane's part in a lab's snapshot. It is read and put back while the machines are paused.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::extract::{Path, State};
@@ -14,9 +13,6 @@ use tokio::time::timeout;
 use super::service::{Routes, Service, Shared};
 use crate::control_plane::cluster::Order;
 use crate::control_plane::etcd::{self, Contents, MAX_BYTES};
-
-/// Bounds the reading of etcd.
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Deserialize)]
 enum Verb {
@@ -76,7 +72,7 @@ async fn take_steps(service: &Service, name: &str, verb: Verb, mut socket: WebSo
 async fn read(service: &Service, name: &str) -> Result<Contents, String> {
     check_name(name).map_err(|invalid| invalid.to_string())?;
     service.order(Order::CheckRestart).await?;
-    let contents = timeout(READ_TIMEOUT, etcd::read()).await.map_err(|_| "etcd did not answer")??;
+    let contents = etcd::read().await?;
     let all = service.snapshots.lock();
     let others =
         Vec::from_iter(all.iter().filter(|(other, _)| *other != name).map(|(_, other)| other.bytes()));

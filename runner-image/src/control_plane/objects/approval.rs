@@ -11,7 +11,7 @@ use playpen_api::control_plane::SERVER_NAME;
 use serde_json::{Value, json};
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509CertificationRequest, parse_x509_pem};
 
-use crate::control_plane::api::{Api, items};
+use crate::control_plane::api::{Api, each, items};
 use crate::error::RunnerError;
 
 pub(super) const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
@@ -50,8 +50,7 @@ fn plain(name: &str) -> String {
 }
 
 fn names_of(node: &Value) -> Vec<String> {
-    let addresses =
-        node["status"]["addresses"].as_array().into_iter().flatten().map(|entry| &entry["address"]);
+    let addresses = each(&node["status"]["addresses"]).map(|entry| &entry["address"]);
     addresses.chain([&node["metadata"]["name"]]).filter_map(Value::as_str).map(plain).collect()
 }
 
@@ -59,7 +58,7 @@ fn names_of(node: &Value) -> Vec<String> {
 fn judge(request: &Value, nodes: &[Value], reserved: &[String]) -> Option<Result<(), String>> {
     let user = request["spec"]["username"].as_str()?;
     let name = user.strip_prefix("system:node:")?;
-    request["spec"]["groups"].as_array()?.iter().find(|group| *group == "system:nodes")?;
+    each(&request["spec"]["groups"]).find(|group| *group == "system:nodes")?;
     let (own, others): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node["metadata"]["name"] == name);
     let own = names_of(own.first()?);
     let Some(wanted) = request["spec"]["request"].as_str().and_then(|request| wanted_names(request, user))

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::kinds::{SYSTEM, config_map, grant, groups, rule_to_read};
 use crate::control_plane::addresses::dns_service;
-use crate::control_plane::programs::is_at_least;
 
 pub(super) const DOMAIN: &str = "cluster.local";
 
@@ -38,7 +37,7 @@ pub(in crate::control_plane) fn configuration(
     version: KubernetesVersion,
     endpoint: SocketAddr,
 ) -> Value {
-    let has_fourth = is_at_least(version, "1.31.0");
+    let has_fourth = version.is_at_least(1, 31);
     let configuration = json!({
         "apiVersion": if has_fourth { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" },
         "kind": "ClusterConfiguration",

@@ -80,7 +80,7 @@ impl Console {
             while let Some(keys) = keys.recv().await
                 && input.write_all(&keys).await.is_ok()
             {}
-            // The guest's last output may still be on their way.
+            // The guest's last output may still be on its way.
             std::future::pending().await
         };
         let record = async move {
@@ -210,6 +210,7 @@ impl History {
         let excess = (self.bytes.len() + output.len()).saturating_sub(HISTORY_BYTES).min(self.bytes.len());
         self.bytes.drain(..excess);
         self.dropped += excess as u64;
+        self.bytes.reserve_exact((self.bytes.len() + output.len()).next_power_of_two() - self.bytes.len());
         self.bytes.extend(output);
     }
 

@@ -8,14 +8,14 @@ use playpen_api::lab::bios;
 use playpen_api::oem::Faults;
 use serde::Serialize;
 
-use crate::machine::bios::{Addressing, BootMode};
+use crate::machine::boot::bios::{Addressing, BootMode};
+use crate::machine::boot::setup::{BootEnabled, BootTarget, Indicator, KeyReset, SecureBoot};
+use crate::machine::management::role::Role;
+use crate::machine::management::version::{Component, Version};
+use crate::machine::management::watchdog::WatchdogSettings;
 use crate::machine::part::Part;
-use crate::machine::raid::{Operation, Volume};
-use crate::machine::role::Role;
-use crate::machine::setup::{BootEnabled, BootTarget, Indicator, KeyReset, SecureBoot};
-use crate::machine::state::Reset;
-use crate::machine::version::{Component, Version};
-use crate::machine::watchdog::WatchdogSettings;
+use crate::machine::storage::raid::{Operation, Volume};
+use crate::machine::supervisor::state::Reset;
 
 /// Of an event and of a part's health alike.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

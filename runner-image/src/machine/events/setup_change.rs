@@ -3,8 +3,8 @@
 use url::{Position, Url};
 
 use super::event::Event;
-use crate::machine::boot_order::BootOption;
-use crate::machine::setup::Setup;
+use crate::machine::boot::boot_order::BootOption;
+use crate::machine::boot::setup::Setup;
 
 /// None for a setting that is written with the value that it had.
 pub(in crate::machine) fn of_setup_change(before: &Setup, after: &Setup) -> Vec<Event> {

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::event::{Event, Severity};
-use crate::machine::clock::Clock;
+use crate::machine::management::clock::Clock;
 use crate::machine::timeline::Timeline;
 
 /// Bounds what is kept. The oldest entry makes room.

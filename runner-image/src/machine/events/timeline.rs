@@ -5,8 +5,8 @@ use playpen_api::feed::Source;
 use playpen_diagnosis::{Device, Fact, Plan, Processor};
 
 use super::event::{Boot, Event, SnapshotEvent};
-use crate::machine::bios::BootMode;
-use crate::machine::setup::{BootTarget, SecureBoot};
+use crate::machine::boot::bios::BootMode;
+use crate::machine::boot::setup::{BootTarget, SecureBoot};
 
 impl Event {
     pub(super) fn source(&self) -> Source {
@@ -30,7 +30,7 @@ impl Event {
             Self::PowerCut | Self::GuestPoweredOff => Fact::PoweredOff,
             Self::GuestRebooted => Fact::Rebooted,
             Self::Crashed { cause } => Fact::Crashed(cause.clone()),
-            Self::ImageArrived { .. } => Fact::ImageFetched(Ok(())),
+            Self::ImageArrived { .. } | Self::ImageStreamed { .. } => Fact::ImageFetched(Ok(())),
             Self::ImageFailed { url, cause } => Fact::ImageFetched(Err(format!("{url} ({cause})"))),
             _ => return None,
         })

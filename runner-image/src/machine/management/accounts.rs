@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::machine::events::{Event, EventStream};
-use crate::machine::role::Role;
+use crate::machine::management::role::Role;
 
 /// Bounds the table, as on most BMCs.
 pub(crate) const MAX_USERS: usize = 16;
@@ -177,8 +177,8 @@ impl Accounts {
     /// Gives users of another BMC ids that none has had here, or a session might become another's.
     pub(in crate::machine) fn adopt(&self, SavedUsers(saved): &mut SavedUsers) {
         let mut table = self.table.lock();
-        *saved =
-            std::mem::take(saved).into_iter().map(|(id, user)| (id + table.last_id - HOLDER, user)).collect();
+        let shift = saved.keys().next().map_or(0, |first| (table.last_id + 1).saturating_sub(*first));
+        *saved = std::mem::take(saved).into_iter().map(|(id, user)| (id + shift, user)).collect();
         table.last_id = saved.last_key_value().map_or(table.last_id, |(id, _)| *id);
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use crate::machine::events::{Event, EventStream};
-use crate::machine::version::{Component, Version};
+use crate::machine::management::version::{Component, Version};
 
 #[derive(Debug, Clone, Copy)]
 struct State {

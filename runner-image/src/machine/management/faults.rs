@@ -14,9 +14,9 @@ use tokio_util::sync::CancellationToken;
 use super::health::Health;
 use crate::machine::error::MachineError;
 use crate::machine::events::{Event, EventStream};
-use crate::machine::handle::Handle;
-use crate::machine::state::Reset;
 use crate::machine::status::PartFaultChange;
+use crate::machine::supervisor::handle::Handle;
+use crate::machine::supervisor::state::Reset;
 
 /// The faults to set or mend. The rest stay.
 #[derive(Debug, Default)]

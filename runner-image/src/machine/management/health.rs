@@ -4,8 +4,8 @@ use playpen_api::oem::{FANS, Faults, SUPPLIES};
 
 use crate::machine::events::Severity;
 use crate::machine::part::{Part, Spot};
-use crate::machine::raid::{Condition, Volume};
 use crate::machine::status::{FailedPart, Status};
+use crate::machine::storage::raid::{Condition, Volume};
 
 /// The health of every part at one moment.
 #[derive(Debug, Clone)]

@@ -6,10 +6,10 @@ use parking_lot::Mutex;
 use playpen_api::Quirk;
 use tokio::time::Instant;
 
+use crate::machine::boot::setup::{BootEnabled, Setup};
 use crate::machine::error::MachineError;
-use crate::machine::setup::{BootEnabled, Setup};
-use crate::machine::state::Reset;
 use crate::machine::status::Power;
+use crate::machine::supervisor::state::Reset;
 
 /// How long [`Quirk::SlowPower`] reports the earlier state.
 const POWER_LAG: Duration = Duration::from_secs(5);

@@ -14,10 +14,10 @@ use super::controller::Controller;
 use super::faults::FaultInjector;
 use crate::machine::error::MachineError;
 use crate::machine::events::{Event, EventStream};
-use crate::machine::handle::Handle;
+use crate::machine::management::tasks::{ApplyTime, Outcome, TaskError, TaskList};
+use crate::machine::management::version::{Component, Version};
 use crate::machine::outbound::{Download, DownloadError, Source, Uplink};
-use crate::machine::tasks::{ApplyTime, Outcome, TaskError, TaskList};
-use crate::machine::version::{Component, Version};
+use crate::machine::supervisor::handle::Handle;
 
 /// Bounds an image. Real ones have a quarter of that.
 pub(crate) const MAX_IMAGE: ByteSize = ByteSize::mib(512);

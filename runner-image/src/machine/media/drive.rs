@@ -7,21 +7,22 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use playpen_api::ByteSize;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::file::ImageFile;
 use super::stream::{Stream, Streams};
-use crate::machine::boot_order::Slot;
+use crate::machine::boot::boot_order::Slot;
 use crate::machine::error::MachineError;
 use crate::machine::events::{Event, EventStream};
-use crate::machine::handle::Handle;
+use crate::machine::management::tasks::{TaskError, TaskList};
+use crate::machine::management::trust::{Certificates, TrustStore};
 use crate::machine::outbound::{Download, DownloadError, Source, Uplink};
 use crate::machine::status::{Disc, Power};
-use crate::machine::tasks::{TaskError, TaskList};
-use crate::machine::trust::{Certificates, TrustStore};
+use crate::machine::supervisor::handle::Handle;
+use crate::machine::supervisor::request::{Reply, ask};
 
 /// Bounds the changes that wait for the drive.
 const QUEUE: usize = 8;
@@ -58,8 +59,8 @@ pub(crate) struct Change {
 }
 
 enum Request {
-    Change(Change, oneshot::Sender<Result<Option<u64>, MachineError>>),
-    Hold(oneshot::Sender<HeldDrive>),
+    Change(Change, Reply<Option<u64>>),
+    Hold(Reply<HeldDrive>),
 }
 
 /// All of a drive but its image.
@@ -71,13 +72,20 @@ pub(in crate::machine) struct SavedDrive {
 
 /// A drive that does nothing until this is dropped.
 pub(in crate::machine) struct HeldDrive {
-    pub is_fetching: bool,
+    is_downloading: bool,
     release: oneshot::Sender<SavedDrive>,
     slot: Slot,
     streams: Streams,
 }
 
 impl HeldDrive {
+    /// Whether a part of its image is still to come.
+    pub async fn is_fetching(&self) -> bool {
+        let is_complete =
+            OptionFuture::from(self.streams.of(self.slot).map(async |it| it.is_complete().await));
+        self.is_downloading || is_complete.await == Some(false)
+    }
+
     /// The saved image must be in its place, and the machine must know.
     pub fn restore(self, saved: SavedDrive) {
         self.streams.set(self.slot, None);
@@ -141,23 +149,19 @@ impl Drive {
         if self.streams.of(self.slot).is_some() { Method::Stream } else { Method::Upload }
     }
 
-    /// Fetches the rest of an image that is being streamed.
+    /// Fetches the rest of an image that is being streamed. That goes on if this is dropped.
     pub(in crate::machine) async fn complete(&self) -> Result<(), DownloadError> {
         let Some(stream) = self.streams.of(self.slot) else { return Ok(()) };
-        stream.complete().await
+        tokio::spawn(async move { stream.complete().await }).await.unwrap_or(Err(DownloadError::Cancelled))
     }
 
     /// Returns the id of the task that it has begun, if any.
     pub async fn change(&self, change: Change) -> Result<Option<u64>, MachineError> {
-        let (reply, answer) = oneshot::channel();
-        self.requests.send(Request::Change(change, reply)).await.map_err(|_| MachineError::Stopping)?;
-        answer.await.unwrap_or(Err(MachineError::Stopping))
+        ask(&self.requests, |reply| Request::Change(change, reply)).await
     }
 
     pub(in crate::machine) async fn hold(&self) -> Result<HeldDrive, MachineError> {
-        let (reply, answer) = oneshot::channel();
-        self.requests.send(Request::Hold(reply)).await.map_err(|_| MachineError::Stopping)?;
-        answer.await.map_err(|_| MachineError::Stopping)
+        ask(&self.requests, Request::Hold).await
     }
 
     pub(in crate::machine) fn save(&self) -> SavedDrive {
@@ -192,17 +196,22 @@ impl DriveTask {
                     Some(Request::Hold(reply)) => self.stay_held(reply).await,
                     None => return,
                 },
-                Some(outcome) = futures::future::OptionFuture::from(self.download.as_mut()) => {
+                Some(outcome) = OptionFuture::from(self.download.as_mut()) => {
                     self.finish(outcome).await;
                 }
             }
         }
     }
 
-    async fn stay_held(&mut self, reply: oneshot::Sender<HeldDrive>) {
+    async fn stay_held(&mut self, reply: Reply<HeldDrive>) {
         let (release, released) = oneshot::channel();
-        let is_fetching = self.download.is_some();
-        drop(reply.send(HeldDrive { is_fetching, release, slot: self.slot, streams: self.streams.clone() }));
+        let is_downloading = self.download.is_some();
+        drop(reply.send(Ok(HeldDrive {
+            is_downloading,
+            release,
+            slot: self.slot,
+            streams: self.streams.clone(),
+        })));
         if let Ok(SavedDrive { status, trust }) = released.await {
             self.cancel_download();
             self.trust.restore(&trust);
@@ -268,8 +277,7 @@ impl DriveTask {
 
     /// Drops the image, or its download, and tells the machine to expect `next`.
     async fn empty(&mut self, next: Disc) -> Result<(), MachineError> {
-        // First, since QEMU lets go of a disc only once its reads have ended.
-        self.streams.of(self.slot).inspect(|stream| stream.end());
+        self.streams.set(self.slot, None);
         let emptied = self.supervisor.change_disc(self.slot, next).await;
         self.cancel_download();
         self.discard().await;
@@ -336,6 +344,7 @@ impl DriveTask {
             (true, Some(_)) => Disc::Fetching,
             (true, None) => Disc::Present,
         };
+        self.streams.of(self.slot).inspect(|stream| stream.set_shown(is_inserted));
         self.supervisor.change_disc(self.slot, disc).await
     }
 

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use crate::machine::boot_order::Slot;
+use crate::machine::boot::boot_order::Slot;
 use crate::machine::events::{Event, EventStream};
 use crate::machine::outbound::{Download, DownloadError, Edition};
 use crate::store::{check_free_space, in_background};
@@ -40,19 +40,18 @@ impl Streams {
     /// The earlier one fetches no more.
     pub(super) fn set(&self, slot: Slot, stream: Option<Arc<Stream>>) {
         let earlier = std::mem::replace(&mut self.0.lock()[slot as usize], stream);
-        earlier.inspect(|stream| stream.end());
+        earlier.inspect(|stream| stream.ejected.cancel());
     }
 }
 
 pub(crate) struct Stream {
     file: Arc<File>,
     edition: Edition,
-    /// As the holder named it, and where its redirects first led. Mirrors differ in their validators, so the second
-    /// is asked first. But a signed URL expires.
     named: Download,
-    found: Download,
     progress: tokio::sync::Mutex<Progress>,
     ejected: CancellationToken,
+    /// Its child, which ends the guest's reads only.
+    hidden: parking_lot::Mutex<CancellationToken>,
     events: Arc<EventStream>,
     runtime: Handle,
 }
@@ -60,18 +59,21 @@ pub(crate) struct Stream {
 struct Progress {
     /// For each chunk.
     is_here: Vec<bool>,
-    /// The chunks of the last part, and how many may follow right behind it.
+    /// The chunks of the last part, and how many the next may have.
     last: Range<usize>,
     next_run: usize,
     failure: Option<(Instant, DownloadError)>,
+    /// Where the redirects first led, until that fails. Mirrors differ in their validators, so it is asked first. But
+    /// a signed URL expires.
+    found: Option<Download>,
 }
 
 impl Progress {
     /// The chunks to fetch next, unless all that are `needed` are here.
     fn next_part(&self, needed: Range<usize>) -> Option<Range<usize>> {
         let first = needed.clone().find(|chunk| !self.is_here[*chunk])?;
-        let ahead = if first == self.last.end { self.next_run } else { 1 };
-        let most = (needed.end - first).max(ahead).min(MAX_RUN);
+        let wanted = if first == self.last.end { MAX_RUN } else { needed.end - first };
+        let most = wanted.min(self.next_run).min(MAX_RUN);
         let missing = self.is_here[first..].iter().take(most).take_while(|is_here| !**is_here);
         Some(first..first + missing.count())
     }
@@ -87,13 +89,14 @@ impl Stream {
     ) -> io::Result<Self> {
         file.set_len(edition.length)?;
         let is_here = vec![false; edition.length.div_ceil(CHUNK_BYTES) as usize];
+        let ejected = CancellationToken::new();
         Ok(Self {
             file: file.into(),
             edition,
             named,
-            found,
-            progress: Progress { is_here, last: 0..0, next_run: 1, failure: None }.into(),
-            ejected: CancellationToken::new(),
+            progress: Progress { is_here, last: 0..0, next_run: 1, failure: None, found: Some(found) }.into(),
+            hidden: ejected.child_token().into(),
+            ejected,
             events,
             runtime: Handle::current(),
         })
@@ -108,7 +111,8 @@ impl Stream {
         let start = offset.min(self.length());
         let end = offset.saturating_add(bytes.len() as u64).min(self.length());
         let stream = Arc::clone(self);
-        let fetch = self.runtime.spawn(async move { stream.fetch(start..end).await });
+        let hidden = self.hidden.lock().clone();
+        let fetch = self.runtime.spawn(async move { stream.fetch(start..end, &hidden).await });
         futures::executor::block_on(fetch)?.map_err(io::Error::other)?;
         let (inside, beyond) = bytes.split_at_mut((end - start) as usize);
         beyond.fill(0);
@@ -117,51 +121,71 @@ impl Stream {
 
     /// Fetches all that the guest has not read yet.
     pub(super) async fn complete(&self) -> Result<(), DownloadError> {
-        self.fetch(0..self.length()).await
+        self.fetch(0..self.length(), &self.ejected).await
     }
 
-    /// Fails the reads that wait for a part, and all that would.
-    pub(super) fn end(&self) {
-        self.ejected.cancel();
+    pub(super) async fn is_complete(&self) -> bool {
+        !self.progress.lock().await.is_here.contains(&false)
     }
 
-    async fn fetch(&self, bytes: Range<u64>) -> Result<(), DownloadError> {
-        let mut needed = (bytes.start / CHUNK_BYTES) as usize..bytes.end.div_ceil(CHUNK_BYTES) as usize;
-        let mut progress = self.progress.lock().await;
-        while let Some(part) = progress.next_part(needed.clone()) {
-            if let Some((_, cause)) = progress.failure.as_ref().filter(|(time, _)| time.elapsed() < REST) {
-                return Err(cause.clone());
-            }
-            let began = Instant::now();
-            let fetched = self.ejected.run_until_cancelled(self.fetch_part(part.clone())).await;
-            if let Err(cause) = fetched.ok_or(DownloadError::Cancelled)? {
-                let url = self.named.source.to_string();
-                self.events.record(Event::ImageUnreadable { url, cause: cause.to_string() });
-                progress.failure = Some((Instant::now(), cause.clone()));
-                return Err(cause);
-            }
-            progress.is_here[part.clone()].fill(true);
-            progress.next_run = if began.elapsed() < QUICK { part.len() * 2 } else { part.len().div_ceil(2) };
-            needed.start = part.end;
-            progress.last = part;
+    /// While it is not shown, the guest's reads fail at once. QEMU lets go of a disc only when they have ended.
+    pub(super) fn set_shown(&self, is_shown: bool) {
+        let mut hidden = self.hidden.lock();
+        if !is_shown {
+            hidden.cancel();
+        } else if hidden.is_cancelled() {
+            *hidden = self.ejected.child_token();
         }
-        Ok(())
     }
 
-    async fn fetch_part(&self, chunks: Range<usize>) -> Result<(), DownloadError> {
+    async fn fetch(&self, bytes: Range<u64>, stop: &CancellationToken) -> Result<(), DownloadError> {
+        let mut needed = (bytes.start / CHUNK_BYTES) as usize..bytes.end.div_ceil(CHUNK_BYTES) as usize;
+        let all = async {
+            while let Some(part) = self.fetch_next(needed.clone()).await? {
+                needed.start = part.end;
+            }
+            Ok(())
+        };
+        stop.run_until_cancelled(all).await.unwrap_or(Err(DownloadError::Cancelled))
+    }
+
+    /// Returns the chunks that it has fetched, or `None` if none was missing. Others get their turn between two calls.
+    async fn fetch_next(&self, needed: Range<usize>) -> Result<Option<Range<usize>>, DownloadError> {
+        let mut progress = self.progress.lock().await;
+        let Some(part) = progress.next_part(needed) else { return Ok(None) };
+        if let Some((_, cause)) = progress.failure.as_ref().filter(|(time, _)| time.elapsed() < REST) {
+            return Err(cause.clone());
+        }
+        let began = Instant::now();
+        if let Err(cause) = self.fetch_part(part.clone(), &mut progress.found).await {
+            let url = self.named.source.to_string();
+            self.events.record(Event::ImageUnreadable { url, cause: cause.to_string() });
+            progress.failure = Some((Instant::now(), cause.clone()));
+            progress.next_run = 1;
+            return Err(cause);
+        }
+        progress.is_here[part.clone()].fill(true);
+        progress.next_run = if began.elapsed() < QUICK { part.len() * 2 } else { part.len().div_ceil(2) };
+        progress.last = part.clone();
+        Ok(Some(part))
+    }
+
+    async fn fetch_part(
+        &self,
+        chunks: Range<usize>,
+        found: &mut Option<Download>,
+    ) -> Result<(), DownloadError> {
         let range = chunks.start as u64 * CHUNK_BYTES..(chunks.end as u64 * CHUNK_BYTES).min(self.length());
         let deadline = Instant::now() + PART_TIMEOUT;
         let silent = || DownloadError::Unreachable(format!("a part of it did not come in {PART_TIMEOUT:?}"));
-        let mut download = &self.found;
         let bytes = loop {
+            let download = found.as_ref().unwrap_or(&self.named);
             let part = timeout_at(deadline, download.part(range.clone(), &self.edition)).await;
             match part.map_err(|_| silent())? {
                 Ok(bytes) => break bytes,
+                Err(_) if found.take().is_some() => {}
                 Err(cause) if cause.may_pass() && Instant::now() + 2 * RETRY_PAUSE < deadline => {
                     sleep(RETRY_PAUSE).await;
-                }
-                Err(DownloadError::Answer(_)) if download.source != self.named.source => {
-                    download = &self.named
                 }
                 Err(cause) => return Err(cause),
             }
@@ -181,7 +205,8 @@ mod tests {
 
     #[test]
     fn a_part_has_what_is_needed_and_missing_and_reads_ahead_only_behind_the_last() {
-        let mut progress = Progress { is_here: vec![false; 100], last: 10..12, next_run: 4, failure: None };
+        let mut progress =
+            Progress { is_here: vec![false; 100], last: 10..12, next_run: 4, failure: None, found: None };
         progress.is_here[10..12].fill(true);
         progress.is_here[40] = true;
         for (needed, part) in [
@@ -189,7 +214,7 @@ mod tests {
             (11..13, Some(12..16)),
             (20..21, Some(20..21)),
             (38..45, Some(38..40)),
-            (50..100, Some(50..50 + MAX_RUN)),
+            (50..100, Some(50..54)),
             (99..100, Some(99..100)),
         ] {
             assert_eq!(progress.next_part(needed), part);

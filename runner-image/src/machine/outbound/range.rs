@@ -18,7 +18,7 @@ pub(in crate::machine) struct Edition {
 }
 
 impl Answer {
-    /// `None` unless this is the plain bytes of `asked`, or of as much of that as the image has.
+    /// `None` unless this is the plain bytes of `asked`, or of as much of that as the image has, with a validator.
     pub fn edition(&self, asked: &Range<u64>) -> Option<Edition> {
         let headers = self.response.headers();
         let (given, length) = headers.get(header::CONTENT_RANGE)?.to_str().ok()?.split_once('/')?;
@@ -26,7 +26,8 @@ impl Answer {
         let is_asked = given == format!("bytes {}-{}", asked.start, asked.end.min(length).checked_sub(1)?);
         let is_plain = Encoding::of(headers) == Ok(Encoding::Identity);
         let validators = [header::ETAG, header::LAST_MODIFIED].map(|name| headers.get(name).cloned());
-        (self.response.status() == StatusCode::PARTIAL_CONTENT && is_asked && is_plain)
+        let shows_changes = validators.iter().any(Option::is_some);
+        (self.response.status() == StatusCode::PARTIAL_CONTENT && is_asked && is_plain && shows_changes)
             .then_some(Edition { length, validators })
     }
 }

@@ -7,20 +7,20 @@ use jiff::Timestamp;
 use playpen_api::lab::MachineSpec;
 use serde::{Deserialize, Serialize};
 
-use crate::machine::bios::Bios;
-use crate::machine::boot_order::Slot;
-use crate::machine::clock;
+use crate::machine::boot::bios::Bios;
+use crate::machine::boot::boot_order::Slot;
+use crate::machine::boot::plan::Launch;
+use crate::machine::boot::setup::SecureBoot;
 use crate::machine::hardware::Hardware;
 use crate::machine::management::accounts::SavedUsers;
+use crate::machine::management::clock;
 use crate::machine::management::faults::SavedFaults;
+use crate::machine::management::trust::Certificates;
+use crate::machine::management::version::Version;
+use crate::machine::management::watchdog::SavedWatchdog;
 use crate::machine::media::SavedDrive;
-use crate::machine::plan::Launch;
-use crate::machine::setup::SecureBoot;
-use crate::machine::state::SavedState;
 use crate::machine::status::{Disc, Power};
-use crate::machine::trust::Certificates;
-use crate::machine::version::Version;
-use crate::machine::watchdog::SavedWatchdog;
+use crate::machine::supervisor::state::SavedState;
 use crate::store::Frozen;
 
 #[derive(Debug)]
@@ -47,6 +47,7 @@ pub(in crate::machine) struct SavedMachine {
     pub launch: Launch,
     pub watchdog: SavedWatchdog,
     /// Whether its power was cut after it was saved, so that nobody has read its firmware's variables since.
+    /// A file may lack it.
     #[serde(default)]
     pub was_cut: bool,
 }

@@ -3,21 +3,29 @@
 //! Nothing changes before the commit, and the commit has nothing left to do that is likely to fail.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use playpen_api::snapshot::Step;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
 
 use super::contents::{Description, SavedBmc, Snapshot};
-use crate::machine::boot_order::Slot;
+use crate::machine::boot::boot_order::Slot;
 use crate::machine::error::MachineError;
 use crate::machine::events::{Event, SnapshotEvent};
-use crate::machine::handle::Hold;
 use crate::machine::hypervisor::Pause;
 use crate::machine::management::updates::Turn;
 use crate::machine::media::HeldDrive;
-use crate::machine::request::Order;
 use crate::machine::server::Machine;
+use crate::machine::supervisor::handle::Hold;
+use crate::machine::supervisor::request::Order;
+
+/// How long a save waits for the rest of a streamed image. The lab's other machines wait only [`Step::PATIENCE`].
+const STREAM_WAIT: Duration = Duration::from_secs(15);
+
+const FETCHING: &str = "the BMC is fetching an image; wait for that, or eject it";
 
 enum Work {
     /// With the snapshot, once it has been prepared.
@@ -44,14 +52,15 @@ impl Transaction {
             Pause::ToSave => machine.shelf.room_for(&name, None).await.map(|_| Work::Save(None))?,
             Pause::ToRestore => Work::Restore(machine.shelf.find(&name)?),
         };
+        if purpose == Pause::ToSave {
+            complete_streams(&machine).await?;
+        }
         // First, since a drive may be waiting for the supervisor.
         let drives = vec![machine.drive(Slot::Cd).hold().await?, machine.drive(Slot::Usb).hold().await?];
         let supervisor = machine.supervisor.hold().await?;
         if purpose == Pause::ToSave {
-            if drives.iter().any(|drive| drive.is_fetching) {
-                return Err(MachineError::Snapshot(
-                    "the BMC is fetching an image; wait for that, or eject it".into(),
-                ));
+            if join_all(drives.iter().map(HeldDrive::is_fetching)).await.contains(&true) {
+                return Err(MachineError::Snapshot(FETCHING.into()));
             }
             supervisor.order(Order::CheckSaving).await?;
         }
@@ -98,11 +107,6 @@ impl Transaction {
     }
 
     async fn save(&self) -> Result<Snapshot, MachineError> {
-        for slot in Slot::ALL {
-            let unread =
-                |cause| MachineError::Snapshot(format!("cannot fetch the rest of a streamed image: {cause}"));
-            self.machine.drive(slot).complete().await.map_err(unread)?;
-        }
         let bmc = save_bmc(&self.machine);
         let (machine, frozen) = self.supervisor.order(Order::Freeze).await?;
         let room = self.machine.shelf.room_for(&self.name, Some(frozen.usage())).await?;
@@ -111,6 +115,15 @@ impl Transaction {
             Description { created: Timestamp::now(), parts: self.machine.hardware.parts(), machine, bmc };
         Ok(Snapshot { name: self.name.clone(), description, frozen })
     }
+}
+
+/// A snapshot must not depend on a server. The guests run meanwhile, since one of them may be that server.
+async fn complete_streams(machine: &Machine) -> Result<(), MachineError> {
+    let both = try_join_all(Slot::ALL.map(|slot| machine.drive(slot).complete()));
+    let completed = timeout(STREAM_WAIT, both).await.map_err(|_| MachineError::Snapshot(FETCHING.into()))?;
+    let unread =
+        |cause| MachineError::Snapshot(format!("cannot fetch the rest of a streamed image: {cause}"));
+    completed.map(drop).map_err(unread)
 }
 
 fn save_bmc(machine: &Machine) -> SavedBmc {

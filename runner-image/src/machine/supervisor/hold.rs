@@ -8,14 +8,14 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::Supervisor;
-use crate::machine::bay::Bay;
 use crate::machine::console::Mark;
 use crate::machine::error::MachineError;
 use crate::machine::hypervisor::{Hypervisor, Pause, Startup};
-use crate::machine::request::Order;
+use crate::machine::management::watchdog::SavedWatchdog;
 use crate::machine::snapshots::contents::{SavedMachine, Snapshot};
-use crate::machine::state::Input;
-use crate::machine::watchdog::SavedWatchdog;
+use crate::machine::storage::bay::Bay;
+use crate::machine::supervisor::request::Order;
+use crate::machine::supervisor::state::Input;
 use crate::store::{Frozen, Room, files, in_background};
 
 /// A machine that is ready to take the place of the one that is paused.
@@ -137,6 +137,7 @@ impl<H: Hypervisor> Supervisor<H> {
         self.storage.replace_tasks(&self.state.status().raid, &mut machine.state.status.raid);
         self.button_pressed = machine.state.is_to_restart.then(Instant::now);
         self.launch = machine.launch;
+        self.last_screen = None;
         self.answer_for_static_addresses(&machine.state.status.bios);
         self.state.restore(machine.state);
         if machine.was_cut {

@@ -1,7 +1,10 @@
 //! The task that owns the machine. It takes one thing at a time, a request from its queue or the end of a boot, feeds
 //! that to the state machine, and has the hypervisor carry out what is decided.
 
+pub(super) mod handle;
 mod hold;
+pub(super) mod request;
+pub(super) mod state;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,22 +17,22 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::bios::Bios;
+use super::boot::bios::Bios;
+use super::boot::plan::{BootPlan, Launch};
+use super::boot::setup::SecureBoot;
+use super::boot::static_address;
 use super::console::{Mark, Screen};
 use super::error::MachineError;
 use super::events::{self, Boot, Event, EventStream};
 use super::hypervisor::{Crash, Exit, Hypervisor, PreparedFirmware, Startup};
-use super::plan::{BootPlan, Launch};
+use super::management::trust::TrustStore;
+use super::management::version::Component;
+use super::management::watchdog::{Alarm, TimeoutAction, Watchdog};
 use super::ports::Ports;
-use super::request::Request;
-use super::setup::SecureBoot;
-use super::state::{Action, Input, Reset, State};
-use super::static_address;
 use super::status::Status;
 use super::storage::Storage;
-use super::trust::TrustStore;
-use super::version::Component;
-use super::watchdog::{Alarm, TimeoutAction, Watchdog};
+use super::supervisor::request::Request;
+use super::supervisor::state::{Action, Input, Reset, State};
 use crate::store::Disk;
 
 /// How long a shutdown may take and still count as the answer to a `GracefulRestart`.

@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::bios::BootDevice;
+use super::boot::bios::BootDevice;
 use super::outbound::Uplink;
 use super::*;
 use crate::store::{Room, Store, files};

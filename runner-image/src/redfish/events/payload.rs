@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::machine::{Component, Entry, Event, Operation, Part, Report, Sensor, Severity};
 use crate::redfish::chassis::sensor_path;
-use crate::redfish::paths::{DRIVES, FANS, MANAGER, SUPPLIES, VOLUMES};
+use crate::redfish::paths::{self, FANS, MANAGER, SUPPLIES};
 use crate::redfish::protocol::resource::{link, time};
 use crate::redfish::protocol::schemas;
 use crate::redfish::service::Service;
@@ -21,16 +21,16 @@ fn origin(system: &str, event: &Event) -> (&'static str, String) {
     match *event {
         Event::HealthChanged { part, .. } => match part {
             Part::Nic(index) => ("EthernetInterface", format!("{system}/EthernetInterfaces/{}", index + 1)),
-            Part::Drive(index) => ("Drive", format!("{system}{DRIVES}/{}", index + 1)),
-            Part::Volume(id) => ("Volume", format!("{system}{VOLUMES}/{id}")),
+            Part::Drive(index) => ("Drive", paths::drive(system, index)),
+            Part::Volume(id) => ("Volume", paths::volume(system, id)),
             Part::Fan(index) => ("Fan", format!("{FANS}/{}", index + 1)),
             Part::Supply(index) => ("PowerSupply", format!("{SUPPLIES}/{}", index + 1)),
             Part::Thermometer(spot) => ("Sensor", sensor_path(Sensor::Temperature(spot))),
         },
         Event::VolumeChanged(Operation::Create(ref volume) | Operation::Delete(ref volume)) => {
-            ("Volume", format!("{system}{VOLUMES}/{}", volume.id))
+            ("Volume", paths::volume(system, volume.id))
         }
-        Event::DriveErased(index) => ("Drive", format!("{system}{DRIVES}/{}", index + 1)),
+        Event::DriveErased(index) => ("Drive", paths::drive(system, index)),
         Event::BmcReset
         | Event::FirmwareFlashed { component: Component::Bmc, .. }
         | Event::FirmwareUpdated { component: Component::Bmc, .. }

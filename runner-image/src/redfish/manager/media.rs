@@ -130,7 +130,7 @@ fn take_change(body: &mut Body) -> Result<Change, RedfishError> {
         value.exactly(&json!(true), "true, as the drive is a CD-ROM or a locked stick")
     })?;
 
-    let describes_an_image = login.is_some() || protocol.flatten().is_some() || method == Method::Stream;
+    let describes_an_image = login.is_some() || protocol.flatten().is_some();
     let parse = |text: &str| Source::parse(text, protocol.flatten(), login);
     let source = body.take("Image", |value| value.or_none(|value| value.parse(parse)))?;
     if describes_an_image && source.is_none() {
@@ -181,10 +181,13 @@ async fn change(
 ) -> Result<Response, RedfishError> {
     let current = render(&service, slot, uri.path(), true);
     current.check_if_match(&headers)?;
+    let names_method = body.has("TransferMethod");
     let mut change = take_change(&mut body)?;
+    let keeps_method = !names_method || change.method == service.machine.drive(slot).method();
     // A client that echoes what it read names the image again, without `Password`, and asks for nothing. One that
     // names only the image wants it fetched afresh.
-    if body.has("ImageName")
+    if keeps_method
+        && body.has("ImageName")
         && let (Some(Some(named)), Some(held)) = (&change.source, service.machine.drive(slot).status().source)
         && named.image.expose() == held.image.expose()
         && named.login.iter().all(|login| {
@@ -196,7 +199,7 @@ async fn change(
     }
     change.verifies_certificate = body.take("VerifyCertificate", Member::boolean)?;
     let will_have_image = change.source.as_ref().map_or(!current.json["Image"].is_null(), Option::is_some);
-    if change.is_inserted == Some(true) && !will_have_image {
+    if change.is_inserted == Some(true) && !will_have_image || change.source.is_none() && !keeps_method {
         return Err(RedfishError::Missing(body.field("Image")));
     }
     body.finish_patch(&current.json)?;

@@ -4,5 +4,6 @@ pub(super) mod body;
 pub(super) mod error;
 pub(super) mod middleware;
 pub(super) mod query;
+mod refusals;
 pub(super) mod resource;
 pub(super) mod schemas;

@@ -55,7 +55,7 @@ async fn open(
 ) -> Result<Response, RedfishError> {
     // It has the other users' passwords, as a snapshot does.
     principal.must_be_holder()?;
-    let upgrade = upgrade.map_err(|rejection| RedfishError::NotWebSocket(rejection.body_text()))?;
+    let upgrade = upgrade?;
     let full =
         |_| RedfishError::Unavailable(format!("the machine already has {MAX_FEEDS} pages and recorders"));
     let viewer =

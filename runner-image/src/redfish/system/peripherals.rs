@@ -27,7 +27,12 @@ async fn send_keys(State(service): Shared, body: Body) -> Result<StatusCode, Red
         (Some(text), None) => ("Text", Chord::of_text(&text)),
         (None, Some(keys)) => ("Keys", keys.split_whitespace().map(str::parse).collect()),
         (None, None) => return Err(RedfishError::Missing(body.field("Text"))),
-        (Some(_), Some(_)) => return Err(RedfishError::Conflict("Give Text or Keys, and not both.")),
+        (Some(_), Some(_)) => {
+            return Err(RedfishError::Invalid {
+                field: body.field("Keys"),
+                must: "left out if Text is given".into(),
+            });
+        }
     };
     let field = body.field(name);
     body.finish()?;

@@ -45,7 +45,7 @@ async fn open(
 ) -> Result<Response, RedfishError> {
     // Whoever watches can type.
     principal.must_have(Role::Operator)?;
-    let upgrade = upgrade.map_err(|rejection| RedfishError::NotWebSocket(rejection.body_text()))?;
+    let upgrade = upgrade?;
     let full = || RedfishError::Unavailable(format!("the console already has {MAX_VIEWERS} viewers"));
     let mut viewer = service.machine.console.view().ok_or_else(full)?;
     let asks_for = |wanted| uri.query().is_some_and(|query| query.split('&').any(|term| term == wanted));

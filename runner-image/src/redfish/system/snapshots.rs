@@ -119,7 +119,7 @@ fn transaction(purpose: Pause) -> MethodRouter<Arc<Service>> {
         async move |State(service): Shared,
                     uri: Uri,
                     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>| {
-            let upgrade = upgrade.map_err(|rejection| RedfishError::NotWebSocket(rejection.body_text()))?;
+            let upgrade = upgrade?;
             let transaction = Transaction::begin(Arc::clone(&service.machine), purpose, name(&uri)?).await?;
             let upgrade = upgrade.max_frame_size(MAX_STEP_BYTES).max_message_size(MAX_STEP_BYTES);
             Answer::Ok(upgrade.on_upgrade(|socket| follow(transaction, socket)))

@@ -9,7 +9,7 @@ use playpen_api::lab::{DiskBus, DiskInfo, Wwn};
 use serde_json::{Value, json};
 
 use crate::machine::{Hardware, Level, Part, Severity, StorageChange};
-use crate::redfish::paths::{CHASSIS, DRIVES, VOLUMES};
+use crate::redfish::paths::{self, CHASSIS, DRIVES, VOLUMES};
 use crate::redfish::protocol::body::Body;
 use crate::redfish::protocol::error::RedfishError;
 use crate::redfish::protocol::resource::{Resource, find, index_of, link, status, status_with_rollup};
@@ -36,8 +36,8 @@ pub(crate) fn routes(system: &str) -> Routes {
 }
 
 pub(crate) fn drive_links(service: &Service) -> Vec<Value> {
-    (1..=service.machine.hardware.disks.len())
-        .map(|id| link(&format!("{}{DRIVES}/{id}", service.system)))
+    (0..service.machine.hardware.disks.len())
+        .map(|index| link(&paths::drive(&service.system, index)))
         .collect()
 }
 
@@ -106,8 +106,7 @@ async fn read_disk(State(service): Shared, uri: Uri) -> Result<Resource, Redfish
         find(&uri, |id| service.machine.hardware.disks.iter().enumerate().nth(index_of(id)?))?;
     let mut properties = describe(&service, index, disk);
     let raid = service.machine.status().raid;
-    let volume =
-        raid.volume_of(index).map(|volume| link(&format!("{}{VOLUMES}/{}", service.system, volume.id)));
+    let volume = raid.volume_of(index).map(|volume| link(&paths::volume(&service.system, volume.id)));
     for (name, value) in [
         ("Id", json!(id.to_string())),
         ("SerialNumber", json!(disk.serial)),

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::storage;
 use crate::machine::{ApplyTime, Design, Level, Part, Power, StorageChange, StorageOutcome, Volume};
 use crate::redfish::manager::tasks;
-use crate::redfish::paths::{DRIVES, VOLUMES};
+use crate::redfish::paths::{self, DRIVES, VOLUMES};
 use crate::redfish::protocol::body::{Body, Member};
 use crate::redfish::protocol::error::RedfishError;
 use crate::redfish::protocol::resource::{Resource, find, link, status};
@@ -34,14 +34,6 @@ pub(crate) fn routes(system: &str) -> Routes {
         .route(&format!("{system}{VOLUMES}"), get(list).post(create))
         .route(&format!("{system}{VOLUMES}/Members"), post(create))
         .route(&format!("{system}{VOLUMES}/{{id}}"), get(read).delete(delete))
-}
-
-fn path_of(service: &Service, id: u64) -> String {
-    format!("{}{VOLUMES}/{id}", service.system)
-}
-
-fn drive_path(service: &Service, index: usize) -> String {
-    format!("{}{DRIVES}/{}", service.system, index + 1)
 }
 
 fn with_id(service: &Service, id: u64) -> Option<Volume> {
@@ -74,9 +66,9 @@ fn render(service: &Service, Volume { id, name, level, members, disk }: &Volume)
         "CapacityBytes": disk.size_bytes,
         "BlockSizeBytes": disk.sector_size,
         "Identifiers": Vec::from_iter(disk.wwn.map(|wwn| storage::identifier(wwn, disk.bus))),
-        "Links": {"Drives": Vec::from_iter(members.iter().map(|member| link(&drive_path(service, *member))))},
+        "Links": {"Drives": Vec::from_iter(members.iter().map(|member| link(&paths::drive(&service.system, *member))))},
     });
-    Resource::new(&path_of(service, *id), "Volume", properties)
+    Resource::new(&paths::volume(&service.system, *id), "Volume", properties)
 }
 
 fn take_apply_time(body: &mut Body) -> Result<Option<ApplyTime>, RedfishError> {
@@ -105,8 +97,8 @@ fn take_level(body: &mut Body) -> Result<Level, RedfishError> {
 /// Some clients put them beside `Links`, and not in it.
 fn take_drives(service: &Service, body: &mut Body) -> Result<Option<Vec<usize>>, RedfishError> {
     let find = |path: &str| {
-        let found =
-            (0..service.machine.hardware.disks.len()).find(|index| drive_path(service, *index) == path);
+        let found = (0..service.machine.hardware.disks.len())
+            .find(|index| paths::drive(&service.system, *index) == path);
         found.ok_or_else(|| format!("links to members of {}{DRIVES}", service.system))
     };
     let read = |value: Member| value.list(MAX_DISKS, |value| value.link(find));
@@ -140,7 +132,7 @@ async fn delete(State(service): Shared, uri: Uri, mut body: Body) -> Result<Resp
 async fn carry_out(service: &Service, change: StorageChange) -> Result<Response, RedfishError> {
     match service.machine.change_storage(change).await? {
         StorageOutcome::Created(id) => {
-            let path = path_of(service, id);
+            let path = paths::volume(&service.system, id);
             let volume = with_id(service, id).ok_or_else(|| RedfishError::NotFound(path.clone()))?;
             Ok((StatusCode::CREATED, [(header::LOCATION, path)], render(service, &volume)).into_response())
         }

@@ -22,6 +22,11 @@ fn numbers(text: &str) -> Option<Vec<u16>> {
 }
 
 impl KubernetesVersion {
+    /// Whether it is this minor release, or a later one.
+    pub fn is_at_least(self, major: u16, minor: u16) -> bool {
+        (self.major, self.minor) >= (major, minor)
+    }
+
     /// Whether a request for `wanted` may get this release: `1.34` stands for any of its patches.
     pub fn satisfies(self, wanted: &str) -> bool {
         numbers(wanted).is_some_and(|wanted| {

@@ -1,5 +1,7 @@
 //! The HTTP API, with retries.
 
+mod failures;
+
 use std::{
     path::Path,
     sync::{
@@ -10,9 +12,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Method, Request, StatusCode, header::CONTENT_TYPE};
+use http::{Method, Request, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Limited};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use playpen_api::{
     AllocList, AllocRequest, Allocation, BASE_PATH, Capacity, Cause, DeallocRequest, IdempotencyKey,
     IdentityRequest, IdentityToken, RenewRequest, Renewal, Secret, administration::RevokeRequest,
@@ -20,14 +21,11 @@ use playpen_api::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tokio::time::{Instant, error::Elapsed, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use self::failures::refusal;
 use crate::{
-    Error, Refused, Result,
-    error::{chain, printable},
-    kubeconfig,
-    kubeconfig::KubeconfigOrigin,
-    retry::Retry,
+    Error, Refused, Result, error::printable, kubeconfig, kubeconfig::KubeconfigOrigin, retry::Retry,
 };
 
 const FIRST_CONTACT: Duration = Duration::from_secs(5);
@@ -306,75 +304,10 @@ impl Client {
         let limit = TRY_TIMEOUT + held;
         timeout(limit, exchange).await.unwrap_or_else(|_| Err(self.silent(limit)))
     }
-
-    /// The server took a request and did not answer, so its address is right. An API server does that
-    /// for most of a minute when it passes requests to a replica whose node has just been cut off.
-    fn silent(&self, limit: Duration) -> Error {
-        self.reached.store(true, Relaxed);
-        self.unreachable(format!("no answer in {limit:?}"))
-    }
-
-    fn failed(&self, error: &(dyn std::error::Error + 'static)) -> Error {
-        if chain(error).any(is_connect_timeout) {
-            return self.unreachable("the connection timed out".into());
-        }
-        if let Some(login) = chain(error).find_map(|error| error.downcast_ref::<kubeconfig::LoginError>()) {
-            return match login {
-                kubeconfig::LoginError::Outage(cause) => self.unreachable(cause.clone()),
-                kubeconfig::LoginError::Refused(cause) => Error::Config(cause.clone()),
-            };
-        }
-        let cause = chain(error).last().map(ToString::to_string).unwrap_or_default();
-        if chain(error).any(|error| matches!(error.downcast_ref(), Some(kube::Error::Auth(_))))
-            || chain(error).any(is_tls_verdict)
-        {
-            return Error::Config(format!("cannot talk to {}: {cause}; check the kubeconfig", self.server));
-        }
-        self.unreachable(cause)
-    }
-
-    fn unreachable(&self, cause: String) -> Error {
-        Error::Unreachable { server: self.server.clone(), cause }
-    }
-}
-
-fn is_connect_timeout(error: &(dyn std::error::Error + 'static)) -> bool {
-    let inner = error.downcast_ref().and_then(std::io::Error::get_ref);
-    inner.is_some_and(|inner| inner.is::<Elapsed>())
-}
-
-/// rustls reports a bad certificate as invalid data, which may be wrapped in further I/O errors.
-fn is_tls_verdict(error: &(dyn std::error::Error + 'static)) -> bool {
-    error.downcast_ref::<std::io::Error>().is_some_and(|error| {
-        error.kind() == std::io::ErrorKind::InvalidData
-            || error.get_ref().is_some_and(|inner| is_tls_verdict(inner))
-    })
 }
 
 fn is_crowded(error: &Error) -> bool {
     error.code() == Some(429) || matches!(error.refusal_cause(), Some(Cause::Queued { .. }))
-}
-
-fn refusal(resource: &str, code: StatusCode, body: &[u8]) -> Error {
-    let status: Status = serde_json::from_slice(body).unwrap_or_default();
-    let causes = status.details.and_then(|details| details.causes).unwrap_or_default();
-    let cause = causes.iter().find_map(Cause::from_status);
-    let said = printable(&status.message.unwrap_or_else(|| String::from_utf8_lossy(body).into()));
-    let message = match code {
-        // Only `playpen serve` has this path.
-        _ if resource.starts_with("tokens") => said,
-        StatusCode::NOT_FOUND if cause.is_none() => format!("{said}; is Playpen installed on this cluster?"),
-        StatusCode::FORBIDDEN if cause.is_none() && said.contains(" is forbidden") => {
-            let role = if resource == "revocations" { "playpen-admin" } else { "playpen-user" };
-            format!("{said}; an administrator can bind the ClusterRole {role} to you")
-        }
-        // The API server's own, in plain text, when it has nowhere to send the request.
-        StatusCode::SERVICE_UNAVAILABLE if status.code.is_none() => {
-            format!("Playpen's operator is not up: {said}")
-        }
-        _ => said,
-    };
-    Error::Refused(Refused { code: code.as_u16(), message, cause })
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(answer: &[u8]) -> Result<T> {

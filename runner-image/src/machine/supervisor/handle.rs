@@ -5,21 +5,21 @@ use std::sync::Arc;
 use playpen_api::keyboard;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::bios::Bios;
-use super::boot_order::Slot;
-use super::console::Screen;
-use super::error::MachineError;
-use super::request::{Order, Reply, Request};
-use super::setup::{SecureBoot, Setup};
-use super::state::{Input, Reset};
-use super::status::{Disc, PartFaultChange, Power, Status};
-use super::storage::{StorageChange, StorageOutcome};
-use super::version::Version;
+use crate::machine::boot::bios::Bios;
+use crate::machine::boot::boot_order::Slot;
+use crate::machine::boot::setup::{SecureBoot, Setup};
+use crate::machine::console::Screen;
+use crate::machine::error::MachineError;
+use crate::machine::management::version::Version;
+use crate::machine::status::{Disc, PartFaultChange, Power, Status};
+use crate::machine::storage::{StorageChange, StorageOutcome};
+use crate::machine::supervisor::request::{Order, Reply, Request, ask};
+use crate::machine::supervisor::state::{Input, Reset};
 use crate::store::Disk;
 
 /// A request that is dropped while it is in the queue is never carried out. One that has begun is finished.
 #[derive(Clone)]
-pub(super) struct Handle {
+pub(in crate::machine) struct Handle {
     requests: mpsc::Sender<Request>,
     status: watch::Receiver<Status>,
 }
@@ -60,10 +60,8 @@ impl Handle {
 
     /// Never [`MachineError::Busy`]: a boot may be waiting for this, and the drive asks one thing at a time.
     pub async fn change_disc(&self, slot: Slot, disc: Disc) -> Result<(), MachineError> {
-        let (reply, answer) = oneshot::channel();
-        let request = Request::Input { input: Input::Disc(slot, disc), only_if: None, reply };
-        self.requests.send(request).await.map_err(|_| MachineError::Stopping)?;
-        answer.await.unwrap_or(Err(MachineError::Stopping))
+        ask(&self.requests, |reply| Request::Input { input: Input::Disc(slot, disc), only_if: None, reply })
+            .await
     }
 
     /// Resolves once the supervisor has finished what it is doing, and has shown the result.
@@ -125,12 +123,10 @@ impl Handle {
 }
 
 /// Keeps the supervisor to itself. When it is dropped, the machine goes on.
-pub(super) struct Hold(mpsc::Sender<Order>);
+pub(in crate::machine) struct Hold(mpsc::Sender<Order>);
 
 impl Hold {
     pub async fn order<T>(&self, order: impl FnOnce(Reply<T>) -> Order) -> Result<T, MachineError> {
-        let (reply, answer) = oneshot::channel();
-        self.0.send(order(reply)).await.map_err(|_| MachineError::Stopping)?;
-        answer.await.unwrap_or(Err(MachineError::Stopping))
+        ask(&self.0, order).await
     }
 }

@@ -11,7 +11,7 @@ pub(crate) struct Clock(Mutex<Setting>);
 
 /// How it differs from the host's.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Setting {
+pub(in crate::machine) struct Setting {
     ahead: SignedDuration,
     zone_seconds: i32,
 }
@@ -35,17 +35,17 @@ impl Clock {
         Offset::from_seconds(self.0.lock().zone_seconds).unwrap_or(Offset::UTC)
     }
 
-    pub(super) fn set(&self, time: Option<Timestamp>, zone: Option<Offset>) {
+    pub(in crate::machine) fn set(&self, time: Option<Timestamp>, zone: Option<Offset>) {
         let mut setting = self.0.lock();
         setting.ahead = time.map_or(setting.ahead, |time| time.duration_since(Timestamp::now()));
         setting.zone_seconds = zone.map_or(setting.zone_seconds, Offset::seconds);
     }
 
-    pub(super) fn save(&self) -> Setting {
+    pub(in crate::machine) fn save(&self) -> Setting {
         *self.0.lock()
     }
 
-    pub(super) fn restore(&self, saved: Setting) {
+    pub(in crate::machine) fn restore(&self, saved: Setting) {
         *self.0.lock() = saved;
     }
 }

@@ -118,13 +118,13 @@ pub(crate) enum RaidError {
 pub(crate) struct Raid {
     pub volumes: Vec<Volume>,
     /// What the next boot begins with, each with the id of its task if it has one.
-    pub(super) pending: Vec<(Operation, Option<u64>)>,
+    pub(in crate::machine) pending: Vec<(Operation, Option<u64>)>,
     last_id: u64,
 }
 
 impl Raid {
     /// Enough to delete and make again a volume on every drive.
-    pub(super) const MAX_PENDING: usize = 16;
+    pub(in crate::machine) const MAX_PENDING: usize = 16;
 
     /// The volume that a drive is in.
     pub fn volume_of(&self, drive: usize) -> Option<&Volume> {
@@ -132,13 +132,13 @@ impl Raid {
     }
 
     /// Whether reads and writes fail in a slot, as the guest sees it.
-    pub(super) fn fails_in_guest(&self, slot: usize, has_failed: &[bool]) -> bool {
+    pub(in crate::machine) fn fails_in_guest(&self, slot: usize, has_failed: &[bool]) -> bool {
         self.volume_of(slot).map_or(has_failed[slot], |volume| {
             volume.members[0] == slot && volume.condition(has_failed) == Condition::Failed
         })
     }
 
-    pub(super) fn apply(&mut self, operation: &Operation) {
+    pub(in crate::machine) fn apply(&mut self, operation: &Operation) {
         match operation {
             Operation::Create(volume) => self.volumes.push(volume.clone()),
             Operation::Delete(volume) => self.volumes.retain(|other| other.id != volume.id),
@@ -146,7 +146,7 @@ impl Raid {
     }
 
     /// What the guest finds in each slot that is not hidden in a volume.
-    pub(super) fn disks_of_guest<'a>(
+    pub(in crate::machine) fn disks_of_guest<'a>(
         &'a self,
         drives: &'a [DiskInfo],
     ) -> impl Iterator<Item = (usize, &'a DiskInfo)> {
@@ -157,7 +157,7 @@ impl Raid {
     }
 
     /// Whether all that it has and awaits could have been made of these drives.
-    pub(super) fn is_sound(&self, drives: &[DiskInfo]) -> bool {
+    pub(in crate::machine) fn is_sound(&self, drives: &[DiskInfo]) -> bool {
         let made = self.volumes.iter().cloned().map(Operation::Create);
         let mut replayed = Self::default();
         let mut replay = |operation: Operation| {
@@ -183,7 +183,6 @@ impl Raid {
         members.iter().all(|member| *member < drives.len())
             && self.volumes.iter().all(|other| other.id != *id)
             && self.clone().plan_creation(design, drives, &vec![false; drives.len()]).is_ok_and(|planned| {
-                let (Operation::Create(planned) | Operation::Delete(planned)) = planned;
                 let shape =
                     |disk: &DiskInfo| (disk.size_bytes, disk.bus, disk.sector_size, disk.serial.len());
                 planned.members == *members && shape(&planned.disk) == shape(disk)
@@ -197,18 +196,18 @@ impl Raid {
         later
     }
 
-    pub(super) fn plan_deletion(&self, id: u64) -> Result<Operation, RaidError> {
+    pub(in crate::machine) fn plan_deletion(&self, id: u64) -> Result<Operation, RaidError> {
         let found = self.projected().volumes.into_iter().find(|volume| volume.id == id);
         found.map(Operation::Delete).ok_or(RaidError::Gone)
     }
 
     /// The members must be among `drives`.
-    pub(super) fn plan_creation(
+    pub(in crate::machine) fn plan_creation(
         &mut self,
         design: Design,
         drives: &[DiskInfo],
         has_failed: &[bool],
-    ) -> Result<Operation, RaidError> {
+    ) -> Result<Volume, RaidError> {
         let later = self.projected();
         let is_free = |drive: &usize| later.volume_of(*drive).is_none();
         let usable = || (0..drives.len()).filter(|drive| is_free(drive) && !has_failed[*drive]).collect();
@@ -240,7 +239,7 @@ impl Raid {
             disk.wwn = Some(Wwn(0x5525_4000_0000_0000 | drawn));
         }
         let name = design.name.unwrap_or_else(|| format!("Volume {}", self.last_id));
-        Ok(Operation::Create(Volume { id: self.last_id, name, level: design.level, members, disk }))
+        Ok(Volume { id: self.last_id, name, level: design.level, members, disk })
     }
 }
 
@@ -259,9 +258,7 @@ mod tests {
     ) -> Result<Volume, RaidError> {
         let drives = [2, 1, 2, 2, 2, 2].map(|gib| DiskInfo::new(gib * GIB, DiskBus::Scsi, "a".into()));
         let design = Design { name: None, level, members: Some(members.into()), bytes };
-        let (Operation::Create(volume) | Operation::Delete(volume)) =
-            raid.plan_creation(design, &drives, &[false; 6])?;
-        Ok(volume)
+        raid.plan_creation(design, &drives, &[false; 6])
     }
 
     #[test]

@@ -1,15 +1,18 @@
 //! The machine's disks: carries out changes of volumes, and erases drives. Only the supervisor calls this.
 
+pub(super) mod bay;
+pub(super) mod raid;
+
 use std::sync::Arc;
 
 use playpen_api::lab::DiskInfo;
 
-use super::bay::Bay;
-use super::error::MachineError;
-use super::events::{Event, EventStream};
-use super::raid::{Design, Operation, Raid, RaidError};
-use super::status::{Power, Status};
-use super::tasks::{ApplyTime, TaskError, TaskList};
+use crate::machine::error::MachineError;
+use crate::machine::events::{Event, EventStream};
+use crate::machine::management::tasks::{ApplyTime, TaskError, TaskList};
+use crate::machine::status::{Power, Status};
+use crate::machine::storage::bay::Bay;
+use crate::machine::storage::raid::{Design, Operation, Raid, RaidError};
 use crate::store::Store;
 
 /// Without an apply time, a volume changes as soon as it can.
@@ -30,7 +33,7 @@ pub(crate) enum StorageOutcome {
     AwaitsReset(u64),
 }
 
-pub(super) struct Storage {
+pub(in crate::machine) struct Storage {
     pub store: Store,
     pub drives: Vec<DiskInfo>,
     pub bays: Vec<Bay>,
@@ -55,7 +58,7 @@ impl Storage {
                 return Err(RaidError::NotOff.into());
             }
             StorageChange::Create(design, time) => {
-                (raid.plan_creation(design, &self.drives, has_failed)?, time)
+                (Operation::Create(raid.plan_creation(design, &self.drives, has_failed)?), time)
             }
             StorageChange::Delete(id, time) => (raid.plan_deletion(id)?, time),
             StorageChange::Erase(drive) if raid.volume_of(drive).is_some() => {

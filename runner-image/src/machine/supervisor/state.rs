@@ -24,13 +24,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::boot_order::{BootOrder, Slot, Source};
-use super::console::Mark;
-use super::plan::BootPlan;
-use super::raid::Raid;
-use super::setup::{BootEnabled, BootTarget, SecureBoot, Setup};
-use super::status::{Devices, Disc, FailedPart, PartFaultChange, PartFaults, Power, Status};
-use super::version::Version;
+use crate::machine::boot::boot_order::{BootOrder, Slot, Source};
+use crate::machine::boot::plan::BootPlan;
+use crate::machine::boot::setup::{BootEnabled, BootTarget, SecureBoot, Setup};
+use crate::machine::console::Mark;
+use crate::machine::management::version::Version;
+use crate::machine::status::{Devices, Disc, FailedPart, PartFaultChange, PartFaults, Power, Status};
+use crate::machine::storage::raid::Raid;
 
 /// What a BMC can do to the power.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -60,7 +60,7 @@ impl Reset {
     ];
 
     /// What it is to the console of a machine that has this power. Turning on what is on is nothing.
-    pub(super) fn mark(self, power: Power) -> Option<Mark> {
+    pub(in crate::machine) fn mark(self, power: Power) -> Option<Mark> {
         match (self, power) {
             (Self::On | Self::ForceOn, Power::On) => None,
             (Self::ForceOff | Self::GracefulShutdown | Self::Nmi, _) | (Self::PushPowerButton, Power::On) => {
@@ -72,7 +72,7 @@ impl Reset {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Input {
+pub(in crate::machine) enum Input {
     Reset(Reset),
     Configure(Setup),
     Disc(Slot, Disc),
@@ -94,7 +94,7 @@ pub(super) enum Input {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Action {
+pub(in crate::machine) enum Action {
     /// Start the machine, and report [`Input::Started`] or [`Input::StartFailed`].
     Start(Box<BootPlan>),
     /// Cut the power, and report [`Input::Stopped`].
@@ -116,7 +116,7 @@ enum Phase {
 }
 
 #[derive(Debug)]
-pub(super) struct State {
+pub(in crate::machine) struct State {
     phase: Phase,
     status: Status,
     factory_order: BootOrder,
@@ -126,7 +126,7 @@ pub(super) struct State {
 
 /// A state that is `On` or `Off`, as its status says.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct SavedState {
+pub(in crate::machine) struct SavedState {
     pub status: Status,
     pub is_to_restart: bool,
     chosen_order: Option<BootOrder>,
@@ -299,9 +299,9 @@ impl State {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::machine::bios::{Bios, BootDevice, BootMode};
+    use crate::machine::boot::bios::{Bios, BootDevice, BootMode};
+    use crate::machine::boot::setup::KeyReset;
     use crate::machine::hardware::tests::of_lab;
-    use crate::machine::setup::KeyReset;
 
     const RESTARTS: [Input; 3] =
         [Input::Reset(Reset::ForceRestart), Input::Reset(Reset::PowerCycle), Input::Rebooted];

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use super::clock::Clock;
-use super::outbound::DownloadError;
+use crate::machine::management::clock::Clock;
+use crate::machine::outbound::DownloadError;
 
 /// Bounds the tasks that are remembered. The oldest that has ended makes room.
 const MAX_TASKS: usize = 64;
@@ -57,7 +57,7 @@ pub(crate) struct TaskList {
 }
 
 impl TaskList {
-    pub(super) fn new(clock: Arc<Clock>) -> Self {
+    pub(in crate::machine) fn new(clock: Arc<Clock>) -> Self {
         Self { tasks: watch::Sender::default(), clock }
     }
 
@@ -77,7 +77,7 @@ impl TaskList {
     }
 
     /// Returns its id. Each caller bounds how many it has that have not ended.
-    pub(super) fn begin(&self, name: String, awaits_reset: bool) -> u64 {
+    pub(in crate::machine) fn begin(&self, name: String, awaits_reset: bool) -> u64 {
         let id = self.tasks.borrow().back().map_or(1, |last| last.id + 1);
         self.tasks.send_modify(|tasks| {
             tasks.push_back(Task {
@@ -94,11 +94,11 @@ impl TaskList {
         id
     }
 
-    pub(super) fn advance(&self, id: u64, percent: u8) {
+    pub(in crate::machine) fn advance(&self, id: u64, percent: u8) {
         self.edit(id, |task| task.percent = percent);
     }
 
-    pub(super) fn end(&self, id: u64, outcome: Outcome) {
+    pub(in crate::machine) fn end(&self, id: u64, outcome: Outcome) {
         self.edit(id, |task| {
             task.percent = if outcome.is_ok() { 100 } else { task.percent };
             task.ended = Some((self.clock.now(), outcome));

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use playpen_https::CertificateDer;
 use serde::{Deserialize, Serialize};
 
-use super::events::{Event, EventStream};
+use crate::machine::events::{Event, EventStream};
 
 /// Bounds each store.
 pub(crate) const MAX_CERTIFICATES: usize = 8;
@@ -43,7 +43,7 @@ pub(crate) struct TrustStore {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Certificates {
+pub(in crate::machine) struct Certificates {
     by_id: BTreeMap<u64, Certificate>,
     last_id: u64,
 }
@@ -56,7 +56,7 @@ impl Certificates {
 }
 
 impl TrustStore {
-    pub(super) fn new(purpose: &'static str, events: Arc<EventStream>) -> Self {
+    pub(in crate::machine) fn new(purpose: &'static str, events: Arc<EventStream>) -> Self {
         Self { purpose, certificates: Mutex::default(), events }
     }
 
@@ -77,11 +77,11 @@ impl TrustStore {
         Some(removed)
     }
 
-    pub(super) fn save(&self) -> Certificates {
+    pub(in crate::machine) fn save(&self) -> Certificates {
         self.certificates.lock().clone()
     }
 
-    pub(super) fn restore(&self, saved: &Certificates) {
+    pub(in crate::machine) fn restore(&self, saved: &Certificates) {
         self.certificates.lock().clone_from(saved);
     }
 

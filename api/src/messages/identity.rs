@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     IdempotencyKey, Invalid, Secret,
-    body::Body,
-    request::{KEY_FIELD, UID_FIELD, idempotency_key},
+    messages::body::Body,
+    messages::request::{KEY_FIELD, UID_FIELD, idempotency_key},
 };
 
 /// Asks for a signed token that names a claim, its owner and its pool.

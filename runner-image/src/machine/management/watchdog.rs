@@ -40,7 +40,7 @@ pub(crate) struct WatchdogStatus {
 
 /// A watchdog whose time stands still.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct SavedWatchdog {
+pub(in crate::machine) struct SavedWatchdog {
     settings: Option<WatchdogSettings>,
     left: Option<Duration>,
     expired: u8,
@@ -61,7 +61,7 @@ impl SavedWatchdog {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Alarm {
+pub(in crate::machine) enum Alarm {
     Warning,
     Timeout(WatchdogSettings),
 }
@@ -92,23 +92,26 @@ impl Watchdog {
         })
     }
 
-    pub(super) fn save(&self) -> SavedWatchdog {
+    pub(in crate::machine) fn save(&self) -> SavedWatchdog {
         let WatchdogStatus { settings, deadline, expired, has_warned } = self.status();
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         SavedWatchdog { settings, left, expired, has_warned }
     }
 
-    pub(super) fn restore(&self, SavedWatchdog { settings, left, expired, has_warned }: SavedWatchdog) {
+    pub(in crate::machine) fn restore(
+        &self,
+        SavedWatchdog { settings, left, expired, has_warned }: SavedWatchdog,
+    ) {
         let deadline = left.map(|left| Instant::now() + left);
         self.0.send_replace(WatchdogStatus { settings, deadline, expired, has_warned });
     }
 
-    pub(super) fn stop(&self) {
+    pub(in crate::machine) fn stop(&self) {
         self.0.send_modify(|status| status.deadline = None);
     }
 
     /// Waits for the next. It is cancel-safe.
-    pub(super) async fn alarm(&self) -> Alarm {
+    pub(in crate::machine) async fn alarm(&self) -> Alarm {
         let mut changes = self.0.subscribe();
         loop {
             let WatchdogStatus { settings, deadline, has_warned, .. } = *changes.borrow_and_update();

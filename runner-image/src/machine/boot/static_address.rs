@@ -11,7 +11,7 @@ use dhcproto::v4::{
 };
 use etherparse::{PacketBuilder, SlicedPacket, TransportSlice};
 
-use super::bios::Addressing;
+use crate::machine::boot::bios::Addressing;
 
 /// How the vendor class of the firmware's HTTP boot begins.
 const HTTP_CLIENT: &[u8] = b"HTTPClient";
@@ -20,7 +20,7 @@ const HTTP_CLIENT: &[u8] = b"HTTPClient";
 const OWN_MAC: [u8; 6] = [0x02, 0, 0, 0, 0, 0];
 
 /// The answer to a frame from the guest, if it is such a request.
-pub(super) fn answer(addressing: &Addressing, frame: &[u8]) -> Option<Vec<u8>> {
+pub(in crate::machine) fn answer(addressing: &Addressing, frame: &[u8]) -> Option<Vec<u8>> {
     let Some(TransportSlice::Udp(datagram)) = SlicedPacket::from_ethernet(frame).ok()?.transport else {
         return None;
     };

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Architecture, IdempotencyKey, Invalid, PublicKey, ResourceType,
-    body::Body,
     lab::{self, LabSpec, MachineSpec, NetworkSpec},
+    messages::body::Body,
 };
 
 pub(crate) const KEY_FIELD: &str = "idempotencyKey";

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::bios::{Bios, BootDevice, IpVersion};
-use super::boot_order::{BootOption, BootOrder, Slot, Source};
-use super::setup::{BootTarget, KeyReset, SecureBoot, Setup};
+use crate::machine::boot::bios::{Bios, BootDevice, IpVersion};
+use crate::machine::boot::boot_order::{BootOption, BootOrder, Slot, Source};
+use crate::machine::boot::setup::{BootTarget, KeyReset, SecureBoot, Setup};
 
 /// One thing for UEFI to try.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -56,7 +56,7 @@ pub(crate) struct Launch {
 
 impl BootPlan {
     /// `factory` has every device, some of which the guest may have taken out of the order.
-    pub(super) fn of(setup: &Setup, factory: &BootOrder) -> Self {
+    pub(in crate::machine) fn of(setup: &Setup, factory: &BootOrder) -> Self {
         let target = setup.target_in_force();
         let listed = || setup.boot_order.enabled();
         let sources = without_repeats(listed().chain(&factory.0).map(|option| option.source));
@@ -115,7 +115,7 @@ impl BootPlan {
         self.attempts.first().map_or(listed, Attempt::source).filter(|_| self.target != BootTarget::BiosSetup)
     }
 
-    pub(super) fn launch(&self) -> Launch {
+    pub(in crate::machine) fn launch(&self) -> Launch {
         Launch {
             order: self.devices.clone(),
             needs_link_local: matches!(self.first_source(), Some(Source::Http(_, IpVersion::IPv6))),
@@ -153,9 +153,9 @@ fn without_repeats(sources: impl Iterator<Item = Source>) -> Vec<Source> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::machine::bios::Switch;
+    use crate::machine::boot::bios::Switch;
+    use crate::machine::boot::setup::BootEnabled;
     use crate::machine::hardware::tests::of_lab;
-    use crate::machine::setup::BootEnabled;
 
     /// What a machine with two disks and two NICs tries first.
     fn attempts(target: BootTarget, edit: fn(&mut Setup)) -> Vec<String> {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::bios::{Bios, BootMode, IpVersion};
-use super::boot_order::{BootOption, BootOrder};
+use crate::machine::boot::bios::{Bios, BootMode, IpVersion};
+use crate::machine::boot::boot_order::{BootOption, BootOrder};
 
 /// What an override boots from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,7 +121,7 @@ pub(crate) enum UefiFeature {
 }
 
 impl Setup {
-    pub(super) fn new(bios: Bios, boot_order: &BootOrder, secure_boot: SecureBoot) -> Self {
+    pub(in crate::machine) fn new(bios: Bios, boot_order: &BootOrder, secure_boot: SecureBoot) -> Self {
         let mut setup = Self {
             target: BootTarget::None,
             enabled: BootEnabled::Disabled,
@@ -138,11 +138,11 @@ impl Setup {
         setup
     }
 
-    pub(super) fn follow_boot_order(&mut self) {
+    pub(in crate::machine) fn follow_boot_order(&mut self) {
         self.bios.first_boot_device = self.boot_order.devices().next().unwrap_or(self.bios.first_boot_device);
     }
 
-    pub(super) fn spend_once(&mut self) {
+    pub(in crate::machine) fn spend_once(&mut self) {
         if self.enabled == BootEnabled::Once {
             self.boot_next.take_if(|_| self.target == BootTarget::UefiBootNext);
             self.target = BootTarget::None;
@@ -163,7 +163,7 @@ impl Setup {
         Ok(())
     }
 
-    pub(super) fn reset_keys(&mut self, reset: KeyReset) {
+    pub(in crate::machine) fn reset_keys(&mut self, reset: KeyReset) {
         self.key_resets.retain(|earlier| *earlier != reset);
         self.key_resets.push(reset);
         self.secure_boot = match (reset, self.secure_boot) {

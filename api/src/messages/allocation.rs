@@ -55,11 +55,6 @@ fn is_zero(port: &u16) -> bool {
 }
 
 impl Allocation {
-    /// The answer for a machine.
-    pub fn runner(pod: PodInfo, endpoint: Endpoint, access: Access, claim: ClaimInfo) -> Self {
-        Self::machines(MachineInfo::new(pod, endpoint, access), [], claim)
-    }
-
     /// The answer for several machines.
     pub fn machines(
         first: MachineInfo,

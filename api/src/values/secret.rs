@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
-use crate::ipmi::IpmiInfo;
+use crate::messages::ipmi::IpmiInfo;
 
 /// Text that must not reach a log: `Debug` hides it, and comparing takes constant time.
 #[derive(Clone, Eq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use playpen_api::lab::NicInfo;
 use serde::{Deserialize, Serialize};
 
-use super::bios::{BootDevice, IpVersion};
+use crate::machine::boot::bios::{BootDevice, IpVersion};
 use crate::store::files;
 
 /// A drive for virtual media.
@@ -125,20 +125,20 @@ impl BootOrder {
     }
 
     /// As [`arranged_as`](Self::arranged_as), but a loader that has been put first since `chosen` was read stays there.
-    pub(super) fn overruled_by(&self, chosen: &Self) -> Self {
+    pub(in crate::machine) fn overruled_by(&self, chosen: &Self) -> Self {
         let is_new = |option: &&BootOption| option.source == Source::Loader && !chosen.0.contains(option);
         self.arranged_as(&Self(self.0.iter().take_while(is_new).chain(&chosen.0).cloned().collect()))
     }
 
     /// The same options, led by those of one kind of device.
-    pub(super) fn led_by(&self, device: BootDevice) -> Self {
+    pub(in crate::machine) fn led_by(&self, device: BootDevice) -> Self {
         let mut options = self.0.clone();
         options.sort_by_key(|option| option.source.device() != Some(device));
         Self(options)
     }
 
     /// The options that the firmware tries.
-    pub(super) fn enabled(&self) -> impl Iterator<Item = &BootOption> {
+    pub(in crate::machine) fn enabled(&self) -> impl Iterator<Item = &BootOption> {
         self.0.iter().filter(|option| option.is_enabled)
     }
 

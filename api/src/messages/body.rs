@@ -2,7 +2,7 @@
 //!
 //! What is plainly the same request is accepted. Whatever could mean something else is refused.
 
-use std::{borrow::Cow, collections::HashMap, fmt, str::FromStr};
+use std::{collections::HashMap, fmt, str::FromStr};
 
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::{Value, value::RawValue};
@@ -22,8 +22,8 @@ pub(crate) struct Body {
 impl Body {
     /// Parses a body that may hold only the `known` fields.
     pub(crate) fn parse(bytes: &[u8], known: &[&'static str]) -> Result<Self, Invalid> {
-        let text =
-            decode(bytes).map_err(|encoding| Invalid::new(format!("the body is not valid {encoding}")))?;
+        let text = text::decode(bytes)
+            .map_err(|encoding| Invalid::new(format!("the body is not valid {encoding}")))?;
         let mut body = Self { values: HashMap::new(), sources: HashMap::new() };
         if text.trim().is_empty() {
             return Ok(body);
@@ -106,14 +106,6 @@ impl Body {
         let Some(value) = self.values.get(name) else { return Ok(false) };
         let flag = value.as_bool().or_else(|| value.as_str()?.to_ascii_lowercase().parse().ok());
         flag.ok_or_else(|| Invalid::new("must be true or false").at(name))
-    }
-}
-
-/// UTF-8, or whatever a byte-order mark says: Windows PowerShell writes UTF-16. The error is the encoding's name.
-pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
-    match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text),
-        (_, encoding, true) => Err(encoding.name()),
     }
 }
 

@@ -42,7 +42,7 @@ impl Version {
         }
     }
 
-    pub(super) fn next(self) -> Self {
+    pub(in crate::machine) fn next(self) -> Self {
         match self.minor {
             99.. => Self { major: (self.major + 1) % 128, minor: 0, patch: 0 },
             minor => Self { major: self.major, minor: minor + 1, patch: 0 },

@@ -5,20 +5,20 @@ use std::sync::Arc;
 use playpen_api::keyboard;
 use tokio::sync::{mpsc, oneshot};
 
-use super::bios::Bios;
-use super::console::Screen;
-use super::error::MachineError;
-use super::hypervisor::Pause;
-use super::setup::SecureBoot;
-use super::snapshots::contents::{SavedMachine, Snapshot};
-use super::state::Input;
-use super::status::Status;
-use super::storage::{StorageChange, StorageOutcome};
+use crate::machine::boot::bios::Bios;
+use crate::machine::boot::setup::SecureBoot;
+use crate::machine::console::Screen;
+use crate::machine::error::MachineError;
+use crate::machine::hypervisor::Pause;
+use crate::machine::snapshots::contents::{SavedMachine, Snapshot};
+use crate::machine::status::Status;
+use crate::machine::storage::{StorageChange, StorageOutcome};
+use crate::machine::supervisor::state::Input;
 use crate::store::{Disk, Frozen, Room};
 
-pub(super) type Reply<T> = oneshot::Sender<Result<T, MachineError>>;
+pub(in crate::machine) type Reply<T> = oneshot::Sender<Result<T, MachineError>>;
 
-pub(super) enum Request {
+pub(in crate::machine) enum Request {
     /// With `only_if`, it is a compare-and-swap.
     Input {
         input: Input,
@@ -41,7 +41,7 @@ pub(super) enum Request {
 }
 
 /// What a supervisor does while it is held.
-pub(super) enum Order {
+pub(in crate::machine) enum Order {
     CheckSaving(Reply<()>),
     Pause(Pause, Reply<()>),
     /// Copies all but the memory and the devices.
@@ -53,4 +53,14 @@ pub(super) enum Order {
     Switch(Reply<()>),
     /// The last.
     Resume(Reply<()>),
+}
+
+/// Waits for room in the queue, and then for the answer.
+pub(in crate::machine) async fn ask<R, T>(
+    queue: &mpsc::Sender<R>,
+    request: impl FnOnce(Reply<T>) -> R,
+) -> Result<T, MachineError> {
+    let (reply, answer) = oneshot::channel();
+    queue.send(request(reply)).await.map_err(|_| MachineError::Stopping)?;
+    answer.await.unwrap_or(Err(MachineError::Stopping))
 }
