@@ -8,7 +8,6 @@ use std::path::Path;
 use playpen_api::Architecture;
 
 use super::devices::{self, Descriptors};
-use super::version::QemuVersion;
 use crate::host::{Build, Firmware};
 use crate::machine::{Bios, BootMode, Hardware, SecureBoot, Startup, Version};
 use crate::store::files;
@@ -37,7 +36,6 @@ pub(super) fn memory_name(architecture: Architecture) -> &'static str {
 
 /// Everything that decides one run of QEMU.
 pub(super) struct CommandLine<'a> {
-    pub version: &'a QemuVersion,
     pub firmware: &'a Firmware,
     pub run: Run<'a>,
     /// Whether it is to go on from the snapshot in its folder.
@@ -100,13 +98,14 @@ impl CommandLine<'_> {
     }
 
     fn add_board(&self, line: &mut Line) {
-        // Left to itself, QEMU has a thread for each core.
-        let emulation = if self.version.can_emulate_in_parallel() { "tcg" } else { "tcg,thread=single" };
+        // With a thread for each core, QEMU may run code that another core has just rewritten. Linux patches itself as it
+        // boots, and then panics. The `boots` suite provokes that, in 7.2 and in 10.0.
+        const EMULATION: &str = "tcg,thread=single";
         let (accelerator, cpu) = match (self.run.accelerator, self.run.hardware.board.architecture) {
             (Accelerator::Kvm, _) => ("kvm", "host"),
-            (Accelerator::Emulation, Architecture::Amd64) => (emulation, "max"),
+            (Accelerator::Emulation, Architecture::Amd64) => (EMULATION, "max"),
             // The architected algorithm for pointer authentication is very slow to emulate.
-            (Accelerator::Emulation, Architecture::Arm64) => (emulation, "max,pauth-impdef=on"),
+            (Accelerator::Emulation, Architecture::Arm64) => (EMULATION, "max,pauth-impdef=on"),
         };
         line.add("-accel", accelerator);
         let (display, tpm) = match self.run.hardware.board.architecture {
@@ -233,7 +232,6 @@ mod tests {
         let bios = Bios::factory(2, 1);
         let startup = Startup { secure_boot, ..Startup::plain(&bios, &[]) };
         let qemu = CommandLine {
-            version: &QemuVersion::default(),
             firmware: &firmware,
             run: Run { hardware: &hardware, accelerator, startup },
             resumes: false,

@@ -99,12 +99,10 @@ impl Instance {
         ports: &Ports,
     ) -> Result<Self, QemuError> {
         let cannot_run = |program: &Path, cause| QemuError::Spawn { program: program.to_owned(), cause };
-        let version = environment.qemu_version().await;
         let has_tpm = run.startup.bios.tpm_state == Switch::Enabled;
         let tpm = has_tpm.then(|| Tpm::spawn(environment, place.folder)).transpose();
         let (tpm, tpm_socket) = tpm.map_err(|cause| cannot_run(&environment.host.swtpm, cause))?.unzip();
-        let (qemu, channels) = match spawn_qemu(environment, version, run, &place, tpm_socket, &ports.streams)
-        {
+        let (qemu, channels) = match spawn_qemu(environment, run, &place, tpm_socket, &ports.streams) {
             Ok(spawned) => spawned,
             Err(cause) => {
                 OptionFuture::from(tpm.map(Tpm::stop)).await;

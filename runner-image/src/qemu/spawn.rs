@@ -6,7 +6,6 @@ use super::environment::Environment;
 use super::hotplug::serve_stream;
 use super::nbd::Export;
 use super::taps::Taps;
-use super::version::QemuVersion;
 use super::{in_band, nbd};
 use crate::machine::media::Streams;
 use crate::machine::{Disc, Slot};
@@ -35,7 +34,6 @@ pub(super) struct Place<'a> {
 
 pub(super) fn spawn_qemu(
     environment: &Environment,
-    version: &QemuVersion,
     run: Run<'_>,
     place: &Place<'_>,
     tpm: Option<OwnedFd>,
@@ -61,7 +59,6 @@ pub(super) fn spawn_qemu(
     let streams = [cd?, usb?];
     let numbers = |descriptors: &[OwnedFd]| descriptors.iter().map(AsRawFd::as_raw_fd).collect();
     let qemu = CommandLine {
-        version,
         firmware: &environment.host.firmware,
         run,
         resumes: place.resumes,

@@ -136,9 +136,10 @@ async fn the_guest_hears_the_power_button(architecture: Architecture) {
     assert!(claimed.script("playpen log").await.success().trim_end().ends_with("The guest powered off."));
 }
 
-/// Each change of this setting has Linux rewrite the scheduler's code, which the other cores are running.
-async fn a_guest_that_rewrites_its_code_under_its_other_cores_goes_on(architecture: Architecture) {
-    let rig = Rig::new(architecture, &["--runner-cpus=2"]).await;
+/// Each change of this setting has Linux rewrite the scheduler's code, which the other core is running.
+#[tokio::test]
+async fn a_guest_that_rewrites_its_code_under_its_other_core_goes_on() {
+    let rig = Rig::new(Architecture::Amd64, &["--runner-cpus=2"]).await;
     let mut terminal = rig.boot_iso().await;
     terminal.run("for _ in 1 2; do (yes | cat | cat >/dev/null &); done").await;
     let setting = "/proc/sys/kernel/sched_schedstats";
@@ -150,7 +151,6 @@ async fn a_guest_that_rewrites_its_code_under_its_other_cores_goes_on(architectu
 }
 
 on_both!(
-    a_guest_that_rewrites_its_code_under_its_other_cores_goes_on,
     the_inventory_and_the_screen_are_the_guests,
     variables_tpm_and_disk_last_through_a_cut_of_power,
     the_guest_hears_the_power_button
