@@ -7,7 +7,7 @@ source "$REPO/hack/lib/cross.sh"
 DEBIAN_RELEASE=trixie
 DEBIAN_PACKAGES=systemd-sysv,udev,kmod,tiny-initramfs,apparmor,procps,iproute2,curl,jq,swtpm,qemu-system-arm,qemu-efi-aarch64
 declare -A DEBIAN_PACKAGES_OF=(
-  [amd64]='qemu-system-x86,ovmf,ipxe-qemu,wireguard-tools,iputils-ping,tcpdump,openssl,buildah,runc,containernetworking-plugins,iptables,nftables,conntrack'
+  [amd64]='qemu-system-x86,ovmf,ipxe-qemu,wireguard-tools,iputils-ping,tcpdump,openssl,buildah,netavark,runc,containernetworking-plugins,iptables,nftables,conntrack'
   [arm64]='ipmitool'
 )
 

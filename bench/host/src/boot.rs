@@ -2,6 +2,7 @@
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{fs, net};
 
@@ -115,7 +116,7 @@ fn boot_plain(server: &LocalServer, options: &[String]) -> Result<f64> {
 
     let start = Instant::now();
     let mut swtpm = host.command("swtpm socket --tpm2 --tpmstate dir=. --ctrl type=unixio,path=swtpm");
-    let _swtpm = Daemon(swtpm.current_dir(&folder).spawn()?);
+    let _swtpm = Daemon(swtpm.current_dir(&folder).stderr(Stdio::null()).spawn()?);
     wait_for(&folder.path().join("swtpm"), start)?;
     let mut qemu = host.command(&format!("{QEMU} {BACKENDS}"));
     let _qemu = Daemon(qemu.args(options.iter().map(first)).current_dir(&folder).spawn()?);

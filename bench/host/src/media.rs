@@ -44,9 +44,9 @@ pub struct Settings {
 
 pub fn run(settings: &Settings) -> Result<()> {
     let server = LocalServer::start(&settings.binary, 1)?;
+    server.wait_for_rest()?;
     make_images(&server, &settings.iso)?;
     let [[insert, download, discard], [small, large, uploaded]] = machine::block_on(async {
-        server.wait_for_rest()?;
         let lab = machine::claim(&server, json!({"memory": "512Mi"})).await?;
         let _nginx = serve(&server, &lab)?;
         server.wait_for_rest()?;
