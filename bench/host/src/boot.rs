@@ -32,7 +32,7 @@ pub struct Settings {
     #[arg(long, value_name = "PATH")]
     binary: PathBuf,
     /// How many boots each median is taken from
-    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
 }
 

@@ -34,11 +34,11 @@ pub struct Settings {
     /// The playpen to measure
     #[arg(long, value_name = "PATH")]
     binary: PathBuf,
-    /// An ISO whose esp.img boots GRUB
+    /// The ISO of `hack/guest --media`, whose loader is used
     #[arg(long, value_name = "PATH")]
     iso: PathBuf,
     /// How many rounds each median is taken from
-    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
 }
 
@@ -82,15 +82,17 @@ fn write_noise(path: &Path, bytes: u64) -> Result<()> {
 fn make_images(server: &LocalServer, original: &Path) -> Result<()> {
     let folder = server.folder.path();
     write_noise(&folder.join("image"), IMAGE_MIB * MIB)?;
-    fs::create_dir(folder.join("disc"))?;
     let mut extract = server.command("xorriso", &["-osirrox", "on", "-indev"]);
-    extract.arg(original.canonicalize()?).args(["-extract", "/esp.img", "disc/esp.img"]);
+    extract.arg(original.canonicalize()?).args(["-extract", "/", "disc"]);
     succeed(extract, "")?;
+    for unread in ["linux", "initrd.gz"] {
+        fs::remove_file(folder.join("disc").join(unread))?;
+    }
     let loader = folder.join("disc/esp.img").metadata()?.len();
     for (name, mib) in ISOS {
         write_noise(&folder.join("disc/contents"), (mib * MIB).saturating_sub(loader))?;
         server.output(
-            &["xorriso", "-as", "mkisofs", "-o", name, "-e", "esp.img", "-no-emul-boot", "disc"],
+            &["xorriso", "-as", "mkisofs", "-r", "-o", name, "-e", "esp.img", "-no-emul-boot", "disc"],
             "",
         )?;
     }
