@@ -13,8 +13,8 @@ declare -A DEBIAN_PACKAGES_OF=(
 
 # debian_folder ARCHITECTURE: prints a folder that has it as root/ and as root.ext4, building it if need be.
 debian_folder() (
-  packages=linux-image-$1,$DEBIAN_PACKAGES,${DEBIAN_PACKAGES_OF[$1]}
-  folder=$CACHE/debian/$1-$(fingerprint <<<"$DEBIAN_RELEASE $packages")
+  included=linux-image-$1,$DEBIAN_PACKAGES,${DEBIAN_PACKAGES_OF[$1]}
+  folder=$CACHE/debian/$1-$(fingerprint <<<"$DEBIAN_RELEASE $included")
   if [[ ! -d $folder ]]; then
     require mmdebstrap mke2fs
     ensure_cross_tools "$1"
@@ -28,7 +28,7 @@ debian_folder() (
     apt_export_proxies
     # The last hook is because this initramfs loads only the drivers that it is told of.
     # shellcheck disable=SC2016 # mmdebstrap gives each hook its $1
-    quietly as_root_for "$1" mmdebstrap --skip=check/qemu --architectures="$1" --variant=essential --include="$packages" \
+    quietly as_root_for "$1" mmdebstrap --skip=check/qemu --architectures="$1" --variant=essential --include="$included" \
       --dpkgopt='path-exclude=/usr/share/'{doc,locale,man}'/*' \
       --customize-hook='echo playpen-host >"$1/etc/hostname"' \
       --customize-hook='chroot "$1" sh -c "mktirfs -o /initrd -m no -M no --include-modules=virtio_pci,virtio_blk,crc32c_generic,ext4 \$(ls /lib/modules)"' \

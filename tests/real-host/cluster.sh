@@ -4,7 +4,7 @@
 # It is given the operator's image. The pod borrows this machine's QEMU, since the runner's image takes long to load.
 
 [[ $(stat --file-system --format %T /sys/fs/cgroup) == cgroup2fs ]]
-export PATH=/cache/bin:$PATH
+export PATH=/cache/bin:$PATH PLAYPEN_CLUSTER_PATIENCE=$PATIENCE
 kubectl() { /repo/hack/cluster exec client kubectl --namespace playpen "$@"; }
 
 /repo/hack/cluster up

@@ -101,6 +101,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn tokens_are_found_in_a_providers_settings_and_in_a_file_that_only_our_own_user_names() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "in-a-file\n").unwrap();
+        let provider =
+            serde_json::json!({"name": "oidc", "config": {"id-token": "signed", "client-id": "public"}});
+        let user = serde_json::json!({"tokenFile": file.path(), "auth-provider": provider});
+        let user = serde_json::from_value(user).unwrap();
+        let texts = |secrets: Vec<Secret>| Vec::from_iter(secrets.iter().map(Secret::expose)).join(" ");
+        assert_eq!([of_user(&user), of_own_user(&user)].map(texts), ["signed", "signed in-a-file"]);
+    }
+
+    #[test]
     fn a_secret_is_masked_wherever_it_stands_and_however_it_is_shown() {
         let mask = Mask::new(&["hunter22", "ter22x", "abc"].map(|text| text.to_owned().into())).unwrap();
         assert_eq!(mask.text("abc hunter22x!"), "abc *********!");

@@ -110,7 +110,7 @@ impl Daemon {
         Ok(self.connect().await?.is_some())
     }
 
-    /// Starts a program that opens a [`Door`]. The lab must be locked, and the daemon not alive.
+    /// Starts a program that opens a [`Door`](super::Door). The lab must be locked, and the daemon not alive.
     pub fn start(&self, mut command: Command) -> Result<()> {
         let mut start = || {
             let (_folder, path) = self.socket()?;

@@ -48,7 +48,7 @@ pub struct Door {
 }
 
 impl Door {
-    /// Takes the socket that [`Daemon::start`] has handed over.
+    /// Takes the socket that [`Daemon::start`](super::Daemon::start) has handed over.
     pub fn open() -> Result<Self> {
         let take = || {
             let listener = Listener::from(io::stdin().as_fd().try_clone_to_owned()?);

@@ -26,5 +26,5 @@ supervise() {
 
 # await WHAT COMMAND...
 await() {
-  retry_for 120 "${@:2}" || die "gave up waiting for $1"
+  retry_for "$PLAYPEN_CLUSTER_PATIENCE" "${@:2}" || die "gave up waiting for $1"
 }

@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use playpen_tests::{Footprint, Program, Shell, built, contract::commands::leaves_nothing, eventually, when};
+use playpen_api::Architecture;
+use playpen_tests::{
+    Footprint, LocalServer, Program, Shell, built, contract::commands::leaves_nothing, eventually, when,
+};
 use rustix::process::{Pid, Signal, kill_process};
 
 #[tokio::test]
@@ -149,4 +152,13 @@ async fn a_signal_that_arrives_twice_still_leaves_the_command_time_to_clean_up()
     run.printed("up\n").await;
     run.signal(Signal::TERM);
     run.wait().await.failure(3, &["released"]);
+}
+
+#[tokio::test]
+async fn a_lab_that_is_dropped_ends_its_processes_though_a_handle_is_kept() {
+    let (_server, claimed) = LocalServer::lend(Architecture::Amd64, &[]).await;
+    let _handle = claimed.lab.connection().handle();
+    let mut child = claimed.lab.connection().command("sleep").arg("600").spawn().unwrap();
+    drop(claimed);
+    eventually("it has ended", async || when(child.try_wait().unwrap(), Option::is_some)).await;
 }

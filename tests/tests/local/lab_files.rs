@@ -1,6 +1,6 @@
 //! Lab files and the short flags, with no server or with a private one.
 
-use playpen_tests::{Shell, repository};
+use playpen_tests::{LocalServer, Shell, contract::Site, repository};
 use serde_json::json;
 
 #[tokio::test]
@@ -47,4 +47,26 @@ async fn a_private_server_grows_to_the_largest_machine_and_leaves_the_others_as_
     let run = shell.run(&["playpen", "run", "--local", "--lab=lab.yaml", "--", "sh", "-c", show]).await;
     assert_eq!(run.json(), json!([[3, 600 << 20, 30_u64 << 30, 20_u64 << 30], [1, 512 << 20, 20_u64 << 30]]));
     shell.assert_tidy();
+}
+
+#[tokio::test]
+async fn a_private_server_takes_disks_that_are_larger_together_than_one_may_be() {
+    let job = r#"playpen run --local --disk 5Ti --disk 5Ti -- sh -ec '
+        jq ".machines[0].disks | length" "$PLAYPEN_ALLOC"; playpen fault --machine 0 disk --disk 1; playpen fault'"#;
+    assert!(Shell::default().script(job).await.success().starts_with("2\n"));
+}
+
+#[tokio::test]
+async fn a_bare_flag_leaves_the_files_version_of_a_control_plane_and_addons_may_have_a_pool() {
+    let server = LocalServer::open().await;
+    std::fs::write(server.shell.path("lab.yaml"), "{controlPlane: {version: '1.2'}, machines: [{}]}")
+        .unwrap();
+    server
+        .shell
+        .script("playpen run --local --lab lab.yaml --control-plane -- true")
+        .await
+        .failure(125, &["1.2"]);
+    let addons = "playpen run --control-plane-addons --control-plane-pool nowhere -- true";
+    server.shell.script(addons).await.failure(125, &["nowhere"]);
+    server.close().await;
 }

@@ -41,6 +41,22 @@ async fn revoking_a_token_ends_what_it_has_open_and_releases_its_claims() {
 }
 
 #[tokio::test]
+async fn a_dry_run_revokes_nothing_and_a_real_one_ends_a_job_by_the_end_of_its_lease() {
+    let server = LocalServer::open().await;
+    let ci = sharing::token(&server.shell, "ci", "--pool runner-amd64").await;
+    server.caller.send(http::Method::DELETE, "tokens/ci?dryRun=All", &[], "").await.ok();
+    ci.get("capacity").await.ok();
+
+    let script = "export KUBECONFIG=ci; playpen alloc --key k --ttl 6s >/dev/null
+        playpen connect --key k -- sh -c 'sleep 1; echo inside; sleep 600'";
+    let mut job = server.shell.start(&["sh", "-ec", script]);
+    job.printed("inside").await;
+    server.shell.script("playpen tokens revoke ci").await.success();
+    job.wait().await.failure(125, &["could not be renewed"]);
+    server.close().await;
+}
+
+#[tokio::test]
 async fn quotas_hold_however_they_are_separated_and_a_token_goes_by_its_name() {
     let server =
         LocalServer::start(&["--runner-amd64-count=0", "--quotas=user:local=1 user:ci=2;\nuser:*=9"]).await;
@@ -54,11 +70,13 @@ async fn quotas_hold_however_they_are_separated_and_a_token_goes_by_its_name() {
 
 #[tokio::test]
 async fn a_file_that_credentials_are_printed_into_is_private_and_a_log_keeps_its_mode() {
-    let server = LocalServer::open().await;
+    let server =
+        LocalServer::start(&["--identity-issuer=https://issuer.test", "--public-listen-addr=127.0.0.1:0"])
+            .await;
     let script = "umask 022; echo earlier | tee log >old; playpen tokens create a --pool runner-amd64 >new
-        playpen alloc --key k -o wg-quick >old; playpen alloc --key k -o wg-quick >>log; playpen dealloc --key k
-        stat --format=%a new old log";
-    assert_eq!(server.shell.script(script).await.success(), "600\n600\n644\n");
+        playpen alloc --key k -o wg-quick >old; playpen alloc --key k -o wg-quick >>log
+        playpen identity --key k --audience a >signed; playpen dealloc --key k; stat --format=%a new old signed log";
+    assert_eq!(server.shell.script(script).await.success(), "600\n600\n600\n644\n");
     server.close().await;
 }
 

@@ -222,14 +222,18 @@ fn the_server_follows_the_client_but_not_a_replay_or_a_forgery() {
 }
 
 #[test]
-fn a_flood_of_replayed_handshakes_earns_only_cookies() {
+fn a_flood_of_replays_earns_nothing_and_one_of_a_strangers_handshakes_only_cookies() {
     let [mut client, mut server] = End::pair();
     client.wait(Duration::ZERO);
     let initiation = client.outbox.front().unwrap().bytes.to_vec();
     shake_hands(&mut client, &mut server);
-
     (0..30).for_each(|_| assert_eq!(server.hear(&initiation, ELSEWHERE), None));
+    assert_eq!(server.outbox.used(), 0);
 
+    let (mut stranger, _) = Keys { own: [9; 32].into(), peer: client.session.keys.peer }.begin();
+    let mut initiation = [0; INITIATION_LEN];
+    stranger.format_handshake_initiation(&mut initiation, true);
+    (0..30).for_each(|_| assert_eq!(server.hear(&initiation, ELSEWHERE), None));
     let answers = server.outbox.take_all();
     assert!(!answers.is_empty() && answers.iter().all(|(_, answer)| answer[0] == COOKIE));
     assert_eq!(server.seal().0, path(CLIENT));

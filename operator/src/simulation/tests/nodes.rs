@@ -123,3 +123,18 @@ fn a_cordoned_node_hands_out_nothing_and_keeps_its_claims() {
         assert_eq!(Vec::from_iter(idle.filter_map(|pod| pod.node)), [NODES[1]; 2]);
     });
 }
+
+#[test]
+fn runners_that_do_not_answer_leave_the_reconciler_room_for_other_work() {
+    script(async |world| {
+        (0..300).for_each(|_| world.trap(Call::Identify, delayed(2 * SECOND)));
+        world.warm(70).await;
+        world.lock().cluster.cut_off.extend(NODES.map(String::from));
+        sleep(10 * SECOND).await;
+        let before = world.calls_of(Call::Identify);
+        sleep(2 * SECOND).await;
+        assert!((1..=16).contains(&(world.calls_of(Call::Identify) - before)));
+        world.lock().cluster.cut_off.clear();
+        world.lock().traps.clear();
+    });
+}

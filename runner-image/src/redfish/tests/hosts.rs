@@ -148,6 +148,7 @@ fn nested_host(folder: &Path) -> Host {
     let real = Host::find(Architecture::Amd64).unwrap();
     let script = format!(
         r#"#!/bin/bash
+        [[ $1 != --version ]] || exec {qemu:?} "$@"
         [[ $* == *'-accel kvm'* ]] || {{ echo emulated >>{runs:?}; exec {qemu:?} "$@"; }}
         echo kvm >>{runs:?}
         [[ $* == *smm=off* ]] || {{ echo 'KVM: entry failed, hardware error 0x80000021' >&2; exit 1; }}
