@@ -9,7 +9,8 @@ kubectl() { /repo/hack/cluster exec client kubectl --namespace playpen "$@"; }
 
 /repo/hack/cluster up
 /repo/hack/cluster load playpen-operator.tar
-/repo/hack/cluster exec client kubectl create namespace playpen
+kubectl create namespace playpen
+kubectl create serviceaccount playpen-runner
 helm template playpen /repo/manifests/chart --namespace playpen --show-only templates/device-plugin.yaml |
   kubectl apply --filename -
 kubectl rollout status daemonset --timeout "${PATIENCE}s"
