@@ -138,11 +138,18 @@ impl Flow {
 
 pub(crate) fn cut(frame: &[u8], offload: Offload, limit: usize) -> Vec<Vec<u8>> {
     let mut pieces = Vec::new();
-    segment(super::tcp::Framing::Ethernet, &mut [&[0; 3], frame].concat(), 3, offload, limit, |piece| {
-        pieces.push(piece[3..].to_vec());
-        // As fragmenting does.
-        piece.fill(0xee);
-    });
+    segment(
+        crate::packet::tcp::Framing::Ethernet,
+        &mut [&[0; 3], frame].concat(),
+        3,
+        offload,
+        limit,
+        |piece| {
+            pieces.push(piece[3..].to_vec());
+            // As fragmenting does.
+            piece.fill(0xee);
+        },
+    );
     pieces
 }
 
