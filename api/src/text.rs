@@ -44,3 +44,17 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
         (_, encoding, true) => Err(encoding.name()),
     }
 }
+
+/// Gives a YAML file's text to `read`.
+pub(crate) fn read_yaml<T>(bytes: &[u8], read: fn(&str) -> Result<T, Invalid>) -> Result<T, Invalid> {
+    let text = decode(bytes).map_err(|encoding| Invalid::new(format!("it is not valid {encoding}")))?;
+    // Text from a web page has these, and no editor shows them.
+    let is_suspect = |line: &str| line.split('#').next().is_some_and(|code| code.contains('\u{a0}'));
+    read(&text).map_err(|error| match text.lines().position(is_suspect) {
+        Some(index) => Invalid::new(format!(
+            "{error}; line {} has a no-break space, which is no space to YAML",
+            index + 1
+        )),
+        None => error,
+    })
+}

@@ -1,12 +1,13 @@
 //! Reads the parts of an alloc answer that a connection, a BMC and a WireGuard configuration share.
 
+use std::net::IpAddr;
+
 use playpen_api::ControlPlane;
 use playpen_api::{
     Access, Allocation,
     lab::{BmcInfo, HardwareInfo, NetworkInfo},
     text,
 };
-use std::net::IpAddr;
 
 use crate::{Error, Result};
 

@@ -8,12 +8,11 @@ DEBIAN_RELEASE=trixie
 DEBIAN_PACKAGES=systemd-sysv,udev,kmod,tiny-initramfs,apparmor,procps,iproute2,curl,jq,swtpm,qemu-system-arm,qemu-efi-aarch64
 declare -A DEBIAN_PACKAGES_OF=(
   [amd64]='qemu-system-x86,ovmf,ipxe-qemu,wireguard-tools,iputils-ping,tcpdump,openssl,buildah,netavark,runc,containernetworking-plugins,iptables,nftables,conntrack'
-  [arm64]='ipmitool'
 )
 
 # debian_folder ARCHITECTURE: prints a folder that has it as root/ and as root.ext4, building it if need be.
 debian_folder() (
-  included=linux-image-$1,$DEBIAN_PACKAGES,${DEBIAN_PACKAGES_OF[$1]}
+  included=linux-image-$1,$DEBIAN_PACKAGES${DEBIAN_PACKAGES_OF[$1]:+,${DEBIAN_PACKAGES_OF[$1]}}
   folder=$CACHE/debian/$1-$(fingerprint <<<"$DEBIAN_RELEASE $included")
   if [[ ! -d $folder ]]; then
     require mmdebstrap mke2fs

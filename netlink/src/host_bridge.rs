@@ -1,12 +1,13 @@
 //! The bridges that somebody else has made.
 
-use crate::device::check_name;
-use crate::links::{mtu_of, request};
-use crate::{Links, Result};
 use futures::TryStreamExt;
 use ipnet::IpNet;
 use rtnetlink::packet_route::address::{AddressAttribute, AddressMessage, AddressScope};
 use rtnetlink::packet_route::link::{BridgeStpState, InfoBridge, InfoData, LinkAttribute, LinkInfo};
+
+use crate::device::check_name;
+use crate::links::{mtu_of, request};
+use crate::{Links, Result};
 
 /// What is known of a bridge that is there already.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,8 +1,7 @@
 //! Routes, over rtnetlink.
 
-use crate::Links;
-use crate::Result;
-use crate::links::{mtu_of, request};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
 use futures::TryStreamExt;
 use ipnet::{IpNet, Ipv4Net};
 use rtnetlink::RouteMessageBuilder;
@@ -10,7 +9,10 @@ use rtnetlink::packet_route::route::{
     RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteMetric, RouteScope, RouteType,
 };
 use rtnetlink::packet_route::rule::RuleAction;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use crate::Links;
+use crate::Result;
+use crate::links::{mtu_of, request};
 
 /// The routing table of [`Links::route_all_from`]. Any number that a pod's network plugin leaves free would do.
 const SOURCE_TABLE: u32 = 28784;

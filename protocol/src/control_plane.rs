@@ -6,9 +6,8 @@
 use std::net::Ipv4Addr;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::{Deserialize, Serialize};
-
 use playpen_api::{ControlPlane, Endpoint, KubernetesVersion, Secret, urls::server_url};
+use serde::{Deserialize, Serialize};
 
 /// The variable that holds the [`Spec`], as JSON.
 pub const SPEC_VARIABLE: &str = "PLAYPEN_CONTROL_PLANE_SPEC";

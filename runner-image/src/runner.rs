@@ -54,7 +54,7 @@ async fn start_and_serve(
     let network = Network::prepare(&namespace, links, &settings, sockets.public, link_mtu).await?;
 
     let work_dir = launch.work_dir().into();
-    let environment = Environment::new(architecture, host, work_dir, namespace, services.stop.clone());
+    let environment = Environment { architecture, host, work_dir, namespace, stop: services.stop.clone() };
     let host = qemu::warm_up(environment, &settings).await?;
 
     let key = PrivateKey::generate();

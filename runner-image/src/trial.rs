@@ -35,7 +35,7 @@ async fn start_once(architecture: Architecture, work_dir: &Path) -> Result<Speed
     let namespace = Arc::new(Namespace::create()?);
     namespace.make_persistent_tap(&qemu::tap_name(0))?;
     let stop = CancellationToken::new();
-    let environment = Environment::new(architecture, host, work_dir.into(), namespace, stop);
+    let environment = Environment { architecture, host, work_dir: work_dir.into(), namespace, stop };
 
     let mut settings = RunnerSettings::default();
     settings.cpus = 1;

@@ -30,11 +30,8 @@ playpen power on
 reaches 'Start PXE over IPv4'
 playpen log | grep 'Secure Boot on'
 JOB
-PATH=/opt/kvm:$PATH PLAYPEN_KVM_TRIAL_SECONDS=$PATIENCE playpen serve --state-dir state --runner-accelerator kvm \
-  --runner-start-timeout "$((2 * PATIENCE))s" --runner-cpus 1 --runner-memory 512Mi \
-  --runner-amd64-count 0 --runner-arm64-count 0 --runner-max-count 1 &
-until [[ -e state/kubeconfig ]]; do
-  kill -0 $!
-  sleep 1
-done
-playpen run --kubeconfig state/kubeconfig --arch "$(dpkg --print-architecture)" --wait "$((2 * PATIENCE))s" -- bash -euo pipefail job
+# shellcheck source=tests/real-host/server.sh
+source /repo/tests/real-host/server.sh
+PATH=/opt/kvm:$PATH PLAYPEN_KVM_TRIAL_SECONDS=$PATIENCE start_server --runner-accelerator kvm \
+  --runner-start-timeout "$((2 * PATIENCE))s" --runner-cpus 1 --runner-memory 512Mi --runner-max-count 1
+playpen run --arch "$(dpkg --print-architecture)" --wait "$((2 * PATIENCE))s" -- bash -euo pipefail job

@@ -2,13 +2,9 @@
 # The kernel's WireGuard is the client from `-o wg-quick`, right after ours has used the same key.
 
 umask 077
-playpen serve --state-dir state --runner-accelerator emulated --runner-memory 256Mi \
-  --runner-amd64-count 0 --runner-arm64-count 0 &
-until [[ -e state/kubeconfig ]]; do
-  kill -0 $!
-  sleep 1
-done
-export KUBECONFIG=$PWD/state/kubeconfig
+# shellcheck source=tests/real-host/server.sh
+source /repo/tests/real-host/server.sh
+start_server --runner-accelerator emulated --runner-memory 256Mi
 playpen alloc --key stock --wait "${PATIENCE}s" -o wg-quick >stock.conf
 playpen alloc --key stock >answer.json
 field() { jq --raw-output "$1" answer.json; }

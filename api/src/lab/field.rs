@@ -1,5 +1,7 @@
 //! Reads the values of a lab file, each of which knows where it is.
 
+use std::{collections::BTreeMap, fmt::Display, str::FromStr};
+
 use super::{
     mistake::Mistake,
     tree::{Node, Value},
@@ -8,7 +10,6 @@ use crate::{
     Invalid,
     text::{self},
 };
-use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 pub(super) type Read<T> = Result<T, Mistake>;
 

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     ByteSize, Invalid, Quirk,
     runner::RunnerSettings,
-    text::{self, decode},
+    text::{self, read_yaml},
 };
 
 /// The largest lab file.
@@ -29,9 +29,12 @@ impl LabSpec {
         if bytes.len() > MAX_FILE_BYTES {
             return Err(Invalid::new(format!("it is larger than {} KiB", MAX_FILE_BYTES >> 10)));
         }
-        let source = decode(bytes).map_err(|encoding| Invalid::new(format!("it is not valid {encoding}")))?;
+        read_yaml(bytes, Self::parse)
+    }
+
+    fn parse(source: &str) -> Result<Self, Invalid> {
         let at_line = |line: u64, error: Invalid| error.at(&format!("line {line}"));
-        let tree = Node::parse(&source)
+        let tree = Node::parse(source)
             .map_err(|(line, error)| line.into_iter().fold(error, |e, n| at_line(n, e)))?;
         let read = lab(Field { node: &tree, path: String::new() }).and_then(|lab| {
             // What depends on the server's own subnets is left for the server to say.

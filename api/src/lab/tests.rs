@@ -152,6 +152,7 @@ fn a_mistake_is_given_with_its_line_and_what_is_nearest() {
         ("mtu: 9000", "bridge: br 0", "line 7: networks[1].bridge: must be an interface's name"),
         ("cpus: 4", "cpus: 4\n    CPUs: 2", "line 16: machines[0].cpus: is given twice"),
         ("cpus: 4", "cpus: -1", "line 15: machines[0].cpus: must be from 1 to 255"),
+        ("cpus: 4", "cpus:\u{a0}4", "line 15 has a no-break space"),
         ("cpus: 4", "cpus: [", "it is not YAML or JSON"),
         ("count: 2", "count: 16", "line 10: machines: come to 17"),
         (

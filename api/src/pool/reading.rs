@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{PoolSpec, validation};
 use crate::{
     FLEET_GROUP, Invalid, VERSION, names,
-    text::{decode, one_line},
+    text::{one_line, read_yaml},
 };
 
 /// Bounds a message, in which serde repeats the wrong value.
@@ -74,8 +74,11 @@ fn drop_nulls(value: &mut Value) {
 
 /// Reads the YAML or JSON that `kubectl apply` would take: any number of Pools, or lists of them.
 pub fn read_file(bytes: &[u8]) -> Result<BTreeMap<String, PoolSpec>, Invalid> {
-    let text = decode(bytes).map_err(|encoding| Invalid::new(format!("it is not valid {encoding}")))?;
-    let documents: Vec<Value> = serde_saphyr::from_multiple(&text).map_err(|error| {
+    read_yaml(bytes, parse)
+}
+
+fn parse(text: &str) -> Result<BTreeMap<String, PoolSpec>, Invalid> {
+    let documents: Vec<Value> = serde_saphyr::from_multiple(text).map_err(|error| {
         Invalid::new(format!("it is not YAML: {}", excerpt(&error.without_snippet().to_string())))
     })?;
     let unpack = |mut document: Value| match document["kind"].as_str() {

@@ -145,6 +145,7 @@ fn each_mistake_around_a_spec_is_named_too() {
     for (text, expected) in [
         (format!("{HEAD}spec:\n\twarm: 1"), "line 5"),
         (format!("{HEAD}spec: {{warm: 1, warm: 2}}"), "duplicate"),
+        (format!("{HEAD}spec:\n\u{a0}\u{a0}warm: 1"), "line 5 has a no-break space"),
         (format!("{HEAD}warm: 1"), "document 1: warm: is not a field"),
         (format!("{HEAD}---\n{HEAD}"), "pool big: metadata.name: is given twice"),
         (HEAD.replace("big", "Big"), "document 1: metadata.name: \"Big\" is not a name"),

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args, ValueEnum, builder::BoolishValueParser};
-use playpen_api::lab::MAX_NICS;
+use playpen_api::runner::MAX_DISKS;
 use playpen_client::{Bmc, BootMode, BootSource};
 
 use super::target::Target;
@@ -27,7 +27,7 @@ pub struct Boot {
     #[arg(long, requires = "source")]
     nic: Option<String>,
     /// The disk that `hdd` boots from, counting from 0 [default: each in turn]
-    #[arg(long, value_name = "N", requires = "source", value_parser = within(0..=MAX_NICS - 1))]
+    #[arg(long, value_name = "N", requires = "source", value_parser = within(0..=MAX_DISKS - 1))]
     disk: Option<usize>,
     /// The firmware, from now on
     #[arg(long, ignore_case = true, group = "change")]

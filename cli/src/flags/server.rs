@@ -27,7 +27,12 @@ impl ServerFlags {
 
     /// Whether there is anything to find a server by, sound or not.
     pub fn is_configured(&self) -> bool {
-        self.kubeconfig.is_some() || self.context.is_some() || Client::can_infer()
+        self.is_named() || Client::can_infer()
+    }
+
+    /// Whether the command line names one.
+    pub fn is_named(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
     }
 
     /// For a server that has given out a claim: if it is silent now, its address is not to blame.

@@ -1,7 +1,7 @@
 //! How a call reaches the BMC.
 
-use super::Bmc;
-use crate::{Error, Refused, Result, console::Transport, error::printable};
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::{
     HeaderMap, Method, Request, Response, StatusCode,
@@ -10,12 +10,14 @@ use http::{
 use playpen_netlink::Namespace;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use std::time::Duration;
 use tokio::{
     net::{TcpSocket, TcpStream},
     time::{sleep, timeout},
 };
 use tokio_tungstenite::tungstenite::{self, client::IntoClientRequest};
+
+use super::Bmc;
+use crate::{Error, Refused, Result, console::Transport, error::printable};
 
 /// How long the BMC may take to accept a connection. Inside a live tunnel it does so at once.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);

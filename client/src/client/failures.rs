@@ -1,13 +1,15 @@
 //! What a request that has failed means, in words for its caller.
 
-use super::Client;
-use crate::{Error, Refused, error::printable, kubeconfig};
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+
 use http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use playpen_api::Cause;
 use playpen_https::causes;
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 use tokio::time::error::Elapsed;
+
+use super::Client;
+use crate::{Error, Refused, error::printable, kubeconfig};
 
 impl Client {
     /// The server took a request and did not answer, so its address is right. An API server does that

@@ -23,7 +23,6 @@ use tokio::{
     task::spawn_blocking,
     time::{sleep, timeout},
 };
-
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Error, Result};

@@ -15,14 +15,13 @@ use kube::{
     Config,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
+use playpen_api::names::is_loopback;
 use serde_json::{Value, json};
 
 pub(crate) use self::{
     oidc::{LoginError, UserEntry},
     transport::connect,
 };
-use playpen_api::names::is_loopback;
-
 use crate::{Error, Result};
 
 pub(crate) struct Found {

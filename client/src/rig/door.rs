@@ -1,9 +1,5 @@
 //! A [daemon](super::daemon)'s own side of its socket.
 
-use super::daemon::{ENTER, MAX_DESCRIPTORS, STOP};
-use crate::{Error, Result};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
-use serde::Serialize;
 use std::{
     fs::File,
     io::{self, IoSlice},
@@ -15,6 +11,9 @@ use std::{
     sync::Arc,
     time::Duration,
 };
+
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use serde::Serialize;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, Interest},
     net::{UnixListener, UnixStream},
@@ -22,6 +21,9 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
+
+use super::daemon::{ENTER, MAX_DESCRIPTORS, STOP};
+use crate::{Error, Result};
 
 /// How long visitors have to take their last line.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);

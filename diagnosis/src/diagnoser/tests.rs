@@ -90,6 +90,7 @@ fn a_failure_is_forgotten_once_something_else_boots() {
     assert_eq!(then(UEFI, &[Fact::Restored { is_on: true }]), None);
     let legacy = Plan { is_uefi: false, ..UEFI };
     assert_eq!(then(legacy, &[Fact::DriveTried]), None);
+    assert_eq!(then(legacy, &[Fact::DriveTried, Fact::KernelStarted, failed(false)]), None);
     assert_eq!(then(legacy, &[Fact::DriveTried, failed(false), Fact::Halted]), Some("file-missing"));
 }
 

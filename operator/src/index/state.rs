@@ -1,5 +1,11 @@
 //! What the inventory keeps under its lock, and how pods are drawn from that.
 
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use playpen_api::claim::Member;
+use rand::{rngs::SmallRng, seq::index::sample};
+
 use super::{
     claims::ClaimIndex,
     nodes::NodeIndex,
@@ -9,10 +15,6 @@ use super::{
     waiters::{Place, WaiterIndex},
 };
 use crate::model::{Claim, ClaimSpec, Contents, Need, Pod, Pool, PoolFailures};
-use jiff::Timestamp;
-use playpen_api::claim::Member;
-use rand::{rngs::SmallRng, seq::index::sample};
-use std::sync::Arc;
 
 pub(super) struct State {
     pub pods: PodIndex,

@@ -223,7 +223,7 @@ impl Cluster {
 
     async fn restore(&mut self, saved: &Contents) -> Result<(), RunnerError> {
         self.supervisor.stop(Some(Component::Etcd)).await;
-        etcd::put_back(saved).await.map_err(RunnerError::ControlPlaneUnusable)?;
+        etcd::put_back(ETCD, saved).await.map_err(RunnerError::ControlPlaneUnusable)?;
         self.start_kubernetes().await
     }
 

@@ -4,6 +4,7 @@
 //! then told that its version is too old, and lists again. With etcd's own files it would wait for ever.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
 use std::time::Duration;
 
 use axum::body::{Body, to_bytes};
@@ -16,7 +17,6 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::addresses::ETCD;
 use super::api::{each, text};
 
 /// Bounds what is read.
@@ -54,15 +54,15 @@ fn failed(cause: impl std::fmt::Display) -> String {
 }
 
 impl Gateway {
-    async fn open() -> Result<Self, String> {
-        let stream = TcpStream::connect(ETCD).await.map_err(failed)?;
+    async fn open(etcd: SocketAddrV4) -> Result<Self, String> {
+        let stream = TcpStream::connect(etcd).await.map_err(failed)?;
         let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(failed)?;
         Ok(Self { sender, _connection: AbortOnDropHandle::new(tokio::spawn(connection)) })
     }
 
     async fn call(&mut self, path: &str, body: Value) -> Result<Value, String> {
         let request =
-            Request::post(format!("/v3/{path}")).header(HOST, ETCD.to_string()).body(body.to_string().into());
+            Request::post(format!("/v3/{path}")).header(HOST, "localhost").body(body.to_string().into());
         self.sender.ready().await.map_err(failed)?;
         let (head, body) =
             self.sender.send_request(request.map_err(failed)?).await.map_err(failed)?.into_parts();
@@ -108,17 +108,16 @@ async fn in_time<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, 
     timeout(TIMEOUT, work).await.map_err(|_| failed(format!("not done within {TIMEOUT:?}")))?
 }
 
-pub(super) async fn read() -> Result<Contents, String> {
-    in_time(async { Gateway::open().await?.read(true).await }).await
+pub(super) async fn read(etcd: SocketAddrV4) -> Result<Contents, String> {
+    in_time(async { Gateway::open(etcd).await?.read(true).await }).await
 }
 
 /// Nothing else may write meanwhile.
-pub(super) async fn put_back(saved: &Contents) -> Result<(), String> {
-    in_time(write(saved)).await
+pub(super) async fn put_back(etcd: SocketAddrV4, saved: &Contents) -> Result<(), String> {
+    in_time(async { write(Gateway::open(etcd).await?, saved).await }).await
 }
 
-async fn write(saved: &Contents) -> Result<(), String> {
-    let mut etcd = Gateway::open().await?;
+async fn write(mut etcd: Gateway, saved: &Contents) -> Result<(), String> {
     let Contents(now) = etcd.read(false).await?;
     for key in now.keys().filter(|key| !saved.0.contains_key(*key)) {
         etcd.call("kv/deleterange", json!({"key": key})).await?;
@@ -134,4 +133,20 @@ async fn write(saved: &Contents) -> Result<(), String> {
         .await?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{Ipv4Addr, TcpListener};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_etcd_holds_up_neither_a_save_nor_a_restore() {
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        let etcd = SocketAddrV4::new(Ipv4Addr::LOCALHOST, silent.local_addr().unwrap().port());
+        let expected = Some("etcd: not done within 60s".to_owned());
+        assert_eq!(read(etcd).await.err(), expected);
+        assert_eq!(put_back(etcd, &Contents::default()).await.err(), expected);
+    }
 }

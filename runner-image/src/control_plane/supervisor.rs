@@ -152,16 +152,7 @@ impl Supervisor {
 
     /// Resolves when a program ends. It is cancel-safe.
     pub async fn ended(&mut self) -> Ended {
-        let each = self
-            .running
-            .iter_mut()
-            .enumerate()
-            .map(async |(index, (_, process))| (index, process.wait().await));
-        let first = each.collect::<FuturesUnordered<_>>().next().await;
-        let Some((index, status)) = first else { return pending().await };
-        let (component, process) = self.running.remove(index);
-        // One that a signal ended has not said why.
-        Ended { component, process, said_why: status.is_ok_and(|status| status.code().is_some()) }
+        first_to_end(&mut self.running).await
     }
 
     /// Runs `work`, unless a program ends first.
@@ -180,6 +171,16 @@ impl Supervisor {
         let ended = self.running.extract_if(.., |(component, _)| Some(*component) != spared);
         futures::future::join_all(ended.map(|(_, process)| process.kill())).await;
     }
+}
+
+async fn first_to_end(running: &mut Vec<(Component, Process)>) -> Ended {
+    let each =
+        running.iter_mut().enumerate().map(async |(index, (_, process))| (index, process.wait().await));
+    let first = each.collect::<FuturesUnordered<_>>().next().await;
+    let Some((index, status)) = first else { return pending().await };
+    let (component, process) = running.remove(index);
+    // One that a signal ended has not said why.
+    Ended { component, process, said_why: status.is_ok_and(|status| status.code().is_some()) }
 }
 
 pub(super) struct Ended {
@@ -201,5 +202,28 @@ impl Ended {
             how,
             last_line: last_line.unwrap_or_default(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_program_that_ends_is_not_lost_to_a_wait_that_is_given_up() {
+        let mut command = Command::new("sh");
+        command.args(["-c", "echo 'Error: no disk' >&2; echo usage >&2; exit 3"]);
+        let mut running = vec![(Component::Etcd, Process::start(command, Path::new("."), |_| {}).unwrap())];
+        let ended = loop {
+            match first_to_end(&mut running).now_or_never() {
+                Some(ended) => break ended,
+                None => assert_eq!(running.len(), 1),
+            }
+            tokio::task::yield_now().await;
+        };
+        let error = ended.into_error().await.to_string();
+        assert!(error.contains("etcd ended") && error.contains("Error: no disk"), "{error}");
     }
 }

@@ -22,6 +22,17 @@ use super::supervisor::handle::Handle;
 /// Bounds the requests that wait for the supervisor.
 const QUEUE: usize = 32;
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, join3};
+use playpen_api::lab::bios::Value;
+use playpen_api::{ByteSize, Quirk, Secret};
+use playpen_tunnel::Cable;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
 use super::boot::setup::{SecureBoot, Setup};
 use super::management::tasks::TaskList;
 use super::management::trust::TrustStore;
@@ -29,15 +40,6 @@ use super::snapshots::shelf::{Shelf, ShelfConfig};
 use super::storage::Storage;
 use super::supervisor::Supervisor;
 use super::supervisor::state::State;
-use futures::FutureExt;
-use futures::future::{BoxFuture, join3};
-use playpen_api::lab::bios::Value;
-use playpen_api::{ByteSize, Quirk, Secret};
-use playpen_tunnel::Cable;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use tokio::sync::{mpsc, watch};
-use tokio_util::sync::CancellationToken;
 
 /// All that a claim settles about its machine.
 pub(crate) struct MachineConfig {

@@ -25,11 +25,11 @@ impl Spot {
     pub const ALL: [Self; 3] = [Self::Inlet, Self::Processor, Self::Exhaust];
 }
 
-/// As a BMC labels it, counting from 1.
+/// As a BMC labels it, counting from 1. A "NIC" and a "disk" count from 0, so it has other words for those.
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Nic(index) => write!(f, "NIC {}", index + 1),
+            Self::Nic(index) => write!(f, "Ethernet interface {}", index + 1),
             Self::Drive(index) => write!(f, "Drive {}", index + 1),
             Self::Volume(id) => write!(f, "Volume {id}"),
             Self::Fan(index) => write!(f, "Fan {}", index + 1),

@@ -1,5 +1,11 @@
 //! What changes under a running guest: its discs, its cables and the health of its disks.
 
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+use serde_json::json;
+
 use super::devices::{self, CD_DRIVE, STICK, STICK_NODE, USB_BUS};
 use super::medium::Medium;
 use super::nbd;
@@ -8,10 +14,6 @@ use super::qmp::COMMAND_TIMEOUT;
 use super::qmp::{Qmp, QmpError};
 use crate::machine::media::Streams;
 use crate::machine::{Devices, Disc, Slot};
-use serde_json::json;
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
 
 /// What QMP calls the socket of a streamed image, until a drive has taken it.
 const STREAM: &str = "stream";

@@ -1,5 +1,13 @@
 //! Starts QEMU's process, with all the descriptors that join it to the runner.
 
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+
+use playpen_api::Architecture;
+use tokio::net::unix::pipe;
+
 use super::arguments::{CommandLine, Run};
 use super::devices::Descriptors;
 use super::environment::Environment;
@@ -10,12 +18,6 @@ use super::{in_band, nbd};
 use crate::machine::media::Streams;
 use crate::machine::{Disc, Slot};
 use crate::process::{Process, Spawn};
-use playpen_api::Architecture;
-use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::path::Path;
-use std::sync::Arc;
-use tokio::net::unix::pipe;
 
 /// Our ends of what connects QEMU to us.
 pub(super) struct Channels {

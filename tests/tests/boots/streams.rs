@@ -3,10 +3,6 @@
 use std::{
     fs::{self, File},
     os::unix::fs::FileExt,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
 };
 
 use axum::{Router, middleware::map_response, response::Response};
@@ -14,6 +10,7 @@ use http::header::CONTENT_LENGTH;
 use playpen_api::Architecture;
 use playpen_client::{BootMode, BootSource};
 use playpen_tests::{Served, Terminal};
+use tokio::sync::watch;
 use tower_http::services::ServeDir;
 
 use crate::{Rig, on_both};
@@ -23,22 +20,31 @@ const LENGTH: u64 = 512 * MIB;
 /// Where `large.iso` has each of these words, far behind all that boots.
 const MARKS: [(u64, &str); 3] = [(200 * MIB, "first"), (300 * MIB, "other"), (LENGTH - 2048, "final")];
 
-/// Serves `large.iso`, and counts the bytes of its answers.
-fn serve_large(rig: &Rig) -> (Served, Arc<AtomicU64>) {
+#[derive(Default)]
+struct Traffic {
+    /// The bytes of all answers, with those that are held back.
+    sent: u64,
+    is_stalled: bool,
+}
+
+/// Serves `large.iso`.
+fn serve_large(rig: &Rig) -> (Served, watch::Sender<Traffic>) {
     let path = rig.server.shell.path("large.iso");
     fs::copy(rig.media.join("boot.iso"), &path).unwrap();
     let file = File::options().write(true).open(path).unwrap();
     file.set_len(LENGTH).unwrap();
     MARKS.iter().for_each(|(offset, word)| file.write_all_at(word.as_bytes(), *offset).unwrap());
 
-    let sent = Arc::new(AtomicU64::new(0));
-    let counter = Arc::clone(&sent);
+    let traffic = watch::Sender::<Traffic>::default();
+    let counter = traffic.clone();
     let count = move |response: Response| {
-        counter.fetch_add(response.headers()[CONTENT_LENGTH].to_str().unwrap().parse().unwrap(), Relaxed);
-        async { response }
+        let length: u64 = response.headers()[CONTENT_LENGTH].to_str().unwrap().parse().unwrap();
+        counter.send_modify(|traffic| traffic.sent += length);
+        let mut traffic = counter.subscribe();
+        async move { traffic.wait_for(|traffic| !traffic.is_stalled).await.map(|_| response).unwrap() }
     };
     let files = Router::new().fallback_service(ServeDir::new(rig.server.shell.path("")));
-    (rig.claimed.serve(files.layer(map_response(count)), None), sent)
+    (rig.claimed.serve(files.layer(map_response(count)), None), traffic)
 }
 
 async fn read(terminal: &mut Terminal, offset: u64) -> String {
@@ -58,12 +64,13 @@ async fn stream_and_boot(rig: &Rig, web: &Served) -> Terminal {
 
 async fn only_what_is_read_is_fetched_and_a_snapshot_has_the_rest(architecture: Architecture) {
     let rig = Rig::new(architecture, &[]).await;
-    let (web, sent) = serve_large(&rig);
+    let (web, traffic) = serve_large(&rig);
     let mut terminal = stream_and_boot(&rig, &web).await;
     assert_eq!(rig.claimed.get("/VirtualMedia/Cd").await["TransferMethod"], "Stream");
     assert_eq!(read(&mut terminal, MARKS[0].0).await, MARKS[0].1);
     let boots = fs::metadata(rig.media.join("boot.iso")).unwrap().len();
-    assert!(sent.load(Relaxed) < boots + 16 * MIB, "{sent:?} bytes were fetched");
+    let sent = traffic.borrow().sent;
+    assert!(sent < boots + 16 * MIB, "{sent} bytes were fetched");
 
     rig.claimed.script("playpen snapshot save whole").await.success();
     drop(web);
@@ -97,6 +104,21 @@ async fn an_image_that_changes_or_goes_away_gives_read_errors_and_never_wrong_by
     assert_eq!(read(&mut terminal, MARKS[2].0).await, "");
     assert!(claimed.script("playpen log").await.success().contains("cannot connect"));
     claimed.script("playpen media eject").await.success();
+}
+
+#[tokio::test]
+async fn a_part_that_is_here_is_read_while_a_save_waits_for_another() {
+    let rig = Rig::new(Architecture::Amd64, &[]).await;
+    let (web, traffic) = serve_large(&rig);
+    let mut terminal = stream_and_boot(&rig, &web).await;
+    assert_eq!(read(&mut terminal, MARKS[0].0).await, MARKS[0].1);
+
+    traffic.send_modify(|traffic| traffic.is_stalled = true);
+    let sent = traffic.borrow().sent;
+    let _save = rig.claimed.start(&["playpen", "snapshot", "save", "whole"]);
+    traffic.subscribe().wait_for(|traffic| traffic.sent > sent).await.unwrap();
+    assert_eq!(read(&mut terminal, MARKS[0].0).await, MARKS[0].1);
+    assert!(!rig.claimed.script("playpen log").await.success().contains("did not come"));
 }
 
 #[tokio::test]

@@ -120,6 +120,11 @@ async fn an_image_is_streamed_only_if_that_is_asked_for_and_its_server_sends_pla
         .fallback_service(ServeDir::new(server.shell.path("")));
     let web = claimed.serve(router, None);
     let bmc = claimed.bmc();
+    let is_blamed = async || claimed.script("playpen why -o json").await.stdout.contains("image-failed");
+    bmc.cd().stream(&web.url("/none"), |_| {}).await.unwrap_err();
+    assert!(is_blamed().await);
+    bmc.cd().stream(&web.url("/small"), |_| {}).await.unwrap();
+    assert!(!is_blamed().await);
     for (paths, method) in [
         (&["/small", "/odd", "/moved"][..], "Stream"),
         (&["/good.iso", "/elsewhere", "/unknown", "/packed", "/undated"], "Upload"),

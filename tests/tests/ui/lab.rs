@@ -126,6 +126,13 @@ async fn a_lab_is_run_from_its_page_and_no_guest_can_change_that_or_the_report()
     assert_eq!(browser.evaluate("document.querySelectorAll('#networks line.pulled').length").await, 1);
     browser.picture("lab").await;
 
+    // The page cannot name one boot option, and so must not offer to set it again.
+    for (words, can_repeat) in [("pxe", true), ("pxe --nic 1", false)] {
+        shell.script(&format!("playpen boot -m node-1 {words}")).await.success();
+        let is_enabled = async || browser.find("#boot-always").await.is_enabled().await.unwrap();
+        eventually(words, async || when(is_enabled().await, |is_enabled| *is_enabled == can_repeat)).await;
+    }
+
     shell.script("playpen down --artifacts out").await.success();
     browser.sees("#banner", "the lab was taken down").await;
     assert!(!browser.find("#snapshot-name").await.is_enabled().await.unwrap());

@@ -33,3 +33,10 @@ async fn it_shows_pools_queue_and_claims_and_says_when_the_server_or_its_own_is_
     browser.sees("#banner", "The connection has dropped.").await;
     browser.close().await;
 }
+
+#[tokio::test]
+async fn a_server_on_the_command_line_is_never_passed_over_for_a_lab() {
+    let shell = Shell::default();
+    shell.script("PLAYPEN_KEY=job playpen ui --kubeconfig absent.yaml").await.failure(1, &["absent.yaml"]);
+    shell.script("playpen ui --key job --context other").await.failure(2, &["--key", "--context"]);
+}

@@ -11,6 +11,7 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::service::{Routes, Service, Shared};
+use crate::control_plane::addresses::ETCD;
 use crate::control_plane::cluster::Order;
 use crate::control_plane::etcd::{self, Contents, MAX_BYTES};
 
@@ -72,7 +73,7 @@ async fn take_steps(service: &Service, name: &str, verb: Verb, mut socket: WebSo
 async fn read(service: &Service, name: &str) -> Result<Contents, String> {
     check_name(name).map_err(|invalid| invalid.to_string())?;
     service.order(Order::CheckRestart).await?;
-    let contents = etcd::read().await?;
+    let contents = etcd::read(ETCD).await?;
     let all = service.snapshots.lock();
     let others =
         Vec::from_iter(all.iter().filter(|(other, _)| *other != name).map(|(_, other)| other.bytes()));

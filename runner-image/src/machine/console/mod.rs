@@ -262,6 +262,13 @@ mod tests {
     }
 
     #[test]
+    fn the_history_takes_no_more_memory_than_its_bound() {
+        let mut history = History::default();
+        (0..2 * HISTORY_BYTES / 30_000).for_each(|_| history.push(&[0; 30_000]));
+        assert_eq!(history.bytes.capacity(), HISTORY_BYTES);
+    }
+
+    #[test]
     fn a_viewer_that_leaves_makes_room_for_another() {
         let console = Console::new(Arc::default());
         let mut viewers: Vec<_> = (0..MAX_VIEWERS).map(|_| console.view().unwrap()).collect();

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::file::ImageFile;
-use super::stream::{Stream, Streams};
+use super::stream::{Stream, Streaming, Streams};
 use crate::machine::boot::boot_order::Slot;
 use crate::machine::error::MachineError;
 use crate::machine::events::{Event, EventStream};
@@ -74,21 +74,18 @@ pub(in crate::machine) struct SavedDrive {
 pub(in crate::machine) struct HeldDrive {
     is_downloading: bool,
     release: oneshot::Sender<SavedDrive>,
-    slot: Slot,
-    streams: Streams,
+    streaming: Streaming,
 }
 
 impl HeldDrive {
     /// Whether a part of its image is still to come.
-    pub async fn is_fetching(&self) -> bool {
-        let is_complete =
-            OptionFuture::from(self.streams.of(self.slot).map(async |it| it.is_complete().await));
-        self.is_downloading || is_complete.await == Some(false)
+    pub fn is_fetching(&self) -> bool {
+        self.is_downloading || self.streaming.get().is_some_and(|stream| !stream.is_complete())
     }
 
     /// The saved image must be in its place, and the machine must know.
     pub fn restore(self, saved: SavedDrive) {
-        self.streams.set(self.slot, None);
+        self.streaming.set(None);
         // Without the task there is no drive.
         let _ = self.release.send(saved);
     }
@@ -111,8 +108,7 @@ pub(crate) struct Drive {
     pub trust: Arc<TrustStore>,
     requests: mpsc::Sender<Request>,
     status: watch::Receiver<DriveStatus>,
-    slot: Slot,
-    streams: Streams,
+    streaming: Streaming,
 }
 
 impl Drive {
@@ -122,7 +118,8 @@ impl Drive {
         let (requests, queue) = mpsc::channel(QUEUE);
         let (published, status) = watch::channel(DriveStatus::default());
         let trust = Arc::new(TrustStore::new("virtual media", Arc::clone(&events)));
-        let drive = Self { trust: Arc::clone(&trust), requests, status, slot, streams: streams.clone() };
+        let streaming = streams.for_drive(slot);
+        let drive = Self { trust: Arc::clone(&trust), requests, status, streaming: streaming.clone() };
         let task = DriveTask {
             slot,
             tasks,
@@ -130,7 +127,7 @@ impl Drive {
             supervisor,
             events,
             file: ImageFile { path, limit }.into(),
-            streams,
+            streaming,
             uplink,
             trust,
             status: published,
@@ -146,12 +143,12 @@ impl Drive {
 
     /// That of the image that it holds.
     pub fn method(&self) -> Method {
-        if self.streams.of(self.slot).is_some() { Method::Stream } else { Method::Upload }
+        if self.streaming.get().is_some() { Method::Stream } else { Method::Upload }
     }
 
     /// Fetches the rest of an image that is being streamed. That goes on if this is dropped.
     pub(in crate::machine) async fn complete(&self) -> Result<(), DownloadError> {
-        let Some(stream) = self.streams.of(self.slot) else { return Ok(()) };
+        let Some(stream) = self.streaming.get() else { return Ok(()) };
         tokio::spawn(async move { stream.complete().await }).await.unwrap_or(Err(DownloadError::Cancelled))
     }
 
@@ -176,7 +173,7 @@ pub(in crate::machine) struct DriveTask {
     supervisor: Handle,
     events: Arc<EventStream>,
     file: Arc<ImageFile>,
-    streams: Streams,
+    streaming: Streaming,
     uplink: Uplink,
     trust: Arc<TrustStore>,
     status: watch::Sender<DriveStatus>,
@@ -206,12 +203,7 @@ impl DriveTask {
     async fn stay_held(&mut self, reply: Reply<HeldDrive>) {
         let (release, released) = oneshot::channel();
         let is_downloading = self.download.is_some();
-        drop(reply.send(Ok(HeldDrive {
-            is_downloading,
-            release,
-            slot: self.slot,
-            streams: self.streams.clone(),
-        })));
+        drop(reply.send(Ok(HeldDrive { is_downloading, release, streaming: self.streaming.clone() })));
         if let Ok(SavedDrive { status, trust }) = released.await {
             self.cancel_download();
             self.trust.restore(&trust);
@@ -277,7 +269,7 @@ impl DriveTask {
 
     /// Drops the image, or its download, and tells the machine to expect `next`.
     async fn empty(&mut self, next: Disc) -> Result<(), MachineError> {
-        self.streams.set(self.slot, None);
+        self.streaming.set(None);
         let emptied = self.supervisor.change_disc(self.slot, next).await;
         self.cancel_download();
         self.discard().await;
@@ -320,7 +312,7 @@ impl DriveTask {
 
     async fn finish(&mut self, fetched: Fetched) {
         self.download = None;
-        let mut outcome = fetched.map(|stream| self.streams.set(self.slot, stream.map(Arc::new)));
+        let mut outcome = fetched.map(|stream| self.streaming.set(stream));
         if outcome.is_ok() {
             let is_inserted = self.status.borrow().is_inserted;
             // If it is off, what failed was a boot that had waited, and the image is as good as ever.
@@ -344,13 +336,13 @@ impl DriveTask {
             (true, Some(_)) => Disc::Fetching,
             (true, None) => Disc::Present,
         };
-        self.streams.of(self.slot).inspect(|stream| stream.set_shown(is_inserted));
+        self.streaming.get().inspect(|stream| stream.set_shown(is_inserted));
         self.supervisor.change_disc(self.slot, disc).await
     }
 
     /// The guest must no longer see the disc.
     async fn discard(&mut self) {
-        self.streams.set(self.slot, None);
+        self.streaming.set(None);
         // There may be no file.
         let _ = tokio::fs::remove_file(&self.file.path).await;
         self.status.send_modify(|status| {
@@ -362,7 +354,7 @@ impl DriveTask {
     fn record(&mut self, outcome: Result<(), DownloadError>) {
         let Some((id, url)) = self.transfer.take() else { return };
         self.events.record(match &outcome {
-            Ok(()) if self.streams.of(self.slot).is_some() => Event::ImageStreamed { url: url.clone() },
+            Ok(()) if self.streaming.get().is_some() => Event::ImageStreamed { url: url.clone() },
             Ok(()) => Event::ImageArrived { url: url.clone() },
             Err(error) => Event::ImageFailed { url: url.clone(), cause: error.to_string() },
         });

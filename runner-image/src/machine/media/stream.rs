@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -28,19 +29,33 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// For how long after a failure the reads fail at once, so that those in the queue behind it do not each wait too.
 const REST: Duration = Duration::from_secs(5);
 
-/// The image that each drive is streaming, if it is.
+/// The image that a drive is streaming, if it is.
 #[derive(Clone, Default)]
-pub(crate) struct Streams(Arc<parking_lot::Mutex<[Option<Arc<Stream>>; 2]>>);
+pub(super) struct Streaming(Arc<Mutex<Option<Arc<Stream>>>>);
 
-impl Streams {
-    pub fn of(&self, slot: Slot) -> Option<Arc<Stream>> {
-        self.0.lock()[slot as usize].clone()
+impl Streaming {
+    pub fn get(&self) -> Option<Arc<Stream>> {
+        self.0.lock().clone()
     }
 
     /// The earlier one fetches no more.
-    pub(super) fn set(&self, slot: Slot, stream: Option<Arc<Stream>>) {
-        let earlier = std::mem::replace(&mut self.0.lock()[slot as usize], stream);
+    pub fn set(&self, stream: Option<Stream>) {
+        let earlier = std::mem::replace(&mut *self.0.lock(), stream.map(Arc::new));
         earlier.inspect(|stream| stream.ejected.cancel());
+    }
+}
+
+/// The same of each drive.
+#[derive(Clone, Default)]
+pub(crate) struct Streams([Streaming; 2]);
+
+impl Streams {
+    pub fn of(&self, slot: Slot) -> Option<Arc<Stream>> {
+        self.0[slot as usize].get()
+    }
+
+    pub(super) fn for_drive(&self, slot: Slot) -> Streaming {
+        self.0[slot as usize].clone()
     }
 }
 
@@ -48,17 +63,18 @@ pub(crate) struct Stream {
     file: Arc<File>,
     edition: Edition,
     named: Download,
+    /// For each chunk.
+    is_here: Mutex<Vec<bool>>,
+    /// Held while a part is fetched.
     progress: tokio::sync::Mutex<Progress>,
     ejected: CancellationToken,
     /// Its child, which ends the guest's reads only.
-    hidden: parking_lot::Mutex<CancellationToken>,
+    hidden: Mutex<CancellationToken>,
     events: Arc<EventStream>,
     runtime: Handle,
 }
 
 struct Progress {
-    /// For each chunk.
-    is_here: Vec<bool>,
     /// The chunks of the last part, and how many the next may have.
     last: Range<usize>,
     next_run: usize,
@@ -70,11 +86,11 @@ struct Progress {
 
 impl Progress {
     /// The chunks to fetch next, unless all that are `needed` are here.
-    fn next_part(&self, needed: Range<usize>) -> Option<Range<usize>> {
-        let first = needed.clone().find(|chunk| !self.is_here[*chunk])?;
+    fn next_part(&self, is_here: &[bool], needed: Range<usize>) -> Option<Range<usize>> {
+        let first = needed.clone().find(|chunk| !is_here[*chunk])?;
         let wanted = if first == self.last.end { MAX_RUN } else { needed.end - first };
         let most = wanted.min(self.next_run).min(MAX_RUN);
-        let missing = self.is_here[first..].iter().take(most).take_while(|is_here| !**is_here);
+        let missing = is_here[first..].iter().take(most).take_while(|is_here| !**is_here);
         Some(first..first + missing.count())
     }
 }
@@ -94,7 +110,8 @@ impl Stream {
             file: file.into(),
             edition,
             named,
-            progress: Progress { is_here, last: 0..0, next_run: 1, failure: None, found: Some(found) }.into(),
+            is_here: is_here.into(),
+            progress: Progress { last: 0..0, next_run: 1, failure: None, found: Some(found) }.into(),
             hidden: ejected.child_token().into(),
             ejected,
             events,
@@ -110,10 +127,13 @@ impl Stream {
     pub fn read(self: &Arc<Self>, bytes: &mut [u8], offset: u64) -> io::Result<()> {
         let start = offset.min(self.length());
         let end = offset.saturating_add(bytes.len() as u64).min(self.length());
-        let stream = Arc::clone(self);
-        let hidden = self.hidden.lock().clone();
-        let fetch = self.runtime.spawn(async move { stream.fetch(start..end, &hidden).await });
-        futures::executor::block_on(fetch)?.map_err(io::Error::other)?;
+        let needed = (start / CHUNK_BYTES) as usize..end.div_ceil(CHUNK_BYTES) as usize;
+        if self.is_here.lock()[needed.clone()].contains(&false) {
+            let stream = Arc::clone(self);
+            let hidden = self.hidden.lock().clone();
+            let fetch = self.runtime.spawn(async move { stream.fetch(needed, &hidden).await });
+            futures::executor::block_on(fetch)?.map_err(io::Error::other)?;
+        }
         let (inside, beyond) = bytes.split_at_mut((end - start) as usize);
         beyond.fill(0);
         self.file.read_exact_at(inside, start)
@@ -121,14 +141,15 @@ impl Stream {
 
     /// Fetches all that the guest has not read yet.
     pub(super) async fn complete(&self) -> Result<(), DownloadError> {
-        self.fetch(0..self.length(), &self.ejected).await
+        let all = 0..self.is_here.lock().len();
+        self.fetch(all, &self.ejected).await
     }
 
-    pub(super) async fn is_complete(&self) -> bool {
-        !self.progress.lock().await.is_here.contains(&false)
+    pub(super) fn is_complete(&self) -> bool {
+        !self.is_here.lock().contains(&false)
     }
 
-    /// While it is not shown, the guest's reads fail at once. QEMU lets go of a disc only when they have ended.
+    /// While it is not shown, no read waits for a part. QEMU lets go of a disc only when they have ended.
     pub(super) fn set_shown(&self, is_shown: bool) {
         let mut hidden = self.hidden.lock();
         if !is_shown {
@@ -138,8 +159,7 @@ impl Stream {
         }
     }
 
-    async fn fetch(&self, bytes: Range<u64>, stop: &CancellationToken) -> Result<(), DownloadError> {
-        let mut needed = (bytes.start / CHUNK_BYTES) as usize..bytes.end.div_ceil(CHUNK_BYTES) as usize;
+    async fn fetch(&self, mut needed: Range<usize>, stop: &CancellationToken) -> Result<(), DownloadError> {
         let all = async {
             while let Some(part) = self.fetch_next(needed.clone()).await? {
                 needed.start = part.end;
@@ -152,7 +172,7 @@ impl Stream {
     /// Returns the chunks that it has fetched, or `None` if none was missing. Others get their turn between two calls.
     async fn fetch_next(&self, needed: Range<usize>) -> Result<Option<Range<usize>>, DownloadError> {
         let mut progress = self.progress.lock().await;
-        let Some(part) = progress.next_part(needed) else { return Ok(None) };
+        let Some(part) = progress.next_part(&self.is_here.lock(), needed) else { return Ok(None) };
         if let Some((_, cause)) = progress.failure.as_ref().filter(|(time, _)| time.elapsed() < REST) {
             return Err(cause.clone());
         }
@@ -164,7 +184,7 @@ impl Stream {
             progress.next_run = 1;
             return Err(cause);
         }
-        progress.is_here[part.clone()].fill(true);
+        self.is_here.lock()[part.clone()].fill(true);
         progress.next_run = if began.elapsed() < QUICK { part.len() * 2 } else { part.len().div_ceil(2) };
         progress.last = part.clone();
         Ok(Some(part))
@@ -205,10 +225,8 @@ mod tests {
 
     #[test]
     fn a_part_has_what_is_needed_and_missing_and_reads_ahead_only_behind_the_last() {
-        let mut progress =
-            Progress { is_here: vec![false; 100], last: 10..12, next_run: 4, failure: None, found: None };
-        progress.is_here[10..12].fill(true);
-        progress.is_here[40] = true;
+        let progress = Progress { last: 10..12, next_run: 4, failure: None, found: None };
+        let is_here = Vec::from_iter((0..100).map(|chunk| [10, 11, 40].contains(&chunk)));
         for (needed, part) in [
             (10..12, None),
             (11..13, Some(12..16)),
@@ -217,7 +235,7 @@ mod tests {
             (50..100, Some(50..54)),
             (99..100, Some(99..100)),
         ] {
-            assert_eq!(progress.next_part(needed), part);
+            assert_eq!(progress.next_part(&is_here, needed), part);
         }
     }
 }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use playpen_api::snapshot::Step;
 use tokio::sync::OwnedSemaphorePermit;
@@ -59,7 +59,7 @@ impl Transaction {
         let drives = vec![machine.drive(Slot::Cd).hold().await?, machine.drive(Slot::Usb).hold().await?];
         let supervisor = machine.supervisor.hold().await?;
         if purpose == Pause::ToSave {
-            if join_all(drives.iter().map(HeldDrive::is_fetching)).await.contains(&true) {
+            if drives.iter().any(HeldDrive::is_fetching) {
                 return Err(MachineError::Snapshot(FETCHING.into()));
             }
             supervisor.order(Order::CheckSaving).await?;

@@ -26,6 +26,8 @@ use crate::store::{Room, Store, files};
 struct FakeHypervisor {
     calls: Arc<Mutex<Vec<&'static str>>>,
     exits: mpsc::Receiver<Exit<FailedPart>>,
+    /// What the next look at it finds.
+    screen: Arc<Mutex<Option<Screen>>>,
 }
 
 impl FakeHypervisor {
@@ -95,7 +97,7 @@ impl Hypervisor for FakeHypervisor {
     }
 
     async fn capture_screen(&mut self) -> Result<Screen, MachineError> {
-        Err(MachineError::NotRunning)
+        self.screen.lock().take().ok_or(MachineError::NotRunning)
     }
 
     async fn send_inputs(&mut self, _: &[playpen_api::keyboard::Input]) -> Result<(), MachineError> {
@@ -144,6 +146,7 @@ struct Fixture {
     stop: CancellationToken,
     tasks: JoinSet<()>,
     exits: mpsc::Sender<Exit<FailedPart>>,
+    screen: Arc<Mutex<Option<Screen>>>,
     _folder: tempfile::TempDir,
 }
 
@@ -171,13 +174,15 @@ impl Fixture {
 
         let calls = Arc::default();
         let (exits, queue) = mpsc::channel(1);
-        let hypervisor = FakeHypervisor { calls: Arc::clone(&calls), exits: queue };
+        let screen = Arc::default();
+        let hypervisor =
+            FakeHypervisor { calls: Arc::clone(&calls), exits: queue, screen: Arc::clone(&screen) };
         let stop = CancellationToken::new();
         let (machine, Workers { supervisor, transfers, .. }) = Machine::new(config, hypervisor, stop.clone());
         let mut tasks = JoinSet::new();
         tasks.spawn(supervisor.run());
         tasks.spawn(stop.clone().run_until_cancelled_owned(transfers).map(drop));
-        Self { machine, calls, seen: 0, stop, tasks, exits, _folder: folder }
+        Self { machine, calls, seen: 0, stop, tasks, exits, screen, _folder: folder }
     }
 
     /// Returns once the supervisor has dealt with it, which it does before any request.

@@ -191,6 +191,31 @@ async fn an_import_pays_for_each_page_takes_no_users_id_and_if_cold_is_read_as_a
 }
 
 /// Every place in a JSON value.
+#[tokio::test]
+async fn users_ids_grow_by_one_for_each_import() {
+    let fixture = Fixture::new();
+    let accounts = &fixture.machine.accounts;
+    let id = accounts.create(User::new("bob".into(), "password".to_owned().into(), Role::Operator)).unwrap();
+    fixture.transact(Pause::ToSave, "in").await.unwrap();
+    for _ in 0..5 {
+        fixture.import(&fixture.export("in").await, false).await.unwrap();
+    }
+    fixture.transact(Pause::ToRestore, "in").await.unwrap();
+    assert_eq!(accounts.get(id + 5).unwrap().name, "bob");
+}
+
+#[tokio::test]
+async fn a_restore_takes_away_the_last_screen_of_a_later_boot() {
+    let fixture = Fixture::new();
+    fixture.transact(Pause::ToSave, "off").await.unwrap();
+    fixture.machine.reset(Reset::On).await.unwrap();
+    *fixture.screen.lock() = Some(Screen { width: 1, height: 1, rgb: vec![0; 3] });
+    fixture.machine.reset(Reset::ForceOff).await.unwrap();
+    assert!(fixture.machine.latest_screen().await.is_some());
+    fixture.transact(Pause::ToRestore, "off").await.unwrap();
+    assert!(fixture.machine.latest_screen().await.is_none());
+}
+
 fn pointers(value: &Value, at: String) -> Vec<String> {
     let below: Vec<(String, &Value)> = match value {
         Value::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), value)).collect(),

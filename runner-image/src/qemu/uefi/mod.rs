@@ -32,6 +32,10 @@ const KEYS: [Name<'_>; 4] =
     [PLATFORM_KEY, Name("KEK", GLOBAL), Name("db", IMAGE_SECURITY), Name("dbx", IMAGE_SECURITY)];
 const SECURE_BOOT_ENABLE: Name<'_> = Name("SecureBootEnable", uuid!("f0a30bc7-af08-4556-99c4-001009c93a44"));
 
+/// The vendors of the iSCSI driver's blank settings, and of its list of them.
+const ISCSI: [Uuid; 2] =
+    [uuid!("59324945-ec44-4c0d-b1cd-9db139df070c"), uuid!("4b47d616-a8d6-4552-9d44-ccad2e0f4cf9")];
+
 /// Makes the chip as it leaves the factory: with the default keys if the host has any, and Secure Boot off.
 pub(super) async fn reset_to_factory(environment: &Environment) -> Result<SecureBoot, QemuError> {
     let template = &environment.host.firmware.plain.variables.path;
@@ -39,6 +43,10 @@ pub(super) async fn reset_to_factory(environment: &Environment) -> Result<Secure
     let is_blank = environment.architecture == Architecture::Arm64 && flash.iter().all(|byte| *byte == 0);
     let mut store = if is_blank { Store::for_blank_arm64_flash() } else { parse(template, &flash)? };
     reset_keys(environment, &mut store, KeyReset::ResetAllKeysToDefault).await?;
+    if let Some(secure) = &environment.host.firmware.secure {
+        // A firmware with that driver would spend a tenth of its first boot on writing them, a byte at a time.
+        load(&secure.variables.path).await?.of_vendors(&ISCSI).for_each(|blank| store.set(blank.clone()));
+    }
     let secure_boot = set_secure_boot(&mut store, false);
 
     let path = environment.folder().join(files::VARIABLES);

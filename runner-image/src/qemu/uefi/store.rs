@@ -174,6 +174,10 @@ impl Store {
         self.variables.iter().find(|variable| variable.is(name))
     }
 
+    pub fn of_vendors(&self, vendors: &[Uuid]) -> impl Iterator<Item = &Variable> {
+        self.variables.iter().filter(|variable| vendors.contains(&Uuid::from_bytes_le(variable.vendor)))
+    }
+
     pub fn set(&mut self, variable: Variable) {
         self.variables.retain(|old| (&old.name, old.vendor) != (&variable.name, variable.vendor));
         self.variables.push(variable);

@@ -101,6 +101,9 @@ pub(crate) enum RedfishError {
     /// Never a 4xx or a 501, which some provisioners remember as "unsupported" for good.
     #[error("The request cannot be served now: {0}.")]
     Unavailable(String),
+    /// The same, but with no reason to think that another try would fare better.
+    #[error("The request has failed: {0}.")]
+    Failed(String),
 }
 
 /// A status, a message's id in the registry, and the arguments that the registry gives it.
@@ -159,6 +162,7 @@ impl RedfishError {
             Self::Firmware { url, cause } => {
                 classify_download(url, cause, ["ImageURI", "UpdateService.SimpleUpdate"])
             }
+            Self::Failed(_) => (UNAVAILABLE, "OperationFailed", vec![]),
             Self::Unavailable(_) => (UNAVAILABLE, "ServiceTemporarilyUnavailable", vec![RETRY_AFTER_SECONDS]),
         }
     }

@@ -1,9 +1,10 @@
 //! What the machine's errors are in Redfish's terms.
 
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+
 use super::error::{Field, RedfishError};
 use crate::machine::accounts::MAX_USERS;
 use crate::machine::{AccountError, MachineError, RaidError, SetupError, TaskError};
-use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 
 impl From<WebSocketUpgradeRejection> for RedfishError {
     fn from(rejection: WebSocketUpgradeRejection) -> Self {
@@ -20,6 +21,7 @@ impl From<MachineError> for RedfishError {
             MachineError::NoPower | MachineError::Quirk(..) | MachineError::Snapshot(_) => {
                 Self::Refused(error.to_string())
             }
+            MachineError::Hypervisor(_) | MachineError::Screen(_) => Self::Failed(error.to_string()),
             other => Self::Unavailable(other.to_string()),
         }
     }

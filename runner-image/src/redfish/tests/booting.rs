@@ -131,13 +131,14 @@ async fn a_crash_shows_as_off_and_the_next_power_on_works() {
 }
 
 #[tokio::test]
-async fn a_failed_power_on_is_a_passing_failure_that_says_why_and_keeps_the_override() {
+async fn a_failed_power_on_says_why_asks_for_no_repeat_and_keeps_the_override() {
     let machine = Fixture::new(Architecture::Amd64).await;
     machine.model.force_disc(Slot::Usb, Disc::Present).await.unwrap();
     machine.set_boot("Pxe", "Once").await;
 
     let answer = machine.send("POST", RESET, &[admin()], json!({"ResetType": "On"})).await;
-    assert_eq!(answer.refusal(), (503, "ServiceTemporarilyUnavailable"));
+    assert_eq!(answer.refusal(), (503, "OperationFailed"));
+    assert!(!answer.headers.contains_key("retry-after"));
     let message = answer.body["error"]["message"].to_string();
     assert!(message.contains("exit status: 1") && message.contains("stick.img"), "{message}");
     assert_eq!((machine.power().await, machine.processes("")), ("Off".into(), vec![]));

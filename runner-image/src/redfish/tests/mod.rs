@@ -117,13 +117,13 @@ impl Fixture {
         // Too long for the path of a Unix socket, and with QEMU's separator in it.
         let work_dir = TempDir::with_prefix(format!("playpen,{}", "x".repeat(110))).unwrap();
         let stop = CancellationToken::new();
-        let environment = Environment::new(
+        let environment = Environment {
             architecture,
             host,
-            work_dir.path().into(),
-            Arc::clone(&namespace),
-            stop.clone(),
-        );
+            work_dir: work_dir.path().into(),
+            namespace: Arc::clone(&namespace),
+            stop: stop.clone(),
+        };
         let mut settings = settings();
         settings.set_accelerator(accelerator);
         let host = qemu::warm_up(environment, &settings).await?;
