@@ -70,6 +70,7 @@ fn main() -> ExitCode {
         }
     };
     output::set_quiet(cli.quiet);
+    playpen_https::install_crypto();
     execute(cli, &matches).unwrap_or_else(|error| {
         // As for any program whose reader has gone, such as `playpen status | head`.
         if output::is_broken_pipe(&error) {

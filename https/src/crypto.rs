@@ -2,13 +2,24 @@
 
 use std::sync::Arc;
 
+use rustls::NamedGroup;
+use rustls::crypto::CryptoProvider;
+
 /// Named outright, because a program that links Playpen may have other providers compiled in.
 #[expect(
     deprecated,
     reason = "boringtun needs ring anyway, and the alternative needs a C toolchain of its own"
 )]
-pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    let mut provider = rustls::crypto::ring::default_provider();
+    // A client's first is the one that is used. That would be P-384, which costs each side about 2 ms.
+    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    Arc::new(provider)
+}
+
+/// Makes it the whole process's too, unless one has been chosen. kube and reqwest take that one.
+pub fn install_crypto() {
+    let _ = Arc::unwrap_or_clone(provider()).install_default();
 }
 
 /// The methods of a rustls verifier that check the peer's proof of its key, using the

@@ -16,6 +16,7 @@ mod server;
 
 pub use certificates::{Authority, Credentials, parse_certificates, signing_request};
 pub use client::{Connector, causes, with_causes};
+pub use crypto::install_crypto;
 pub use error::Error;
 pub use pipe::{body_reader, body_writer};
 pub use relay::{relay, relay_by_name};

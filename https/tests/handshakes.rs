@@ -90,3 +90,15 @@ async fn a_stored_authority_with_a_p384_key_still_issues_certificates() -> Outco
     assert_eq!(ask(address, &server, Some(&authority.issue_client("c", HOUR)?)).await?, "true");
     Ok(())
 }
+
+#[tokio::test]
+async fn the_keys_are_agreed_by_x25519() -> Outcome {
+    let judge = ClientVerifier::new(Authority::generate("ca")?.certificate_pem())?;
+    let (address, server) = start(ClientAuth::None, judge).await?;
+    let stream = Connector::pinned(server.certificate_pem(), None)?
+        .connect(TcpStream::connect(address).await?)
+        .await?;
+    let group = stream.get_ref().1.negotiated_key_exchange_group().map(|group| group.name());
+    assert_eq!(group, Some(rustls::NamedGroup::X25519));
+    Ok(())
+}

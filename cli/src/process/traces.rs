@@ -68,9 +68,6 @@ fn file(suffix: &str) -> Result<Option<Vec<u8>>> {
 }
 
 fn client(url: &Url) -> Result<Client> {
-    // reqwest takes the process's provider. This fails only if there is one already.
-    #[expect(deprecated, reason = "ring is the one provider here, as boringtun needs it")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let timeout = setting("TIMEOUT")
         .map(|(name, text)| text.parse().map_err(|_| anyhow!("{name}: use a number of milliseconds")))
         .transpose()?;
