@@ -90,7 +90,9 @@ impl Client {
     }
 
     fn transmit(&mut self, export: &Export) -> io::Result<()> {
-        let mut buffer = Vec::new();
+        // One this large is mapped: only the pages in use cost memory, and they go back with it. The allocator would keep a
+        // smaller one, in another arena for each run's thread.
+        let mut buffer = vec![0; MAX_REQUEST_BYTES];
         loop {
             let _magic_and_flags = self.take::<6>()?;
             let command = u16::from_be_bytes(self.take()?);
@@ -100,9 +102,6 @@ impl Client {
             let data_bytes = if matches!(command, READ | WRITE) { length as usize } else { 0 };
             if command == DISCONNECT || data_bytes > MAX_REQUEST_BYTES {
                 return Ok(());
-            }
-            if buffer.len() < data_bytes {
-                buffer = vec![0; data_bytes];
             }
             let data = &mut buffer[..data_bytes];
             if command == WRITE {

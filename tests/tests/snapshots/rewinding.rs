@@ -111,5 +111,5 @@ async fn a_wait_sees_only_what_follows_a_restore_and_a_hundred_restores_leave_no
     rewind(100).await;
     let has_not_grown = |now: &[usize; 5]| now.iter().zip(before).all(|(now, before)| *now <= before);
     eventually(&format!("it has at most {before:?}"), async || when(held(), has_not_grown)).await;
-    assert!(runner_kib() < kib_before + 4096, "from {kib_before} KiB to {}", runner_kib());
+    assert!(runner_kib() < kib_before + 2048, "from {kib_before} KiB to {}", runner_kib());
 }

@@ -181,7 +181,7 @@ async fn what_cannot_work_is_named_before_a_machine_is_claimed() {
     for (flags, said) in [
         ("--publish 8080", "127.0.0.1:8080 on this host: Address already in use"),
         ("--publish 1:example.test:2", "guest, bmc, localhost or an IP address"),
-        ("--forward 53/udp", "TCP ports"),
+        ("--forward 53/udp", "UDP is carried only for IPMI"),
         ("--forward 80 --forward 80:a.test:81", ":80 in the namespace: Address already in use"),
         ("--endpoint typo.invalid", "typo.invalid"),
         ("--mtu 100", "576"),
