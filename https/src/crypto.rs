@@ -12,12 +12,20 @@ use rustls::crypto::CryptoProvider;
 )]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
     let mut provider = rustls::crypto::ring::default_provider();
-    // A client's first is the one that is used. That would be P-384, which costs each side about 2 ms.
+    // A client makes a key for its first. That would be P-384, which costs each side about 2 ms.
     provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
     Arc::new(provider)
 }
 
-/// Makes it the whole process's too, unless one has been chosen. kube and reqwest take that one.
+/// The same without P-384, which rustls would choose over the client's wish, at the price of a round trip too. Every
+/// client has P-256.
+pub(crate) fn server_provider() -> Arc<CryptoProvider> {
+    let mut provider = Arc::unwrap_or_clone(provider());
+    provider.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
+    Arc::new(provider)
+}
+
+/// Makes ours the whole process's too, unless one has been chosen. kube and reqwest take that one.
 pub fn install_crypto() {
     let _ = Arc::unwrap_or_clone(provider()).install_default();
 }

@@ -59,7 +59,7 @@ pub fn server_config(
     credentials: impl Fn() -> Credentials + Send + Sync + 'static,
     client_auth: ClientAuth,
 ) -> Result<ServerConfig, Error> {
-    let provider = crypto::provider();
+    let provider = crypto::server_provider();
     let algorithms = provider.signature_verification_algorithms;
     let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = match client_auth {
