@@ -21,7 +21,8 @@ async fn validate(name: &str, arguments: &str, check: fn(&str)) {
     let folder = tempfile::tempdir().unwrap();
     let script = format!(
         r#"cd '{}'; '{}' --rhost "$PLAYPEN_REDFISH_URL" --user "$PLAYPEN_REDFISH_USERNAME" \
-            --password="$PLAYPEN_REDFISH_PASSWORD" {arguments} 2>&1 || grep -rh FAIL --include '*.log' --include '*.tsv'"#,
+            --password="$PLAYPEN_REDFISH_PASSWORD" {arguments} 2>&1 || grep -rh FAIL --include '*.log' --include '*.tsv' || exit
+        grep -rhw WARN --include '*.tsv' || true"#,
         folder.path().display(),
         python_tool(name)
     );
