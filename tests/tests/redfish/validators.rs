@@ -79,7 +79,10 @@ fn assert_no_failure(report: &str, least_passes: u32) {
 #[tokio::test]
 async fn the_protocol_validator_finds_no_failure() {
     validate("rf_protocol_validator", r#"--ca-bundle "$PLAYPEN_REDFISH_CA" --report-type tsv"#, |report| {
-        let passes = report.split_once("PASS: ").and_then(|(_, rest)| rest.split_once(", WARN: 0, FAIL: 0,"));
+        // Its two tests of a token's randomness each reject one random token in a hundred.
+        let unlucky = report.matches("may not be sufficiently random").count();
+        let others = format!(", WARN: {unlucky}, FAIL: 0,");
+        let passes = report.split_once("PASS: ").and_then(|(_, rest)| rest.split_once(&others));
         assert!(passes.is_some_and(|(passes, _)| passes.parse::<u32>().unwrap() >= 300), "{report}");
     })
     .await;
