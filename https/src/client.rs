@@ -60,7 +60,7 @@ impl Connector {
         certificates.iter().try_for_each(|certificate| roots.add(certificate.clone()))?;
         // This fails only without roots, and then nobody is trusted.
         let authorities =
-            WebPkiServerVerifier::builder_with_provider(roots.into(), crypto::provider()).build().ok();
+            WebPkiServerVerifier::builder_with_provider(roots.into(), crypto::provider().into()).build().ok();
         Self::new(Some(certificates), authorities, client)
     }
 
@@ -71,7 +71,7 @@ impl Connector {
     ) -> Result<Self, Error> {
         let provider = crypto::provider();
         let verifier = Pin { pinned, authorities, algorithms: provider.signature_verification_algorithms };
-        let builder = ClientConfig::builder_with_provider(provider)
+        let builder = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));

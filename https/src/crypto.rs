@@ -1,7 +1,5 @@
 //! The cryptography that servers and clients share.
 
-use std::sync::Arc;
-
 use rustls::NamedGroup;
 use rustls::crypto::CryptoProvider;
 
@@ -10,24 +8,24 @@ use rustls::crypto::CryptoProvider;
     deprecated,
     reason = "boringtun needs ring anyway, and the alternative needs a C toolchain of its own"
 )]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> CryptoProvider {
     let mut provider = rustls::crypto::ring::default_provider();
     // A client makes a key for its first. That would be P-384, which costs each side about 2 ms.
     provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
-    Arc::new(provider)
+    provider
 }
 
 /// The same without P-384, which rustls would choose over the client's wish, at the price of a round trip too. Every
 /// client has P-256.
-pub(crate) fn server_provider() -> Arc<CryptoProvider> {
-    let mut provider = Arc::unwrap_or_clone(provider());
+pub(crate) fn server_provider() -> CryptoProvider {
+    let mut provider = provider();
     provider.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
-    Arc::new(provider)
+    provider
 }
 
 /// Makes ours the whole process's too, unless one has been chosen. kube and reqwest take that one.
 pub fn install_crypto() {
-    let _ = Arc::unwrap_or_clone(provider()).install_default();
+    let _ = provider().install_default();
 }
 
 /// The methods of a rustls verifier that check the peer's proof of its key, using the

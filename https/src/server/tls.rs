@@ -30,7 +30,8 @@ impl ClientVerifier {
         for certificate in parse_certificates(authorities_pem)? {
             roots.add(certificate)?;
         }
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), crypto::provider()).build();
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(roots.into(), crypto::provider().into()).build();
         verifier.map(Self).map_err(|error| Error::Pem(error.to_string()))
     }
 
@@ -61,7 +62,8 @@ pub fn server_config(
 ) -> Result<ServerConfig, Error> {
     let provider = crypto::server_provider();
     let algorithms = provider.signature_verification_algorithms;
-    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let builder =
+        ServerConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
     let builder = match client_auth {
         ClientAuth::None => builder.with_no_client_auth(),
         ClientAuth::Required(verifier) => builder.with_client_cert_verifier(verifier.0),

@@ -42,11 +42,11 @@ pub(super) async fn reset_to_factory(environment: &Environment) -> Result<Secure
     let flash = read(template).await?;
     let is_blank = environment.architecture == Architecture::Arm64 && flash.iter().all(|byte| *byte == 0);
     let mut store = if is_blank { Store::for_blank_arm64_flash() } else { parse(template, &flash)? };
-    reset_keys(environment, &mut store, KeyReset::ResetAllKeysToDefault).await?;
-    if let Some(secure) = &environment.host.firmware.secure {
-        // A firmware with that driver would spend a tenth of its first boot on writing them, a byte at a time.
-        load(&secure.variables.path).await?.of_vendors(&ISCSI).for_each(|blank| store.set(blank.clone()));
-    }
+    let enrolled = load_enrolled(environment).await?;
+    replace_keys(&mut store, enrolled.as_ref());
+    // A firmware with that driver would spend a tenth of its first boot on writing them, a byte at a time.
+    let blanks = enrolled.iter().flat_map(|enrolled| enrolled.of_vendors(&ISCSI));
+    blanks.for_each(|blank| store.set(blank.clone()));
     let secure_boot = set_secure_boot(&mut store, false);
 
     let path = environment.folder().join(files::VARIABLES);
@@ -105,7 +105,13 @@ async fn apply(
     let path = environment.folder().join(files::VARIABLES);
     let mut store = load(&path).await?;
     for reset in &plan.key_resets {
-        reset_keys(environment, &mut store, *reset).await?;
+        match reset {
+            KeyReset::DeletePK => store.remove(PLATFORM_KEY),
+            KeyReset::DeleteAllKeys => replace_keys(&mut store, None),
+            KeyReset::ResetAllKeysToDefault => {
+                replace_keys(&mut store, load_enrolled(environment).await?.as_ref());
+            }
+        }
     }
     let secure_boot = set_secure_boot(&mut store, plan.wants_secure_boot);
     let lasting = order::write_lasting(&mut store, plan, hardware);
@@ -115,16 +121,15 @@ async fn apply(
     save(&path, &store).await.map(|()| secure_boot)
 }
 
-async fn reset_keys(environment: &Environment, store: &mut Store, reset: KeyReset) -> Result<(), QemuError> {
-    let keys = if reset == KeyReset::DeletePK { &[PLATFORM_KEY][..] } else { &KEYS };
-    keys.iter().for_each(|key| store.remove(*key));
-    if reset == KeyReset::ResetAllKeysToDefault
-        && let Some(secure) = &environment.host.firmware.secure
-    {
-        let enrolled = load(&secure.variables.path).await?;
-        KEYS.into_iter().filter_map(|key| enrolled.get(key)).for_each(|key| store.set(key.clone()));
-    }
-    Ok(())
+/// The host's template that has the default keys, if it has one.
+async fn load_enrolled(environment: &Environment) -> Result<Option<Store>, QemuError> {
+    let Some(secure) = &environment.host.firmware.secure else { return Ok(None) };
+    load(&secure.variables.path).await.map(Some)
+}
+
+fn replace_keys(store: &mut Store, source: Option<&Store>) {
+    KEYS.into_iter().for_each(|key| store.remove(key));
+    KEYS.into_iter().filter_map(|key| source?.get(key)).for_each(|key| store.set(key.clone()));
 }
 
 fn set_secure_boot(store: &mut Store, is_wanted: bool) -> SecureBoot {
